@@ -1,0 +1,1 @@
+"""The `bridge` command, and the local stack that it runs."""

@@ -1,0 +1,3 @@
+from timetabler_bridge.launcher.cli import main
+
+main()

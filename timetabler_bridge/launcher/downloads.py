@@ -1,0 +1,102 @@
+"""Fetch the programs that the stack runs: from conda-forge, and Kafka from Maven Central."""
+
+import asyncio
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+
+from timetabler_bridge.launcher.reporting import LauncherError, run, step
+from timetabler_bridge.paths import cache_dir, locked, readable_by_all
+
+POSTGRESQL = "postgresql 18.*"
+REDIS = "redis-server 8.*"
+JAVA = "openjdk 21.*"
+MAVEN = "maven 3.*"
+PROMETHEUS = "prometheus 2.*"
+KAFKA_VERSION = "4.3.0"
+OLDEST_JAVA = 17
+
+COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies"
+KAFKA_POM = f"""\
+<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>local</groupId><artifactId>broker</artifactId><version>1</version>
+  <dependencies>
+    <dependency>
+      <groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId>
+      <version>{KAFKA_VERSION}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId><version>1.7.36</version>
+    </dependency>
+  </dependencies>
+</project>
+"""
+
+
+def conda_program(package: str, program: str) -> Path:
+    """Return a program of a conda-forge package, installing the package on first use."""
+    return _cached(package.removesuffix(".*"), partial(_install, package)) / "bin" / program
+
+
+@cache
+def java() -> Path:
+    """Return the `java` on the PATH if Kafka can run on it, and otherwise conda-forge's."""
+    if found := shutil.which("java"):
+        banner = subprocess.run([found, "-version"], capture_output=True, text=True).stderr
+        if (version := re.search(r'version "(\d+)', banner)) and int(version[1]) >= OLDEST_JAVA:
+            return Path(found)
+    return conda_program(JAVA, "java")
+
+
+def kafka_classpath() -> str:
+    """Return the class path of Apache's own build of the broker, fetching it on first use."""
+    return str(_cached(f"kafka {KAFKA_VERSION}", _resolve_kafka) / "libs" / "*")
+
+
+def _cached(name: str, fill: Callable[[Path], None]) -> Path:
+    folder = cache_dir() / name.replace(" ", "-")
+    complete = folder / "complete"
+    with locked(cache_dir() / f"{folder.name}.lock"):
+        if not complete.exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            with step(f"Downloading {name}"), readable_by_all():
+                folder.mkdir()
+                fill(folder)
+                complete.touch()
+    return folder
+
+
+def _install(package: str, folder: Path) -> None:
+    import rattler  # Slow to load, and needed only while the cache is cold.
+
+    async def install() -> None:
+        records = await rattler.solve(
+            ["conda-forge"],
+            [package],
+            gateway=rattler.Gateway(cache_dir=cache_dir() / "conda-index"),
+            virtual_packages=rattler.VirtualPackage.detect(),
+        )
+        await rattler.install(
+            records, folder, cache_dir=cache_dir() / "conda-packages", show_progress=False
+        )
+
+    try:
+        asyncio.run(install())
+    except Exception as error:  # rattler's errors have no common base class.
+        raise LauncherError(f"Could not install {package} from conda-forge: {error}") from error
+
+
+def _resolve_kafka(folder: Path) -> None:
+    maven, environment = shutil.which("mvn"), dict(os.environ)
+    if maven is None:
+        maven = str(conda_program(MAVEN, "mvn"))
+        environment["JAVA_HOME"] = str(conda_program(MAVEN, "java").resolve().parents[1])
+    (folder / "pom.xml").write_text(KAFKA_POM)
+    options = ["-Dmaven.repo.local=repository", "-DincludeScope=runtime", "-DoutputDirectory=libs"]
+    run("download Kafka", [maven, "-B", "-q", *options, COPY_JARS], cwd=folder, env=environment)
+    shutil.rmtree(folder / "repository")

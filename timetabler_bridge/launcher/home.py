@@ -1,0 +1,105 @@
+"""A home is the folder that holds one stack's data, logs, ports and generated secrets."""
+
+import os
+import random
+import secrets
+import socket
+from pathlib import Path
+
+import msgspec
+import platformdirs
+
+from timetabler_bridge.launcher.reporting import LauncherError, console
+
+HOST = "127.0.0.1"
+SIDES = ("timetabler", "booking")
+# Below the range of outgoing connections, one of which could take a port during a restart.
+PORT_RANGE = range(20_000, 32_000)
+
+
+def _secret() -> str:
+    return secrets.token_hex(32)
+
+
+class State(msgspec.Struct):
+    """What a home remembers between runs."""
+
+    split: bool
+    ports: dict[str, int] = {}
+    settings: dict[str, str] = {}
+    secret_key: str = msgspec.field(default_factory=_secret)
+    postgres_password: str = msgspec.field(default_factory=_secret)
+    redis_password: str = msgspec.field(default_factory=_secret)
+    metrics_token: str = msgspec.field(default_factory=_secret)
+    peer_token: str = msgspec.field(default_factory=_secret)
+
+    @property
+    def roles(self) -> tuple[str, ...]:
+        return SIDES if self.split else ("all",)
+
+    def role(self, side: str | None) -> str:
+        """Return the role that serves a side."""
+        if not self.split:
+            return "all"
+        if side not in SIDES:
+            raise LauncherError("This stack is split. Choose --side timetabler or --side booking.")
+        return side
+
+    def address(self, listener: str) -> str:
+        return f"{HOST}:{self.ports[listener]}"
+
+    def url(self, side: str | None) -> str:
+        return f"http://{self.address(self.role(side))}"
+
+    def database_url(self, database: str) -> str:
+        return f"postgresql://bridge:{self.postgres_password}@{self.address('postgres')}/{database}"
+
+    def redis_url(self, number: int) -> str:
+        return f"redis://:{self.redis_password}@{self.address('redis')}/{number}"
+
+    def claim_ports(self) -> None:
+        """Give each listener a port. It keeps that port unless another program has taken it."""
+        for listener in ("postgres", "redis", "kafka", "kafka-controller", *self.roles):
+            previous = self.ports.get(listener)
+            if previous and _is_free(previous):
+                continue
+            candidates = random.SystemRandom().sample(PORT_RANGE, len(PORT_RANGE))
+            port = next(p for p in candidates if p not in self.ports.values() and _is_free(p))
+            self.ports[listener] = port
+            if previous:
+                console.print(f"Another program uses port {previous}, so {port} takes its place.")
+
+
+def default_home() -> Path:
+    return Path(os.environ.get("BRIDGE_HOME") or platformdirs.user_data_path("timetabler-bridge"))
+
+
+def load_state(home: Path) -> State | None:
+    path = home / "stack.json"
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=State)
+    except FileNotFoundError:
+        return None
+    except msgspec.DecodeError as error:
+        raise LauncherError(f"{path} is damaged: {error}") from error
+
+
+def save_state(home: Path, state: State) -> None:
+    write_private(home / "stack.json", msgspec.json.format(msgspec.json.encode(state)).decode())
+
+
+def write_private(path: Path, text: str) -> None:
+    """Replace a file in one step, with one that only its owner can read."""
+    path.parent.mkdir(exist_ok=True)
+    draft = path.with_suffix(".new")
+    draft.touch(mode=0o600)
+    draft.write_text(text)
+    draft.replace(path)
+
+
+def _is_free(port: int) -> bool:
+    try:
+        socket.create_server((HOST, port)).close()
+    except OSError:
+        return False
+    return True

@@ -1,0 +1,293 @@
+"""A local stack, for the launcher, tests, acceptance runs and benchmarks."""
+
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import httpx
+import msgspec
+
+from timetabler_bridge.launcher import management
+from timetabler_bridge.launcher.application import (
+    WEB_SIDES,
+    application_names,
+    application_processes,
+)
+from timetabler_bridge.launcher.environment import (
+    inherited_settings,
+    metrics_folder,
+    process_environment,
+    stack_variables,
+)
+from timetabler_bridge.launcher.home import State, default_home, load_state, save_state
+from timetabler_bridge.launcher.reporting import LauncherError, run, step, tail
+from timetabler_bridge.launcher.services import (
+    PROBE_TIMEOUT_SECONDS,
+    SERVICES,
+    create_databases,
+    prepare_services,
+    service_answers,
+)
+from timetabler_bridge.launcher.supervision import ProcessStatus, Supervisor, not_running
+from timetabler_bridge.paths import locked
+
+
+class Stack:
+    """PostgreSQL, Redis, Kafka and the application, with their state in one home folder.
+
+    `split=None` takes the layout that the home already has. `settings` are environment variables
+    for the application; they apply from a cold start, or through `reconfigure`.
+    """
+
+    def __init__(
+        self,
+        home: Path | str | None = None,
+        *,
+        split: bool | None = None,
+        settings: Mapping[str, str] | None = None,
+    ) -> None:
+        self.home = Path(home or default_home()).expanduser().resolve()
+        self._split = split
+        self._settings = dict(settings or {})
+        self._supervisor = Supervisor(self.home)
+
+    # The whole stack
+
+    def up(self, *, services_only: bool = False) -> None:
+        """Start whatever is not running, and return once all of it is healthy.
+
+        A start that fails or is interrupted stops the processes that it started.
+        """
+        self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with locked(self.home / "lock"):
+            state = self._state_for_layout()
+            cold = not self.is_running()
+            stopped = [p.name for p in self._statuses(state) if p.state in ("STOPPED", "FATAL")]
+            try:
+                if cold:
+                    self._launch(state)
+                self._bring_up(state, services_only=services_only, prepare="web" in stopped)
+            except BaseException:
+                if cold:
+                    self._shut_down()
+                else:
+                    self._supervisor.stop(stopped)
+                raise
+
+    def down(self) -> None:
+        """Stop every process. Data, ports and secrets stay for the next `up`."""
+        if load_state(self.home):
+            with locked(self.home / "lock"):
+                self._shut_down()
+
+    def is_running(self) -> bool:
+        return self._supervisor.is_running()
+
+    def status(self) -> dict[str, Any]:
+        """Return the addresses and processes, as `status --json` prints them."""
+        state = load_state(self.home)
+        return {
+            "timetabler_url": state and state.url("timetabler"),
+            "booking_url": state and state.url("booking"),
+            "kafka": state and state.address("kafka"),
+            "processes": msgspec.to_builtins(self._statuses(state)) if state else [],
+        }
+
+    def reconfigure(self, settings: Mapping[str, str]) -> None:
+        """Replace the stack's settings. Each process takes them when it next starts."""
+        self._settings = dict(settings)
+        state = self.state
+        state.settings = inherited_settings() | self._settings
+        save_state(self.home, state)
+        self._supervisor.describe(application_processes(self.home, state))
+
+    # Addresses
+
+    @property
+    def state(self) -> State:
+        if state := load_state(self.home):
+            return state
+        raise not_running(self.home)
+
+    @property
+    def split(self) -> bool:
+        return self.state.split
+
+    @property
+    def timetabler_url(self) -> str:
+        return self.state.url("timetabler")
+
+    @property
+    def booking_url(self) -> str:
+        return self.state.url("booking")
+
+    @property
+    def kafka(self) -> str:
+        return self.state.address("kafka")
+
+    def variables(self, side: str | None = None) -> dict[str, str]:
+        """Return only the variables that point the project at this stack."""
+        return stack_variables(self.home, self.state, self.state.role(side))
+
+    def environment(self, side: str | None = None) -> dict[str, str]:
+        """Return a complete environment for a process that works on one side of this stack."""
+        return process_environment(self.home, self.state, self.state.role(side))
+
+    # Management commands
+
+    def manage(
+        self,
+        *arguments: str | Path,
+        side: str | None = None,
+        settings: Mapping[str, str] | None = None,
+        check: bool = True,
+        capture: bool = True,
+    ) -> subprocess.CompletedProcess[str]:
+        """Run a management command on the side or sides that it belongs to."""
+        if not self.is_running():
+            raise not_running(self.home)
+        words = [str(argument) for argument in arguments]
+        sides = [side] if side or not self.split else management.sides_for(words)
+        environments = [self.environment(each) | dict(settings or {}) for each in sides]
+        result = management.run_on_each(words, environments, capture=capture)
+        if check and result.returncode:
+            raise LauncherError(f"{words[0]} failed:\n{tail(result.stderr or result.stdout or '')}")
+        return result
+
+    def manage_json(self, *arguments: str | Path, **options: Any) -> Any:
+        """Run a management command with `--json`, and return the document that it prints."""
+        return msgspec.json.decode(self.manage(*arguments, "--json", **options).stdout)
+
+    # Single processes
+
+    def pid(self, name: str) -> int | None:
+        return self._supervisor.statuses()[name].pid
+
+    def log_path(self, name: str) -> Path:
+        return self._supervisor.log_path(name)
+
+    def stop(self, *names: str) -> None:
+        """Stop processes cleanly. They stay stopped until `start` or `up`."""
+        self._supervisor.stop(names)
+
+    def start(self, *names: str) -> None:
+        """Start processes if they are stopped, and return once they are ready."""
+        self._supervisor.start(names)
+        self.wait_until_ready(*names)
+
+    def kill(self, name: str, signal_number: int = signal.SIGKILL) -> int:
+        """Signal a process and return its id. If it dies, supervisor starts another."""
+        pid = self.pid(name)
+        if pid is None:
+            raise LauncherError(f"{name} is not running.")
+        os.kill(pid, signal_number)
+        return pid
+
+    def crash(self, name: str) -> None:
+        """Kill a process with no warning, and return once its replacement is ready."""
+        killed = self.kill(name)
+        self._supervisor.wait_until_ready(
+            name, lambda: self.pid(name) != killed and self._answers(name)
+        )
+
+    def wait_until_ready(self, *names: str) -> None:
+        for name in names:
+            self._supervisor.wait_until_ready(name, partial(self._answers, name))
+
+    # Steps
+
+    def _state_for_layout(self) -> State:
+        state = load_state(self.home)
+        if state is None:
+            if taken := {"run", "logs", *SERVICES} & {entry.name for entry in self.home.iterdir()}:
+                raise LauncherError(
+                    f"{self.home} is not a stack's home, and the stack would overwrite its "
+                    f"'{min(taken)}'. Set BRIDGE_HOME to another folder."
+                )
+            return State(split=bool(self._split))
+        if self._split not in (None, state.split):
+            held, remedy = ("a split", "Add") if state.split else ("a single", "Leave out")
+            raise LauncherError(
+                f"{self.home} holds the data of {held} stack. "
+                f"{remedy} --split, or set BRIDGE_HOME to another folder."
+            )
+        return state
+
+    def _launch(self, state: State) -> None:
+        self._supervisor.shut_down()
+        state.claim_ports()
+        state.settings = inherited_settings() | self._settings
+        save_state(self.home, state)
+        services = prepare_services(self.home, state)
+        self._supervisor.reserve_socket()
+        for role in state.roles:
+            metrics_folder(self.home, role).mkdir(parents=True)
+        self._supervisor.launch([*services, *application_processes(self.home, state)])
+
+    def _bring_up(self, state: State, *, services_only: bool, prepare: bool) -> None:
+        prepare = prepare and not services_only
+        self._supervisor.start(SERVICES)
+        with step("Starting PostgreSQL and Redis"):
+            self.wait_until_ready("postgres", "redis")
+            create_databases(state)
+        if prepare:  # Meanwhile Kafka, the slowest of the three, is still starting.
+            with step("Migrating the database"):
+                for role in state.roles:
+                    self._prepare("migrate the database", ["migrate", "--no-input"], role)
+        with step("Starting Kafka"):
+            self.wait_until_ready("kafka")
+            if prepare:
+                self._prepare("create the Kafka topics", ["create_topics"], state.roles[0])
+        if not services_only:
+            with step("Starting the web server, workers and consumers"):
+                self.start(*application_names(state))
+                self.wait_until_ready(*application_names(state))
+
+    def _prepare(self, purpose: str, arguments: Sequence[str], role: str) -> None:
+        run(purpose, [*management.DJANGO, *arguments], env=self.environment(role))
+
+    def _shut_down(self) -> None:
+        if self.is_running():
+            with step("Stopping the stack"):
+                # The application goes first, so that it can finish its work against the services.
+                self.stop(*(name for name in self._supervisor.statuses() if name not in SERVICES))
+                self.stop(*SERVICES)
+        self._supervisor.shut_down()
+
+    def _statuses(self, state: State) -> list[ProcessStatus]:
+        known = self._supervisor.statuses() if self.is_running() else {}
+        names = [*SERVICES, *application_names(state)]
+        return [known.get(name, ProcessStatus(name)) for name in names]
+
+    def _answers(self, name: str) -> bool:
+        if name in SERVICES:
+            return service_answers(name, self.state)
+        if name not in WEB_SIDES:
+            return True
+        url = f"{self.state.url(WEB_SIDES[name])}/healthz"
+        try:
+            reply = httpx.get(url, timeout=PROBE_TIMEOUT_SECONDS, trust_env=False, verify=False)
+        except httpx.TransportError:
+            return False
+        return reply.status_code == httpx.codes.OK
+
+
+@contextmanager
+def throwaway_stack(
+    *, split: bool = False, services_only: bool = False, settings: Mapping[str, str] | None = None
+) -> Iterator[Stack]:
+    """Run a stack in a new home, then stop it and delete the home, whatever happens."""
+    stack = Stack(tempfile.mkdtemp(prefix="bridge-"), split=split, settings=settings)
+    try:
+        stack.up(services_only=services_only)
+        yield stack
+    finally:
+        stack.down()
+        shutil.rmtree(stack.home)
