@@ -7,14 +7,17 @@ import signal
 import sys
 from collections.abc import Callable, Sequence
 from types import FrameType
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from rich.console import Console
 from rich.table import Table
 
+from timetabler_bridge.launcher import management
+from timetabler_bridge.launcher.demo import run_demo
 from timetabler_bridge.launcher.home import SIDES
 from timetabler_bridge.launcher.reporting import LauncherError, console
 from timetabler_bridge.launcher.stack import Stack
+from timetabler_bridge.launcher.testing import run_tests
 
 Command = Callable[[argparse.Namespace], int]
 INTERRUPTED = 130
@@ -48,11 +51,17 @@ def env(options: argparse.Namespace) -> int:
     return 0
 
 
-def manage(options: argparse.Namespace) -> int:
-    # Ctrl-C reaches the command directly, and some, such as `shell`, carry on after it.
-    signal.signal(signal.SIGINT, lambda *_: None)
-    result = Stack().manage(*options.arguments, side=options.side, check=False, capture=False)
-    return result.returncode if result.returncode >= 0 else 128 - result.returncode
+def manage(options: argparse.Namespace) -> NoReturn:
+    management.become(options.arguments, Stack().environments_for(options.arguments, options.side))
+
+
+def demo(options: argparse.Namespace) -> int:
+    run_demo(Stack(), stop_afterwards=options.exit)
+    return 0
+
+
+def test(options: argparse.Namespace) -> int:
+    return run_tests(options.arguments)
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -62,11 +71,17 @@ def build_parser() -> argparse.ArgumentParser:
     )
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
 
-    def add(command: Command, summary: str) -> argparse.ArgumentParser:
-        added = commands.add_parser(command.__name__, help=summary, description=summary)
+    def add(command: Command, summary: str, **options: Any) -> argparse.ArgumentParser:
+        added = commands.add_parser(command.__name__, help=summary, description=summary, **options)
         added.set_defaults(command=command)
         return added
 
+    add(demo, "Start the stack, load a sample term and show the main job").add_argument(
+        "--exit", action="store_true", help="verify the result, stop the stack and exit 0 or 1"
+    )
+    # With no option prefix of its own, the command hands `-k NAME` and the like to pytest.
+    testing = add(test, "Run the checks and tests on real services", prefix_chars="\0")
+    testing.add_argument("arguments", nargs=argparse.REMAINDER)
     starting = add(up, "Start the stack in the background, and wait until it is healthy")
     starting.add_argument("--split", action="store_true", help="give each side its own database")
     starting.add_argument(

@@ -1,4 +1,4 @@
-"""Fetch the programs that the stack runs: from conda-forge, and Kafka from Maven Central."""
+"""Fetch the programs that the stack and its tests run, into the cache that all homes share."""
 
 import asyncio
 import os
@@ -36,6 +36,14 @@ KAFKA_POM = f"""\
   </dependencies>
 </project>
 """
+CHROMIUM_SCRIPT = """\
+#!/bin/sh
+root=$(dirname "$0")/..
+for folder in "$root"/usr/lib/*-linux-gnu "$root"/usr/lib/*-linux-gnu/pulseaudio; do
+    export LD_LIBRARY_PATH="$folder${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
+done
+exec "$root/usr/lib/chromium/chromium" "$@"
+"""
 
 
 def conda_program(package: str, program: str) -> Path:
@@ -56,6 +64,11 @@ def java() -> Path:
 def kafka_classpath() -> str:
     """Return the class path of Apache's own build of the broker, fetching it on first use."""
     return str(_cached(f"kafka {KAFKA_VERSION}", _resolve_kafka) / "libs" / "*")
+
+
+def debian_chromium() -> Path:
+    """Return Debian's Chromium, unpacked into the cache. This changes nothing in the system."""
+    return _cached("chromium", _unpack_chromium) / "bin" / "chromium"
 
 
 def _cached(name: str, fill: Callable[[Path], None]) -> Path:
@@ -100,3 +113,23 @@ def _resolve_kafka(folder: Path) -> None:
     options = ["-Dmaven.repo.local=repository", "-DincludeScope=runtime", "-DoutputDirectory=libs"]
     run("download Kafka", [maven, "-B", "-q", *options, COPY_JARS], cwd=folder, env=environment)
     shutil.rmtree(folder / "repository")
+
+
+def _unpack_chromium(folder: Path) -> None:
+    apt_folder = folder / "apt"
+    for name in ("lists", "archives"):
+        (apt_folder / name / "partial").mkdir(parents=True)
+    apt = ["apt-get", "-qq", "-o", "Debug::NoLocking=1", "-o", f"Dir::Cache={apt_folder}"]
+    apt += ["-o", f"Dir::State::Lists={apt_folder / 'lists'}"]
+    # apt works out which of the browser's libraries this system lacks, and fetches those too.
+    fetch = ["install", "--download-only", "--reinstall", "--no-install-recommends"]
+    run("read Debian's package lists", [*apt, "update"])
+    run("download Chromium", [*apt, *fetch, "chromium", "chromium-common"])
+    for archive in apt_folder.glob("archives/*.deb"):
+        run("unpack Chromium", ["dpkg-deb", "--extract", archive, folder])
+    shutil.rmtree(apt_folder)
+    script = folder / "bin" / "chromium"
+    script.parent.mkdir(exist_ok=True)
+    script.write_text(CHROMIUM_SCRIPT)
+    script.chmod(0o755)
+    run("start Chromium", [script, "--version"])

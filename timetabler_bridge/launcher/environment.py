@@ -28,6 +28,7 @@ NEVER_INHERITED = (
     "GUNICORN_",
     "PG",
 )
+NOT_SETTINGS = ("BRIDGE_CACHE", "BRIDGE_HOME", "BRIDGE_NEW_API_KEY")
 
 
 def inherited_environment() -> dict[str, str]:
@@ -37,7 +38,11 @@ def inherited_environment() -> dict[str, str]:
 
 def inherited_settings() -> dict[str, str]:
     """Return the caller's own choices of limits, retry budgets and the like."""
-    return {k: v for k, v in inherited_environment().items() if k.startswith("BRIDGE_")}
+    return {
+        name: value
+        for name, value in inherited_environment().items()
+        if name.startswith("BRIDGE_") and name not in NOT_SETTINGS
+    }
 
 
 def stack_variables(home: Path, state: State, role: str) -> dict[str, str]:

@@ -1,8 +1,11 @@
 """Send a management command to the side, or sides, of a split stack that it belongs to."""
 
+import os
 import secrets
 import subprocess
+import sys
 from collections.abc import Mapping, Sequence
+from typing import NoReturn
 
 from timetabler_bridge.launcher.application import PYTHON_MODULE
 from timetabler_bridge.launcher.home import SIDES
@@ -39,23 +42,36 @@ def sides_for(arguments: Sequence[str]) -> Sequence[str]:
     return COMMAND_SIDES[arguments[0]]
 
 
-def run_on_each(
-    arguments: Sequence[str], environments: Sequence[Mapping[str, str]], *, capture: bool
+def new_api_key() -> str:
+    return f"tb_{secrets.token_urlsafe(32)}"
+
+
+def run_captured(
+    arguments: Sequence[str], environments: Sequence[Mapping[str, str]]
 ) -> subprocess.CompletedProcess[str]:
     """Run a command in each environment until one fails, and return the last result."""
-    creates_scope = list(arguments[:1]) == ["create_scope"]
-    # Both sides install one key. They then print the same thing, which is shown once.
-    key = {"BRIDGE_NEW_API_KEY": f"tb_{secrets.token_urlsafe(32)}"} if creates_scope else {}
-    for position, environment in enumerate(environments, start=1):
-        silent = creates_scope and position < len(environments)
+    for environment in environments:
         result = subprocess.run(
             [*DJANGO, *arguments],
-            env={**key, **environment},
-            stdin=subprocess.DEVNULL if capture else None,
-            stdout=subprocess.PIPE if capture or silent else None,
-            stderr=subprocess.PIPE if capture else None,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
             text=True,
         )
         if result.returncode:
             break
     return result
+
+
+def become(arguments: Sequence[str], environments: Sequence[Mapping[str, str]]) -> NoReturn:
+    """Run a command in each environment until one fails, on the caller's own terminal.
+
+    The last run replaces this process, so signals and the exit code need no forwarding.
+    """
+    *earlier, last = environments
+    # Both sides install the same key and print the same document, which is shown once.
+    stdout = subprocess.DEVNULL if "create_scope" in arguments[:1] else None
+    for environment in earlier:
+        if code := subprocess.call([*DJANGO, *arguments], env=environment, stdout=stdout):
+            sys.exit(code)
+    os.execve(DJANGO[0], [*DJANGO, *arguments], last)

@@ -148,22 +148,29 @@ class Stack:
         side: str | None = None,
         settings: Mapping[str, str] | None = None,
         check: bool = True,
-        capture: bool = True,
     ) -> subprocess.CompletedProcess[str]:
         """Run a management command on the side or sides that it belongs to."""
-        if not self.is_running():
-            raise not_running(self.home)
         words = [str(argument) for argument in arguments]
-        sides = [side] if side or not self.split else management.sides_for(words)
-        environments = [self.environment(each) | dict(settings or {}) for each in sides]
-        result = management.run_on_each(words, environments, capture=capture)
+        environments = [each | dict(settings or {}) for each in self.environments_for(words, side)]
+        result = management.run_captured(words, environments)
         if check and result.returncode:
-            raise LauncherError(f"{words[0]} failed:\n{tail(result.stderr or result.stdout or '')}")
+            raise LauncherError(f"{words[0]} failed:\n{tail(result.stderr or result.stdout)}")
         return result
 
     def manage_json(self, *arguments: str | Path, **options: Any) -> Any:
         """Run a management command with `--json`, and return the document that it prints."""
         return msgspec.json.decode(self.manage(*arguments, "--json", **options).stdout)
+
+    def environments_for(self, arguments: Sequence[str], side: str | None) -> list[dict[str, str]]:
+        """Return the environment of each side on which a management command must run."""
+        if not self.is_running():
+            raise not_running(self.home)
+        key = {"BRIDGE_NEW_API_KEY": management.new_api_key()}
+        shared = key if "create_scope" in arguments[:1] else {}
+        sides = [side] if side or not self.split else management.sides_for(arguments)
+        # The caller's settings hold for this one command, over those that the stack started with.
+        chosen = inherited_settings() | self._settings
+        return [shared | self.environment(each) | chosen for each in sides]
 
     # Single processes
 

@@ -1,0 +1,234 @@
+"""The demo: mirror a sample term, and check each claim that it makes through the public API."""
+
+import secrets
+from collections.abc import Iterator
+from datetime import date, datetime, time, timedelta
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import httpx
+import msgspec
+from rich.console import Console
+
+from timetabler_bridge.launcher.home import write_private
+from timetabler_bridge.launcher.reporting import LauncherError, console, step
+from timetabler_bridge.launcher.stack import Stack
+from timetabler_bridge.launcher.supervision import wait_until
+from timetabler_bridge.paths import data_dir
+
+SCOPE = "demo"
+ZONE = ZoneInfo("Europe/London")
+OPERATOR = "operator"
+EXTRA_CLASS = "revision-class"
+MIRROR_TIMEOUT_SECONDS = 120
+REQUEST_TIMEOUT_SECONDS = 60
+TERM_WEEKS_AT_MOST = 26
+
+Json = dict[str, Any]
+
+
+class Memory(msgspec.Struct):
+    """What a second demo in the same home needs from the first. Keys are shown only once."""
+
+    first_day: date
+    api_key: str
+    password: str = ""
+
+
+def run_demo(stack: Stack, *, stop_afterwards: bool) -> None:
+    """Tell the story. A step that does not turn out as told raises LauncherError."""
+    keep_running = stack.is_running() and not stop_afterwards
+    try:
+        stack.up()
+        memory = _set_up(stack)
+        story = Story(stack, memory)
+        story.mirror_the_term()
+        story.move_a_class()
+        story.book_a_room()
+        story.refuse_a_timetabled_room()
+        keep_running = not stop_afterwards
+    except httpx.TransportError as error:
+        raise LauncherError(f"The API did not answer: {error!r}") from error
+    finally:
+        if not keep_running:
+            stack.down()
+    _say_goodbye(stack, memory)
+
+
+def _set_up(stack: Stack) -> Memory:
+    path = stack.home / "demo.json"
+    if path.exists():
+        memory = msgspec.json.decode(path.read_bytes(), type=Memory)
+    else:
+        with step(f"Creating the sandbox scope '{SCOPE}'"):
+            scope = stack.manage_json("create_scope", SCOPE, "--timezone", ZONE.key, "--sandbox")
+        today = datetime.now(ZONE).date()
+        memory = Memory(today - timedelta(days=today.weekday()), scope["api_key"])
+        write_private(path, msgspec.json.encode(memory).decode())
+    if not memory.password:
+        memory.password = secrets.token_urlsafe(12)
+        with step("Creating a login for the console"):
+            for role in stack.state.roles:
+                stack.manage(
+                    *("createsuperuser", "--no-input", "--username", OPERATOR),
+                    *("--email", f"{OPERATOR}@example.org"),
+                    side=role,
+                    settings={"DJANGO_SUPERUSER_PASSWORD": memory.password},
+                )
+        write_private(path, msgspec.json.encode(memory).decode())
+    return memory
+
+
+class Story:
+    """Each public method is one scene."""
+
+    def __init__(self, stack: Stack, memory: Memory) -> None:
+        self.stack = stack
+        self.first_day = memory.first_day
+        self.timetabler, self.booking = (
+            f"{stack.timetabler_url}/api/v1",
+            f"{stack.booking_url}/api/v1",
+        )
+        self.headers = {"Authorization": f"Bearer {memory.api_key}"}
+
+    def mirror_the_term(self) -> None:
+        fixtures = data_dir("fixtures")
+        with step("Importing the sample term into Timetabler"):
+            imported = self.stack.manage_json(
+                *("import_timetable", fixtures / "sample-term.xml", "--scope", SCOPE),
+                *("--solution", fixtures / "sample-term.solution.xml"),
+                *("--first-day", self.first_day.isoformat()),
+            )
+        _tell(f"{imported['activities']} classes, meeting {imported['occurrences']} times in all.")
+        with step("Mirroring it through Kafka into Resource Booking"):
+            self._wait_for_mirror()
+            rows = [
+                row
+                for row in self._occupancy()
+                if row["owner"].startswith("activity:")
+                and row["owner"] != f"activity:{EXTRA_CLASS}"
+            ]
+            meetings = {(row["owner"], row["start"]) for row in rows}
+            _expect("meetings in the mirror", len(meetings), imported["occurrences"])
+        rooms = {row["resource"] for row in rows if row["resource"].startswith("location:")}
+        _tell(f"Resource Booking sees all {len(meetings)} meetings, in {len(rooms)} rooms.")
+
+    def move_a_class(self) -> None:
+        room = self._a_timetabled_room()
+        for verb, start in (("Scheduling", time(18)), ("Moving", time(19, 30))):
+            begins = self._at(start)
+            with step(f"{verb} a revision class in Timetabler: {room}, {begins:%A at %H:%M}"):
+                state = {
+                    "name": "Revision class",
+                    "locations": [room.removeprefix("location:")],
+                    "occurrences": [_one_hour_from(begins)],
+                }
+                change = {"type": "activity", "id": EXTRA_CLASS, "state": state}
+                request = {"request_id": f"demo-{secrets.token_hex(8)}", "changes": [change]}
+                receipt = self._call("POST", f"{self.timetabler}/timetable/changes", request)
+                self._wait_for_mirror()
+                mirrored = [
+                    (row["resource"], datetime.fromisoformat(row["start"]))
+                    for row in self._occupancy()
+                    if row["owner"] == f"activity:{EXTRA_CLASS}"
+                ]
+                _expect("the class's place in the mirror", mirrored, [(room, begins)])
+        _tell(
+            f"Change set {receipt['source_sequence']} moved it in Resource Booking too, "
+            "and freed the old slot."
+        )
+
+    def book_a_room(self) -> None:
+        room = "garden-room"
+        with step("Booking one of Resource Booking's own rooms"):
+            self._call("PUT", f"{self.booking}/resources/{room}", {"name": "Garden Room"})
+            booking = self._book("reading-group", "Reading group", f"local:{room}", time(12))
+            _expect("the booking's status", booking["status"], "confirmed")
+        _tell(f"The reading group has the Garden Room on {self._at(time(12)):%A %d %B at %H:%M}.")
+        with step("Trying to book the same room half an hour later"):
+            refusal = self._book("chess-club", "Chess club", f"local:{room}", time(12, 30), 409)
+            _expect("the refusal's code", refusal["code"], "resource_conflict")
+        _tell(f"Refused, resource_conflict: {refusal['conflicts'][0]['owner']} is in the way.")
+
+    def refuse_a_timetabled_room(self) -> None:
+        room = self._a_timetabled_room()
+        with step(f"Trying to book {room}, which is Timetabler's"):
+            refusal = self._book("film-night", "Film night", room, time(21), 409)
+            _expect("the refusal's code", refusal["code"], "mirror_only")
+        _tell("Refused, mirror_only: until cutover, only Timetabler may allocate its rooms.")
+
+    def _book(self, name: str, title: str, resource: str, start: time, status: int = 200) -> Json:
+        body = {"version": 1, "title": title, "resources": [resource]}
+        body |= _one_hour_from(self._at(start))
+        return self._call("PUT", f"{self.booking}/bookings/{name}", body, status=status)
+
+    def _a_timetabled_room(self) -> str:
+        resources: set[str] = {row["resource"] for row in self._occupancy()}
+        return min(resource for resource in resources if resource.startswith("location:"))
+
+    def _at(self, clock: time) -> datetime:
+        """Return a time on the Wednesday of the term's second week."""
+        return datetime.combine(self.first_day + timedelta(days=9), clock, ZONE)
+
+    def _wait_for_mirror(self) -> None:
+        committed = self._call("GET", f"{self.timetabler}/status")["source_sequence"]
+        if not wait_until(
+            lambda: self._call("GET", f"{self.booking}/status")["applied_sequence"] >= committed,
+            MIRROR_TIMEOUT_SECONDS,
+        ):
+            raise LauncherError(
+                f"Change set {committed} did not reach the mirror in {MIRROR_TIMEOUT_SECONDS} s. "
+                f"See {self.stack.log_path('publisher')} and {self.stack.log_path('adapter')}."
+            )
+
+    def _occupancy(self) -> Iterator[Json]:
+        start = datetime.combine(self.first_day, time())
+        end = start + timedelta(weeks=TERM_WEEKS_AT_MOST)
+        url = f"{self.booking}/occupancy?from={start.isoformat()}&to={end.isoformat()}"
+        while url:
+            page = self._call("GET", url)
+            yield from page["results"]
+            url = page["next"]
+
+    def _call(self, method: str, url: str, body: Json | None = None, *, status: int = 200) -> Json:
+        reply = httpx.request(
+            method,
+            url,
+            json=body,
+            headers=self.headers,
+            timeout=REQUEST_TIMEOUT_SECONDS,
+            trust_env=False,
+        )
+        if reply.status_code != status:
+            raise LauncherError(
+                f"{method} {url} answered {reply.status_code}, not {status}: {reply.text[:500]}"
+            )
+        document: Json = reply.json()
+        return document
+
+
+def _one_hour_from(start: datetime) -> Json:
+    return {"start": start.isoformat(), "end": (start + timedelta(hours=1)).isoformat()}
+
+
+def _expect(what: str, found: object, expected: object) -> None:
+    if found != expected:
+        raise LauncherError(f"The demo failed on {what}: expected {expected}, found {found}.")
+
+
+def _tell(sentence: str) -> None:
+    console.print(f"  {sentence}", style="cyan")
+
+
+def _say_goodbye(stack: Stack, memory: Memory) -> None:
+    out = Console(markup=False, highlight=False, soft_wrap=True)
+    if not stack.is_running():
+        out.print("\nThe demo passed, and the stack is stopped.", style="bold green")
+        return
+    out.print("\nThe stack is running. The `down` command stops it.\n", style="bold green")
+    for url in dict.fromkeys([stack.timetabler_url, stack.booking_url]):
+        out.print(f"Console   {url}/admin/")
+    out.print(f"Login     {OPERATOR}")
+    out.print(f"Password  {memory.password}")
+    out.print(f"API       {stack.timetabler_url}/api/v1/")
+    out.print(f"API key   {memory.api_key}")

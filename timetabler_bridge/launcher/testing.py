@@ -1,0 +1,70 @@
+"""`bridge test`: the static checks, then pytest, against services that exist only for the run."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from timetabler_bridge.launcher import downloads
+from timetabler_bridge.launcher.reporting import LauncherError, console
+from timetabler_bridge.launcher.stack import throwaway_stack
+from timetabler_bridge.paths import IS_CHECKOUT, ROOT
+
+CHECKS = (
+    "ruff check . bridge",
+    "ruff format --check . bridge",
+    "mypy",
+    "lint-imports",
+    "python -m django makemigrations --check --dry-run",
+)
+
+
+def run_tests(pytest_arguments: Sequence[str]) -> int:
+    """Run pytest with these arguments or, given none, every check and every test."""
+    if not IS_CHECKOUT:
+        raise LauncherError("The tests are not installed. Run `./bridge test` in a checkout.")
+    path = os.pathsep.join(
+        map(str, [Path(sys.executable).parent, *_tool_folders(), *os.get_exec_path()])
+    )
+    with throwaway_stack(services_only=True) as stack:
+        # BRIDGE_HOME too, so that no test can reach the developer's own stack by accident.
+        environment = stack.environment() | {"PATH": path, "BRIDGE_HOME": str(stack.home)}
+        if pytest_arguments:
+            return _run(["pytest", *pytest_arguments], environment, Path.cwd())
+        failed = [c for c in (*CHECKS, "pytest") if _run(c.split(), environment, ROOT)]
+    if failed:
+        raise LauncherError(f"Failed: {'; '.join(failed)}")
+    console.print("Every check and test passed.", style="green")
+    return 0
+
+
+def _tool_folders() -> list[Path]:
+    """Fetch the programs that some tests need, where the PATH does not have them."""
+    tools = []
+    if not shutil.which("promtool"):
+        tools.append(downloads.conda_program(downloads.PROMETHEUS, "promtool"))
+    if not shutil.which("chromium"):
+        try:
+            tools.append(downloads.debian_chromium())
+        except (LauncherError, FileNotFoundError) as error:
+            console.print(
+                f"{error}\nThe browser tests will fail until `chromium` is on the PATH. "
+                "Install it with your system's package manager.",
+                style="yellow",
+            )
+    return [tool.parent for tool in tools]
+
+
+def _run(command: Sequence[str], environment: Mapping[str, str], folder: Path) -> int:
+    console.print(f"$ {' '.join(command)}", style="bold")
+    # A session of its own: Ctrl-C must reach pytest exactly once, or it abandons its fixtures.
+    with subprocess.Popen(command, env=environment, cwd=folder, start_new_session=True) as child:
+        try:
+            return child.wait()
+        except KeyboardInterrupt:
+            os.killpg(child.pid, signal.SIGINT)
+            child.wait()
+            raise
