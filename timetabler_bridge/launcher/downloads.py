@@ -16,9 +16,9 @@ POSTGRESQL = "postgresql 18.*"
 REDIS = "redis-server 8.*"
 JAVA = "openjdk 21.*"
 MAVEN = "maven 3.*"
-PROMETHEUS = "prometheus 2.*"
 KAFKA_VERSION = "4.3.0"
 OLDEST_JAVA = 17
+SYSTEM_TRUST_STORES = ("/etc/ssl/certs/java/cacerts", "/etc/pki/java/cacerts")
 
 COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies"
 KAFKA_POM = f"""\
@@ -36,13 +36,19 @@ KAFKA_POM = f"""\
   </dependencies>
 </project>
 """
-CHROMIUM_SCRIPT = """\
+
+# What the tests need and conda-forge lacks: the program's file, and the Debian packages it is in.
+DEBIAN_PROGRAMS = {
+    "chromium": ("usr/lib/chromium/chromium", ["chromium", "chromium-common"]),
+    "promtool": ("usr/bin/promtool", ["prometheus"]),
+}
+UNPACKED_PROGRAM_SCRIPT = """\
 #!/bin/sh
 root=$(dirname "$0")/..
 for folder in "$root"/usr/lib/*-linux-gnu "$root"/usr/lib/*-linux-gnu/pulseaudio; do
     export LD_LIBRARY_PATH="$folder${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
 done
-exec "$root/usr/lib/chromium/chromium" "$@"
+exec "$root/%s" "$@"
 """
 
 
@@ -66,9 +72,9 @@ def kafka_classpath() -> str:
     return str(_cached(f"kafka {KAFKA_VERSION}", _resolve_kafka) / "libs" / "*")
 
 
-def debian_chromium() -> Path:
-    """Return Debian's Chromium, unpacked into the cache. This changes nothing in the system."""
-    return _cached("chromium", _unpack_chromium) / "bin" / "chromium"
+def debian_program(program: str) -> Path:
+    """Return a program from Debian, unpacked into the cache. The system itself is not changed."""
+    return _cached(program, partial(_unpack, program)) / "path" / program
 
 
 def _cached(name: str, fill: Callable[[Path], None]) -> Path:
@@ -106,30 +112,34 @@ def _install(package: str, folder: Path) -> None:
 
 def _resolve_kafka(folder: Path) -> None:
     maven, environment = shutil.which("mvn"), dict(os.environ)
+    options = ["-Dmaven.repo.local=repository", "-DincludeScope=runtime", "-DoutputDirectory=libs"]
     if maven is None:
         maven = str(conda_program(MAVEN, "mvn"))
         environment["JAVA_HOME"] = str(conda_program(MAVEN, "java").resolve().parents[1])
+        # conda-forge's Java does not know the certificate authorities that a site has added.
+        if store := next(filter(os.path.exists, SYSTEM_TRUST_STORES), None):
+            options.append(f"-Djavax.net.ssl.trustStore={store}")
     (folder / "pom.xml").write_text(KAFKA_POM)
-    options = ["-Dmaven.repo.local=repository", "-DincludeScope=runtime", "-DoutputDirectory=libs"]
     run("download Kafka", [maven, "-B", "-q", *options, COPY_JARS], cwd=folder, env=environment)
     shutil.rmtree(folder / "repository")
 
 
-def _unpack_chromium(folder: Path) -> None:
+def _unpack(program: str, folder: Path) -> None:
+    file, packages = DEBIAN_PROGRAMS[program]
     apt_folder = folder / "apt"
     for name in ("lists", "archives"):
         (apt_folder / name / "partial").mkdir(parents=True)
     apt = ["apt-get", "-qq", "-o", "Debug::NoLocking=1", "-o", f"Dir::Cache={apt_folder}"]
     apt += ["-o", f"Dir::State::Lists={apt_folder / 'lists'}"]
-    # apt works out which of the browser's libraries this system lacks, and fetches those too.
+    # apt works out which of the program's libraries this system lacks, and fetches those too.
     fetch = ["install", "--download-only", "--reinstall", "--no-install-recommends"]
     run("read Debian's package lists", [*apt, "update"])
-    run("download Chromium", [*apt, *fetch, "chromium", "chromium-common"])
+    run(f"download {program}", [*apt, *fetch, *packages])
     for archive in apt_folder.glob("archives/*.deb"):
-        run("unpack Chromium", ["dpkg-deb", "--extract", archive, folder])
+        run(f"unpack {program}", ["dpkg-deb", "--extract", archive, folder])
     shutil.rmtree(apt_folder)
-    script = folder / "bin" / "chromium"
-    script.parent.mkdir(exist_ok=True)
-    script.write_text(CHROMIUM_SCRIPT)
+    script = folder / "path" / program
+    script.parent.mkdir()
+    script.write_text(UNPACKED_PROGRAM_SCRIPT % file)
     script.chmod(0o755)
-    run("start Chromium", [script, "--version"])
+    run(f"start {program}", [script, "--version"])

@@ -43,19 +43,18 @@ def run_tests(pytest_arguments: Sequence[str]) -> int:
 
 def _tool_folders() -> list[Path]:
     """Fetch the programs that some tests need, where the PATH does not have them."""
-    tools = []
-    if not shutil.which("promtool"):
-        tools.append(downloads.conda_program(downloads.PROMETHEUS, "promtool"))
-    if not shutil.which("chromium"):
+    folders = []
+    for program in downloads.DEBIAN_PROGRAMS:
         try:
-            tools.append(downloads.debian_chromium())
+            if not shutil.which(program):
+                folders.append(downloads.debian_program(program).parent)
         except (LauncherError, FileNotFoundError) as error:
             console.print(
-                f"{error}\nThe browser tests will fail until `chromium` is on the PATH. "
+                f"{error}\nSome tests need `{program}` and will fail until it is on the PATH. "
                 "Install it with your system's package manager.",
                 style="yellow",
             )
-    return [tool.parent for tool in tools]
+    return folders
 
 
 def _run(command: Sequence[str], environment: Mapping[str, str], folder: Path) -> int:

@@ -1,0 +1,43 @@
+import pytest
+
+from timetabler_bridge.launcher.environment import inherited_settings, process_environment
+from timetabler_bridge.launcher.home import SIDES, State
+
+
+@pytest.fixture
+def split_state():
+    state = State(split=True)
+    state.claim_ports()
+    return state
+
+
+def test_limits_pass_through_but_another_deployment_does_not(monkeypatch, tmp_path, split_state):
+    monkeypatch.setenv("BRIDGE_SOME_LIMIT", "7")
+    for name in (
+        "BRIDGE_DATABASE_URL",
+        "BRIDGE_ENVIRONMENT",
+        "BRIDGE_KAFKA_BOOTSTRAP_SERVERS",
+        "BRIDGE_KAFKA_SASL_PASSWORD",
+        "BRIDGE_PEER_URL",
+        "BRIDGE_REDIS_URL",
+        "CELERY_BROKER_URL",
+        "PGHOSTADDR",
+    ):
+        monkeypatch.setenv(name, "of-the-site")
+    split_state.settings = inherited_settings()
+
+    environment = process_environment(tmp_path, split_state, "booking")
+
+    assert environment["BRIDGE_SOME_LIMIT"] == "7"
+    assert "of-the-site" not in environment.values()
+
+
+def test_split_sides_share_only_kafka_and_the_peer_secret(tmp_path, split_state):
+    timetabler, booking = (process_environment(tmp_path, split_state, side) for side in SIDES)
+
+    for name in ("BRIDGE_DATABASE_URL", "BRIDGE_REDIS_URL", "PROMETHEUS_MULTIPROC_DIR"):
+        assert timetabler[name] != booking[name]
+    for name in ("BRIDGE_KAFKA_BOOTSTRAP_SERVERS", "BRIDGE_PEER_TOKEN"):
+        assert timetabler[name] == booking[name]
+    assert timetabler["BRIDGE_PEER_URL"] == split_state.url("booking")
+    assert booking["BRIDGE_PEER_URL"] == split_state.url("timetabler")
