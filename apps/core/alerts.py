@@ -1,0 +1,37 @@
+import structlog
+from django.conf import settings
+from django.utils import timezone
+
+from apps.core.models import Alert, Scope
+
+log = structlog.get_logger(__name__)
+
+
+def raise_alert(
+    scope: Scope | None,
+    side: str,
+    name: str,
+    subject: object = "",
+    *,
+    severity: Alert.Severity = Alert.Severity.HIGH,
+    **details: object,
+) -> None:
+    """Open an alert, or refresh the details of the one that is open. Details hold ids, never payloads."""
+    details = {"environment": settings.BRIDGE_ENVIRONMENT, "scope": scope and scope.key, **details}
+    _, opened = Alert.objects.update_or_create(
+        scope=scope,
+        side=side,
+        name=name,
+        subject=str(subject),
+        resolved_at=None,
+        defaults={"severity": severity, "details": details},
+    )
+    if opened:
+        write = log.error if severity == Alert.Severity.HIGH else log.warning
+        write("alert_opened", alert=name, subject=str(subject), severity=severity, **details)
+
+
+def resolve_alert(scope: Scope | None, side: str, name: str, subject: object = "") -> None:
+    Alert.objects.filter(scope=scope, side=side, name=name, subject=str(subject), resolved_at=None).update(
+        resolved_at=timezone.now()
+    )

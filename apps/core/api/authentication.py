@@ -1,0 +1,59 @@
+"""A bearer key decides the scope and the rights of a request."""
+
+import hmac
+from typing import Any, NamedTuple
+
+from django.conf import settings
+from rest_framework import authentication, exceptions, permissions
+from rest_framework.request import Request
+
+from apps.core.keys import find_key
+from apps.core.models import Right, Scope
+from apps.core.scopes import get_scope
+
+SCOPE_HEADER = "X-Bridge-Scope"
+PEER = "peer"
+PEER_RIGHTS = frozenset({PEER, Right.OUTBOX_READ, Right.TIMETABLE_READ})
+
+
+class Caller(NamedTuple):
+    scope: Scope
+    name: str
+    rights: frozenset[str]
+
+    def may(self, right: str) -> bool:
+        # No key can act as the other side, whatever its rights.
+        return right in self.rights or (Right.ALL in self.rights and right != PEER)
+
+
+class BearerAuthentication(authentication.BaseAuthentication):
+    """Accepts an API key, or the token that the two sides of a split site share."""
+
+    def authenticate(self, request: Request) -> tuple[Any, Caller] | None:
+        scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
+        if scheme.lower() != "bearer":
+            return None
+        secret, peer_token = secret.strip(), settings.BRIDGE_PEER_TOKEN
+        if peer_token and hmac.compare_digest(secret.encode(), peer_token.encode()):
+            return None, Caller(get_scope(request.headers.get(SCOPE_HEADER, "")), PEER, PEER_RIGHTS)
+        key = find_key(secret)
+        if key is None:
+            raise exceptions.AuthenticationFailed("The API key is unknown or revoked.")
+        return None, Caller(key.scope, f"key:{key.name}", frozenset(key.rights))
+
+    def authenticate_header(self, request: Request) -> str:
+        return "Bearer"
+
+
+class HasRight(permissions.BasePermission):
+    """Demands the right that `endpoint` put on the handler. A handler with none is closed to all."""
+
+    def has_permission(self, request: Request, view: Any) -> bool:
+        if not isinstance(request.auth, Caller):
+            return False
+        handler = getattr(view, str(request.method).lower(), None)
+        if handler is None:
+            return True  # The view answers 405.
+        right = getattr(handler, "right", PEER)
+        self.message = f"This route needs the right {right}."
+        return right is None or request.auth.may(right)

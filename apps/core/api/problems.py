@@ -1,0 +1,72 @@
+"""The one error format: RFC 9457 problem details with a stable `code`."""
+
+from http import HTTPStatus
+from typing import Any
+
+import msgspec
+import structlog
+from django.conf import settings
+from django.core.exceptions import RequestDataTooBig, TooManyFieldsSent
+from django.db import InterfaceError, OperationalError
+from django.http import HttpRequest, HttpResponse
+from django.views import defaults
+from django.views.decorators.csrf import csrf_exempt
+from rest_framework.exceptions import APIException
+
+from apps.core.errors import BridgeError, Invalid, TooLarge, Unavailable
+
+log = structlog.get_logger(__name__)
+
+CONTENT_TYPE = "application/problem+json"
+FRAMEWORK_CODES = {401: "unauthenticated", 403: "forbidden", 404: "not_found", 405: "method_not_allowed"}
+
+
+class Problem(msgspec.Struct):
+    """A refusal. Programs act on `code`; some codes add fields, such as `field` or `conflicts`."""
+
+    title: str
+    status: int
+    code: str
+    detail: str
+
+
+def problem(status: int, code: str, detail: str, /, **details: object) -> HttpResponse:
+    body = details | msgspec.structs.asdict(Problem(HTTPStatus(status).phrase, status, code, detail))
+    response = HttpResponse(msgspec.json.encode(body), status=status, content_type=CONTENT_TYPE)
+    if status == HTTPStatus.UNAUTHORIZED:
+        response["WWW-Authenticate"] = "Bearer"
+    if status == HTTPStatus.SERVICE_UNAVAILABLE:
+        response["Retry-After"] = "1"
+    return response
+
+
+def handle_exception(error: Exception, context: dict[str, Any]) -> HttpResponse | None:
+    """Render an expected refusal. Anything else is a bug, and propagates."""
+    if isinstance(error, APIException):
+        return problem(
+            error.status_code, FRAMEWORK_CODES.get(error.status_code, "invalid"), str(error.detail)
+        )
+    if isinstance(error, RequestDataTooBig):
+        error = TooLarge(f"body: Must be at most {settings.DATA_UPLOAD_MAX_MEMORY_SIZE} bytes", field="body")
+    elif isinstance(error, TooManyFieldsSent):
+        error = Invalid("query", "Has too many parameters")
+    elif isinstance(error, OperationalError | InterfaceError):
+        log.warning("database_unavailable", error=type(error.__cause__ or error).__name__)
+        error = Unavailable()
+    if not isinstance(error, BridgeError):
+        return None
+    log.info("request_refused", code=error.code)
+    return problem(error.status, error.code, str(error), **error.details)
+
+
+@csrf_exempt
+def no_such_route(request: HttpRequest) -> HttpResponse:
+    return problem(404, "not_found", "This service has no such route.")
+
+
+def server_error(request: HttpRequest) -> HttpResponse:
+    if request.path.startswith("/api/"):
+        return problem(
+            500, "internal_error", "The request failed. Its outcome is unknown; it is safe to repeat."
+        )
+    return defaults.server_error(request)

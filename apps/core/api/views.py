@@ -1,0 +1,74 @@
+"""A route is a method that declares its right and its shapes, and makes one call."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import urlencode
+
+from drf_spectacular.utils import extend_schema
+from msgspec import Struct
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from apps.core.api.authentication import Caller
+from apps.core.api.problems import CONTENT_TYPE, Problem
+from apps.core.api.schema import query_parameters
+from apps.core.models import Scope
+from apps.core.parsing import parse_json, parse_value
+from timetabler_bridge.states import Id
+
+Handler = Callable[..., Any]
+
+
+class ApiView(APIView):
+    http_method_names = ["get", "put", "post", "delete"]
+
+    @property
+    def caller(self) -> Caller:
+        assert isinstance(self.request.auth, Caller)
+        return self.request.auth
+
+    @property
+    def scope(self) -> Scope:
+        return self.caller.scope
+
+    def next_page(self, **position: object) -> str:
+        """Return this request's URL, moved on to a position."""
+        query = urlencode({**self.request.query_params.dict(), **position})
+        return self.request.build_absolute_uri(f"?{query}")
+
+
+def endpoint(
+    right: str | None,
+    *,
+    reply: type[Struct],
+    body: type[Struct] | None = None,
+    query: type[Struct] | None = None,
+    statuses: tuple[int, ...] = (200,),
+) -> Callable[[Handler], Handler]:
+    """Declare a handler once, for the permission check, the parser and the OpenAPI schema.
+
+    The handler gets the path's parts, `body` and `query` as keywords. It returns its reply, or a
+    `Response` where the status is not 200. A right of None admits any key of the scope.
+    """
+
+    def decorate(handler: Handler) -> Handler:
+        @functools.wraps(handler)
+        def handle(view: ApiView, request: Request, **parts: Any) -> Response:
+            for name, value in parts.items():
+                parse_value(str(value), Id, name)
+            if query:
+                parts["query"] = parse_value(request.query_params.dict(), query)
+            if body:
+                parts["body"] = parse_json(request.body, body)
+            result = handler(view, **parts)
+            return result if isinstance(result, Response) else Response(result)
+
+        handle.right = right  # type: ignore[attr-defined]
+        responses: dict[Any, Any] = {**dict.fromkeys(statuses, reply), ("default", CONTENT_TYPE): Problem}
+        parameters = query_parameters(query) if query else []
+        described: Handler = extend_schema(request=body, parameters=parameters, responses=responses)(handle)
+        return described
+
+    return decorate

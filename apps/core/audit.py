@@ -1,0 +1,36 @@
+from typing import NamedTuple
+
+from apps.core.correlation import current_correlation_id
+from apps.core.db import require_transaction
+from apps.core.models import AuditEntry, Scope
+from apps.core.parsing import parse_value
+from timetabler_bridge.states import Id, Name
+
+
+class Operator(NamedTuple):
+    """Who asks for an audited action, and why."""
+
+    name: str
+    reason: str = ""
+
+    @classmethod
+    def checked(cls, name: str, reason: str) -> "Operator":
+        """Make one from typed input, where neither part may be blank."""
+        return cls(parse_value(name.strip(), Id, "operator"), parse_value(reason.strip(), Name, "reason"))
+
+
+def audit(
+    scope: Scope | None, side: str, action: str, subject: object = "", *, by: Operator, **details: object
+) -> None:
+    """Record an action in the transaction that performs it."""
+    require_transaction()
+    AuditEntry.objects.create(
+        scope=scope,
+        side=side,
+        actor=by.name,
+        reason=by.reason,
+        action=action,
+        subject=str(subject),
+        correlation_id=current_correlation_id(),
+        details=details,
+    )

@@ -1,0 +1,58 @@
+"""Reading and changing a side's mode and switches."""
+
+from django.db import transaction
+
+from apps.core.audit import Operator, audit
+from apps.core.db import require_transaction, run_sql
+from apps.core.errors import Invalid, NotAllowedNow
+from apps.core.models import Flags, Mode, Scope, Side
+
+SWITCHES: dict[str, tuple[str, ...]] = {
+    Side.TIMETABLER: (
+        "capture",
+        "publication",
+        "activation_approved",
+        "engine_responses",
+        "reverse_delivery",
+    ),
+    Side.BOOKING: ("application", "reverse_delivery"),
+}
+
+
+def read_flags(scope: Scope, side: str) -> Flags:
+    return Flags.objects.get(scope=scope, side=side)
+
+
+def lock_flags(scope: Scope, side: str, *, exclusive: bool = False) -> Flags:
+    """Take the side's first lock and return its flags, which cannot change until the transaction ends.
+
+    The lock is advisory because PostgreSQL queues those fairly. With `FOR SHARE`, a steady flow of
+    writers could keep a pause waiting for ever.
+    """
+    require_transaction()
+    function = "pg_advisory_xact_lock" if exclusive else "pg_advisory_xact_lock_shared"
+    run_sql(f"SELECT {function}(%s::int, %s::int)", [Side.values.index(side) + 1, scope.pk])
+    return read_flags(scope, side)
+
+
+def set_flags(*, scope: Scope, side: str, by: Operator, **switches: bool) -> Flags:
+    """Change switches, once the writes in flight have ended. Setting what is set records nothing."""
+    for name in switches.keys() - SWITCHES[side]:
+        raise Invalid(name, f"The {side} side's flags are {', '.join(SWITCHES[side])}")
+    with transaction.atomic():
+        flags = lock_flags(scope, side, exclusive=True)
+        changed = {name: value for name, value in switches.items() if getattr(flags, name) != value}
+        for name, value in changed.items():
+            setattr(flags, name, value)
+        _refuse_unsafe(flags)
+        if changed:
+            flags.save()
+            audit(scope, side, "flags.set", by=by, **changed)
+    return flags
+
+
+def _refuse_unsafe(flags: Flags) -> None:
+    if flags.reverse_delivery and flags.mode == Mode.MIRROR_ONLY:
+        raise NotAllowedNow("Reverse delivery cannot be on while the scope is mirror-only.")
+    if flags.publication and not flags.capture:
+        raise NotAllowedNow("Publication needs capture, or the mirror would miss changes.")

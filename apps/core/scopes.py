@@ -1,0 +1,52 @@
+import re
+import zoneinfo
+
+from django.conf import settings
+from django.db import transaction
+
+from apps.core.audit import Operator, audit
+from apps.core.errors import BridgeError, Invalid, NotAllowedNow, NotFound
+from apps.core.keys import create_key
+from apps.core.models import Flags, Right, Scope, Side
+
+SCOPE_KEY = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
+
+
+class ScopeExists(BridgeError):
+    """A scope with this key exists already."""
+
+    code = "scope_exists"
+
+
+def find_scope(key: str) -> Scope | None:
+    return Scope.objects.filter(key=key).first() if SCOPE_KEY.fullmatch(key) else None
+
+
+def get_scope(key: str) -> Scope:
+    scope = find_scope(key)
+    if scope is None:
+        raise NotFound(f"There is no scope {key!r}.")
+    return scope
+
+
+def create_scope(
+    *, key: str, timezone: str, sandbox: bool, by: Operator, secret: str | None = None
+) -> tuple[Scope, str]:
+    """Make a scope and return it with a key that has every right. Only a sandbox publishes at once."""
+    if not SCOPE_KEY.fullmatch(key):
+        raise Invalid("key", "Use up to 64 letters, digits, dots, dashes and underscores")
+    if timezone not in zoneinfo.available_timezones() - {"localtime"}:
+        raise Invalid("timezone", "Must be an IANA zone, such as Europe/London")
+    if sandbox and settings.BRIDGE_ENVIRONMENT == "production":
+        raise NotAllowedNow("A sandbox scope cannot exist in production.")
+    with transaction.atomic(durable=True):
+        scope, created = Scope.objects.get_or_create(
+            key=key, defaults={"timezone": timezone, "sandbox": sandbox}
+        )
+        if not created:
+            raise ScopeExists(f"The scope {key!r} exists already.")
+        for side in settings.BRIDGE_SIDES:
+            publishes = sandbox and side == Side.TIMETABLER
+            Flags.objects.create(scope=scope, side=side, publication=publishes, activation_approved=publishes)
+            audit(scope, side, "scope.create", key, by=by, timezone=timezone, sandbox=sandbox)
+        return scope, create_key(scope=scope, name="initial", rights=[Right.ALL], by=by, secret=secret)

@@ -1,0 +1,30 @@
+"""Waking a worker when a transaction commits. The work itself is a row, which a sweep also finds."""
+
+import time
+from typing import Any
+
+import structlog
+from django.db import transaction
+from kombu.exceptions import OperationalError
+from redis import RedisError
+
+log = structlog.get_logger(__name__)
+
+# A silent Redis costs a sender a second, so after one failure we leave it alone for a while.
+BACK_OFF_SECONDS = 5
+WAKE_EXPIRY_SECONDS = 30
+_quiet_until = 0.0
+
+
+def wake_on_commit(task: Any, *arguments: object) -> None:
+    def wake() -> None:
+        global _quiet_until
+        if time.monotonic() < _quiet_until:
+            return
+        try:
+            task.apply_async(arguments, expires=WAKE_EXPIRY_SECONDS)
+        except (OperationalError, RedisError, OSError) as error:
+            _quiet_until = time.monotonic() + BACK_OFF_SECONDS
+            log.warning("wake_failed", task=task.name, error=type(error).__name__)
+
+    transaction.on_commit(wake, robust=True)

@@ -1,0 +1,37 @@
+"""The Celery app and its beat schedule. Redis carries only wake-ups: all state is in PostgreSQL."""
+
+import os
+from typing import Any
+
+from celery import Celery, signals
+from django.db import close_old_connections
+
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
+
+# A task, the seconds between its runs, and the side that runs it (None for both).
+SWEEPS: list[tuple[str, float, str | None]] = [
+    ("apps.outbox.tasks.sweep_outbox", 1, "timetabler"),
+    ("apps.adapter.tasks.sweep_held_records", 2, "booking"),
+]
+
+app = Celery("timetabler_bridge")
+app.config_from_object("django.conf:settings", namespace="CELERY")
+app.autodiscover_tasks()
+
+
+def schedule_sweeps(sender: Any, **_: Any) -> None:
+    from django.conf import settings
+
+    for task, seconds, side in SWEEPS:
+        if side is None or side in settings.BRIDGE_SIDES:
+            # The expiry keeps sweeps from piling up behind a stopped worker.
+            options = {"expires": seconds * 2}
+            sender.conf.beat_schedule[task] = {"task": task, "schedule": seconds, "options": options}
+
+
+def drop_broken_connections(**_: Any) -> None:
+    close_old_connections()
+
+
+app.on_after_configure.connect(schedule_sweeps)
+signals.task_prerun.connect(drop_broken_connections)

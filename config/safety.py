@@ -1,0 +1,68 @@
+"""The settings with which a process refuses to start."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+from urllib.parse import urlsplit
+
+from django.core.exceptions import ImproperlyConfigured
+
+ENVIRONMENTS = ("development", "test", "staging", "production")
+ROLES = ("all", "timetabler", "booking")
+KAFKA_PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
+SASL_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
+
+
+def refuse_unsafe_settings(settings: Mapping[str, Any]) -> None:
+    """Raise one error that names every fault, and no value."""
+    faults = list(_general_faults(settings))
+    if settings["BRIDGE_ENVIRONMENT"] == "production":
+        faults += _production_faults(settings)
+    if faults:
+        raise ImproperlyConfigured("Refusing to start:\n" + "\n".join(f"- {fault}" for fault in faults))
+
+
+def _general_faults(settings: Mapping[str, Any]) -> Iterator[str]:
+    for name, value, allowed in (
+        ("BRIDGE_ENVIRONMENT", settings["BRIDGE_ENVIRONMENT"], ENVIRONMENTS),
+        ("BRIDGE_ROLE", settings["BRIDGE_ROLE"], ROLES),
+        ("BRIDGE_KAFKA_SECURITY_PROTOCOL", settings["BRIDGE_KAFKA"].security_protocol, KAFKA_PROTOCOLS),
+    ):
+        if value not in allowed:
+            yield f"{name} must be one of {', '.join(allowed)}."
+    if "postgresql" not in settings["DATABASES"]["default"].get("ENGINE", ""):
+        yield "BRIDGE_DATABASE_URL must name a PostgreSQL database."
+    if settings["BRIDGE_ROLE"] != "all" and not (
+        settings["BRIDGE_PEER_URL"] and settings["BRIDGE_PEER_TOKEN"]
+    ):
+        yield "A split role needs BRIDGE_PEER_URL and BRIDGE_PEER_TOKEN."
+
+
+def _production_faults(settings: Mapping[str, Any]) -> Iterator[str]:
+    kafka = settings["BRIDGE_KAFKA"]
+    if settings["DEBUG"]:
+        yield "BRIDGE_DEBUG must be off."
+    if _is_weak(settings["SECRET_KEY"], length=50):
+        yield "BRIDGE_SECRET_KEY must be at least 50 random characters."
+    if not settings["ALLOWED_HOSTS"] or "*" in settings["ALLOWED_HOSTS"]:
+        yield "BRIDGE_ALLOWED_HOSTS must list the site's host names."
+    if not settings["BRIDGE_HTTPS"]:
+        yield "BRIDGE_HTTPS must be on."
+    if not kafka.bootstrap_servers:
+        yield "BRIDGE_KAFKA_BOOTSTRAP_SERVERS must be set."
+    if not kafka.security_protocol.endswith("SSL"):
+        yield "BRIDGE_KAFKA_SECURITY_PROTOCOL must be SSL or SASL_SSL."
+    if kafka.security_protocol.startswith("SASL") and not (
+        kafka.sasl_mechanism in SASL_MECHANISMS and kafka.sasl_username and kafka.sasl_password
+    ):
+        yield (
+            f"SASL needs BRIDGE_KAFKA_SASL_MECHANISM ({', '.join(SASL_MECHANISMS)}), "
+            "BRIDGE_KAFKA_SASL_USERNAME and BRIDGE_KAFKA_SASL_PASSWORD."
+        )
+    if settings["BRIDGE_PEER_TOKEN"] and _is_weak(settings["BRIDGE_PEER_TOKEN"], length=32):
+        yield "BRIDGE_PEER_TOKEN must be at least 32 random characters."
+    if settings["BRIDGE_PEER_URL"] and urlsplit(settings["BRIDGE_PEER_URL"]).scheme != "https":
+        yield "BRIDGE_PEER_URL must use https."
+
+
+def _is_weak(secret: str, *, length: int) -> bool:
+    return len(secret) < length or len(set(secret)) < 8

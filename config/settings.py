@@ -1,0 +1,173 @@
+"""Every setting comes from the environment. `docs/reference/settings.md` lists them."""
+
+import django_stubs_ext
+import environ
+
+from config.safety import refuse_unsafe_settings
+from timetabler_bridge.kafka import KafkaSettings
+from timetabler_bridge.paths import data_dir
+
+django_stubs_ext.monkeypatch()
+env = environ.Env()
+env.prefix = "BRIDGE_"
+
+# The deployment. An environment that is not named is held to production's rules.
+BRIDGE_ENVIRONMENT: str = env.str("ENVIRONMENT", "production")
+BRIDGE_ROLE: str = env.str("ROLE", "all")
+BRIDGE_SIDES: tuple[str, ...] = ("timetabler", "booking") if BRIDGE_ROLE == "all" else (BRIDGE_ROLE,)
+BRIDGE_PEER_URL: str = env.str("PEER_URL", "")
+BRIDGE_PEER_TOKEN: str = env.str("PEER_TOKEN", "")
+PRODUCTION = BRIDGE_ENVIRONMENT == "production"
+
+# Limits of one change set.
+BRIDGE_MAX_ENVELOPE_BYTES: int = env.int("MAX_ENVELOPE_BYTES", 8 * 1024 * 1024)
+BRIDGE_MAX_MEMBERS: int = env.int("MAX_MEMBERS", 5000)
+BRIDGE_MAX_ALLOCATIONS: int = env.int("MAX_ALLOCATIONS", 300_000)
+
+# Delivery. 400 attempts, 3 s apart, outlast a broker outage of 15 minutes.
+BRIDGE_PUBLISH_MAX_ATTEMPTS: int = env.int("PUBLISH_MAX_ATTEMPTS", 400)
+BRIDGE_PUBLISH_MAX_DELAY_SECONDS: float = env.float("PUBLISH_MAX_DELAY_SECONDS", 3)
+BRIDGE_PUBLISH_LEASE_SECONDS: float = env.float("PUBLISH_LEASE_SECONDS", 10)
+
+# Kafka.
+BRIDGE_KAFKA = KafkaSettings(
+    bootstrap_servers=env.str("KAFKA_BOOTSTRAP_SERVERS", ""),
+    security_protocol=env.str("KAFKA_SECURITY_PROTOCOL", "PLAINTEXT").upper(),
+    sasl_mechanism=env.str("KAFKA_SASL_MECHANISM", "").upper(),
+    sasl_username=env.str("KAFKA_SASL_USERNAME", ""),
+    sasl_password=env.str("KAFKA_SASL_PASSWORD", ""),
+    ca_file=env.str("KAFKA_CA_FILE", ""),
+    cert_file=env.str("KAFKA_CERT_FILE", ""),
+    key_file=env.str("KAFKA_KEY_FILE", ""),
+    max_payload_bytes=BRIDGE_MAX_ENVELOPE_BYTES,
+    send_timeout_seconds=env.float("KAFKA_SEND_TIMEOUT_SECONDS", 8),
+)
+BRIDGE_KAFKA_PREFIX: str = env.str("KAFKA_PREFIX", "timetabler")
+BRIDGE_KAFKA_PARTITIONS: int = env.int("KAFKA_PARTITIONS", 6)
+BRIDGE_TOPICS: dict[str, str] = {
+    name: f"{BRIDGE_KAFKA_PREFIX}.{name}.v1"
+    for name in ("change-sets", "engine-requests", "engine-responses")
+}
+# What `manage.py consume NAME` runs: its side, its topic, and the use case that takes a batch of records.
+BRIDGE_CONSUMERS: dict[str, tuple[str, str, str]] = {
+    "adapter": ("booking", "change-sets", "apps.adapter.inbox.receive_records"),
+}
+
+# Django.
+SECRET_KEY = env.str("SECRET_KEY")
+DEBUG = env.bool("DEBUG", False)
+ALLOWED_HOSTS = env.list("ALLOWED_HOSTS", default=[] if PRODUCTION else ["127.0.0.1", "localhost"])
+ROOT_URLCONF = "config.urls"
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+LANGUAGE_CODE = "en-gb"
+TIME_ZONE = "UTC"
+DATA_UPLOAD_MAX_MEMORY_SIZE = BRIDGE_MAX_ENVELOPE_BYTES
+
+INSTALLED_APPS = [
+    "unfold",
+    "django.contrib.admin",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.messages",
+    "django.contrib.postgres",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "rest_framework",
+    "drf_spectacular",
+    "drf_spectacular_sidecar",
+    "apps.core",
+    "apps.outbox",
+    "apps.ledger",
+    "apps.timetable",
+    "apps.booking",
+    "apps.adapter",
+    "apps.console",
+]
+MIDDLEWARE = [
+    "apps.core.correlation.correlation_middleware",
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+]
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [data_dir("templates")],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ]
+        },
+    }
+]
+STATIC_URL = "/static/"
+STATICFILES_DIRS = [data_dir("static")]
+WHITENOISE_USE_FINDERS = True  # Serves from the installed packages, so there is no collectstatic step.
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 12}},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+]
+
+DATABASES = {"default": {**env.db_url("DATABASE_URL"), "CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True}}
+DATABASES["default"]["OPTIONS"] = {
+    "connect_timeout": 5,
+    # No wait for a lock is endless, and a frozen process loses its locks.
+    "options": "-c lock_timeout=20s -c idle_in_transaction_session_timeout=30s",
+    **DATABASES["default"].get("OPTIONS", {}),
+}
+
+# HTTPS.
+BRIDGE_HTTPS: bool = env.bool("HTTPS", PRODUCTION)
+SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = BRIDGE_HTTPS
+SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = BRIDGE_HTTPS
+SECURE_HSTS_SECONDS = 365 * 24 * 3600 if BRIDGE_HTTPS else 0
+SECURE_REDIRECT_EXEMPT = [r"^healthz$", r"^readyz$"]
+if env.bool("BEHIND_PROXY", False):
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+
+# The API.
+REST_FRAMEWORK = {
+    "DEFAULT_AUTHENTICATION_CLASSES": ["apps.core.api.authentication.BearerAuthentication"],
+    "DEFAULT_PERMISSION_CLASSES": ["apps.core.api.authentication.HasRight"],
+    "DEFAULT_RENDERER_CLASSES": ["apps.core.api.rendering.JsonRenderer"],
+    "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser"],
+    "DEFAULT_CONTENT_NEGOTIATION_CLASS": "apps.core.api.rendering.AlwaysJson",
+    "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
+    "EXCEPTION_HANDLER": "apps.core.api.problems.handle_exception",
+}
+SPECTACULAR_SETTINGS = {
+    "TITLE": "Timetabler Bridge",
+    "VERSION": "1",
+    "OAS_VERSION": "3.1.0",
+    "SCHEMA_PATH_PREFIX": "/api/v1",
+    "POSTPROCESSING_HOOKS": [],
+    "SERVE_INCLUDE_SCHEMA": False,
+    "SWAGGER_UI_DIST": "SIDECAR",
+    "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
+    "SWAGGER_UI_SETTINGS": {"validatorUrl": None},
+}
+
+# Celery. A sender waits at most a second for Redis, since the sweeps make up for any lost message.
+CELERY_BROKER_URL: str = env.str("REDIS_URL")
+CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, object] = {
+    "socket_timeout": 1,
+    "socket_connect_timeout": 1,
+    "max_retries": 0,
+}
+CELERY_BROKER_CONNECTION_MAX_RETRIES = None
+CELERY_TASK_PUBLISH_RETRY = False
+CELERY_TASK_IGNORE_RESULT = True
+CELERY_TASK_DEFAULT_QUEUE = "default"
+CELERY_TASK_ROUTES = {"apps.outbox.tasks.*": {"queue": "publisher"}}
+CELERY_WORKER_PREFETCH_MULTIPLIER = 0  # With a limit, the thread pool idles for a second between fetches.
+CELERY_DB_REUSE_MAX = 10_000
+
+refuse_unsafe_settings(globals())

@@ -1,0 +1,37 @@
+"""Routes. A split role serves only its own side's part of the API."""
+
+from django.conf import settings
+from django.contrib import admin
+from django.urls import URLPattern, URLResolver, include, path, re_path
+from django.views.generic import RedirectView
+from drf_spectacular.views import SpectacularSwaggerView
+from rest_framework.authentication import SessionAuthentication
+from rest_framework.permissions import IsAdminUser
+
+from apps.console.api import SchemaView, StatusView
+from apps.core import health
+from apps.core.api.problems import no_such_route
+
+API_MODULES = {
+    "timetabler": ["apps.timetable.api", "apps.outbox.api"],
+    "booking": ["apps.booking.api", "apps.adapter.api"],
+}
+
+api: list[URLPattern | URLResolver] = [
+    path("status", StatusView.as_view()),
+    path("schema", SchemaView.as_view(), name="schema"),
+    *(path("", include(module)) for side in settings.BRIDGE_SIDES for module in API_MODULES[side]),
+]
+api_docs = SpectacularSwaggerView.as_view(
+    authentication_classes=[SessionAuthentication], permission_classes=[IsAdminUser]
+)
+
+urlpatterns = [
+    path("", RedirectView.as_view(pattern_name="admin:index")),
+    path("healthz", health.alive),
+    path("admin/api/", admin.site.admin_view(api_docs), name="api-docs"),
+    path("admin/", admin.site.urls),
+    path("api/v1/", include(api)),
+    re_path(r"^api/", no_such_route),
+]
+handler500 = "apps.core.api.problems.server_error"

@@ -1,0 +1,1 @@
+"""What needs no Django: the wire contract, the ports, Kafka clients and the launcher."""

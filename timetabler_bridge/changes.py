@@ -1,0 +1,78 @@
+"""A request to change the timetable: the body of `POST timetable/changes`, and of an engine response."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from timetabler_bridge.states import (
+    MAX_OCCURRENCES,
+    Id,
+    Ids,
+    Key,
+    LocationState,
+    Name,
+    Pattern,
+    StaffState,
+    Strict,
+    TermState,
+)
+
+Moment = Annotated[
+    str,
+    Meta(
+        max_length=40,
+        description="An ISO 8601 date and time. With no offset it is in the scope's zone.",
+        examples=["2027-04-01T09:00"],
+    ),
+]
+
+
+class DatedOccurrence(Strict):
+    start: Moment
+    end: Moment
+
+
+class ActivityRequest(Strict):
+    """An activity with a weekly `pattern` in a `term`, with dated `occurrences`, or with no times yet."""
+
+    name: Name
+    term: Id | None = None
+    locations: Ids = []
+    staff: Ids = []
+    share_key: Id | None = None
+    pattern: Pattern | None = None
+    occurrences: Annotated[list[DatedOccurrence], Meta(max_length=MAX_OCCURRENCES)] = []
+
+
+class BaseChange(Strict, tag_field="type"):
+    id: Id
+
+    @property
+    def key(self) -> Key:
+        return Key(str(self.__struct_config__.tag), self.id)
+
+
+class TermChange(BaseChange, tag="term"):
+    state: TermState | None
+
+
+class StaffChange(BaseChange, tag="staff"):
+    state: StaffState | None
+
+
+class LocationChange(BaseChange, tag="location"):
+    state: LocationState | None
+
+
+class ActivityChange(BaseChange, tag="activity"):
+    state: ActivityRequest | None
+
+
+Change = TermChange | StaffChange | LocationChange | ActivityChange
+
+
+class ChangeRequest(Strict):
+    """All-or-none, and judged on its final state. A `state` replaces the whole; `null` deletes."""
+
+    request_id: Id
+    changes: list[Change]

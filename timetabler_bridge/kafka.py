@@ -1,0 +1,163 @@
+"""Kafka clients, all made from one description of the cluster."""
+
+import ssl
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
+
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
+from kafka.errors import KafkaError, TopicAlreadyExistsError
+
+# Room for the key, the headers and the batch's framing around the largest envelope.
+RECORD_OVERHEAD_BYTES = 64 * 1024
+CONNECT_TIMEOUT_MS = 3000
+
+
+class Record(NamedTuple):
+    """A record as it was fetched. It stays bytes, since a deserializer that raises stalls the consumer."""
+
+    topic: str
+    partition: int
+    offset: int
+    key: bytes
+    value: bytes
+    headers: Mapping[str, str]
+
+    @classmethod
+    def from_fetched(cls, fetched: Any) -> "Record":
+        headers = {name: (value or b"").decode(errors="replace") for name, value in fetched.headers}
+        return cls(
+            fetched.topic,
+            fetched.partition,
+            fetched.offset,
+            fetched.key or b"",
+            fetched.value or b"",
+            headers,
+        )
+
+
+@dataclass(frozen=True)
+class KafkaSettings:
+    bootstrap_servers: str
+    security_protocol: str = "PLAINTEXT"
+    sasl_mechanism: str = ""
+    sasl_username: str = ""
+    sasl_password: str = field(default="", repr=False)
+    ca_file: str = ""
+    cert_file: str = ""
+    key_file: str = ""
+    max_payload_bytes: int = 8 * 1024 * 1024
+    send_timeout_seconds: float = 8
+
+    @property
+    def max_record_bytes(self) -> int:
+        return self.max_payload_bytes + RECORD_OVERHEAD_BYTES
+
+    def producer(self) -> Any:
+        timeout_ms = int(self.send_timeout_seconds * 1000)
+        return KafkaProducer(
+            **self._connection(),
+            acks="all",
+            allow_auto_create_topics=False,
+            max_request_size=self.max_record_bytes,
+            max_block_ms=CONNECT_TIMEOUT_MS,
+            request_timeout_ms=timeout_ms * 3 // 4,
+            delivery_timeout_ms=timeout_ms,
+            metrics_enabled=False,
+        )
+
+    def consumer(self, group: str | None = None) -> Any:
+        """Make a consumer that starts at the oldest record and commits only when told to."""
+        return KafkaConsumer(
+            **self._connection(),
+            group_id=group,
+            enable_auto_commit=False,
+            auto_offset_reset="earliest",
+            allow_auto_create_topics=False,
+            max_partition_fetch_bytes=self.max_record_bytes,
+            # The shortest session that a broker allows by default: a killed member is replaced in 6 s.
+            session_timeout_ms=6000,
+            heartbeat_interval_ms=1500,
+            metrics_enabled=False,
+        )
+
+    def admin(self) -> Any:
+        return KafkaAdminClient(**self._connection())
+
+    def create_topics(self, names: list[str], *, partitions: int) -> list[str]:
+        """Create the topics that are missing, sized for the largest record, and return their names."""
+        options = {"num_partitions": partitions, "configs": {"max.message.bytes": str(self.max_record_bytes)}}
+        created = []
+        admin = self.admin()
+        try:
+            for name in sorted(set(names) - set(admin.list_topics())):
+                try:
+                    admin.create_topics({name: options}, wait_for_metadata=True)
+                except TopicAlreadyExistsError:
+                    continue  # The other side got there first.
+                created.append(name)
+        finally:
+            admin.close()
+        return created
+
+    def _connection(self) -> dict[str, Any]:
+        options: dict[str, Any] = {
+            "bootstrap_servers": [server.strip() for server in self.bootstrap_servers.split(",")],
+            "security_protocol": self.security_protocol,
+            "bootstrap_timeout_ms": CONNECT_TIMEOUT_MS,
+            "reconnect_backoff_max_ms": 1000,
+        }
+        if self.security_protocol.endswith("SSL"):
+            options["ssl_context"] = context = ssl.create_default_context(cafile=self.ca_file or None)
+            if self.cert_file:
+                context.load_cert_chain(self.cert_file, self.key_file or None)
+        if self.security_protocol.startswith("SASL"):
+            options["sasl_mechanism"] = self.sasl_mechanism
+            options["sasl_plain_username"] = self.sasl_username
+            options["sasl_plain_password"] = self.sasl_password
+        return options
+
+
+class SendFailed(Exception):
+    """The broker gave no acknowledgement; the record may still have arrived.
+
+    The text is the cause's class name alone, since its message can hold hosts or credentials.
+    """
+
+
+class Broker(Protocol):
+    def send(self, *, topic: str, key: str, value: bytes, headers: Mapping[str, str]) -> None:
+        """Return once the broker has acknowledged the record, or raise `SendFailed`."""
+
+
+class KafkaBroker:
+    """Sends one record at a time. Safe to share between threads, and to create before a fork."""
+
+    def __init__(self, kafka: KafkaSettings) -> None:
+        self._kafka = kafka
+        # Each send borrows a producer of its own, so that one scope's failure cancels no other's send.
+        self._idle: list[Any] = []
+
+    def send(self, *, topic: str, key: str, value: bytes, headers: Mapping[str, str]) -> None:
+        producer = None
+        try:
+            producer = self._borrow()
+            encoded = [(name, text.encode()) for name, text in headers.items()]
+            future = producer.send(topic, key=key.encode(), value=value, headers=encoded)
+            future.get(timeout=self._kafka.send_timeout_seconds)
+        except (KafkaError, OSError) as error:
+            # A wait that times out does not cancel the send. Closing the producer does.
+            if producer is not None:
+                producer.close(timeout=0)
+            raise SendFailed(type(error).__name__) from None
+        self._idle.append(producer)
+
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop().close(timeout=1)
+
+    def _borrow(self) -> Any:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return self._kafka.producer()

@@ -1,0 +1,118 @@
+"""The canonical state of each kind of aggregate, as change sets carry it and both sides store it."""
+
+from datetime import date, datetime
+from typing import Annotated, Any, Literal, NamedTuple, get_args
+
+import msgspec
+from msgspec import Meta, Struct
+
+FIRST_YEAR = 1970
+LAST_YEAR = 2199
+MAX_OCCURRENCE_DAYS = 366
+MAX_OCCURRENCES = 2000
+MAX_RESOURCES = 100
+MAX_WEEKS = 104
+
+# PostgreSQL stores no NUL. The lookahead stands in for `$`, which would let a final newline through.
+ID_PATTERN = r"^[^\x00-\x1f\x7f]*(?![\s\S])"
+TEXT_PATTERN = r"^[^\x00]*$"
+CLOCK_PATTERN = r"^([01][0-9]|2[0-3]):[0-5][0-9](?![\s\S])"
+
+Id = Annotated[str, Meta(min_length=1, max_length=200, pattern=ID_PATTERN)]
+Name = Annotated[str, Meta(min_length=1, max_length=500, pattern=TEXT_PATTERN)]
+Ids = Annotated[list[Id], Meta(max_length=MAX_RESOURCES)]
+Capacity = Annotated[int, Meta(ge=0, le=1_000_000)]
+Week = Annotated[int, Meta(ge=1, le=MAX_WEEKS)]
+Instant = Annotated[datetime, Meta(tz=True)]
+Weekday = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
+WEEKDAYS: tuple[Weekday, ...] = get_args(Weekday)
+
+
+class Key(NamedTuple):
+    """An aggregate's identity within a scope. As text it names a resource or an owner."""
+
+    type: str
+    id: str
+
+    def __str__(self) -> str:
+        return f"{self.type}:{self.id}"
+
+
+class Strict(Struct, forbid_unknown_fields=True):
+    """A shape in which a misspelt field is an error, so that no value is dropped in silence."""
+
+
+class Period(Struct, forbid_unknown_fields=True, frozen=True, order=True):
+    """A half-open span of time, in UTC."""
+
+    start: Instant
+    end: Instant
+
+
+class Pattern(Strict):
+    """A weekly meeting, in the wall-clock time of the scope's zone."""
+
+    weeks: Annotated[list[Week], Meta(max_length=MAX_WEEKS)]
+    days: Annotated[list[Weekday], Meta(max_length=7)]
+    start: Annotated[str, Meta(pattern=CLOCK_PATTERN)]
+    minutes: Annotated[int, Meta(ge=1, le=24 * 60)]
+
+
+class TermState(Strict):
+    """`first_day` starts week 1, `breaks` start weeks with no number, and `closed` days have no teaching."""
+
+    name: Name
+    first_day: date
+    weeks: Week
+    breaks: Annotated[list[date], Meta(max_length=MAX_WEEKS)] = []
+    closed: Annotated[list[date], Meta(max_length=7 * MAX_WEEKS)] = []
+
+
+class StaffState(Strict):
+    name: Name
+    archived: bool = False
+
+
+class LocationState(Strict):
+    """A place. One that is not `exclusive`, such as "Online", never has a conflict."""
+
+    name: Name
+    capacity: Capacity | None = None
+    exclusive: bool = True
+    archived: bool = False
+
+
+class ActivityState(Strict):
+    """Teaching that holds every one of its locations and staff for every one of its occurrences."""
+
+    name: Name
+    term: Id | None = None
+    locations: Ids = []
+    staff: Ids = []
+    share_key: Id | None = None
+    pattern: Pattern | None = None
+    occurrences: Annotated[list[Period], Meta(max_length=MAX_OCCURRENCES)] = []
+
+    def __post_init__(self) -> None:
+        for period in self.occurrences:
+            if period.end <= period.start or not FIRST_YEAR <= period.start.year <= LAST_YEAR:
+                raise ValueError("An occurrence is empty, backwards or out of range")
+
+    @property
+    def resources(self) -> list[Key]:
+        return [*(Key("location", id) for id in self.locations), *(Key("staff", id) for id in self.staff)]
+
+
+State = TermState | StaffState | LocationState | ActivityState
+STATE_TYPES: dict[str, type[State]] = {
+    "term": TermState,
+    "staff": StaffState,
+    "location": LocationState,
+    "activity": ActivityState,
+}
+RESOURCE_TYPES = ("location", "staff")
+
+
+def as_json(state: Struct | None) -> Any:
+    """Return a state as plain JSON values."""
+    return msgspec.to_builtins(state)
