@@ -1,0 +1,58 @@
+from datetime import datetime
+from uuid import UUID
+
+import msgspec
+from django.urls import path
+from msgspec import Struct
+
+from apps.core.api.views import ApiView, endpoint
+from apps.core.errors import NotFound
+from apps.core.models import Right, Side
+from apps.outbox.models import ChangeSet
+from timetabler_bridge.wire import Envelope
+
+
+class ReplayStatus(Struct):
+    operator: str
+    reason: str
+    correlation_id: str
+    outcome: str
+    requested_at: datetime
+    finished_at: datetime | None
+
+
+class ChangeSetStatus(Struct):
+    source_sequence: int
+    source_transaction_id: UUID
+    status: str
+    attempts: int
+    last_error: str
+    next_attempt_at: datetime | None
+    published_at: datetime | None
+    replays: list[ReplayStatus]
+    envelope: Envelope
+
+
+class ChangeSetView(ApiView):
+    @endpoint(Right.OUTBOX_READ, reply=ChangeSetStatus)
+    def get(self, sequence: int) -> ChangeSetStatus:
+        """Look up a change set, with its delivery state and its replays."""
+        found = ChangeSet.objects.filter(scope=self.scope, side=Side.TIMETABLER, sequence=sequence).first()
+        if found is None:
+            raise NotFound()
+        return ChangeSetStatus(
+            source_sequence=found.sequence,
+            source_transaction_id=found.transaction_id,
+            status=found.status,
+            attempts=found.attempts,
+            last_error=found.last_error,
+            next_attempt_at=found.next_attempt_at,
+            published_at=found.published_at,
+            replays=msgspec.convert(
+                list(found.replays.order_by("pk")), list[ReplayStatus], from_attributes=True
+            ),
+            envelope=found.envelope(),
+        )
+
+
+urlpatterns = [path("outbox/change-sets/<int:sequence>", ChangeSetView.as_view())]

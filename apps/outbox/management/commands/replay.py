@@ -1,0 +1,47 @@
+import time
+from typing import Any
+
+from django.core.management.base import CommandParser
+
+from apps.core.commands import BridgeCommand, add_operator_options, add_scope_option, operator_from
+from apps.core.correlation import correlated
+from apps.core.models import Side
+from apps.core.scopes import get_scope
+from apps.outbox.models import Replay
+from apps.outbox.replay import replay_change_set
+
+
+class Command(BridgeCommand):
+    help = "Send a failed, dead-lettered or published change set again, unchanged."
+    side = Side.TIMETABLER
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        add_scope_option(parser)
+        parser.add_argument("--sequence", type=int, required=True)
+        add_operator_options(parser)
+        parser.add_argument(
+            "--correlation", metavar="ID", help="An id for the audit log, such as a ticket's."
+        )
+        parser.add_argument("--wait", type=float, default=10, metavar="SECONDS", help="Wait for the outcome.")
+
+    def run(self, **options: Any) -> object:
+        scope = get_scope(options["scope"])
+        with correlated(options["correlation"]):
+            replay = replay_change_set(
+                scope=scope, side=self.side, sequence=options["sequence"], by=operator_from(options)
+            )
+        deadline = time.monotonic() + options["wait"]
+        while replay.outcome == Replay.Outcome.PENDING and time.monotonic() < deadline:
+            time.sleep(0.1)
+            replay.refresh_from_db(fields=["outcome"])
+        return {
+            "replay": replay.pk,
+            "sequence": options["sequence"],
+            "correlation_id": replay.correlation_id,
+            "outcome": str(replay.outcome),
+        }
+
+    def failure(self, report: Any) -> str | None:
+        return (
+            "The broker did not take the change set." if report["outcome"] == Replay.Outcome.FAILED else None
+        )

@@ -1,0 +1,47 @@
+from typing import NamedTuple
+
+from apps.core.models import Flags, Scope, Side
+from apps.outbox.models import Delivery, Stream
+
+DUE_STREAMS = """
+    SELECT flags.* FROM core_flags flags
+    LEFT JOIN outbox_delivery delivery USING (scope_id, side)
+    WHERE (%(scope)s::bigint IS NULL OR flags.scope_id = %(scope)s)
+      AND (delivery.holder IS NULL OR delivery.lease_expires_at <= statement_timestamp())
+      AND (
+        (
+            SELECT status <> 'dead_letter' AND coalesce(next_attempt_at <= statement_timestamp(), true)
+            FROM outbox_changeset next
+            WHERE (next.scope_id, next.side, next.sequence)
+                = (flags.scope_id, flags.side, coalesce(delivery.published_sequence, 0) + 1)
+        ) OR EXISTS (
+            SELECT FROM outbox_replay replay
+            JOIN outbox_changeset replayed ON replayed.id = replay.change_set_id
+            WHERE (replay.scope_id, replay.side, replay.outcome) = (flags.scope_id, flags.side, 'pending')
+              AND replayed.status = 'published'
+        )
+      )
+"""
+
+
+class Position(NamedTuple):
+    source_sequence: int
+    published_sequence: int
+
+
+def position(scope: Scope, side: str) -> Position:
+    # Read in this order, the published sequence is never seen ahead of the source's.
+    published = Delivery.objects.filter(scope=scope, side=side).values_list("published_sequence").first()
+    source = Stream.objects.filter(scope=scope, side=side).values_list("last_sequence").first()
+    return Position(source[0] if source else 0, published[0] if published else 0)
+
+
+def delivers(flags: Flags) -> bool:
+    """Say whether this side's outbox may be sent to Kafka."""
+    return flags.side == Side.TIMETABLER and flags.publication and flags.activation_approved
+
+
+def due_streams(scope: Scope | None = None) -> list[tuple[int, str]]:
+    """List the scope id and side of each stream that has something to send now, and no live holder."""
+    candidates = Flags.objects.raw(DUE_STREAMS, {"scope": scope and scope.pk})
+    return [(flags.scope_id, flags.side) for flags in candidates if delivers(flags)]

@@ -1,0 +1,45 @@
+from django.db import transaction
+
+from apps.core.alerts import resolve_alert
+from apps.core.audit import Operator, audit
+from apps.core.correlation import current_correlation_id
+from apps.core.errors import NotAllowedNow, NotFound
+from apps.core.models import Scope
+from apps.core.waking import wake_on_commit
+from apps.outbox.models import ChangeSet, Replay
+from apps.outbox.publishing import DEAD_LETTER_ALERT
+from apps.outbox.tasks import publish_stream
+
+
+def replay_change_set(*, scope: Scope, side: str, sequence: int, by: Operator) -> Replay:
+    """Have the publisher send a change set again: the same bytes, under the same id and sequence.
+
+    A failed one gets a new retry budget. A published one is sent once more, which repairs a consumer
+    that missed it and changes nothing for one that did not.
+    """
+    with transaction.atomic():
+        change_sets = ChangeSet.objects.select_for_update().defer("payload")
+        change_set = change_sets.filter(scope=scope, side=side, sequence=sequence).first()
+        if change_set is None:
+            raise NotFound(f"The scope has no change set {sequence}.")
+        if not change_set.attempts:
+            raise NotAllowedNow(f"Change set {sequence} has not been tried yet. It will be sent in its turn.")
+        found = change_set.status
+        if found != ChangeSet.Status.PUBLISHED:
+            change_set.status, change_set.failures, change_set.next_attempt_at = (
+                ChangeSet.Status.RETRYING,
+                0,
+                None,
+            )
+            change_set.save(update_fields=["status", "failures", "next_attempt_at"])
+            resolve_alert(scope, side, DEAD_LETTER_ALERT)
+        replay = change_set.replays.create(
+            scope=scope,
+            side=side,
+            operator=by.name,
+            reason=by.reason,
+            correlation_id=current_correlation_id(),
+        )
+        audit(scope, side, "replay.request", sequence, by=by, replay=replay.pk, status=found)
+        wake_on_commit(publish_stream, scope.pk, side)
+    return replay

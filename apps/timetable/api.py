@@ -1,0 +1,95 @@
+from datetime import datetime
+from typing import Annotated, Any
+
+import msgspec
+from django.db.models import Q
+from django.urls import path
+from msgspec import Meta, Struct
+
+from apps.core.api.views import ApiView, endpoint
+from apps.core.errors import NotFound
+from apps.core.models import Right
+from apps.timetable.models import Origin
+from apps.timetable.receipts import find_receipt
+from apps.timetable.storage import MODELS, states_where
+from apps.timetable.writing import apply_changes
+from timetabler_bridge.changes import ChangeRequest
+from timetabler_bridge.states import Id, as_json
+
+COLLECTIONS = {"terms": "term", "staff": "staff", "locations": "location", "activities": "activity"}
+
+
+class ChangeReply(Struct):
+    request_id: str
+    outcome: str
+    source_sequence: int | None
+
+
+class ReceiptStatus(ChangeReply):
+    reason: str
+    origin: str
+    correlation_id: str
+    lock_wait_ms: int
+    created_at: datetime
+
+
+class EntityQuery(Struct):
+    id: Id | None = None
+    after: Id | None = None
+    limit: Annotated[int, Meta(ge=1, le=500)] = 100
+
+
+class EntityRow(Struct):
+    id: str
+    state: dict[str, Any]
+
+
+class EntityPage(Struct):
+    results: list[EntityRow]
+    next: str | None
+
+
+class ChangesView(ApiView):
+    @endpoint(Right.TIMETABLE_WRITE, body=ChangeRequest, reply=ChangeReply)
+    def post(self, body: ChangeRequest) -> ChangeReply:
+        """Change the timetable, all or none. A repeat gets the same reply."""
+        receipt = apply_changes(scope=self.scope, request=body, origin=Origin.API, actor=self.caller.name)
+        return ChangeReply(receipt.request_id, str(receipt.outcome), receipt.source_sequence)
+
+
+class ReceiptView(ApiView):
+    @endpoint(Right.TIMETABLE_READ, reply=ReceiptStatus)
+    def get(self, request_id: str) -> ReceiptStatus:
+        """Look up what became of a request. A 404 proves nothing about one that is still in flight."""
+        receipt = find_receipt(self.scope, request_id)
+        if receipt is None:
+            raise NotFound()
+        return msgspec.convert(receipt, ReceiptStatus, from_attributes=True)
+
+
+class EntitiesView(ApiView):
+    aggregate_type = ""
+
+    @endpoint(Right.TIMETABLE_READ, query=EntityQuery, reply=EntityPage)
+    def get(self, query: EntityQuery) -> EntityPage:
+        """List canonical states as Timetabler stores them, in order of id."""
+        rows = MODELS[self.aggregate_type].objects.filter(scope=self.scope, key__gt=query.after or "")
+        if query.id:
+            rows = rows.filter(key=query.id)
+        ids = list(rows.order_by("key").values_list("key", flat=True)[: query.limit])
+        states = {
+            key.id: state
+            for key, state in states_where(self.scope, self.aggregate_type, Q(key__in=ids)).items()
+        }
+        results = [EntityRow(id, as_json(states[id])) for id in ids if id in states]
+        return EntityPage(results, self.next_page(after=ids[-1]) if len(ids) == query.limit else None)
+
+
+urlpatterns = [
+    path("timetable/changes", ChangesView.as_view()),
+    path("timetable/receipts/<path:request_id>", ReceiptView.as_view()),
+    *(
+        path(f"timetable/{name}", EntitiesView.as_view(aggregate_type=kind))
+        for name, kind in COLLECTIONS.items()
+    ),
+]

@@ -1,0 +1,25 @@
+"""A term's numbered weeks, and weekly patterns turned into absolute times."""
+
+from datetime import date, datetime, time, timedelta
+from itertools import count, islice
+from zoneinfo import ZoneInfo
+
+from apps.core.parsing import to_utc
+from timetabler_bridge.states import WEEKDAYS, Pattern, Period, TermState
+
+
+def week_starts(term: TermState) -> list[date]:
+    """Return the first day of week 1, of week 2, and so on."""
+    breaks = set(term.breaks)
+    every_week = (term.first_day + timedelta(weeks=weeks) for weeks in count())
+    return list(islice((day for day in every_week if day not in breaks), term.weeks))
+
+
+def expand_pattern(pattern: Pattern, term: TermState, zone: ZoneInfo) -> list[Period]:
+    """Return a pattern's occurrences. Each starts by the wall clock and lasts its minutes of real time."""
+    starts, closed = week_starts(term), set(term.closed)
+    offsets = [(WEEKDAYS.index(day) - term.first_day.weekday()) % 7 for day in pattern.days]
+    days = sorted(starts[week - 1] + timedelta(days=offset) for week in pattern.weeks for offset in offsets)
+    clock, length = time.fromisoformat(pattern.start), timedelta(minutes=pattern.minutes)
+    instants = (to_utc(datetime.combine(day, clock), zone) for day in days if day not in closed)
+    return [Period(start, start + length) for start in instants]

@@ -1,0 +1,53 @@
+"""Canonical states to and from their tables, in a fixed number of queries."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import msgspec
+from django.db.models import Q
+
+from apps.core.models import Scope
+from apps.timetable.models import Activity, Location, Staff, Term
+from timetabler_bridge.states import STATE_TYPES, Key, State, as_json
+
+MODELS: dict[str, Any] = {"term": Term, "staff": Staff, "location": Location, "activity": Activity}
+
+
+def states_where(scope: Scope, aggregate_type: str, condition: Q) -> dict[Key, Any]:
+    """Load the states of one type that meet a condition."""
+    shape = STATE_TYPES[aggregate_type]
+    rows = (
+        MODELS[aggregate_type].objects.filter(condition, scope=scope).values("key", *shape.__struct_fields__)
+    )
+    return {Key(aggregate_type, row.pop("key")): msgspec.convert(row, shape) for row in rows}
+
+
+def load_states(scope: Scope, keys: Iterable[Key]) -> dict[Key, State]:
+    """Load those of the given aggregates that exist."""
+    states: dict[Key, State] = {}
+    for aggregate_type, ids in ids_by_type(keys).items():
+        states |= states_where(scope, aggregate_type, Q(key__in=ids))
+    return states
+
+
+def store_states(scope: Scope, states: Mapping[Key, State | None], *, source: str = "") -> None:
+    """Write states, deleting where there is none. Only a new activity takes the `source`."""
+    for aggregate_type, ids in ids_by_type(key for key, state in states.items() if state is None).items():
+        MODELS[aggregate_type].objects.filter(scope=scope, key__in=ids).delete()
+    for aggregate_type, ids in ids_by_type(key for key, state in states.items() if state is not None).items():
+        model = MODELS[aggregate_type]
+        extra = {"source": source} if model is Activity else {}
+        model.objects.bulk_create(
+            [model(scope=scope, key=id, **as_json(states[Key(aggregate_type, id)]), **extra) for id in ids],
+            update_conflicts=True,
+            unique_fields=["scope", "key"],
+            update_fields=STATE_TYPES[aggregate_type].__struct_fields__,
+        )
+
+
+def ids_by_type(keys: Iterable[Key]) -> dict[str, list[str]]:
+    grouped: dict[str, list[str]] = defaultdict(list)
+    for key in keys:
+        grouped[key.type].append(key.id)
+    return grouped

@@ -1,0 +1,80 @@
+"""The one way in which the timetable changes."""
+
+import structlog
+from django.db import transaction
+
+from apps.core.errors import Paused
+from apps.core.flags import lock_flags
+from apps.core.models import Mode, Scope, Side
+from apps.core.stopwatch import Stopwatch
+from apps.outbox.capture import capture, lock_aggregates, next_member
+from apps.timetable.models import Receipt
+from apps.timetable.planning import plan_changes, read_changes, with_indirect_changes
+from apps.timetable.receipts import RequestIdReused, claim_request_id, report_reuse
+from apps.timetable.storage import store_states
+from timetabler_bridge.changes import ChangeRequest
+from timetabler_bridge.wire import digest
+
+log = structlog.get_logger(__name__)
+
+
+def apply_changes(
+    *, scope: Scope, request: ChangeRequest, origin: str, actor: str, source: str = ""
+) -> Receipt:
+    """Apply a request whole or not at all, and once however often it is repeated.
+
+    The receipt, the timetable and the change set commit together. `source` names the import that
+    owns any new activities.
+    """
+    try:
+        receipt = _commit(scope, request, origin, actor, source)
+    except RequestIdReused:
+        report_reuse(scope, request_id=request.request_id, origin=origin)
+        raise
+    log.info(
+        "timetable_written",
+        scope=scope.key,
+        request_id=receipt.request_id,
+        outcome=receipt.outcome,
+        sequence=receipt.source_sequence,
+    )
+    return receipt
+
+
+def _commit(scope: Scope, request: ChangeRequest, origin: str, actor: str, source: str) -> Receipt:
+    wanted = read_changes(request.changes, scope.zone)
+    waiting = Stopwatch()
+    with transaction.atomic(durable=True):
+        # Activities are written side by side. A term or a resource is written alone, so that no
+        # activity can come to depend on it between our finding its dependants and our commit.
+        with waiting:
+            flags = lock_flags(
+                scope, Side.TIMETABLER, exclusive=any(key.type != "activity" for key in wanted)
+            )
+        receipt, is_new = claim_request_id(
+            scope, request_id=request.request_id, request_hash=digest(request), origin=origin, actor=actor
+        )
+        if not is_new:
+            return receipt
+        if flags.mode == Mode.PAUSED:
+            raise Paused()
+        wanted = with_indirect_changes(scope, wanted)
+        with waiting:
+            heads = lock_aggregates(scope, Side.TIMETABLER, wanted)
+        changed = plan_changes(scope, wanted)
+        if not changed:
+            return receipt
+        store_states(scope, changed, source=source)
+        if flags.capture:
+            members = [next_member(key, heads, state) for key, state in changed.items()]
+            receipt.source_sequence = capture(
+                scope=scope,
+                flags=flags,
+                members=members,
+                origin=origin,
+                request_id=request.request_id,
+                waiting=waiting,
+            ).sequence
+        receipt.outcome, receipt.lock_wait_ms = Receipt.Outcome.APPLIED, waiting.milliseconds
+        receipt.save(update_fields=["outcome", "source_sequence", "lock_wait_ms"])
+    return receipt
