@@ -1,0 +1,114 @@
+from datetime import UTC, datetime
+from typing import Annotated
+
+import msgspec
+from django.urls import path
+from msgspec import Meta, Struct, field
+
+from apps.booking.models import Resource
+from apps.booking.queries import allocations_between
+from apps.booking.resources import put_resource
+from apps.core.api.views import ApiView, endpoint
+from apps.core.audit import Operator
+from apps.core.errors import Invalid
+from apps.core.models import Right
+from apps.core.parsing import parse_instant
+from timetabler_bridge.changes import Moment
+from timetabler_bridge.claims import OccupancyRow, ResourceKey
+from timetabler_bridge.states import Capacity, Name, Strict
+
+PageSize = Annotated[int, Meta(ge=1, le=5000)]
+
+
+class OccupancyQuery(Struct):
+    start: Moment = field(name="from")
+    end: Moment = field(name="to")
+    resource: ResourceKey | None = None
+    after: Annotated[str, Meta(pattern=r"^[0-9]{1,10}-[0-9]{1,18}$", description="From `next`.")] | None = (
+        None
+    )
+    limit: PageSize = 1000
+
+
+class OccupancyPage(Struct):
+    results: list[OccupancyRow]
+    next: str | None
+
+
+class ResourceRequest(Strict):
+    name: Name
+    capacity: Capacity | None = None
+
+
+class ResourceRow(Struct):
+    key: str = field(name="id")
+    name: str
+    source: str
+    capacity: int | None
+    exclusive: bool
+    archived: bool
+
+    @classmethod
+    def of(cls, row: Resource) -> "ResourceRow":
+        return cls(row.key, row.name, row.source, row.capacity, row.exclusive, row.archived)
+
+
+class ResourceQuery(Struct):
+    after: ResourceKey | None = None
+    limit: PageSize = 1000
+
+
+class ResourcePage(Struct):
+    results: list[ResourceRow]
+    next: str | None
+
+
+class OccupancyView(ApiView):
+    @endpoint(Right.OCCUPANCY_READ, query=OccupancyQuery, reply=OccupancyPage)
+    def get(self, query: OccupancyQuery) -> OccupancyPage:
+        """List what overlaps a window: a row for each resource and occurrence, in order of start."""
+        start = parse_instant(query.start, self.scope.zone, "from")
+        end = parse_instant(query.end, self.scope.zone, "to")
+        if end <= start:
+            raise Invalid("to", "Must be after from")
+        rows = allocations_between(self.scope, start, end)
+        if query.resource:
+            rows = rows.filter(resource=query.resource)
+        if query.after:
+            seconds, pk = map(int, query.after.split("-"))
+            last_start = datetime.fromtimestamp(seconds, UTC)
+            rows = rows.filter(start__gte=last_start).exclude(start=last_start, pk__lte=pk)
+        page = list(rows.values("pk", *OccupancyRow.__struct_fields__)[: query.limit + 1])
+        results = msgspec.convert(page[: query.limit], list[OccupancyRow])
+        if len(page) <= query.limit:
+            return OccupancyPage(results, None)
+        last = page[query.limit - 1]
+        return OccupancyPage(results, self.next_page(after=f"{last['start'].timestamp():.0f}-{last['pk']}"))
+
+
+class ResourcesView(ApiView):
+    @endpoint(Right.OCCUPANCY_READ, query=ResourceQuery, reply=ResourcePage)
+    def get(self, query: ResourceQuery) -> ResourcePage:
+        """List mirrored resources and Resource Booking's own, in order of id."""
+        rows = Resource.objects.filter(scope=self.scope, key__gt=query.after or "").order_by("key")
+        results = [ResourceRow.of(row) for row in rows[: query.limit]]
+        return ResourcePage(
+            results, self.next_page(after=results[-1].key) if len(results) == query.limit else None
+        )
+
+
+class ResourceView(ApiView):
+    @endpoint(Right.RESOURCES_WRITE, body=ResourceRequest, reply=ResourceRow)
+    def put(self, id: str, body: ResourceRequest) -> ResourceRow:
+        """Make or replace Resource Booking's own resource `local:ID`."""
+        by = Operator(self.caller.name)
+        return ResourceRow.of(
+            put_resource(scope=self.scope, id=id, name=body.name, capacity=body.capacity, by=by)
+        )
+
+
+urlpatterns = [
+    path("occupancy", OccupancyView.as_view()),
+    path("resources", ResourcesView.as_view()),
+    path("resources/<str:id>", ResourceView.as_view()),
+]

@@ -1,0 +1,66 @@
+import uuid
+
+import pytest
+from django.conf import settings
+from hypothesis import HealthCheck
+from hypothesis import settings as hypothesis_settings
+
+from apps.core.keys import create_key
+from apps.core.scopes import create_scope
+from tests.support import OPERATOR, Api
+from timetabler_bridge.kafka import KafkaBroker
+
+pytest_plugins = ["tests.stack_fixtures"]
+
+hypothesis_settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+hypothesis_settings.load_profile("seeded")
+
+
+@pytest.fixture
+def make_scope(db):
+    """Make scopes. A test that needs real commits or threads also asks for `transactional_db`."""
+
+    def make(timezone="Europe/London", sandbox=True):
+        return create_scope(
+            key=f"s-{uuid.uuid4().hex[:10]}", timezone=timezone, sandbox=sandbox, by=OPERATOR
+        )[0]
+
+    return make
+
+
+@pytest.fixture
+def scope(make_scope):
+    return make_scope()
+
+
+@pytest.fixture
+def api_for(db):
+    def make(scope, rights=("all",)):
+        return Api(create_key(scope=scope, name=uuid.uuid4().hex, rights=rights, by=OPERATOR))
+
+    return make
+
+
+@pytest.fixture
+def api(api_for, scope):
+    return api_for(scope)
+
+
+@pytest.fixture(scope="session")
+def topics():
+    """This run's own topics on the real broker, by their short names."""
+    names = list(settings.BRIDGE_TOPICS.values())
+    settings.BRIDGE_KAFKA.create_topics(names, partitions=1)
+    yield settings.BRIDGE_TOPICS
+    admin = settings.BRIDGE_KAFKA.admin()
+    admin.delete_topics(names)
+    admin.close()
+
+
+@pytest.fixture(scope="session")
+def broker(topics):
+    real = KafkaBroker(settings.BRIDGE_KAFKA)
+    yield real
+    real.close()
