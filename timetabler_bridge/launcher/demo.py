@@ -105,8 +105,7 @@ class Story:
             rows = [
                 row
                 for row in self._occupancy()
-                if row["owner"].startswith("activity:")
-                and row["owner"] != f"activity:{EXTRA_CLASS}"
+                if row["owner"].startswith("activity:") and row["owner"] != f"activity:{EXTRA_CLASS}"
             ]
             meetings = {(row["owner"], row["start"]) for row in rows}
             _expect("meetings in the mirror", len(meetings), imported["occurrences"])

@@ -100,9 +100,7 @@ def _install(package: str, folder: Path) -> None:
             gateway=rattler.Gateway(cache_dir=cache_dir() / "conda-index"),
             virtual_packages=rattler.VirtualPackage.detect(),
         )
-        await rattler.install(
-            records, folder, cache_dir=cache_dir() / "conda-packages", show_progress=False
-        )
+        await rattler.install(records, folder, cache_dir=cache_dir() / "conda-packages", show_progress=False)
 
     try:
         asyncio.run(install())

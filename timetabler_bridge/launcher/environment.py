@@ -10,12 +10,16 @@ from timetabler_bridge.paths import IS_CHECKOUT, ROOT
 # A shell that is set up for a site's own services must never steer the local stack towards them.
 NEVER_INHERITED = (
     "BRIDGE_ALLOWED_HOSTS",
+    "BRIDGE_BEHIND_PROXY",
     "BRIDGE_DATABASE_URL",
     "BRIDGE_ENVIRONMENT",
+    "BRIDGE_HTTPS",
     "BRIDGE_KAFKA_BOOTSTRAP_SERVERS",
+    "BRIDGE_KAFKA_CA_FILE",
+    "BRIDGE_KAFKA_CERT_FILE",
+    "BRIDGE_KAFKA_KEY_FILE",
     "BRIDGE_KAFKA_SASL_",
     "BRIDGE_KAFKA_SECURITY_",
-    "BRIDGE_KAFKA_SSL_",
     "BRIDGE_METRICS_TOKEN",
     "BRIDGE_PEER_TOKEN",
     "BRIDGE_PEER_URL",

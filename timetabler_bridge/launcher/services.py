@@ -53,7 +53,6 @@ offsets.topic.replication.factor=1
 transaction.state.log.replication.factor=1
 transaction.state.log.min.isr=1
 group.initial.rebalance.delay.ms=0
-group.min.session.timeout.ms=1000
 group.coordinator.append.linger.ms=0
 broker.heartbeat.interval.ms=500
 broker.session.timeout.ms=4000

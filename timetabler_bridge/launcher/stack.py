@@ -200,9 +200,7 @@ class Stack:
     def crash(self, name: str) -> None:
         """Kill a process with no warning, and return once its replacement is ready."""
         killed = self.kill(name)
-        self._supervisor.wait_until_ready(
-            name, lambda: self.pid(name) != killed and self._answers(name)
-        )
+        self._supervisor.wait_until_ready(name, lambda: self.pid(name) != killed and self._answers(name))
 
     def wait_until_ready(self, *names: str) -> None:
         for name in names:

@@ -14,8 +14,8 @@ from timetabler_bridge.launcher.stack import throwaway_stack
 from timetabler_bridge.paths import IS_CHECKOUT, ROOT
 
 CHECKS = (
-    "ruff check . bridge",
-    "ruff format --check . bridge",
+    "ruff check",
+    "ruff format --check",
     "mypy",
     "lint-imports",
     "python -m django makemigrations --check --dry-run",
@@ -26,9 +26,7 @@ def run_tests(pytest_arguments: Sequence[str]) -> int:
     """Run pytest with these arguments or, given none, every check and every test."""
     if not IS_CHECKOUT:
         raise LauncherError("The tests are not installed. Run `./bridge test` in a checkout.")
-    path = os.pathsep.join(
-        map(str, [Path(sys.executable).parent, *_tool_folders(), *os.get_exec_path()])
-    )
+    path = os.pathsep.join(map(str, [Path(sys.executable).parent, *_tool_folders(), *os.get_exec_path()]))
     with throwaway_stack(services_only=True) as stack:
         # BRIDGE_HOME too, so that no test can reach the developer's own stack by accident.
         environment = stack.environment() | {"PATH": path, "BRIDGE_HOME": str(stack.home)}

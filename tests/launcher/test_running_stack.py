@@ -1,0 +1,95 @@
+"""The launcher's commands against the shared stacks, which also shows two homes running at once."""
+
+import json
+import shlex
+import uuid
+
+import httpx
+import psutil
+import pytest
+
+REQUIRED = {"postgres", "redis", "kafka", "web", "publisher", "adapter", "worker", "beat"}
+
+
+def status_of(url, api_key):
+    headers = {"Authorization": f"Bearer {api_key}"}
+    return httpx.get(f"{url}/api/v1/status", headers=headers, timeout=60, trust_env=False)
+
+
+def test_status_lists_every_process_of_either_layout(bridge, stack, split_stack):
+    single, split = (
+        json.loads(bridge(each.home, "status", "--json").stdout) for each in (stack, split_stack)
+    )
+
+    for report in (single, split):
+        assert {process["name"] for process in report["processes"]} >= REQUIRED
+        assert {process["state"] for process in report["processes"]} == {"RUNNING"}
+    assert single["timetabler_url"] == single["booking_url"]
+    assert len({single["booking_url"], split["timetabler_url"], split["booking_url"]}) == 3
+
+
+def test_everything_listens_on_loopback_alone(split_stack):
+    addresses = {
+        connection.laddr.ip
+        for process in split_stack.status()["processes"]
+        for connection in psutil.Process(process["pid"]).net_connections()
+        if connection.status == psutil.CONN_LISTEN
+    }
+    assert addresses == {"127.0.0.1"}
+
+
+@pytest.mark.parametrize("name", ["web", "postgres", "redis", "kafka"])
+def test_a_killed_process_is_replaced(stack, name):
+    killed = stack.pid(name)
+
+    stack.crash(name)
+
+    assert stack.pid(name) not in (None, killed)
+    stack.wait_until_ready("web")
+
+
+def test_a_restarted_process_takes_new_settings(stack):
+    def marker():
+        return psutil.Process(stack.pid("adapter")).environ().get("BRIDGE_MARKER")
+
+    for settings, expected in (({"BRIDGE_MARKER": "50% 'new'"}, "50% 'new'"), ({}, None)):
+        stack.reconfigure(settings)
+        stack.stop("adapter")
+        assert stack.pid("adapter") is None
+        stack.start("adapter")
+        assert marker() == expected
+
+
+def test_create_scope_installs_one_key_on_both_sides(bridge, split_stack):
+    scope = f"launcher-{uuid.uuid4().hex[:8]}"
+    command = ["manage", "create_scope", scope, "--timezone", "Europe/London", "--json"]
+
+    created = json.loads(bridge(split_stack.home, *command).stdout)
+
+    assert created["scope"] == scope
+    for url in (split_stack.timetabler_url, split_stack.booking_url):
+        assert status_of(url, created["api_key"]).status_code == 200
+
+
+def test_manage_keeps_the_callers_folder_input_and_exit_code(bridge, split_stack, tmp_path):
+    (tmp_path / "config.py").write_text("raise SystemExit('the wrong config was imported')")
+    script = "import os; print(os.getcwd(), os.environ['BRIDGE_ROLE']); raise SystemExit(7)"
+    command = ["manage", "--side", "booking", "shell", "--verbosity", "0"]
+
+    result = bridge(split_stack.home, *command, typed=script, cwd=tmp_path)
+
+    assert (result.returncode, result.stdout) == (7, f"{tmp_path} booking\n")
+
+
+def test_manage_asks_for_a_side_when_either_would_do(bridge, split_stack):
+    result = bridge(split_stack.home, "manage", "shell")
+
+    assert (result.returncode, result.stdout) == (1, "")
+    assert "--side" in result.stderr
+
+
+def test_env_prints_exports_for_a_shell(bridge, split_stack):
+    printed = bridge(split_stack.home, "env", "--side", "booking").stdout
+
+    exported = dict(word.split("=", 1) for word in shlex.split(printed) if word != "export")
+    assert exported == split_stack.variables("booking")
