@@ -60,6 +60,8 @@ def _production_faults(settings: Mapping[str, Any]) -> Iterator[str]:
         )
     if settings["BRIDGE_PEER_TOKEN"] and _is_weak(settings["BRIDGE_PEER_TOKEN"], length=32):
         yield "BRIDGE_PEER_TOKEN must be at least 32 random characters."
+    if "booking" in settings["BRIDGE_SIDES"] and _is_weak(settings["BRIDGE_EVIDENCE_KEY"], length=32):
+        yield "BRIDGE_EVIDENCE_KEY must be at least 32 random characters."
     if settings["BRIDGE_PEER_URL"] and urlsplit(settings["BRIDGE_PEER_URL"]).scheme != "https":
         yield "BRIDGE_PEER_URL must use https."
 

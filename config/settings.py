@@ -17,6 +17,7 @@ BRIDGE_ROLE: str = env.str("ROLE", "all")
 BRIDGE_SIDES: tuple[str, ...] = ("timetabler", "booking") if BRIDGE_ROLE == "all" else (BRIDGE_ROLE,)
 BRIDGE_PEER_URL: str = env.str("PEER_URL", "")
 BRIDGE_PEER_TOKEN: str = env.str("PEER_TOKEN", "")
+BRIDGE_EVIDENCE_KEY: str = env.str("EVIDENCE_KEY", "")
 PRODUCTION = BRIDGE_ENVIRONMENT == "production"
 
 # Limits of one change set.
