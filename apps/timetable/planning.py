@@ -1,6 +1,6 @@
 """Works out what a request changes, its indirect effects included, and judges the final state."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
@@ -72,20 +72,10 @@ def with_indirect_changes(scope: Scope, wanted: Mapping[Key, Wanted]) -> dict[Ke
 
 
 def plan_changes(scope: Scope, wanted: Mapping[Key, Wanted]) -> dict[Key, State | None]:
-    """Return the final state of each aggregate that would differ from what is stored."""
-    activities = [state for _, state in wanted.values() if isinstance(state, ActivityState)]
-    referenced = {key for state in activities for key in state.resources}
-    referenced |= {Key("term", state.term) for state in activities if state.term}
-    current = load_states(scope, referenced | wanted.keys())
-    final: dict[Key, State | None] = {**current, **{key: state for key, (_, state) in wanted.items()}}
+    """Return the differences, if they fit in one change set."""
     changed: dict[Key, State | None] = {}
     occurrences = allocations = 0
-    for key, (field, state) in wanted.items():
-        if isinstance(state, ActivityState):
-            _check_resources(state, current.get(key), final, field)
-            state = _schedule(key, state, final, scope.zone, field)
-        if state == current.get(key):
-            continue
+    for key, state in differences(scope, wanted):
         changed[key] = state
         if isinstance(state, ActivityState):
             # Counted as we go: a few bytes of pattern can stand for a great many rows.
@@ -94,6 +84,21 @@ def plan_changes(scope: Scope, wanted: Mapping[Key, Wanted]) -> dict[Key, State 
             _check_size(occurrences, allocations)
     check_member_count(len(changed))
     return changed
+
+
+def differences(scope: Scope, wanted: Mapping[Key, Wanted]) -> Iterator[tuple[Key, State | None]]:
+    """Yield the final state of each aggregate that would differ from what is stored."""
+    activities = [state for _, state in wanted.values() if isinstance(state, ActivityState)]
+    referenced = {key for state in activities for key in state.resources}
+    referenced |= {Key("term", state.term) for state in activities if state.term}
+    current = load_states(scope, referenced | wanted.keys())
+    final: dict[Key, State | None] = {**current, **{key: state for key, (_, state) in wanted.items()}}
+    for key, (field, state) in wanted.items():
+        if isinstance(state, ActivityState):
+            _check_resources(state, current.get(key), final, field)
+            state = _schedule(key, state, final, scope.zone, field)
+        if state != current.get(key):
+            yield key, state
 
 
 def _read_term(term: TermState, field: str) -> TermState:
