@@ -2,11 +2,15 @@
 
 import json
 import shlex
+import socket
 import uuid
 
 import httpx
 import psutil
 import pytest
+
+from timetabler_bridge.launcher.home import HOST
+from timetabler_bridge.launcher.supervision import has_ended, wait_until
 
 REQUIRED = {"postgres", "redis", "kafka", "web", "publisher", "adapter", "worker", "beat"}
 
@@ -38,7 +42,7 @@ def test_everything_listens_on_loopback_alone(split_stack):
     assert addresses == {"127.0.0.1"}
 
 
-@pytest.mark.parametrize("name", ["web", "postgres", "redis", "kafka"])
+@pytest.mark.parametrize("name", ["postgres", "redis", "kafka"])
 def test_a_killed_process_is_replaced(stack, name):
     killed = stack.pid(name)
 
@@ -46,6 +50,18 @@ def test_a_killed_process_is_replaced(stack, name):
 
     assert stack.pid(name) not in (None, killed)
     stack.wait_until_ready("web")
+
+
+def test_a_worker_that_outlives_the_web_master_cannot_keep_its_port(stack):
+    workers = psutil.Process(stack.pid("web")).children()
+    with socket.create_connection((HOST, stack.state.ports["all"])) as slow_client:
+        slow_client.send(b"GET /healthz HTTP/1.1\r\n")
+        client = slow_client.getsockname()
+        assert wait_until(lambda: any(c.raddr == client for w in workers for c in w.net_connections()), 30)
+
+        stack.crash("web")
+
+        assert all(has_ended(worker) for worker in workers)
 
 
 def test_a_restarted_process_takes_new_settings(stack):

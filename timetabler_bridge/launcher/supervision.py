@@ -43,7 +43,7 @@ supervisor.rpcinterface_factory=supervisor.rpcinterface:make_main_rpcinterface
 """
 PROGRAM_SECTION = """
 [program:{name}]
-command="%(ENV_SPAWN_PYTHON)s" -I -S "%(ENV_SPAWN_SCRIPT)s" run/{name}.json
+command="%(ENV_SPAWN_PYTHON)s" -P "%(ENV_SPAWN_SCRIPT)s" run/{name}.json
 autostart=false
 autorestart=true
 startsecs=2
@@ -210,13 +210,17 @@ def wait_until(condition: Callable[[], object], timeout_seconds: float) -> bool:
     return True
 
 
-def _end(process: psutil.Process, polite: signal.Signals) -> None:
-    def has_ended() -> bool:
+def has_ended(process: psutil.Process) -> bool:
+    try:
         # A container may have no init process to collect an ended daemon.
-        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+        return bool(not process.is_running() or process.status() == psutil.STATUS_ZOMBIE)
+    except psutil.NoSuchProcess:
+        return True
 
+
+def _end(process: psutil.Process, polite: signal.Signals) -> None:
     with suppress(psutil.NoSuchProcess):
         for signal_number in (polite, signal.SIGKILL):
             process.send_signal(signal_number)
-            if wait_until(has_ended, STOP_GRACE_SECONDS):
+            if wait_until(lambda: has_ended(process), STOP_GRACE_SECONDS):
                 return
