@@ -82,6 +82,7 @@ INSTALLED_APPS = [
     "apps.timetable",
     "apps.booking",
     "apps.adapter",
+    "apps.cutover",
     "apps.console",
 ]
 MIDDLEWARE = [
