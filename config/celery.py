@@ -6,6 +6,8 @@ from typing import Any
 from celery import Celery, signals
 from django.db import close_old_connections
 
+from apps.core import task_telemetry
+
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
 
 # A task, the seconds between its runs, and the side that runs it (None for both).
@@ -35,3 +37,4 @@ def drop_broken_connections(**_: Any) -> None:
 
 app.on_after_configure.connect(schedule_sweeps)
 signals.task_prerun.connect(drop_broken_connections)
+task_telemetry.connect()

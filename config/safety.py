@@ -8,6 +8,7 @@ from django.core.exceptions import ImproperlyConfigured
 
 ENVIRONMENTS = ("development", "test", "staging", "production")
 ROLES = ("all", "timetabler", "booking")
+LOG_LEVELS = ("DEBUG", "INFO", "WARNING", "ERROR")
 KAFKA_PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 SASL_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
 
@@ -25,6 +26,7 @@ def _general_faults(settings: Mapping[str, Any]) -> Iterator[str]:
     for name, value, allowed in (
         ("BRIDGE_ENVIRONMENT", settings["BRIDGE_ENVIRONMENT"], ENVIRONMENTS),
         ("BRIDGE_ROLE", settings["BRIDGE_ROLE"], ROLES),
+        ("BRIDGE_LOG_LEVEL", settings["BRIDGE_LOG_LEVEL"], LOG_LEVELS),
         ("BRIDGE_KAFKA_SECURITY_PROTOCOL", settings["BRIDGE_KAFKA"].security_protocol, KAFKA_PROTOCOLS),
     ):
         if value not in allowed:
@@ -58,8 +60,9 @@ def _production_faults(settings: Mapping[str, Any]) -> Iterator[str]:
             f"SASL needs BRIDGE_KAFKA_SASL_MECHANISM ({', '.join(SASL_MECHANISMS)}), "
             "BRIDGE_KAFKA_SASL_USERNAME and BRIDGE_KAFKA_SASL_PASSWORD."
         )
-    if settings["BRIDGE_PEER_TOKEN"] and _is_weak(settings["BRIDGE_PEER_TOKEN"], length=32):
-        yield "BRIDGE_PEER_TOKEN must be at least 32 random characters."
+    for name in ("BRIDGE_PEER_TOKEN", "BRIDGE_METRICS_TOKEN"):
+        if settings[name] and _is_weak(settings[name], length=32):
+            yield f"{name} must be at least 32 random characters."
     if "booking" in settings["BRIDGE_SIDES"] and _is_weak(settings["BRIDGE_EVIDENCE_KEY"], length=32):
         yield "BRIDGE_EVIDENCE_KEY must be at least 32 random characters."
     if settings["BRIDGE_PEER_URL"] and urlsplit(settings["BRIDGE_PEER_URL"]).scheme != "https":

@@ -54,6 +54,22 @@ BRIDGE_CONSUMERS: dict[str, tuple[str, str, str]] = {
     "adapter": ("booking", "change-sets", "apps.adapter.inbox.receive_records"),
 }
 
+# Telemetry.
+BRIDGE_LOG_LEVEL: str = env.str("LOG_LEVEL", "INFO").upper()
+BRIDGE_METRICS_TOKEN: str = env.str("METRICS_TOKEN", "")
+BRIDGE_OTLP_ENDPOINT: str = env.str("OTLP_ENDPOINT", "")
+BRIDGE_SENTRY_DSN: str = env.str("SENTRY_DSN", "")
+BRIDGE_LAG_ALERT_SECONDS: float = env.float("LAG_ALERT_SECONDS", 60)
+LOGGING_CONFIG = "config.telemetry.configure"
+LOGGING = {
+    "celery": "ERROR",
+    "django": "WARNING",
+    "django.server": "ERROR",
+    "gunicorn.error": "INFO",
+    "kafka": "CRITICAL",
+    "kombu": "ERROR",
+}
+
 # Django.
 SECRET_KEY = env.str("SECRET_KEY")
 DEBUG = env.bool("DEBUG", False)
@@ -87,6 +103,7 @@ INSTALLED_APPS = [
 ]
 MIDDLEWARE = [
     "apps.core.correlation.correlation_middleware",
+    "apps.core.middleware.observe_requests",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",

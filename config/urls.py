@@ -29,6 +29,7 @@ api_docs = SpectacularSwaggerView.as_view(
 urlpatterns = [
     path("", RedirectView.as_view(pattern_name="admin:index")),
     path("healthz", health.alive),
+    path("readyz", health.ready),
     path("admin/api/", admin.site.admin_view(api_docs), name="api-docs"),
     path("admin/", admin.site.urls),
     path("api/v1/", include(api)),

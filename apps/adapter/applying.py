@@ -3,18 +3,17 @@
 from collections import Counter
 from collections.abc import Sequence
 
-import structlog
 from django.db.models import F
 from django.utils import timezone
 
 from apps.adapter.models import Cursor, InboxEntry
+from apps.adapter.reporting import report_applied
 from apps.booking.mirrors import Sourced, advance_mirrors
+from apps.core import metrics
 from apps.core.db import copy_rows, require_transaction
 from apps.core.models import Scope
 from apps.core.stopwatch import Stopwatch
 from timetabler_bridge.wire import Envelope
-
-log = structlog.get_logger(__name__)
 
 GAP = "sequence_gap"
 CONFLICTING_REPEAT = "conflicting_repeat"
@@ -67,6 +66,7 @@ def apply_in_order(
     for times in set(repeats.values()):
         repeated = [sequence for sequence, count in repeats.items() if count == times]
         entries.filter(sequence__in=repeated).update(repeats=F("repeats") + times)
+    metrics.DELIVERIES.labels(scope.key, "repeat").inc(repeats.total())
     return len(fresh) + repeats.total(), fault
 
 
@@ -95,3 +95,4 @@ def _apply(scope: Scope, cursor: Cursor, envelopes: Sequence[Envelope]) -> None:
     )
     cursor.applied_sequence = envelopes[-1].source_sequence
     cursor.save(update_fields=["applied_sequence"])
+    report_applied(scope, envelopes, writing.seconds)

@@ -6,7 +6,7 @@ from django.db import transaction
 from django.db.models import F
 
 from apps.adapter.applying import GAP, apply_in_order, lock_cursor
-from apps.core import held
+from apps.core import held, metrics, tracing
 from apps.core.db import first_within
 from apps.core.flags import lock_flags
 from apps.core.models import HeldRecord, Scope, Side
@@ -22,7 +22,8 @@ def receive_records(records: Sequence[Record]) -> None:
     """Apply or hold every record, durably. The caller may then commit their offsets."""
     for scope, group in held.group_by_scope(CONSUMER, records):
         for batch in _batches(group):
-            _receive(scope, batch)
+            with tracing.spans("adapter.apply", batch, scope=scope.key):
+                _receive(scope, batch)
 
 
 def drain_held(scope: Scope) -> None:
@@ -53,8 +54,9 @@ def drain_held(scope: Scope) -> None:
 def _receive(scope: Scope, records: Sequence[Record]) -> None:
     arrivals = [_open(scope, record.value) for record in records]
     with transaction.atomic(durable=True):
-        flags = lock_flags(scope, Side.BOOKING)
-        cursor = lock_cursor(scope)
+        with metrics.LOCK_WAIT.labels(scope.key, Side.BOOKING).time():
+            flags = lock_flags(scope, Side.BOOKING)
+            cursor = lock_cursor(scope)
         done = 0
         if flags.application and not held.open_records(CONSUMER, scope).exists():
             done, _ = apply_in_order(scope, cursor, arrivals)

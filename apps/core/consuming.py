@@ -10,6 +10,7 @@ from django.utils.module_loading import import_string
 from kafka import OffsetAndMetadata
 from kafka.errors import KafkaError
 
+from apps.core import metrics
 from timetabler_bridge.kafka import Record
 
 log = structlog.get_logger(__name__)
@@ -31,6 +32,7 @@ def consume(name: str, stop: threading.Event) -> None:
             _consume_once(name, settings.BRIDGE_TOPICS[topic], import_string(use_case), stop)
         except (KafkaError, OSError, DatabaseError, InterfaceError) as error:
             log.warning("consumer_interrupted", consumer=name, error=type(error).__name__)
+            metrics.CONSUMER_EVENTS.labels(name, "interruption").inc()
             connection.close()
             stop.wait(RECONNECT_SECONDS)
 
@@ -40,13 +42,16 @@ def _consume_once(
 ) -> None:
     consumer = settings.BRIDGE_KAFKA.consumer(group_of(name))
     try:
-        consumer.subscribe([topic])
+        observer = metrics.ConsumerMetrics(name)
+        consumer.subscribe([topic], listener=observer)
         while not stop.is_set():
             fetched = consumer.poll(timeout_ms=POLL_MS)
+            observer.polled()
             if not fetched:
                 continue
             handle([Record.from_fetched(record) for records in fetched.values() for record in records])
             offsets = {part: OffsetAndMetadata(records[-1].offset + 1) for part, records in fetched.items()}
             consumer.commit(offsets, timeout_ms=COMMIT_TIMEOUT_MS)
+            observer.committed(consumer, offsets)
     finally:
         consumer.close(autocommit=False, timeout_ms=2000)

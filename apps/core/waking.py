@@ -8,6 +8,8 @@ from django.db import transaction
 from kombu.exceptions import OperationalError
 from redis import RedisError
 
+from apps.core import metrics
+
 log = structlog.get_logger(__name__)
 
 # A silent Redis costs a sender a second, so after one failure we leave it alone for a while.
@@ -23,8 +25,10 @@ def wake_on_commit(task: Any, *arguments: object) -> None:
             return
         try:
             task.apply_async(arguments, expires=WAKE_EXPIRY_SECONDS)
+            metrics.WAKES.labels(task.name, "sent").inc()
         except (OperationalError, RedisError, OSError) as error:
             _quiet_until = time.monotonic() + BACK_OFF_SECONDS
+            metrics.WAKES.labels(task.name, "failed").inc()
             log.warning("wake_failed", task=task.name, error=type(error).__name__)
 
     transaction.on_commit(wake, robust=True)

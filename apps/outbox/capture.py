@@ -8,6 +8,7 @@ from django.conf import settings
 from django.utils import timezone
 from msgspec import Struct
 
+from apps.core import tracing
 from apps.core.correlation import current_correlation_id
 from apps.core.db import require_transaction, run_sql
 from apps.core.errors import TooLarge
@@ -154,11 +155,13 @@ def capture(
         origin=origin,
         request_id=request_id or "",
         correlation_id=envelope.correlation_id,
+        trace_parent=tracing.trace_parent(),
         member_count=len(members),
         size=len(payload),
         payload=payload,
         captured_at=envelope.captured_at,
     )
+    tracing.annotate(sequence=sequence, event_id=transaction_id)
     if delivers(flags):
         wake_on_commit(publish_stream, scope.pk, flags.side)
     return change_set

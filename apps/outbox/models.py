@@ -60,6 +60,7 @@ class ChangeSet(Sided):
     origin = models.CharField(max_length=32)
     request_id = models.CharField(max_length=200, blank=True)
     correlation_id = models.CharField(max_length=200)
+    trace_parent = models.CharField(max_length=55, blank=True, db_default="")
     member_count = models.IntegerField()
     size = models.IntegerField()
     payload = models.BinaryField()

@@ -11,12 +11,14 @@ from django.db.models import Q
 from django.db.models.functions import Now
 from django.utils import timezone
 
+from apps.core import metrics, tracing
 from apps.core.alerts import raise_alert
 from apps.core.audit import Operator, audit
 from apps.core.correlation import correlated
 from apps.core.db import first_within
 from apps.core.flags import read_flags
 from apps.core.models import Scope
+from apps.core.stopwatch import Stopwatch
 from apps.outbox.leases import Lease, take_lease
 from apps.outbox.models import ChangeSet, Replay
 from apps.outbox.queries import delivers
@@ -74,16 +76,21 @@ def _send_in_order(scope: Scope, side: str, lease: Lease, broker: Broker, replay
 
 def _send(scope: Scope, change_set: ChangeSet, broker: Broker) -> str | None:
     """Send a change set's stored bytes. Return the name of the error, if there was one."""
+    ids = {"scope": scope.key, **_ids(change_set)}
     try:
-        broker.send(
-            topic=settings.BRIDGE_TOPICS["change-sets"],
-            key=scope.key,
-            value=bytes(change_set.payload),
-            headers={"correlation_id": change_set.correlation_id},
-        )
+        with tracing.span("outbox.publish", parent=change_set.trace_parent, **ids), Stopwatch() as sending:
+            broker.send(
+                topic=settings.BRIDGE_TOPICS["change-sets"],
+                key=scope.key,
+                value=bytes(change_set.payload),
+                headers={"correlation_id": change_set.correlation_id, **tracing.trace_headers()},
+            )
     except SendFailed as error:
-        log.warning("publish_failed", scope=scope.key, error=str(error), **_ids(change_set))
+        metrics.PUBLISH_ERRORS.labels(scope.key, error).inc()
+        log.warning("publish_failed", error=str(error), **ids)
         return str(error)
+    metrics.PUBLISH_TIME.labels(scope.key).observe(sending.seconds)
+    log.info("change_set_published", **ids)
     return None
 
 

@@ -1,12 +1,16 @@
 """A request id is used once. A repeat gets the receipt that stands."""
 
+import structlog
 from django.db import IntegrityError, transaction
 
+from apps.core import metrics
 from apps.core.alerts import raise_alert
 from apps.core.correlation import current_correlation_id
 from apps.core.errors import BridgeError
 from apps.core.models import Scope, Side
 from apps.timetable.models import Receipt
+
+log = structlog.get_logger(__name__)
 
 MISMATCH_ALERT = "receipt_hash_mismatch"
 
@@ -53,6 +57,8 @@ def claim_request_id(
 
 def report_reuse(scope: Scope, *, request_id: str, origin: str) -> None:
     """Raise the alarm, after the rollback, about an id that came back with other content."""
+    metrics.WRITES.labels(scope.key, origin, "hash_mismatch").inc()
+    log.error(MISMATCH_ALERT, severity="high", scope=scope.key, request_id=request_id, origin=origin)
     raise_alert(
         scope,
         Side.TIMETABLER,

@@ -3,6 +3,7 @@
 import structlog
 from django.db import transaction
 
+from apps.core import metrics, tracing
 from apps.core.errors import Paused
 from apps.core.flags import lock_flags
 from apps.core.models import Mode, Scope, Side
@@ -27,7 +28,11 @@ def apply_changes(
     owns any new activities.
     """
     try:
-        receipt = _commit(scope, request, origin, actor, source)
+        with (
+            tracing.span("timetable.write", scope=scope.key, request_id=request.request_id, origin=origin),
+            metrics.WRITE_TIME.labels(scope.key, origin).time(),
+        ):
+            receipt = _commit(scope, request, origin, actor, source)
     except RequestIdReused:
         report_reuse(scope, request_id=request.request_id, origin=origin)
         raise
@@ -55,6 +60,7 @@ def _commit(scope: Scope, request: ChangeRequest, origin: str, actor: str, sourc
             scope, request_id=request.request_id, request_hash=digest(request), origin=origin, actor=actor
         )
         if not is_new:
+            metrics.WRITES.labels(scope.key, origin, "repeat").inc()
             return receipt
         if flags.mode == Mode.PAUSED:
             raise Paused()
@@ -63,6 +69,7 @@ def _commit(scope: Scope, request: ChangeRequest, origin: str, actor: str, sourc
             heads = lock_aggregates(scope, Side.TIMETABLER, wanted)
         changed = plan_changes(scope, wanted)
         if not changed:
+            metrics.WRITES.labels(scope.key, origin, "no_op").inc()
             return receipt
         store_states(scope, changed, source=source)
         if flags.capture:
@@ -77,4 +84,6 @@ def _commit(scope: Scope, request: ChangeRequest, origin: str, actor: str, sourc
             ).sequence
         receipt.outcome, receipt.lock_wait_ms = Receipt.Outcome.APPLIED, waiting.milliseconds
         receipt.save(update_fields=["outcome", "source_sequence", "lock_wait_ms"])
+    metrics.WRITES.labels(scope.key, origin, "applied").inc()
+    metrics.LOCK_WAIT.labels(scope.key, Side.TIMETABLER).observe(waiting.seconds)
     return receipt

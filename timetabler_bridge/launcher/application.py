@@ -15,10 +15,10 @@ WEB = (
     " --preload --graceful-timeout 5 --no-control-socket"
 )
 WORKER = (
-    "celery -A config worker --hostname {name}@%h --pool threads --concurrency 4"
+    "celery -q -A config worker --hostname {name}@%h --pool threads --concurrency 4"
     " --without-gossip --without-mingle --without-heartbeat"
 )
-BEAT = "celery -A config beat --schedule run/{name}-schedule"
+BEAT = "celery -q -A config beat --schedule run/{name}-schedule"
 
 # Name, the side that runs it on a split stack, and its command. A stack that is not split runs
 # the rows whose name has no "booking-" in front.

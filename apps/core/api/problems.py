@@ -13,6 +13,7 @@ from django.views import defaults
 from django.views.decorators.csrf import csrf_exempt
 from rest_framework.exceptions import APIException
 
+from apps.core import metrics
 from apps.core.errors import BridgeError, Invalid, TooLarge, Unavailable
 
 log = structlog.get_logger(__name__)
@@ -55,6 +56,7 @@ def handle_exception(error: Exception, context: dict[str, Any]) -> HttpResponse 
         error = Unavailable()
     if not isinstance(error, BridgeError):
         return None
+    metrics.REFUSALS.labels(error.code).inc()
     log.info("request_refused", code=error.code)
     return problem(error.status, error.code, str(error), **error.details)
 
