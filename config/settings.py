@@ -93,6 +93,7 @@ INSTALLED_APPS = [
     "drf_spectacular",
     "drf_spectacular_sidecar",
     "apps.core",
+    "apps.core.access",
     "apps.outbox",
     "apps.ledger",
     "apps.timetable",
@@ -151,6 +152,22 @@ SECURE_HSTS_SECONDS = 365 * 24 * 3600 if BRIDGE_HTTPS else 0
 SECURE_REDIRECT_EXEMPT = [r"^healthz$", r"^readyz$"]
 if env.bool("BEHIND_PROXY", False):
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+
+# The console.
+FORMAT_MODULE_PATH = "config.formats"
+LOGIN_REDIRECT_URL = "admin:index"
+UNFOLD = {
+    "SITE_TITLE": "Timetabler Bridge",
+    "SITE_HEADER": "Timetabler Bridge",
+    "SITE_URL": None,
+    "SITE_ICON": f"{STATIC_URL}bridge/icon.svg",
+    "SITE_FAVICONS": [{"rel": "icon", "type": "image/svg+xml", "href": f"{STATIC_URL}bridge/icon.svg"}],
+    "STYLES": [f"{STATIC_URL}bridge/console.css"],
+    "SHOW_HISTORY": False,
+    "ENVIRONMENT": "apps.console.navigation.environment",
+    "DASHBOARD_CALLBACK": "apps.console.navigation.first_page",
+    "SIDEBAR": {"navigation": "apps.console.navigation.sidebar"},
+}
 
 # The API.
 REST_FRAMEWORK = {

@@ -1,0 +1,69 @@
+"""The sidebar and the first page, both read from the screens that this user may open in this role."""
+
+from typing import Any
+from urllib.parse import urlencode
+
+from django.conf import settings
+from django.contrib import admin
+from django.http import HttpRequest
+from django.urls import reverse
+from django.utils.text import capfirst
+
+SECTIONS = ("Operations", "Delivery", "Assurance", "Timetabler", "Resource Booking", "Setup")
+
+
+def sidebar(request: HttpRequest) -> list[dict[str, Any]]:
+    queues = [
+        {"title": queue.title, "icon": queue.icon, "link": link, "active": _shows(request, link)}
+        for _, queue, link in _queues(request)
+    ]
+    sections: dict[str, list[dict[str, Any]]] = {title: [] for title in SECTIONS}
+    for screen, link in _screens(request):
+        active = request.path.startswith(link) and not any(queue["active"] for queue in queues)
+        title = capfirst(screen.opts.verbose_name_plural)
+        sections[screen.section].append({"title": title, "icon": screen.icon, "link": link, "active": active})
+    sections["Setup"].append({"title": "API reference", "icon": "api", "link": reverse("api-docs")})
+    home = {"title": "Home", "icon": "home", "link": reverse("admin:index")}
+    return [
+        {"items": [home, *queues]},
+        *({"title": title, "items": items} for title, items in sections.items()),
+    ]
+
+
+def first_page(request: HttpRequest, context: dict[str, Any]) -> dict[str, Any]:
+    waiting = [
+        {
+            "title": queue.title,
+            "link": link,
+            "count": screen.get_queryset(request).filter(**queue.lookups).count(),
+        }
+        for screen, queue, link in _queues(request)
+    ]
+    return context | {"title": "Home", "waiting": waiting}
+
+
+def environment(request: HttpRequest) -> list[str]:
+    """The label that tells an operator which site, and which side of it, they are about to change."""
+    role = "" if settings.BRIDGE_ROLE == "all" else f", {settings.BRIDGE_ROLE}"
+    return [settings.BRIDGE_ENVIRONMENT + role, "danger" if settings.PRODUCTION else "info"]
+
+
+def _screens(request: HttpRequest) -> list[tuple[Any, str]]:
+    return [
+        (screen, reverse(f"admin:{screen.opts.app_label}_{screen.opts.model_name}_changelist"))
+        for screen in admin.site._registry.values()
+        if hasattr(screen, "section") and screen.has_view_permission(request)
+    ]
+
+
+def _queues(request: HttpRequest) -> list[tuple[Any, Any, str]]:
+    return [
+        (screen, queue, f"{link}?{urlencode(queue.lookups)}")
+        for screen, link in _screens(request)
+        for queue in getattr(screen, "queues", ())
+    ]
+
+
+def _shows(request: HttpRequest, link: str) -> bool:
+    path, _, query = link.partition("?")
+    return request.path == path and set(query.split("&")) <= set(request.GET.urlencode().split("&"))

@@ -1,0 +1,55 @@
+"""The parts that screens are made of. Text in any of them is escaped."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from django.contrib import admin
+from django.db.models import Model
+from django.template.loader import render_to_string
+from django.urls import reverse
+from django.utils.html import format_html
+
+TONES = {
+    "success": "published acknowledged processed applied confirmed present passed open repaired complete",
+    "warning": "retrying parked warning missing paused",
+    "danger": "dead_letter failed quarantined rejected high failing closed",
+    "info": "pending running",
+}
+TONE_OF = {value: tone for tone, values in TONES.items() for value in values.split()}
+
+
+class Queue(NamedTuple):
+    """Rows that wait for an operator. It gets a sidebar link, and a count on the first page."""
+
+    title: str
+    icon: str
+    lookups: dict[str, Any]
+
+
+class Table:
+    """Related rows, shown under a row's own fields."""
+
+    def __init__(self, title: str, headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+        self.title, self.headers = title, headers
+        self.rows = [{"cols": ["-" if cell in (None, "") else cell for cell in row]} for row in rows]
+
+
+def badge(value: str) -> str:
+    context = {"text": value.replace("_", " "), "type": TONE_OF.get(value)}
+    return render_to_string("unfold/helpers/label.html", context)
+
+
+def badge_column(field: str) -> Callable[[Model], str]:
+    def column(row: Model) -> str:
+        return badge(getattr(row, field))
+
+    column.__name__ = field
+    return admin.display(column, ordering=field)
+
+
+def page_of(row: Model) -> str:
+    return reverse(f"admin:{row._meta.app_label}_{row._meta.model_name}_change", args=[row.pk])
+
+
+def link(url: str, text: object) -> str:
+    return format_html('<a href="{}" class="text-link">{}</a>', url, text)

@@ -1,0 +1,111 @@
+"""Alerts, held records, flags and the audit log."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.contrib.auth.models import User
+from django.http import HttpRequest, HttpResponse
+from unfold.widgets import UnfoldAdminSelectWidget
+
+from apps.core.admin.actions import Call, ReasonForm, action, attachment
+from apps.core.admin.display import Queue, badge_column
+from apps.core.admin.screens import Screen
+from apps.core.flags import SWITCHES, set_flags
+from apps.core.held import dismiss_record, retry_record
+from apps.core.interventions import close_alert, export_record
+from apps.core.models import Alert, AuditEntry, Flags, HeldRecord
+
+
+@admin.register(Alert)
+class AlertScreen(Screen):
+    section, icon = "Operations", "notifications"
+    queues = [Queue("Open alerts", "notifications_active", {"resolved_at__isnull": True})]
+    list_display = ("name", badge_column("severity"), "scope", "side", "subject", "opened_at", "resolved_at")
+    list_filter = ("severity", "name")
+    search_fields = ("name", "subject")
+    fields = (*list_display[:1], "runbook", "severity", *list_display[2:], "details")
+
+    def runbook(self, alert: Alert) -> str:
+        return f"docs/runbooks.md#{alert.name}"
+
+    @action("Resolve", offered=lambda alert: alert.resolved_at is None)
+    def resolve(self, call: Call) -> str:
+        """Closes the alert. It does not mend the cause: follow the runbook first."""
+        close_alert(alert=call.row, by=call.by)
+        return "The alert is resolved."
+
+
+def _is_quarantined(held: HeldRecord) -> bool:
+    return held.state == HeldRecord.State.QUARANTINED
+
+
+@admin.register(HeldRecord)
+class HeldRecordScreen(Screen):
+    section, icon = "Operations", "pause_circle"
+    queues = [Queue("Quarantine", "block", {"state__exact": HeldRecord.State.QUARANTINED})]
+    list_display = ("id", badge_column("state"), "scope", "consumer", "sequence", "reason", "size", "held_at")
+    list_filter = ("state", "consumer")
+
+    @action("Retry", offered=_is_quarantined)
+    def retry(self, call: Call) -> str:
+        """Puts the record back in line. If it is still bad, it returns to quarantine."""
+        retry_record(record_id=call.row.pk, by=call.by)
+        return "The record is back in line."
+
+    @action("Dismiss", offered=_is_quarantined)
+    def dismiss(self, call: Call) -> str:
+        """Gives up on the record. Its bytes are kept, and it is never applied."""
+        dismiss_record(record_id=call.row.pk, by=call.by)
+        return "The record is dismissed."
+
+    @action("Download the bytes")
+    def download(self, call: Call) -> HttpResponse:
+        """Saves the record exactly as Kafka gave it. It may hold personal data."""
+        return attachment(export_record(held=call.row, by=call.by), f"record-{call.row.pk}.bin")
+
+
+class SwitchForm(ReasonForm):
+    """One switch at a time, so that a page left open cannot undo what somebody else has set since."""
+
+    switch = forms.ChoiceField(label="Flag", widget=UnfoldAdminSelectWidget)
+    value = forms.ChoiceField(
+        choices=[("", ""), ("on", "On"), ("off", "Off")], widget=UnfoldAdminSelectWidget
+    )
+
+    def prepare(self, user: User, row: Flags) -> None:
+        self.fields["switch"].choices = [  # type: ignore[attr-defined]
+            (name, f"{name} (now {'on' if getattr(row, name) else 'off'})") for name in SWITCHES[row.side]
+        ]
+
+
+@admin.register(Flags)
+class FlagsScreen(Screen):
+    section, icon = "Operations", "toggle_on"
+    ordering = ("scope__key", "-side")
+    list_display = ("scope", "side", badge_column("mode"), "turned_on", "turned_off")
+
+    def turned_on(self, flags: Flags) -> list[str]:
+        return [name for name in SWITCHES[flags.side] if getattr(flags, name)]
+
+    def turned_off(self, flags: Flags) -> list[str]:
+        return [name for name in SWITCHES[flags.side] if not getattr(flags, name)]
+
+    def get_fields(self, request: HttpRequest, obj: Any = None) -> list[str]:
+        return ["scope", "side", "mode", *(SWITCHES[obj.side] if obj else ())]
+
+    @action("Set a flag", form=SwitchForm)
+    def set(self, call: Call) -> str:
+        """Applies at once, in every process, as soon as the writes in flight have ended."""
+        switch, value = call.values["switch"], call.values["value"]
+        set_flags(scope=call.row.scope, side=call.row.side, by=call.by, **{switch: value == "on"})
+        return f"The flag {switch} is {value}."
+
+
+@admin.register(AuditEntry)
+class AuditScreen(Screen):
+    section, icon = "Operations", "history"
+    bulky = ("details",)
+    list_display = ("at", "action", "subject", "scope", "side", "actor", "reason")
+    list_filter = ("side", "action")
+    search_fields = ("actor", "subject", "reason", "=correlation_id")

@@ -1,0 +1,172 @@
+"""The base of every console screen: read-only, limited to the user's scopes, with actions as POSTs."""
+
+import inspect
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, cast
+
+from django.conf import settings
+from django.contrib import admin, messages
+from django.contrib.auth.models import User
+from django.core.exceptions import PermissionDenied
+from django.db.models import BinaryField, QuerySet
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.template.response import TemplateResponse
+from django.urls import URLPattern, path, reverse
+from django.views.decorators.debug import sensitive_post_parameters
+from django.views.decorators.http import require_http_methods
+from unfold.admin import ModelAdmin
+
+from apps.core.access.models import scopes_for
+from apps.core.admin.actions import Action, Call, Outcome, Secret
+from apps.core.admin.display import Queue, Table, page_of
+from apps.core.audit import Operator
+from apps.core.errors import BridgeError, Invalid
+
+
+class ScopeFilter(admin.SimpleListFilter):
+    """Django's own filter would name every scope, granted or not."""
+
+    title = parameter_name = "scope"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        self.path = model_admin.scope_path
+        return [(key, key) for key in scopes_for(request.user).values_list("key", flat=True)]
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        return queryset.filter(**{f"{self.path}__key": self.value()}) if self.value() else queryset
+
+
+class Screen(ModelAdmin):  # type: ignore[misc]
+    """Nobody adds, edits or deletes through a screen, superusers included. Changes are `@action`s."""
+
+    section: str  # Its heading in the sidebar.
+    icon: str  # A Material Symbols name.
+    side: str | None = None  # A split role shows only its own side's screens.
+    scope_path = "scope"  # From a row to its scope. Empty if the row is the scope.
+    queues: Sequence[Queue] = ()
+    bulky: Sequence[str] = ()  # Fields that only a row's own page loads. No page loads binary fields.
+
+    actions = None
+    ordering: Sequence[str] = ("-pk",)
+    list_per_page = 50
+    show_full_result_count = False
+    show_facets = admin.ShowFacets.NEVER
+    list_before_template = change_form_outer_before_template = "console/buttons.html"
+    change_form_outer_after_template = "console/tables.html"
+
+    def tables(self, row: Any) -> list[Table]:
+        return []
+
+    @property
+    def operations(self) -> list[Action]:
+        return [member for member in vars(type(self)).values() if isinstance(member, Action)]
+
+    def url(self, name: str, *args: object) -> str:
+        return reverse(f"admin:{self._url_name(name)}", args=args)
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+        rows: QuerySet[Any] = super().get_queryset(request).defer(*self.bulky, *self._binary_fields())
+        if any(field.name == "side" for field in self.opts.fields):
+            rows = rows.filter(side__in=settings.BRIDGE_SIDES)
+        if request.user.is_superuser:  # Rows that belong to no scope are theirs alone.
+            return rows
+        return rows.filter(**{f"{self.scope_path or 'pk'}__in": scopes_for(request.user)})
+
+    def get_row(self, request: HttpRequest, pk: int) -> Any:
+        if not self.has_view_permission(request):
+            raise PermissionDenied
+        if row := self.get_object(request, str(pk)):
+            return row
+        raise Http404
+
+    def get_list_select_related(self, request: HttpRequest) -> Sequence[str]:
+        return [self.scope_path] if self.scope_path else []
+
+    def get_list_filter(self, request: HttpRequest) -> Sequence[Any]:
+        return [ScopeFilter, *self.list_filter] if self.scope_path else list(self.list_filter)
+
+    def get_fields(self, request: HttpRequest, obj: Any = None) -> Sequence[str]:
+        hidden = {"id", *self._binary_fields(), *(self.exclude or ())}
+        return self.fields or [field.name for field in self.opts.fields if field.name not in hidden]
+
+    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return self.side in (None, *settings.BRIDGE_SIDES) and super().has_view_permission(request, obj)
+
+    def has_add_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    has_change_permission = has_delete_permission = has_add_permission
+
+    def may(self, request: HttpRequest, action: Action) -> bool:
+        permission = f"{self.opts.app_label}.{action.codename(self.model)}"
+        return self.has_view_permission(request) and request.user.has_perm(permission)
+
+    def buttons(self, request: HttpRequest, row: Any = None) -> list[tuple[str, str]]:
+        """The label and address of each action that this user is offered, on a row or else on the list."""
+        return [
+            (action.label, self.url(action.name, *([row.pk] if row else [])))
+            for action in self.operations
+            if action.on_list == (row is None) and self.may(request, action) and action.offered(row)
+        ]
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:
+        title = str(self.opts.verbose_name_plural)
+        context = {"title": title[0].upper() + title[1:], "buttons": self.buttons(request)}
+        return super().changelist_view(request, context | (extra_context or {}))
+
+    def render_change_form(self, request: HttpRequest, context: dict[str, Any], **options: Any) -> Any:
+        context |= {"buttons": self.buttons(request, options["obj"]), "tables": self.tables(options["obj"])}
+        return super().render_change_form(request, context, **options)
+
+    def get_urls(self) -> list[URLPattern]:
+        def route(action: Action) -> URLPattern:
+            view = require_http_methods(["GET", "POST"])(partial(self._action_view, action))
+            address = f"{'' if action.on_list else '<int:pk>/'}{action.name}/"
+            guarded = self.admin_site.admin_view(sensitive_post_parameters()(view))
+            return path(address, guarded, name=self._url_name(action.name))
+
+        return [*map(route, self.operations), *super().get_urls()]
+
+    def _action_view(self, action: Action, request: HttpRequest, pk: int | None = None) -> HttpResponse:
+        """A GET shows the form and does nothing. A refusal shows it again, with what was typed."""
+        if not self.may(request, action):
+            raise PermissionDenied
+        user = cast(User, request.user)
+        row = None if pk is None else self.get_row(request, pk)
+        back = page_of(row) if row else self.url("changelist")
+        posted = (request.POST, request.FILES) if request.method == "POST" else ()
+        form = action.form(*posted, user=user, row=row)
+        outcome: Outcome | None = None
+        if form.is_valid():
+            values = dict(form.cleaned_data)
+            try:
+                by = Operator.checked(user.get_username(), values.pop("reason"))
+                outcome = action.run(self, Call(row, values, by, user))
+            except BridgeError as error:
+                if isinstance(error, Invalid) and error.field in form.fields:
+                    form.add_error(error.field, error.message)
+                else:
+                    form.add_error(None, f"{error} [{error.code}]")
+        if isinstance(outcome, str):
+            messages.success(request, outcome)
+            return redirect(back)
+        if outcome is not None and not isinstance(outcome, Secret):
+            return outcome
+        context = self.admin_site.each_context(request) | {
+            "title": action.label,
+            "help": inspect.getdoc(action.run),
+            "opts": self.opts,
+            "original": row,
+            "form": form,
+            "secret": outcome,
+            "back": back,
+        }
+        return TemplateResponse(request, "console/action.html", context)
+
+    def _url_name(self, name: str) -> str:
+        return f"{self.opts.app_label}_{self.opts.model_name}_{name}"
+
+    def _binary_fields(self) -> list[str]:
+        return [field.name for field in self.opts.fields if isinstance(field, BinaryField)]
