@@ -13,6 +13,8 @@ os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
 # A task, the seconds between its runs, and the side that runs it (None for both).
 SWEEPS: list[tuple[str, float, str | None]] = [
     ("apps.outbox.tasks.sweep_outbox", 1, "timetabler"),
+    ("apps.timetable.tasks.send_engine_requests", 1, "timetabler"),
+    ("apps.timetable.tasks.sweep_engine_responses", 1, "timetabler"),
     ("apps.adapter.tasks.sweep_held_records", 2, "booking"),
 ]
 

@@ -52,6 +52,7 @@ BRIDGE_TOPICS: dict[str, str] = {
 # What `manage.py consume NAME` runs: its side, its topic, and the use case that takes a batch of records.
 BRIDGE_CONSUMERS: dict[str, tuple[str, str, str]] = {
     "adapter": ("booking", "change-sets", "apps.adapter.inbox.receive_records"),
+    "engine": ("timetabler", "engine-responses", "apps.timetable.engine.responses.receive_responses"),
 }
 
 # Telemetry.
@@ -202,7 +203,10 @@ CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 CELERY_TASK_PUBLISH_RETRY = False
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_TASK_DEFAULT_QUEUE = "default"
-CELERY_TASK_ROUTES = {"apps.outbox.tasks.*": {"queue": "publisher"}}
+CELERY_TASK_ROUTES = {
+    "apps.outbox.tasks.*": {"queue": "publisher"},
+    "apps.timetable.tasks.send_engine_requests": {"queue": "publisher"},
+}
 CELERY_WORKER_PREFETCH_MULTIPLIER = 0  # With a limit, the thread pool idles for a second between fetches.
 CELERY_DB_REUSE_MAX = 10_000
 

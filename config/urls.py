@@ -13,7 +13,7 @@ from apps.core import health
 from apps.core.api.problems import no_such_route
 
 API_MODULES = {
-    "timetabler": ["apps.timetable.api", "apps.outbox.api"],
+    "timetabler": ["apps.timetable.api", "apps.timetable.engine.api", "apps.outbox.api"],
     "booking": ["apps.booking.api", "apps.adapter.api"],
 }
 

@@ -2,9 +2,10 @@ from django.contrib.postgres.fields import ArrayField
 from django.contrib.postgres.indexes import GinIndex
 from django.db import models
 from django.db.models import Q
+from django.db.models.functions import Now
 from django.utils import timezone
 
-from apps.core.models import Scoped
+from apps.core.models import HeldRecord, Scoped
 
 
 class Entity(Scoped):
@@ -106,3 +107,40 @@ class Receipt(Scoped):
 
     def __str__(self) -> str:
         return self.request_id
+
+
+class EngineRequest(Scoped):
+    """A problem accepted for the Scheduling Engine. It is sent until the broker acknowledges it."""
+
+    request_id = models.CharField(max_length=200)
+    problem_hash = models.CharField(max_length=64)
+    delivery_id = models.UUIDField(unique=True, help_text="The same on every attempt to send it.")
+    correlation_id = models.CharField(max_length=200)
+    actor = models.TextField()
+    payload = models.BinaryField()
+    accepted_at = models.DateTimeField(default=timezone.now)
+    attempts = models.IntegerField(default=0)
+    last_error = models.CharField(max_length=100, blank=True)
+    next_attempt_at = models.DateTimeField(db_default=Now())
+    sent_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["scope", "request_id"], name="enginerequest_once")]
+        indexes = [
+            models.Index(fields=["scope", "id"], condition=Q(sent_at=None), name="enginerequest_unsent")
+        ]
+
+    def __str__(self) -> str:
+        return self.request_id
+
+
+class EngineResponse(Scoped):
+    """Ties one Kafka record from the engine to its receipt. Repeats of a response share a receipt."""
+
+    record = models.OneToOneField(HeldRecord, on_delete=models.PROTECT, related_name="engine_response")
+    correlation_id = models.CharField(max_length=200, blank=True, help_text="From the record's header.")
+    request_id = models.CharField(max_length=200, blank=True)
+    receipt = models.ForeignKey(Receipt, on_delete=models.PROTECT, related_name="+", null=True)
+
+    class Meta:
+        indexes = [models.Index(fields=["scope", "request_id"], name="engineresponse_by_request")]

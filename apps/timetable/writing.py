@@ -1,12 +1,14 @@
 """The one way in which the timetable changes."""
 
+from collections.abc import Callable
+
 import structlog
 from django.db import transaction
 
 from apps.core import metrics, tracing
 from apps.core.errors import Paused
 from apps.core.flags import lock_flags
-from apps.core.models import Mode, Scope, Side
+from apps.core.models import Flags, Mode, Scope, Side
 from apps.core.stopwatch import Stopwatch
 from apps.outbox.capture import capture, lock_aggregates, next_member
 from apps.timetable.models import Receipt
@@ -18,21 +20,30 @@ from timetabler_bridge.wire import digest
 
 log = structlog.get_logger(__name__)
 
+Admit = Callable[[Flags, Receipt], None]
+
 
 def apply_changes(
-    *, scope: Scope, request: ChangeRequest, origin: str, actor: str, source: str = ""
+    *,
+    scope: Scope,
+    request: ChangeRequest,
+    origin: str,
+    actor: str,
+    source: str = "",
+    admit: Admit | None = None,
 ) -> Receipt:
     """Apply a request whole or not at all, and once however often it is repeated.
 
     The receipt, the timetable and the change set commit together. `source` names the import that
-    owns any new activities.
+    owns any new activities. `admit` joins the transaction, a repeat's too, once the flags are locked and
+    the receipt is known: what it writes commits with the request, and what it raises refuses it.
     """
     try:
         with (
             tracing.span("timetable.write", scope=scope.key, request_id=request.request_id, origin=origin),
             metrics.WRITE_TIME.labels(scope.key, origin).time(),
         ):
-            receipt = _commit(scope, request, origin, actor, source)
+            receipt = _commit(scope, request, origin, actor, source, admit)
     except RequestIdReused:
         report_reuse(scope, request_id=request.request_id, origin=origin)
         raise
@@ -46,7 +57,9 @@ def apply_changes(
     return receipt
 
 
-def _commit(scope: Scope, request: ChangeRequest, origin: str, actor: str, source: str) -> Receipt:
+def _commit(
+    scope: Scope, request: ChangeRequest, origin: str, actor: str, source: str, admit: Admit | None
+) -> Receipt:
     wanted = read_changes(request.changes, scope.zone)
     waiting = Stopwatch()
     with transaction.atomic(durable=True):
@@ -59,6 +72,8 @@ def _commit(scope: Scope, request: ChangeRequest, origin: str, actor: str, sourc
         receipt, is_new = claim_request_id(
             scope, request_id=request.request_id, request_hash=digest(request), origin=origin, actor=actor
         )
+        if admit:
+            admit(flags, receipt)
         if not is_new:
             metrics.WRITES.labels(scope.key, origin, "repeat").inc()
             return receipt

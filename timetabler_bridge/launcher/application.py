@@ -27,6 +27,7 @@ PROCESSES = (
     ("publisher", "timetabler", f"{WORKER} -Q publisher"),
     ("worker", "timetabler", f"{WORKER} -Q default"),
     ("beat", "timetabler", BEAT),
+    ("engine-responses", "timetabler", "django consume engine"),
     ("adapter", "booking", "django consume adapter"),
     ("booking-web", "booking", WEB),
     ("booking-worker", "booking", f"{WORKER} -Q default"),

@@ -1,0 +1,1 @@
+"""The link to the Scheduling Engine: requests go out, and responses come back, over Kafka."""
