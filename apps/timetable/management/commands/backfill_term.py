@@ -1,0 +1,62 @@
+from typing import Any
+
+from django.core.management.base import CommandParser
+
+from apps.core.commands import BridgeCommand, add_operator_options, add_scope_option, operator_from
+from apps.core.errors import Invalid
+from apps.core.models import Side
+from apps.core.parsing import parse_value
+from apps.core.scopes import get_scope
+from apps.timetable.backfill import Expected, Plan, apply_backfill, plan_backfill
+from apps.timetable.uncaptured import Selection, survey
+from timetabler_bridge.states import Id
+
+
+class Command(BridgeCommand):
+    help = "Plan the capture of existing activities, then apply exactly that plan."
+    side = Side.TIMETABLER
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        add_scope_option(parser)
+        which = parser.add_mutually_exclusive_group(required=True)
+        which.add_argument("--term", metavar="ID", help="The activities of this term.")
+        which.add_argument("--no-term", action="store_true", help="The activities that have no term.")
+        which.add_argument("--deleted", action="store_true", help="Activities deleted without capture.")
+        which.add_argument("--survey", action="store_true", help="Count what is left in each selection.")
+        parser.add_argument("--from-id", metavar="ID", help="The first activity. Numbers sort by value.")
+        parser.add_argument("--to-id", metavar="ID", help="The last activity.")
+        step = parser.add_mutually_exclusive_group()
+        step.add_argument("--apply", metavar="DIGEST", help="Capture the plan that has this digest.")
+        step.add_argument("--dry-run", action="store_true", help="Only plan, as without --apply.")
+        parser.add_argument("--expect-count", type=int, metavar="N", help="Refuse any other member count.")
+        parser.add_argument("--expect-fence", type=int, metavar="N", help="Refuse any other last sequence.")
+        add_operator_options(parser, required=False)
+
+    def run(self, **options: Any) -> object:
+        scope = get_scope(options["scope"])
+        given = {
+            name: parse_value(options[name], Id, name.replace("_", "-"))
+            for name in ("term", "from_id", "to_id", "apply")
+            if options[name] is not None
+        }
+        expected = Expected(options["expect_count"], options["expect_fence"])
+        if options["survey"]:
+            if given or expected != Expected():
+                raise Invalid("survey", "Takes no range, expectation or --apply")
+            return survey(scope)
+        plan_digest = given.pop("apply", None)
+        selection = Selection(deleted=options["deleted"], **given)
+        if plan_digest is None:
+            return plan_backfill(scope=scope, selection=selection, expected=expected)
+        return apply_backfill(
+            scope=scope,
+            selection=selection,
+            plan_digest=plan_digest,
+            expected=expected,
+            by=operator_from(options),
+        )
+
+    def failure(self, report: Any) -> str | None:
+        if isinstance(report, Plan) and report.blockers:
+            return f"This plan cannot be applied. {report.blockers[0]}"
+        return None

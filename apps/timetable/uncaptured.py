@@ -1,0 +1,93 @@
+"""Finding the activities whose present state the outbox lacks. Nothing here writes or locks."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from apps.core.errors import Invalid, NotFound
+from apps.core.models import Scope, Side
+from apps.outbox.capture import Head
+from apps.outbox.models import Aggregate
+from apps.timetable.models import Term
+from apps.timetable.reemitting import current_states, stored_keys, vanished_keys
+from apps.timetable.storage import ids_by_type
+from timetabler_bridge.states import ActivityState, Key, State
+from timetabler_bridge.wire import digest
+
+PAGE_SIZE = 500
+NEVER_CAPTURED = Head(version=0, sequence=0, state_hash="", deleted=False)
+
+
+@dataclass(frozen=True)
+class Selection:
+    """A term's activities, those with no term, or those `deleted` without capture; within a range of ids."""
+
+    term: str | None = None
+    deleted: bool = False
+    from_id: str | None = None
+    to_id: str | None = None
+
+    def keys(self, scope: Scope) -> list[Key]:
+        if self.deleted:
+            keys = vanished_keys(scope, "activity")
+        else:
+            keys = stored_keys(scope, "activity", term=self.term)
+            if not keys and self.term is not None and not Term.objects.filter(scope=scope, key=self.term):
+                raise NotFound(f"There is no term {self.term!r}.")
+        if self.from_id and self.to_id and _natural(self.from_id) > _natural(self.to_id):
+            raise Invalid("from-id", "Comes after --to-id")
+        return sorted(filter(self._in_range, keys), key=lambda key: _natural(key.id))
+
+    def _in_range(self, key: Key) -> bool:
+        return _natural(self.from_id or key.id) <= _natural(key.id) <= _natural(self.to_id or key.id)
+
+
+class Uncaptured(NamedTuple):
+    key: Key
+    head: Head
+    state: State | None
+
+
+def uncaptured(scope: Scope, keys: Sequence[Key]) -> Iterator[Uncaptured]:
+    """Yield, in the order given, the aggregates whose row differs from what was last captured."""
+    for start in range(0, len(keys), PAGE_SIZE):
+        page = keys[start : start + PAGE_SIZE]
+        heads, states = _read_heads(scope, page), current_states(scope, page)
+        for key in page:
+            head, state = heads.get(key, NEVER_CAPTURED), states.get(key)
+            if (head.version or state) and head.state_hash != digest(state):
+                yield Uncaptured(key, head, state)
+
+
+def survey(scope: Scope) -> dict[str, object]:
+    """Count what each selection has left to backfill. With a total of 0, the outbox has every activity."""
+    terms = Counter(
+        found.state.term
+        for found in uncaptured(scope, stored_keys(scope, "activity"))
+        if isinstance(found.state, ActivityState)
+    )
+    deleted = len(vanished_keys(scope, "activity"))
+    return {
+        "total": terms.total() + deleted,
+        "no_term": terms.pop(None, 0),
+        "terms": dict(sorted(terms.items())),
+        "deleted": deleted,
+    }
+
+
+def _read_heads(scope: Scope, keys: Collection[Key]) -> dict[Key, Head]:
+    aggregates = Aggregate.objects.filter(scope=scope, side=Side.TIMETABLER)
+    return {
+        Key(kind, id): Head(*head)
+        for kind, ids in ids_by_type(keys).items()
+        for id, *head in aggregates.filter(aggregate_type=kind, aggregate_id__in=ids).values_list(
+            "aggregate_id", *Head._fields
+        )
+    }
+
+
+def _natural(id: str) -> tuple[list[int | str], str]:
+    """Order ids as people do, with A9 before A10."""
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split("([0-9]+)", id))], id
