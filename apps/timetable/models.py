@@ -117,6 +117,7 @@ class EngineRequest(Scoped):
     delivery_id = models.UUIDField(unique=True, help_text="The same on every attempt to send it.")
     correlation_id = models.CharField(max_length=200)
     actor = models.TextField()
+    trace_parent = models.TextField(blank=True)
     payload = models.BinaryField()
     accepted_at = models.DateTimeField(default=timezone.now)
     attempts = models.IntegerField(default=0)
@@ -139,6 +140,7 @@ class EngineResponse(Scoped):
 
     record = models.OneToOneField(HeldRecord, on_delete=models.PROTECT, related_name="engine_response")
     correlation_id = models.CharField(max_length=200, blank=True, help_text="From the record's header.")
+    trace_parent = models.TextField(blank=True)
     request_id = models.CharField(max_length=200, blank=True)
     receipt = models.ForeignKey(Receipt, on_delete=models.PROTECT, related_name="+", null=True)
 

@@ -5,7 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from django.db import connection
 from django.utils import timezone
+from opentelemetry.sdk.trace import TracerProvider
 
+from apps.core import tracing
 from apps.core.models import Alert
 from apps.timetable.engine import sending
 from apps.timetable.engine.requests import MAX_PROBLEM_DEPTH
@@ -15,7 +17,7 @@ from apps.timetable.models import EngineRequest
 from apps.timetable.tasks import send_engine_requests
 from config.celery import SWEEPS, app
 from tests.engine.support import look_up, response, submit
-from tests.support import activity, location, read_topic
+from tests.support import activity, change_sets, location, read_topic
 from timetabler_bridge.kafka import SendFailed
 
 
@@ -115,6 +117,17 @@ def test_a_request_shows_its_own_responses_receipt_and_no_other(api, scope):
     status = look_up(api, "e-1")
     assert (status["state"], status["receipt"]["outcome"]) == ("answered", "applied")
     assert status["receipt"]["correlation_id"] == asked["X-Correlation-ID"]
+
+
+def test_one_trace_runs_from_the_request_to_the_change_set(api, scope, broker, topics, monkeypatch):
+    monkeypatch.setattr(tracing, "_tracer", TracerProvider().get_tracer("test"))
+    with tracing.span("client"):
+        submit(api, "e-1")
+    send_all(broker)
+    receive_responses([response(scope, "e-1")])
+    [sent] = read_topic(topics["engine-requests"], scope.key)
+    parents = [EngineRequest.objects.get(), change_sets(scope).get()]
+    assert {row.trace_parent.split("-")[1] for row in parents} == {sent.headers["traceparent"].split("-")[1]}
 
 
 def test_an_outage_delays_requests_and_keeps_their_order(api, scope, broker, topics, settings):

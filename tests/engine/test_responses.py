@@ -40,6 +40,12 @@ def test_a_response_is_applied_once_however_it_is_repeated(scope):
     assert not Alert.objects.exists()
 
 
+@pytest.mark.parametrize("text", ["\0", "x" * 128, "x" * 1000])
+def test_an_odd_header_does_not_hold_up_its_response(scope, text):
+    receive(scope, response(scope, "a")._replace(headers={"correlation_id": text, "traceparent": text}))
+    assert applied(scope) == ["a"]
+
+
 @pytest.mark.parametrize(
     ("payload", "has_receipt"),
     [

@@ -7,6 +7,7 @@ from django.conf import settings
 from django.db import transaction
 from msgspec import Meta, Struct
 
+from apps.core import tracing
 from apps.core.correlation import current_correlation_id
 from apps.core.errors import Invalid, TooLarge
 from apps.core.models import Scope
@@ -51,6 +52,7 @@ def accept_request(*, scope: Scope, submission: Submission, actor: str) -> Engin
                 "problem_hash": problem_hash,
                 "delivery_id": record.delivery_id,
                 "correlation_id": record.correlation_id,
+                "trace_parent": tracing.trace_parent(),
                 "actor": actor,
                 "payload": payload,
             },

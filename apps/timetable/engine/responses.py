@@ -15,7 +15,7 @@ from django.db import InterfaceError, OperationalError, transaction
 from django.db.models import Exists, OuterRef, QuerySet
 from msgspec import Struct
 
-from apps.core import held
+from apps.core import held, tracing
 from apps.core.correlation import WELL_FORMED, correlated, current_correlation_id
 from apps.core.errors import BridgeError, Invalid, Paused
 from apps.core.flags import lock_flags, read_flags
@@ -78,15 +78,22 @@ def drain_responses(scope: Scope) -> bool:
 
 
 def _park(scope: Scope, records: Sequence[Record]) -> None:
-    offered = {(each.partition, each.offset): each.headers.get("correlation_id", "") for each in records}
+    offered = {(each.partition, each.offset): each.headers for each in records}
     with transaction.atomic(durable=True):
         held.park(CONSUMER, scope, ((record, None) for record in records))
         rows = parked_records().filter(scope=scope, offset__in=[record.offset for record in records])
         responses = []
         for pk, partition, offset in rows.order_by("pk").values_list("pk", "partition", "offset"):
-            header = offered.get((partition, offset), "")
-            correlation_id = header if WELL_FORMED.fullmatch(header) else ""
-            responses.append(EngineResponse(scope=scope, record_id=pk, correlation_id=correlation_id))
+            headers = offered.get((partition, offset), {})
+            fit = {name: text for name, text in headers.items() if WELL_FORMED.fullmatch(text)}
+            responses.append(
+                EngineResponse(
+                    scope=scope,
+                    record_id=pk,
+                    correlation_id=fit.get("correlation_id", ""),
+                    trace_parent=fit.get(tracing.HEADER, ""),
+                )
+            )
         EngineResponse.objects.bulk_create(responses, ignore_conflicts=True)
 
 
@@ -94,7 +101,8 @@ def _settle(scope: Scope, record: HeldRecord) -> None:
     """Apply or reject a record. An obstacle that will pass is raised, and leaves the record parked."""
     payload = bytes(record.payload)
     request_id = _request_id_in(payload)
-    with correlated(_correlation_id(scope, record, request_id)):
+    correlation_id, trace_parent = _context_of(scope, record, request_id)
+    with correlated(correlation_id), tracing.span("engine.apply", parent=trace_parent, record=record.pk):
         try:
             request = parse_json(payload, ChangeRequest)
             admit = partial(_admit, record)
@@ -167,11 +175,9 @@ def _request_id_in(payload: bytes) -> str:
         return ""
 
 
-def _correlation_id(scope: Scope, record: HeldRecord, request_id: str) -> str | None:
-    """Prefer our own request's id, which holds whether or not the engine passes headers on."""
-    asked = EngineRequest.objects.filter(scope=scope, request_id=request_id)
-    heard = EngineResponse.objects.filter(record=record)
-    return (
-        asked.values_list("correlation_id", flat=True).first()
-        or heard.values_list("correlation_id", flat=True).first()
-    )
+def _context_of(scope: Scope, record: HeldRecord, request_id: str) -> tuple[str, str]:
+    """Return a correlation id and a trace. Our own request's hold even if the engine drops headers."""
+    columns = ("correlation_id", "trace_parent")
+    asked = EngineRequest.objects.filter(scope=scope, request_id=request_id).values_list(*columns)
+    heard = EngineResponse.objects.filter(record=record).values_list(*columns)
+    return asked.first() or heard.first() or ("", "")

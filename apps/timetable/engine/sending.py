@@ -9,6 +9,7 @@ from django.conf import settings
 from django.db.models import F, QuerySet
 from django.db.models.functions import Now
 
+from apps.core import tracing
 from apps.core.alerts import raise_alert, resolve_alert
 from apps.core.models import Alert, Side
 from apps.timetable.models import EngineRequest
@@ -60,12 +61,13 @@ def _send(request: EngineRequest, broker: Broker) -> bool:
     ids = {"request_id": request.request_id, "attempts": request.attempts, **headers}
     unsent = EngineRequest.objects.filter(pk=request.pk, sent_at=None)
     try:
-        broker.send(
-            topic=settings.BRIDGE_TOPICS["engine-requests"],
-            key=scope.key,
-            value=bytes(request.payload),
-            headers=headers,
-        )
+        with tracing.span("engine.send", parent=request.trace_parent, scope=scope.key, **ids):
+            broker.send(
+                topic=settings.BRIDGE_TOPICS["engine-requests"],
+                key=scope.key,
+                value=bytes(request.payload),
+                headers=headers | tracing.trace_headers(),
+            )
     except SendFailed as error:
         log.warning("engine_request_failed", scope=scope.key, error=str(error), **ids)
         delay = timedelta(seconds=settings.BRIDGE_PUBLISH_MAX_DELAY_SECONDS)
