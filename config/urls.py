@@ -35,4 +35,5 @@ urlpatterns = [
     path("api/v1/", include(api)),
     re_path(r"^api/", no_such_route),
 ]
+handler400 = "apps.core.api.problems.bad_request"
 handler500 = "apps.core.api.problems.server_error"

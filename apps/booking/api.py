@@ -5,18 +5,19 @@ import msgspec
 from django.urls import path
 from msgspec import Meta, Struct, field
 
-from apps.booking.models import Resource
+from apps.booking.models import LOCAL_PREFIX, Resource
 from apps.booking.queries import allocations_between
 from apps.booking.resources import put_resource
 from apps.core.api.views import ApiView, endpoint
 from apps.core.audit import Operator
 from apps.core.errors import Invalid
 from apps.core.models import Right
-from apps.core.parsing import parse_instant
+from apps.core.parsing import parse_bound
 from timetabler_bridge.changes import Moment
 from timetabler_bridge.claims import OccupancyRow, ResourceKey
-from timetabler_bridge.states import Capacity, Name, Strict
+from timetabler_bridge.states import RESOURCE_TYPES, Capacity, Name, Strict
 
+RESOURCE_PREFIXES = (LOCAL_PREFIX, *(f"{kind}:" for kind in RESOURCE_TYPES))
 PageSize = Annotated[int, Meta(ge=1, le=5000)]
 
 
@@ -67,12 +68,14 @@ class OccupancyView(ApiView):
     @endpoint(Right.OCCUPANCY_READ, query=OccupancyQuery, reply=OccupancyPage)
     def get(self, query: OccupancyQuery) -> OccupancyPage:
         """List what overlaps a window: a row for each resource and occurrence, in order of start."""
-        start = parse_instant(query.start, self.scope.zone, "from")
-        end = parse_instant(query.end, self.scope.zone, "to")
+        start = parse_bound(query.start, self.scope.zone, "from")
+        end = parse_bound(query.end, self.scope.zone, "to")
         if end <= start:
             raise Invalid("to", "Must be after from")
         rows = allocations_between(self.scope, start, end)
         if query.resource:
+            if not query.resource.startswith(RESOURCE_PREFIXES):  # An empty answer would look like "free".
+                raise Invalid("resource", "Must be location:ID, staff:ID or local:ID")
             rows = rows.filter(resource=query.resource)
         if query.after:
             seconds, pk = map(int, query.after.split("-"))

@@ -49,14 +49,27 @@ def to_utc(moment: datetime, zone: ZoneInfo) -> datetime:
     return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).astimezone(UTC)
 
 
-def parse_instant(text: str, zone: ZoneInfo, field: str) -> datetime:
-    """Read an ISO 8601 time, to the second. With no offset it is in the given zone."""
+def parse_moment(text: str, field: str) -> datetime:
+    """Read an ISO 8601 time as it is written, with or without an offset."""
     try:
-        moment = datetime.fromisoformat(parse_value(text, states.Id, field))
+        return datetime.fromisoformat(parse_value(text, states.Id, field))
     except ValueError:
         raise Invalid(field, "Must be a date and time such as 2027-02-01T09:00") from None
+
+
+def parse_instant(text: str, zone: ZoneInfo, field: str) -> datetime:
+    """Read an ISO 8601 time, to the second. With no offset it is in the given zone."""
+    moment = parse_moment(text, field)
     check_year(moment, field)
     return to_utc(moment, zone).replace(microsecond=0)
+
+
+def parse_bound(text: str, zone: ZoneInfo, field: str) -> datetime:
+    """Read one end of a window to search. It stores nothing, so 1970 or 9999 may stand for "no limit"."""
+    moment = parse_moment(text, field)
+    if moment.year < FIRST_YEAR:
+        return datetime(FIRST_YEAR - 1, 1, 1, tzinfo=UTC)
+    return datetime(LAST_YEAR + 2, 1, 1, tzinfo=UTC) if moment.year > LAST_YEAR else to_utc(moment, zone)
 
 
 def parse_period(start: str, end: str, zone: ZoneInfo, prefix: str = "") -> Period:
@@ -80,7 +93,7 @@ def _as_invalid(*, root: str) -> Iterator[None]:
         ):
             field += f".{named[1]}"
         raise Invalid(
-            _printable(field.lstrip(".")) or "body", PATTERN_MESSAGES.get(message) or _printable(message)
+            printable(field.lstrip(".")) or "body", PATTERN_MESSAGES.get(message) or printable(message)
         ) from None
     except msgspec.DecodeError as error:
         raise Invalid(root or "body", str(error)) from None
@@ -90,5 +103,5 @@ def _as_invalid(*, root: str) -> Iterator[None]:
         raise Invalid(root or "body", "Is nested too deeply") from None
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     return "".join(letter if letter.isprintable() else "?" for letter in text[:MAX_MESSAGE_LENGTH])

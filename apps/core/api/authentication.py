@@ -51,9 +51,8 @@ class HasRight(permissions.BasePermission):
     def has_permission(self, request: Request, view: Any) -> bool:
         if not isinstance(request.auth, Caller):
             return False
-        handler = getattr(view, str(request.method).lower(), None)
-        if handler is None:
+        if request.method not in view.allowed_methods:
             return True  # The view answers 405.
-        right = getattr(handler, "right", PEER)
+        right = getattr(getattr(view, str(request.method).lower()), "right", PEER)
         self.message = f"This route needs the right {right}."
         return right is None or request.auth.may(right)

@@ -66,6 +66,12 @@ def no_such_route(request: HttpRequest) -> HttpResponse:
     return problem(404, "not_found", "This service has no such route.")
 
 
+def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
+    if request.path.startswith("/api/"):
+        return problem(400, "invalid", "The request is malformed, or its Host header is not this site's.")
+    return defaults.bad_request(request, exception)
+
+
 def server_error(request: HttpRequest) -> HttpResponse:
     if request.path.startswith("/api/"):
         return problem(

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from typing import Any
 from urllib.parse import urlencode
 
+from django.conf import settings
+from django.core.exceptions import RequestDataTooBig
 from drf_spectacular.utils import extend_schema
 from msgspec import Struct
 from rest_framework.request import Request
@@ -14,8 +16,9 @@ from rest_framework.views import APIView
 from apps.core.api.authentication import Caller
 from apps.core.api.problems import CONTENT_TYPE, Problem
 from apps.core.api.schema import query_parameters
+from apps.core.errors import Invalid
 from apps.core.models import Scope
-from apps.core.parsing import parse_json, parse_value
+from apps.core.parsing import parse_json, parse_value, printable
 from timetabler_bridge.states import Id
 
 Handler = Callable[..., Any]
@@ -59,9 +62,9 @@ def endpoint(
             for name, value in parts.items():
                 parse_value(str(value), Id, name)
             if query:
-                parts["query"] = parse_value(request.query_params.dict(), query)
+                parts["query"] = parse_value(_read_query(request), query)
             if body:
-                parts["body"] = parse_json(request.body, body)
+                parts["body"] = parse_json(_read_body(request), body)
             result = handler(view, **parts)
             return result if isinstance(result, Response) else Response(result)
 
@@ -72,3 +75,23 @@ def endpoint(
         return described
 
     return decorate
+
+
+def _read_query(request: Request) -> dict[str, str]:
+    for name, values in request.query_params.lists():
+        if len(set(values)) > 1:  # Using only one of them would answer a question that was not asked.
+            raise Invalid(printable(name), "Must be given once")
+    return {name: values[0] for name, values in request.query_params.lists()}
+
+
+def _read_body(request: Request) -> bytes:
+    try:
+        if request.META.get("CONTENT_LENGTH") or not request.META.get("wsgi.input_terminated"):
+            return bytes(request.body)
+        # Django takes a chunked body, which states no length, for an empty one.
+        body: bytes = request.META["wsgi.input"].read(settings.DATA_UPLOAD_MAX_MEMORY_SIZE + 1)
+    except OSError:
+        raise Invalid("body", "Did not arrive whole") from None
+    if len(body) > settings.DATA_UPLOAD_MAX_MEMORY_SIZE:
+        raise RequestDataTooBig
+    return body
