@@ -13,7 +13,7 @@ from apps.core.audit import Operator, audit
 from apps.core.db import copy_rows
 from apps.core.errors import BridgeError, Invalid, NotFound
 from apps.core.models import Scope, Side
-from apps.core.parsing import parse_period
+from apps.core.parsing import parse_moment, parse_period
 from apps.ledger.claims import Wish, replace_claims
 from timetabler_bridge.changes import Moment
 from timetabler_bridge.claims import ResourceKey
@@ -55,7 +55,7 @@ class StaleVersion(BridgeError):
 def place_booking(*, scope: Scope, key: str, body: BookingBody, by: Operator) -> Booking:
     """Create or replace a booking. Repeating the latest request changes nothing."""
     first = parse_period(body.start, body.end, scope.zone)
-    series = expand_series(first, body.rrule or "", scope.zone)
+    series = expand_series(first, body.rrule or "", scope.zone, written=parse_moment(body.start, "start"))
     request_hash = digest([body.title, sorted(body.resources), first, body.rrule or ""])
     with transaction.atomic(durable=True):
         booking, _ = Booking.objects.select_for_update().get_or_create(scope=scope, key=key)

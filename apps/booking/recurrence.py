@@ -42,9 +42,14 @@ PARTS = {
 }
 
 
-def expand_series(first: Period, rule: str, zone: ZoneInfo) -> dict[date, Period]:
-    """Return each occurrence by its local date. All keep the first's wall-clock start and its length."""
-    local_start = first.start.astimezone(zone).replace(tzinfo=None)
+def expand_series(first: Period, rule: str, zone: ZoneInfo, *, written: datetime) -> dict[date, Period]:
+    """Return each occurrence by its local date. All keep the first's wall-clock start and its length.
+
+    `written` is the start as it was given. If the clocks skip that time, only the first occurrence moves.
+    """
+    local_start = (written.astimezone(zone) if written.tzinfo else written).replace(
+        tzinfo=None, microsecond=0
+    )
     if not rule:
         return {local_start.date(): first}
     parts = _read_parts(rule)
