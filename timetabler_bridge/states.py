@@ -1,6 +1,6 @@
 """The canonical state of each kind of aggregate, as change sets carry it and both sides store it."""
 
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 import msgspec
@@ -9,6 +9,7 @@ from msgspec import Meta, Struct
 FIRST_YEAR = 1970
 LAST_YEAR = 2199
 MAX_OCCURRENCE_DAYS = 366
+LONGEST_OCCURRENCE = timedelta(days=MAX_OCCURRENCE_DAYS)
 MAX_OCCURRENCES = 2000
 MAX_RESOURCES = 100
 MAX_WEEKS = 104
@@ -94,9 +95,14 @@ class ActivityState(Strict):
     occurrences: Annotated[list[Period], Meta(max_length=MAX_OCCURRENCES)] = []
 
     def __post_init__(self) -> None:
+        # Occupancy relies on these: it pages by the second, and looks back no further than the longest.
         for period in self.occurrences:
-            if period.end <= period.start or not FIRST_YEAR <= period.start.year <= LAST_YEAR:
-                raise ValueError("An occurrence is empty, backwards or out of range")
+            if not period.start < period.end or period.end - period.start > LONGEST_OCCURRENCE:
+                raise ValueError("An occurrence is empty, backwards or too long")
+            if period.start.microsecond or not in_range(period.start):
+                raise ValueError("An occurrence starts out of range, or within a second")
+        if len(set(self.locations)) < len(self.locations) or len(set(self.staff)) < len(self.staff):
+            raise ValueError("A resource is named twice")
 
     @property
     def resources(self) -> list[Key]:
@@ -111,6 +117,10 @@ STATE_TYPES: dict[str, type[State]] = {
     "activity": ActivityState,
 }
 RESOURCE_TYPES = ("location", "staff")
+
+
+def in_range(instant: datetime) -> bool:
+    return FIRST_YEAR <= instant.year <= LAST_YEAR
 
 
 def as_json(state: Struct | None) -> Any:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from timetabler_bridge.states import STATE_TYPES, Id, Instant, Key, State
+from timetabler_bridge.states import STATE_TYPES, Id, Instant, Key, State, in_range
 
 SCHEMA_VERSION: Literal[1] = 1
 MAX_INTEGER = 2**53 - 1  # The largest that RFC 8785 writes exactly.
@@ -97,6 +97,8 @@ def open_envelope(
             raise BadEnvelope("hash_mismatch")
     except (msgspec.DecodeError, UnicodeError, RecursionError):
         raise BadEnvelope("malformed") from None
+    if not in_range(envelope.captured_at):
+        raise BadEnvelope("malformed")
     if envelope.source_scope != scope_key:
         raise BadEnvelope("wrong_scope")
     if live and envelope.event_id != envelope.source_transaction_id:

@@ -43,7 +43,10 @@ def drain_held(scope: Scope) -> None:
             batch = first_within(in_order, count=BATCH_RECORDS, max_bytes=BATCH_BYTES)
             if not batch:
                 return
-            done, fault = apply_in_order(scope, cursor, [_open(scope, bytes(row.payload)) for row in batch])
+            arrivals = [_open(scope, bytes(row.payload)) for row in batch]
+            if _learn_sequences(batch, arrivals):
+                continue
+            done, fault = apply_in_order(scope, cursor, arrivals)
             held.mark_processed(batch[:done])
             if fault:
                 if (batch[done].state, batch[done].reason) != (HeldRecord.State.QUARANTINED, fault):
@@ -66,6 +69,16 @@ def _receive(scope: Scope, records: Sequence[Record]) -> None:
         held.park(CONSUMER, scope, zip(records[done:], sequences[done:], strict=True))
     if done < len(records):
         drain_held(scope)
+
+
+def _learn_sequences(rows: Sequence[HeldRecord], arrivals: Sequence[Envelope | str]) -> bool:
+    """Give retried records that can now be read their place in the order. Say whether there were any."""
+    learnt = []
+    for row, arrival in zip(rows, arrivals, strict=True):
+        if row.sequence is None and isinstance(arrival, Envelope):
+            row.sequence = arrival.source_sequence
+            learnt.append(row)
+    return bool(HeldRecord.objects.bulk_update(learnt, ["sequence"]))
 
 
 def _open(scope: Scope, payload: bytes) -> Envelope | str:
