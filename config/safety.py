@@ -11,6 +11,15 @@ ROLES = ("all", "timetabler", "booking")
 LOG_LEVELS = ("DEBUG", "INFO", "WARNING", "ERROR")
 KAFKA_PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 SASL_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
+POSITIVE = (
+    "BRIDGE_MAX_ENVELOPE_BYTES",
+    "BRIDGE_MAX_MEMBERS",
+    "BRIDGE_MAX_ALLOCATIONS",
+    "BRIDGE_PUBLISH_MAX_ATTEMPTS",
+    "BRIDGE_PUBLISH_MAX_DELAY_SECONDS",
+    "BRIDGE_PUBLISH_LEASE_SECONDS",
+    "BRIDGE_KAFKA_PARTITIONS",
+)
 
 
 def refuse_unsafe_settings(settings: Mapping[str, Any]) -> None:
@@ -31,6 +40,9 @@ def _general_faults(settings: Mapping[str, Any]) -> Iterator[str]:
     ):
         if value not in allowed:
             yield f"{name} must be one of {', '.join(allowed)}."
+    for name in POSITIVE:
+        if not settings[name] > 0:
+            yield f"{name} must be above zero."
     if "postgresql" not in settings["DATABASES"]["default"].get("ENGINE", ""):
         yield "BRIDGE_DATABASE_URL must name a PostgreSQL database."
     if settings["BRIDGE_ROLE"] != "all" and not (

@@ -9,6 +9,7 @@ from django.conf import settings
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
 from apps.core.audit import Operator
+from apps.core.correlation import correlated
 from apps.core.errors import BridgeError
 
 NEW_KEY_VARIABLE = "BRIDGE_NEW_API_KEY"
@@ -36,7 +37,8 @@ class BridgeCommand(BaseCommand):
         if self.side and self.side not in settings.BRIDGE_SIDES:
             raise CommandError(f"Run this command on the {self.side} side.")
         try:
-            report = self.run(**options)
+            with correlated():
+                report = self.run(**options)
         except BridgeError as error:
             raise CommandError(f"{error} [{error.code}]") from None
         self._print(msgspec.to_builtins(report), as_json=options["json"])

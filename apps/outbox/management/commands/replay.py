@@ -4,7 +4,8 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from apps.core.commands import BridgeCommand, add_operator_options, add_scope_option, operator_from
-from apps.core.correlation import correlated
+from apps.core.correlation import WELL_FORMED, correlated
+from apps.core.errors import Invalid
 from apps.core.models import Side
 from apps.core.scopes import get_scope
 from apps.outbox.models import Replay
@@ -26,6 +27,8 @@ class Command(BridgeCommand):
 
     def run(self, **options: Any) -> object:
         scope = get_scope(options["scope"])
+        if options["correlation"] is not None and not WELL_FORMED.fullmatch(options["correlation"]):
+            raise Invalid("correlation", "Use up to 128 letters, digits and . _ : / -")
         with correlated(options["correlation"]):
             replay = replay_change_set(
                 scope=scope, side=self.side, sequence=options["sequence"], by=operator_from(options)
