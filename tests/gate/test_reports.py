@@ -1,0 +1,140 @@
+"""The seal, the verdict and the page, with no database."""
+
+import json
+import re
+from datetime import timedelta
+
+import pytest
+from msgspec.structs import replace
+
+from tests.gate.reports import BEGAN, passing_report, sealed
+from timetabler_bridge import evidence as e
+from timetabler_bridge.evidence_page import render_report
+
+GOOD = passing_report()
+
+
+def unmet(**changes):
+    checks = e.judge(passing_report(**changes))
+    return {check.name: check.standing for check in checks if check.standing != "present"}
+
+
+def test_a_report_survives_its_seal_and_an_editors_saving():
+    document = e.seal_report(GOOD, key="k")
+    resaved = json.dumps(json.loads(document), indent=2).replace("\n", "\r\n").encode("utf-8-sig")
+    assert e.open_report(resaved, key="k") == e.open_report(document, key="") == GOOD
+    assert e.is_complete(GOOD)
+
+
+def test_an_altered_report_is_refused():
+    failed = sealed(key="k", rollback=e.RollbackReadiness("failed"))
+    with pytest.raises(e.InvalidEvidence, match="altered"):
+        e.open_report(failed.replace(b'"failed","detail"', b'"passed","detail"'), key="k")
+
+
+@pytest.mark.parametrize("other_key", ["", "another"])
+def test_a_report_sealed_again_without_the_key_is_refused(other_key):
+    with pytest.raises(e.InvalidEvidence, match="BRIDGE_EVIDENCE_KEY"):
+        e.open_report(sealed(key=other_key), key="k")
+
+
+@pytest.mark.parametrize(
+    ("document", "cause"),
+    [
+        (b"", "not a sealed report"),
+        (b"\xff\xfe{", "not a sealed report"),
+        (b"<!doctype html>", "not a sealed report"),
+        (sealed().replace(b'"format_version":1', b'"format_version":2'), "format_version"),
+        (sealed().replace(b'"compared":40', b'"compared":40.5'), "compared"),
+        (sealed().replace(b'"phase":1', b'"passed":true,"phase":1'), "unknown field `passed`"),
+        (sealed().replace(b"2 cores", rb"\u0000"), "hardware"),
+        (b" " * (e.MAX_REPORT_BYTES + 1), "at most"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_file_that_is_no_report_is_refused_with_its_cause(document, cause):
+    with pytest.raises(e.InvalidEvidence, match=cause):
+        e.open_report(document, key="")
+
+
+@pytest.mark.parametrize("field", ["steps", "invariants", "thresholds", "suites"])
+def test_each_required_result_is_missed_when_it_is_left_out(field):
+    results = getattr(GOOD, field)
+    for left_out in results:
+        assert list(unmet(**{field: [each for each in results if each is not left_out]}).values()) == [
+            "missing"
+        ]
+
+
+def test_a_plan_that_has_not_run_proves_nothing():
+    planned = e.Report(1, "full", "run-1", "staging", "", "", GOOD.plan, BEGAN, BEGAN)
+    steps = [check.standing for check in e.judge(planned) if check.group == "Steps"]
+    assert steps == ["missing"] * 21
+    assert not e.is_correct(planned)
+    assert not e.is_complete(planned)
+
+
+def test_a_later_pass_does_not_hide_a_failure():
+    failure = e.InvariantResult("sequence_gap", "failed")
+    assert unmet(invariants=[failure, *GOOD.invariants]) == {"sequence_gap": "failing"}
+    assert unmet(steps=[*GOOD.steps, e.StepResult("PROVISION", "provision", "failed")]) == {
+        "PROVISION": "failing"
+    }
+
+
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        ({"profile": "quick"}, {"profile": "failing"}),
+        ({"environment": "production"}, {"environment": "failing"}),
+        ({"started_at": BEGAN - timedelta(seconds=1)}, {"plan": "failing"}),
+        ({"rollback": None}, {"rollback": "missing"}),
+        ({"reconciliation": None}, {"reconciliation": "missing"}),
+        ({"reconciliation": e.Reconciliation(False, 0)}, {"reconciliation": "missing"}),
+        ({"reconciliation": e.Reconciliation(True, 40)}, {"reconciliation": "failing"}),
+        ({"suites": [GOOD.suites[0], e.SuiteResult("booking", "passed", 9, 1)]}, {"booking": "failing"}),
+        ({"suites": [GOOD.suites[0], e.SuiteResult("booking", "passed", 0)]}, {"booking": "missing"}),
+    ],
+)
+def test_the_verdict_comes_from_the_contents(changes, expected):
+    assert unmet(**changes) == expected
+
+
+def test_a_threshold_is_judged_by_its_figures_and_the_limit_recorded_before():
+    def judged(result, planned=GOOD.plan.thresholds[0]):
+        plan = replace(GOOD.plan, thresholds=[planned, *GOOD.plan.thresholds[1:]])
+        return list(unmet(plan=plan, thresholds=[result, *GOOD.thresholds[1:]]).values())
+
+    stricter, looser = e.Limit("end_to_end_p95_ms", 100), e.Limit("end_to_end_p95_ms", 9000)
+    assert judged(e.ThresholdResult(looser.name, 5000, 5001, met=True)) == ["failing"]
+    assert judged(e.measure(stricter, 101), stricter) == ["failing"]
+    assert judged(e.measure(stricter, None), stricter) == ["missing"]
+    assert judged(e.measure(looser, 6000)) == ["failing"]
+    assert judged(e.measure(looser, 6000), replace(looser, agreed_by=["owner 1", "owner 1"])) == ["failing"]
+    assert judged(e.measure(looser, 6000), replace(looser, agreed_by=["owner 1", "owner 2"])) == []
+
+
+@pytest.mark.parametrize("kind", e.DISASTER_RECOVERY_KINDS)
+def test_disaster_recovery_is_refused_as_evidence(kind):
+    with pytest.raises(e.InvalidEvidence, match="DR-1 is disaster recovery"):
+        sealed(plan=replace(GOOD.plan, steps=[*GOOD.plan.steps, e.PlannedStep("DR-1", kind)]))
+    with pytest.raises(e.InvalidEvidence, match="DR-1 is disaster recovery"):
+        sealed(steps=[*GOOD.steps, e.StepResult("DR-1", kind, "passed")])
+
+
+def test_the_restart_and_rollback_steps_are_still_demanded():
+    kept = [step for step in GOOD.plan.steps if step.kind not in ("restart", "rollback")]
+    with pytest.raises(e.InvalidEvidence, match=r"E2E-09 \(restart\), E2E-13 \(rollback\), LOAD-06"):
+        e.check_plan(1, replace(GOOD.plan, steps=kept))
+
+
+def test_the_page_plots_each_series_and_keeps_text_as_text():
+    series = [e.Series('"><i>', "ms", [(0, 0), (2000, 400), (4000, 200)]), e.Series("One", "ms", [(5, 0)])]
+    page = render_report(passing_report(hardware="<script>", series=[*series, e.Series("None", "ms", [])]))
+    lines = re.findall(r'<polyline points="(.*?)"', page)
+    assert len(lines) == 2
+    assert lines[0].split()[1:] == ["64.0,190.0", "257.0,10.0", "450.0,100.0"]
+    assert "&lt;script&gt;" in page
+    assert not re.search(r'<script|"><i>|src=|https?:', page)
+    assert "Complete:" in page
+    assert "Failed or unfinished" in render_report(passing_report(steps=[]))
