@@ -16,6 +16,7 @@ SWEEPS: list[tuple[str, float, str | None]] = [
     ("apps.timetable.tasks.send_engine_requests", 1, "timetabler"),
     ("apps.timetable.tasks.sweep_engine_responses", 1, "timetabler"),
     ("apps.adapter.tasks.sweep_held_records", 2, "booking"),
+    ("apps.reconciliation.tasks.sweep_reconciliations", 15, "booking"),
 ]
 
 app = Celery("timetabler_bridge")

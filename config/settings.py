@@ -20,6 +20,14 @@ BRIDGE_PEER_TOKEN: str = env.str("PEER_TOKEN", "")
 BRIDGE_EVIDENCE_KEY: str = env.str("EVIDENCE_KEY", "")
 PRODUCTION = BRIDGE_ENVIRONMENT == "production"
 
+# The ports. A side that runs here is called in process; None sends the call to BRIDGE_PEER_URL.
+BRIDGE_PORTS: dict[str, str | None] = {
+    "Timetabler": "apps.timetable.port.LocalTimetabler" if "timetabler" in BRIDGE_SIDES else None,
+    "Authority": "apps.adapter.port.LocalAuthority" if "booking" in BRIDGE_SIDES else None,
+}
+BRIDGE_PEER_TIMEOUT_SECONDS: float = env.float("PEER_TIMEOUT_SECONDS", 10)
+BRIDGE_SNAPSHOT_PAGE_BYTES: int = env.int("SNAPSHOT_PAGE_BYTES", 1024 * 1024)
+
 # Limits of one change set.
 BRIDGE_MAX_ENVELOPE_BYTES: int = env.int("MAX_ENVELOPE_BYTES", 8 * 1024 * 1024)
 BRIDGE_MAX_MEMBERS: int = env.int("MAX_MEMBERS", 5000)
@@ -29,6 +37,10 @@ BRIDGE_MAX_ALLOCATIONS: int = env.int("MAX_ALLOCATIONS", 300_000)
 BRIDGE_PUBLISH_MAX_ATTEMPTS: int = env.int("PUBLISH_MAX_ATTEMPTS", 400)
 BRIDGE_PUBLISH_MAX_DELAY_SECONDS: float = env.float("PUBLISH_MAX_DELAY_SECONDS", 3)
 BRIDGE_PUBLISH_LEASE_SECONDS: float = env.float("PUBLISH_LEASE_SECONDS", 10)
+
+# Reconciliation. An interval of 0 turns the periodic report off.
+BRIDGE_RECONCILE_INTERVAL_SECONDS: int = env.int("RECONCILE_INTERVAL_SECONDS", 3600)
+BRIDGE_RECONCILE_ALERT_THRESHOLD: int = env.int("RECONCILE_ALERT_THRESHOLD", 0)
 
 # Kafka.
 BRIDGE_KAFKA = KafkaSettings(
@@ -100,6 +112,7 @@ INSTALLED_APPS = [
     "apps.timetable",
     "apps.booking",
     "apps.adapter",
+    "apps.reconciliation",
     "apps.cutover",
     "apps.console",
 ]

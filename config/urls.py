@@ -13,8 +13,13 @@ from apps.core import health
 from apps.core.api.problems import no_such_route
 
 API_MODULES = {
-    "timetabler": ["apps.timetable.api", "apps.timetable.engine.api", "apps.outbox.api"],
-    "booking": ["apps.booking.api", "apps.adapter.api"],
+    "timetabler": [
+        "apps.timetable.api",
+        "apps.timetable.engine.api",
+        "apps.outbox.api",
+        "apps.timetable.port",
+    ],
+    "booking": ["apps.booking.api", "apps.adapter.api", "apps.adapter.port"],
 }
 
 api: list[URLPattern | URLResolver] = [

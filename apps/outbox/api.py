@@ -1,14 +1,17 @@
 from datetime import datetime
+from typing import Annotated
 from uuid import UUID
 
 import msgspec
 from django.urls import path
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from apps.core.api.views import ApiView, endpoint
 from apps.core.errors import NotFound
 from apps.core.models import Right, Side
 from apps.outbox.models import ChangeSet
+from apps.outbox.snapshot import MAX_ENVELOPES, snapshot_page
+from timetabler_bridge.ports import SnapshotPage
 from timetabler_bridge.wire import Envelope
 
 
@@ -33,6 +36,19 @@ class ChangeSetStatus(Struct):
     envelope: Envelope
 
 
+class SnapshotQuery(Struct):
+    watermark: Annotated[int, Meta(ge=0)] | None = None
+    after: Annotated[int, Meta(ge=0)] = 0
+    limit: Annotated[int, Meta(ge=1, le=MAX_ENVELOPES)] = 100
+
+
+class SnapshotView(ApiView):
+    @endpoint(Right.OUTBOX_READ, query=SnapshotQuery, reply=SnapshotPage)
+    def get(self, query: SnapshotQuery) -> SnapshotPage:
+        """Page through every aggregate's latest member. Send the first page's watermark with the rest."""
+        return snapshot_page(self.scope, watermark=query.watermark, after=query.after, limit=query.limit)
+
+
 class ChangeSetView(ApiView):
     @endpoint(Right.OUTBOX_READ, reply=ChangeSetStatus)
     def get(self, sequence: int) -> ChangeSetStatus:
@@ -55,4 +71,7 @@ class ChangeSetView(ApiView):
         )
 
 
-urlpatterns = [path("outbox/change-sets/<int:sequence>", ChangeSetView.as_view())]
+urlpatterns = [
+    path("outbox/snapshot", SnapshotView.as_view()),
+    path("outbox/change-sets/<int:sequence>", ChangeSetView.as_view()),
+]

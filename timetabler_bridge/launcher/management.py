@@ -26,6 +26,7 @@ COMMAND_SIDES: dict[str, Sequence[str]] = {
     "cutover": BOOKING,
     "evidence": BOOKING,
     "reconcile": BOOKING,
+    "seed_mirror": BOOKING,
     "create_scope": SIDES,
     "migrate": SIDES,
 }

@@ -1,0 +1,139 @@
+"""One run: read the whole snapshot, note what looks wrong, and only then judge and repair it."""
+
+from collections.abc import Sequence
+
+import structlog
+from django.db import transaction
+from django.db.models import Max
+from django.utils import timezone
+
+from apps.adapter.applying import lock_cursor
+from apps.adapter.queries import applied_sequence
+from apps.booking.mirrors import Sourced, remove_mirrors, write_mirrors
+from apps.core.alerts import raise_alert, resolve_alert
+from apps.core.audit import audit
+from apps.core.errors import BridgeError
+from apps.core.flags import lock_flags
+from apps.core.models import Alert, Scope, Side
+from apps.core.ports import timetabler
+from apps.reconciliation.comparing import Fact, compare, in_batches, mirrored_allocations, mirrored_resources
+from apps.reconciliation.models import Finding, Run
+from apps.reconciliation.source import facts_at
+from apps.reconciliation.worksheet import open_worksheet
+from timetabler_bridge.states import RESOURCE_TYPES
+
+log = structlog.get_logger(__name__)
+
+FAILED_ALERT = "reconciliation_failed"
+
+
+class SourceBehind(BridgeError):
+    """Timetabler's stream is shorter than what has been applied from it."""
+
+    code = "source_behind"
+
+
+def perform(run: Run) -> Run:
+    """Carry out a run, and record how it ended. If the snapshot fails, nothing is named or changed."""
+    try:
+        _perform(run)
+    except Exception as error:
+        fail(run, error.code if isinstance(error, BridgeError) else type(error).__name__)
+        raise
+    log.info("reconciled", scope=run.scope.key, run=run.pk, action=run.action, **counts_of(run))
+    return run
+
+
+def fail(run: Run, error: str) -> None:
+    with transaction.atomic():
+        Run.objects.filter(pk=run.pk).update(state=Run.State.FAILED, error=error, finished_at=timezone.now())
+        raise_alert(
+            run.scope, Side.BOOKING, FAILED_ALERT, severity=Alert.Severity.WARNING, run=run.pk, error=error
+        )
+
+
+def counts_of(run: Run) -> dict[str, int]:
+    return {name: getattr(run, name) for name in ("watermark", *Finding.Kind.values)}
+
+
+def _perform(run: Run) -> None:
+    scope = run.scope
+    watermark = _fix_watermark(run)
+    with open_worksheet() as sheet:
+        # This look takes no lock, so a healthy mirror never holds up the adapter. `_settle` looks again.
+        for facts in in_batches(facts_at(scope, watermark)):
+            sheet.note(facts, [fact for fact, _ in compare(scope, facts, later=range(0))])
+            run.compared += len(facts)
+            run.save(update_fields=["compared", "progressed_at"])
+        sheet.suspect_unseen(scope)
+        for facts in sheet.suspects():
+            _settle(run, facts, watermark)
+    with transaction.atomic(durable=True):
+        if run.action == Run.Action.SEED:
+            _move_cursor(run, watermark)
+        run.state, run.error, run.finished_at = Run.State.COMPLETE, "", timezone.now()
+        run.save()
+        resolve_alert(scope, Side.BOOKING, FAILED_ALERT)
+
+
+def _fix_watermark(run: Run) -> int:
+    """Compare at what has been applied, so that lag is not drift. Only a seed goes further."""
+    applied = applied_sequence(run.scope)
+    source = timetabler().status(run.scope.key).source_sequence
+    if source < applied:
+        raise SourceBehind(
+            f"Change set {applied} has been applied here, but Timetabler's stream ends at {source}. "
+            "Was its database restored from a backup?",
+            applied_sequence=applied,
+            source_sequence=source,
+        )
+    watermark = source if run.action == Run.Action.SEED else applied
+    run.state, run.watermark, run.source_sequence = Run.State.RUNNING, watermark, source
+    run.save()
+    return watermark
+
+
+def _settle(run: Run, suspects: Sequence[Fact], watermark: int) -> None:
+    """Judge a batch while no change set can be applied. Findings, repairs and audit commit together."""
+    scope = run.scope
+    with transaction.atomic(durable=True):
+        lock_flags(scope, Side.BOOKING)
+        # A seed that was interrupted has left true mirrors ahead of the cursor.
+        reached = max(lock_cursor(scope).applied_sequence, _seeded_to(scope))
+        found = compare(scope, suspects, later=range(watermark + 1, reached + 1))
+        repairs = run.action != Run.Action.REPORT
+        for _, finding in found:
+            finding.run, finding.repaired = run, repairs
+            setattr(run, finding.kind, getattr(run, finding.kind) + 1)
+        Finding.objects.bulk_create(finding for _, finding in found)
+        if found and repairs:
+            _rewrite(scope, [fact for fact, _ in found])
+            names = [fact.name for fact, _ in found]
+            audit(
+                scope, Side.BOOKING, "mirror.repair", run.pk, by=run.by, watermark=watermark, aggregates=names
+            )
+        run.save()
+
+
+def _seeded_to(scope: Scope) -> int:
+    seeds = Run.objects.filter(scope=scope, action=Run.Action.SEED)
+    return int(seeds.aggregate(to=Max("watermark", default=0))["to"])
+
+
+def _rewrite(scope: Scope, facts: Sequence[Fact]) -> None:
+    # Projecting would pass over a row of the wrong sort, such as an allocation that a room owns.
+    mirrored_allocations(scope).filter(owner__in=[f.name for f in facts if f.key.type != "activity"]).delete()
+    mirrored_resources(scope).filter(
+        key__in=[f.name for f in facts if f.key.type not in RESOURCE_TYPES]
+    ).delete()
+    remove_mirrors(scope, [fact.key for fact in facts if fact.member is None])
+    write_mirrors(scope, [Sourced(sequence, member) for _, sequence, member in facts if sequence and member])
+
+
+def _move_cursor(run: Run, watermark: int) -> None:
+    lock_flags(run.scope, Side.BOOKING)
+    cursor = lock_cursor(run.scope)
+    previous = cursor.applied_sequence
+    cursor.applied_sequence = max(previous, watermark)
+    cursor.save(update_fields=["applied_sequence"])
+    audit(run.scope, Side.BOOKING, "mirror.seed", run.pk, by=run.by, previous=previous, **counts_of(run))

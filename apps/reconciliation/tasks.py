@@ -1,0 +1,24 @@
+from contextlib import suppress
+
+from celery import shared_task
+from django.utils import timezone
+
+from apps.core.errors import BridgeError
+from apps.core.waking import wake_on_commit
+from apps.reconciliation.models import Run
+from apps.reconciliation.schedule import queue_due_runs, start_queued_run, tidy_runs
+
+
+@shared_task
+def run_reconciliation(run_id: int) -> None:
+    with suppress(BridgeError):  # The run and its alert hold the code.
+        start_queued_run(run_id)
+
+
+@shared_task
+def sweep_reconciliations() -> None:
+    now = timezone.now()
+    tidy_runs(now)
+    queue_due_runs(now)
+    for run_id in Run.objects.filter(state=Run.State.QUEUED).values_list("pk", flat=True):
+        wake_on_commit(run_reconciliation, run_id)

@@ -1,0 +1,30 @@
+"""Timetabler's answers to Resource Booking."""
+
+import msgspec
+
+from apps.core.flags import SWITCHES, read_flags
+from apps.core.models import Side
+from apps.core.ports import port_routes
+from apps.core.scopes import get_scope
+from apps.outbox.queries import position
+from apps.outbox.snapshot import snapshot_page
+from apps.timetable.receipts import find_receipt
+from timetabler_bridge.ports import ReceiptSummary, SnapshotPage, Timetabler, TimetablerStatus
+
+
+class LocalTimetabler(Timetabler):
+    def status(self, scope_key: str) -> TimetablerStatus:
+        scope = get_scope(scope_key)
+        flags = read_flags(scope, Side.TIMETABLER)
+        switches = {name: getattr(flags, name) for name in SWITCHES[Side.TIMETABLER]}
+        return TimetablerStatus(flags.mode, switches, *position(scope, Side.TIMETABLER))
+
+    def snapshot(self, scope_key: str, *, watermark: int | None = None, after: int = 0) -> SnapshotPage:
+        return snapshot_page(get_scope(scope_key), watermark=watermark, after=after)
+
+    def receipt(self, scope_key: str, *, request_id: str) -> ReceiptSummary | None:
+        receipt = find_receipt(get_scope(scope_key), request_id)
+        return None if receipt is None else msgspec.convert(receipt, ReceiptSummary, from_attributes=True)
+
+
+urlpatterns = port_routes(Timetabler, LocalTimetabler())

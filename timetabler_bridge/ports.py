@@ -1,0 +1,108 @@
+"""What each side may ask of the other.
+
+A method of a protocol here is the whole declaration of an operation: its route, its request and reply
+shapes and its client all come from the signature. It takes the scope's key, then keywords only. A lookup
+that finds nothing returns None, so that a refusal is never mistaken for an answer.
+"""
+
+import functools
+import inspect
+from datetime import datetime
+from typing import Any, NamedTuple, Protocol, get_type_hints
+
+import msgspec
+from msgspec import Struct
+
+from timetabler_bridge.states import Id, Strict
+from timetabler_bridge.wire import Envelope
+
+SCOPE_HEADER = "X-Bridge-Scope"
+
+
+class TimetablerStatus(Struct):
+    mode: str
+    flags: dict[str, bool]
+    source_sequence: int
+    published_sequence: int
+
+
+class AuthorityStatus(Struct):
+    mode: str
+    reverse_delivery: bool
+    applied_sequence: int
+
+
+class SnapshotPage(Struct):
+    """The snapshot is complete when `next_after` is null. A page before that may have no envelopes."""
+
+    watermark: int
+    envelopes: list[Envelope]
+    next_after: int | None
+
+
+class ReceiptSummary(Struct):
+    request_id: str
+    outcome: str
+    source_sequence: int | None
+    reason: str
+    created_at: datetime
+
+
+class Timetabler(Protocol):
+    """What Resource Booking may ask of Timetabler."""
+
+    def status(self, scope_key: str) -> TimetablerStatus:
+        """Give Timetabler's mode and flags, and how far its stream has got."""
+
+    def snapshot(self, scope_key: str, *, watermark: int | None = None, after: int = 0) -> SnapshotPage:
+        """Give one page of the latest members at a watermark, by default the current one."""
+
+    def receipt(self, scope_key: str, *, request_id: Id) -> ReceiptSummary | None:
+        """Look up what became of a request. None proves nothing about one that is still in flight."""
+
+
+class Authority(Protocol):
+    """What Timetabler may ask of Resource Booking."""
+
+    def status(self, scope_key: str) -> AuthorityStatus:
+        """Give Resource Booking's mode, and how far it has applied the stream."""
+
+
+PATHS: dict[type, str] = {Timetabler: "timetable/port", Authority: "authority/port"}
+
+
+class Operation(NamedTuple):
+    name: str
+    path: str
+    request: type[Struct]
+    reply: Any
+
+
+class Refusal(Struct):
+    """The other side's "no", with the code and details that it gave."""
+
+    code: str
+    status: int
+    detail: str
+    details: dict[str, Any]
+
+
+class NoAnswer(Exception):
+    """The other side gave no usable answer. The message names the cause, and holds no secret or payload."""
+
+
+@functools.cache
+def operations_of(port: type) -> dict[str, Operation]:
+    methods = inspect.getmembers(port, inspect.isfunction)
+    return {name: _describe(port, name, method) for name, method in methods if not name.startswith("_")}
+
+
+def _describe(port: type, name: str, method: Any) -> Operation:
+    hints = get_type_hints(method, include_extras=True)
+    _self, _scope_key, *keywords = inspect.signature(method).parameters.values()
+    fields = [
+        (each.name, hints[each.name], msgspec.NODEFAULT if each.default is each.empty else each.default)
+        for each in keywords
+    ]
+    request = msgspec.defstruct(name, fields, bases=(Strict,), kw_only=True)
+    return Operation(name, f"{PATHS[port]}/{name}", request, hints["return"])
