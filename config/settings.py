@@ -42,6 +42,11 @@ BRIDGE_PUBLISH_LEASE_SECONDS: float = env.float("PUBLISH_LEASE_SECONDS", 10)
 BRIDGE_RECONCILE_INTERVAL_SECONDS: int = env.int("RECONCILE_INTERVAL_SECONDS", 3600)
 BRIDGE_RECONCILE_ALERT_THRESHOLD: int = env.int("RECONCILE_ALERT_THRESHOLD", 0)
 
+# The supervised publisher, which `manage.py deploy` starts, stops and probes.
+BRIDGE_SUPERVISOR_URL: str = env.str("SUPERVISOR_URL", "")
+BRIDGE_PUBLISHER_PROCESS: str = env.str("PUBLISHER_PROCESS", "publisher")
+BRIDGE_DEPLOY_TIMEOUT_SECONDS: float = env.float("DEPLOY_TIMEOUT_SECONDS", 60)
+
 # Kafka.
 BRIDGE_KAFKA = KafkaSettings(
     bootstrap_servers=env.str("KAFKA_BOOTSTRAP_SERVERS", ""),

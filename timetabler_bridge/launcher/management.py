@@ -20,6 +20,7 @@ COMMAND_SIDES: dict[str, Sequence[str]] = {
     "deploy": TIMETABLER,
     "engine": TIMETABLER,
     "import_timetable": TIMETABLER,
+    "kafka_diagnostic": TIMETABLER,
     "replay": TIMETABLER,
     "revise_projection": TIMETABLER,
     "scripted_engine": TIMETABLER,
