@@ -1,3 +1,9 @@
+import os
+import socket
+import threading
+from dataclasses import replace
+from xmlrpc.server import SimpleXMLRPCServer
+
 import pytest
 
 from apps.core.flags import set_flags
@@ -43,3 +49,43 @@ def outbox_rows(scope):
 @pytest.fixture
 def timetable_rows(scope):
     return lambda: _dump(MODELS.values(), scope)
+
+
+@pytest.fixture
+def closed_port():
+    """A loopback port that is ours for the test, and on which nothing listens."""
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        yield reserved.getsockname()[1]
+
+
+@pytest.fixture
+def set_kafka(settings):
+    return lambda **changes: setattr(settings, "BRIDGE_KAFKA", replace(settings.BRIDGE_KAFKA, **changes))
+
+
+class ScriptedSupervisor:
+    """Answers as supervisor does, for a publisher whose faults a test chooses."""
+
+    def __init__(self):
+        self.state, self.state_once_started, self.state_once_stopped = "RUNNING", "RUNNING", "STOPPED"
+        self.names, self.pid, self.calls = ["publisher"], os.getpid(), []
+
+    def _dispatch(self, method, arguments):
+        self.calls.append(method := method.removeprefix("supervisor."))
+        if method == "getAllProcessInfo":
+            process = {"group": "publisher", "statename": self.state, "pid": self.pid}
+            return [process | {"name": name} for name in self.names]
+        self.state = {"startProcess": self.state_once_started, "stopProcess": self.state_once_stopped}[method]
+        return True
+
+
+@pytest.fixture
+def supervisor(settings):
+    scripted = ScriptedSupervisor()
+    with SimpleXMLRPCServer(("127.0.0.1", 0), logRequests=False) as server:
+        server.register_instance(scripted)
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        settings.BRIDGE_SUPERVISOR_URL = f"http://127.0.0.1:{server.server_address[1]}"
+        yield scripted
+        server.shutdown()
