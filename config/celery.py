@@ -17,6 +17,8 @@ SWEEPS: list[tuple[str, float, str | None]] = [
     ("apps.timetable.tasks.sweep_engine_responses", 1, "timetabler"),
     ("apps.adapter.tasks.sweep_held_records", 2, "booking"),
     ("apps.reconciliation.tasks.sweep_reconciliations", 15, "booking"),
+    ("apps.monitoring.tasks.watch_outbox", 10, None),
+    ("apps.monitoring.tasks.watch_adapters", 10, "booking"),
 ]
 
 app = Celery("timetabler_bridge")

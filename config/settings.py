@@ -119,6 +119,7 @@ INSTALLED_APPS = [
     "apps.adapter",
     "apps.reconciliation",
     "apps.cutover",
+    "apps.monitoring",
     "apps.console",
 ]
 MIDDLEWARE = [

@@ -11,6 +11,7 @@ from rest_framework.permissions import IsAdminUser
 from apps.console.api import SchemaView, StatusView
 from apps.core import health
 from apps.core.api.problems import no_such_route
+from apps.monitoring.views import scrape
 
 API_MODULES = {
     "timetabler": [
@@ -35,6 +36,7 @@ urlpatterns = [
     path("", RedirectView.as_view(pattern_name="admin:index")),
     path("healthz", health.alive),
     path("readyz", health.ready),
+    path("metrics", scrape),
     path("admin/api/", admin.site.admin_view(api_docs), name="api-docs"),
     path("admin/", admin.site.urls),
     path("api/v1/", include(api)),

@@ -34,7 +34,7 @@ WRITE_TIME = timer("write", "Time to apply a timetable request.", "scope", "orig
 LOCK_WAIT = timer("lock_wait", "Time that a transaction spent taking its locks.", "scope", "side")
 
 PUBLISH_TIME = timer("publish", "Time from sending a change set to the broker's acknowledgement.", "scope")
-PUBLISH_ERRORS = counter("publish_errors", "Sends that the broker did not acknowledge.", "scope", "error")
+PUBLISH_ERRORS = counter("publish_errors", "Sends that the broker did not acknowledge.", "scope")
 
 DELIVERIES = counter("deliveries", "Change sets that the adapter applied or had seen.", "scope", "outcome")
 APPLY_TIME = timer("apply", "Time to write one batch of change sets to the mirrors.", "scope")

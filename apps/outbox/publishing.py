@@ -77,6 +77,7 @@ def _send_in_order(scope: Scope, side: str, lease: Lease, broker: Broker, replay
 def _send(scope: Scope, change_set: ChangeSet, broker: Broker) -> str | None:
     """Send a change set's stored bytes. Return the name of the error, if there was one."""
     ids = {"scope": scope.key, **_ids(change_set)}
+    errors = metrics.PUBLISH_ERRORS.labels(scope.key)  # The series exists, at zero, before the first failure.
     try:
         with tracing.span("outbox.publish", parent=change_set.trace_parent, **ids), Stopwatch() as sending:
             broker.send(
@@ -86,7 +87,7 @@ def _send(scope: Scope, change_set: ChangeSet, broker: Broker) -> str | None:
                 headers={"correlation_id": change_set.correlation_id, **tracing.trace_headers()},
             )
     except SendFailed as error:
-        metrics.PUBLISH_ERRORS.labels(scope.key, error).inc()
+        errors.inc()
         log.warning("publish_failed", error=str(error), **ids)
         return str(error)
     metrics.PUBLISH_TIME.labels(scope.key).observe(sending.seconds)

@@ -1,0 +1,16 @@
+"""These run on the default queue, since a stopped publisher is one of the things that they report."""
+
+from celery import shared_task
+from django.utils import timezone
+
+from apps.monitoring.watches import check_adapters, check_outbox_lag
+
+
+@shared_task
+def watch_outbox() -> None:
+    check_outbox_lag(now=timezone.now())
+
+
+@shared_task
+def watch_adapters() -> None:
+    check_adapters(now=timezone.now())

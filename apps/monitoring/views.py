@@ -1,0 +1,28 @@
+import hmac
+
+from django.conf import settings
+from django.http import HttpRequest, HttpResponse
+from django.views.decorators.http import require_safe
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, generate_latest
+from prometheus_client.multiprocess import MultiProcessCollector
+
+from apps.core.api.problems import problem
+from apps.core.metrics import REGISTRY
+from apps.core.processes import metrics_folder
+from apps.monitoring.readings import Readings
+
+
+@require_safe
+def scrape(request: HttpRequest) -> HttpResponse:
+    """Serve the metrics of every process on this host, and the state in the database."""
+    token = settings.BRIDGE_METRICS_TOKEN
+    scheme, _, offered = request.headers.get("Authorization", "").partition(" ")
+    if not (token and scheme.lower() == "bearer" and hmac.compare_digest(offered.encode(), token.encode())):
+        return problem(401, "unauthenticated", "Send BRIDGE_METRICS_TOKEN as a bearer token.")
+    registry = CollectorRegistry()
+    if metrics_folder():
+        MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
+    else:
+        registry.register(REGISTRY)
+    registry.register(Readings())
+    return HttpResponse(generate_latest(registry), content_type=CONTENT_TYPE_PLAIN_0_0_4)

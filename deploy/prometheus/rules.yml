@@ -1,0 +1,101 @@
+# Each alert's name is a heading in docs/runbooks.md. Several hosts can report the same stored state,
+# so rules on it take the maximum. Give each environment's targets an `environment` label.
+groups:
+  - name: timetabler-bridge
+    rules:
+      # Forwards each alert that the application opens. Outbox lag has a rule that needs no worker.
+      - alert: application_alert
+        expr: max by (environment, scope, side, alert, severity) (bridge_alerts_open{alert!="outbox_lag"}) > 0
+        annotations:
+          summary: "{{ $labels.alert }} is open in {{ $labels.scope }}. The console has its details."
+          runbook: "docs/runbooks.md#{{ $labels.alert }}"
+
+      - alert: outbox_lag
+        expr: >
+          max by (environment, scope, side) (
+            (bridge_outbox_lag_seconds > on (job, instance) group_left () bridge_lag_objective_seconds)
+            and bridge_outbox_publishing == 1
+          )
+        labels: {severity: high}
+        annotations:
+          summary: "The oldest unpublished change set of {{ $labels.scope }} is {{ $value | humanizeDuration }} old."
+          runbook: docs/runbooks.md#outbox_lag
+
+      - alert: scrape_failing
+        expr: up{job="timetabler-bridge"} == 0 or absent(up{job="timetabler-bridge"})
+        for: 2m
+        labels: {severity: high}
+        annotations:
+          summary: Prometheus cannot read the bridge's metrics.
+          runbook: docs/runbooks.md#scrape_failing
+
+      - alert: database_unavailable
+        expr: bridge_database_up == 0
+        for: 1m
+        labels: {severity: high}
+        annotations:
+          summary: "{{ $labels.instance }} cannot read PostgreSQL."
+          runbook: docs/runbooks.md#database_unavailable
+
+      - alert: sweeps_stopped
+        expr: >
+          time() - max by (environment, role) (
+            bridge_task_succeeded_timestamp_seconds{task="apps.monitoring.tasks.watch_outbox"}
+          ) > 120
+        labels: {severity: high}
+        annotations:
+          summary: Beat, the default worker or Redis has stopped, so the console's alerts are out of date.
+          runbook: docs/runbooks.md#sweeps_stopped
+
+      - alert: consumer_stopped
+        expr: time() - max by (environment, consumer) (bridge_consumer_polled_timestamp_seconds) > 120
+        labels: {severity: high}
+        annotations:
+          summary: "The {{ $labels.consumer }} consumer has not polled for {{ $value | humanizeDuration }}."
+          runbook: docs/runbooks.md#consumer_stopped
+
+      - alert: consumer_unstable
+        expr: sum by (environment, consumer, event) (increase(bridge_consumer_events_total[15m])) > 10
+        labels: {severity: warning}
+        annotations:
+          summary: "The {{ $labels.consumer }} consumer has had one {{ $labels.event }} after another."
+          runbook: docs/runbooks.md#consumer_unstable
+
+      - alert: publish_failing
+        expr: sum by (environment, scope) (rate(bridge_publish_errors_total[2m])) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Kafka is not acknowledging the change sets of {{ $labels.scope }}."
+          runbook: docs/runbooks.md#publish_failing
+
+      - alert: lock_waits_long
+        expr: >
+          histogram_quantile(0.95,
+            sum by (environment, scope, side, le) (rate(bridge_lock_wait_seconds_bucket[5m]))
+          ) > 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Transactions in {{ $labels.scope }} wait over a second for their locks."
+          runbook: docs/runbooks.md#lock_waits_long
+
+      - alert: background_work_failing
+        expr: >
+          sum by (environment, task) (rate(bridge_wakes_total{outcome="failed"}[2m])) > 0
+          or sum by (environment, task) (rate(bridge_tasks_total{outcome="failed"}[2m])) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.task }} keeps failing, or cannot be queued."
+          runbook: docs/runbooks.md#background_work_failing
+
+      - alert: requests_failing
+        expr: >
+          sum by (environment) (rate(bridge_http_request_seconds_count{status="500"}[5m]))
+          / sum by (environment) (rate(bridge_http_request_seconds_count[5m])) > 0.01
+        for: 5m
+        labels: {severity: high}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of requests crash."
+          runbook: docs/runbooks.md#requests_failing
