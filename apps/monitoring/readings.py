@@ -18,6 +18,7 @@ from apps.core.processes import running_services
 from apps.outbox.backlog import backlogs
 from apps.outbox.models import ChangeSet
 from apps.outbox.queries import delivers
+from apps.reconciliation.models import Finding, Run
 
 Row = Sequence[object]
 
@@ -30,7 +31,7 @@ class Readings(Collector):
         try:
             stored = [*_outbox(), *_attention()]
             if Side.BOOKING in settings.BRIDGE_SIDES:
-                stored += _mirrors()
+                stored += [*_mirrors(), *_reconciliations()]
         except Error:
             stored = []
         yield _gauge("database_up", "Whether this scrape could read PostgreSQL.", "", [(bool(stored),)])
@@ -79,6 +80,17 @@ def _mirrors() -> Iterator[Metric]:
     applied = dict(Cursor.objects.values_list("scope_id", "applied_sequence"))
     rows = [(scope.key, applied.get(scope.pk, 0)) for scope in Scope.objects.all()]
     yield _gauge("applied_sequence", "The last sequence in the mirrors.", "scope", rows)
+
+
+def _reconciliations() -> Iterator[Metric]:
+    complete = Run.objects.filter(state=Run.State.COMPLETE).order_by("-started_at")
+    latest = {
+        scope.key: run for scope in Scope.objects.all() if (run := complete.filter(scope=scope).first())
+    }
+    found = [(key, kind, getattr(run, kind)) for key, run in latest.items() for kind in Finding.Kind.values]
+    yield _gauge("reconciliation_findings", "What the last complete run found.", "scope kind", found)
+    ended = [(key, run.finished_at.timestamp()) for key, run in latest.items() if run.finished_at]
+    yield _gauge("reconciliation_timestamp_seconds", "When the last complete run ended.", "scope", ended)
 
 
 def _processes() -> Iterator[Metric]:

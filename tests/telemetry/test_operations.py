@@ -41,7 +41,8 @@ def alerts_in_code():
 
 
 @pytest.mark.parametrize(
-    "command", ["check rules rules.yml", "test rules rules.test.yml", "check config --syntax-only prometheus.yml"]
+    "command",
+    ["check rules rules.yml", "test rules rules.test.yml", "check config --syntax-only prometheus.yml"],
 )
 def test_promtool_accepts_the_rules(command):
     promtool(*command.split())
@@ -69,7 +70,9 @@ def test_a_running_stack_serves_every_named_metric_and_leaks_nothing(stack):
     def call(path, token, body=None):
         method, headers = "POST" if body else "GET", {"Authorization": f"Bearer {token}"}
         url = f"{stack.timetabler_url}/{path}"
-        return httpx.request(method, url, json=body, headers=headers, trust_env=False, verify=False, timeout=60)
+        return httpx.request(
+            method, url, json=body, headers=headers, trust_env=False, verify=False, timeout=60
+        )
 
     def scrape():
         return call("metrics", stack.state.metrics_token).text
@@ -96,7 +99,11 @@ def test_a_running_stack_serves_every_named_metric_and_leaks_nothing(stack):
 
     names = {process["name"] for process in stack.status()["processes"]} - {"postgres", "redis", "kafka"}
     logs = {name: stack.log_path(name).read_text() for name in names}
-    events = {"web": "timetable_written", "publisher": "change_set_published", "adapter": "change_set_applied"}
+    events = {
+        "web": "timetable_written",
+        "publisher": "change_set_published",
+        "adapter": "change_set_applied",
+    }
     for name, event in events.items():
         lines = [json.loads(line) for line in logs[name].splitlines() if key in line]
         assert (event, "r-1") in [(line["event"], line.get("request_id")) for line in lines]

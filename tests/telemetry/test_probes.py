@@ -5,7 +5,13 @@ from django.db.migrations.recorder import MigrationRecorder
 
 @pytest.mark.parametrize(
     ("token", "header"),
-    [("right", ""), ("right", "Bearer wrong"), ("right", "Basic right"), ("right", "Bearer é"), ("", "Bearer ")],
+    [
+        ("right", ""),
+        ("right", "Bearer wrong"),
+        ("right", "Basic right"),
+        ("right", "Bearer é"),
+        ("", "Bearer "),
+    ],
 )
 def test_metrics_are_closed_without_the_token(client, settings, token, header):
     settings.BRIDGE_METRICS_TOKEN = token

@@ -48,7 +48,7 @@ def test_an_engine_response_continues_the_engines_trace(telemetry, scope, broker
     mirror(scope, broker, topics)
 
     names = lineage(telemetry.spans(), "adapter.apply")
-    assert names == ["engine.response", "timetable.write", "outbox.publish", "adapter.apply"]
+    assert names == ["engine.apply", "timetable.write", "outbox.publish", "adapter.apply"]
 
 
 def test_without_a_collector_nothing_of_a_trace_is_stored_or_sent(api, scope, broker, topics):

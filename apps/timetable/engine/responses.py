@@ -115,7 +115,7 @@ def _settle(scope: Scope, record: HeldRecord) -> None:
             _reject(scope, record, request_id, error.code)
         except Exception as error:
             # A fault of ours would meet this record on every try. Quarantine keeps it for after the fix.
-            log.error("engine_response_crashed", record=record.pk, error=type(error).__name__)
+            log.error("engine_response_crashed", record=record.pk, exc_info=error)
             _reject(scope, record, request_id, INTERNAL_ERROR)
 
 
