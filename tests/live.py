@@ -1,0 +1,85 @@
+"""A running stack as a client sees it: one new scope, over HTTP."""
+
+import json
+import threading
+import uuid
+from contextlib import contextmanager
+
+import httpx
+import psycopg
+
+from tests.support import ALL_TIME, eventually, read_topic, request_body
+from timetabler_bridge.kafka import KafkaSettings
+
+
+class LiveScope:
+    def __init__(self, stack):
+        self.stack, self.key = stack, f"live-{uuid.uuid4().hex[:10]}"
+        made = stack.manage_json("create_scope", self.key, "--timezone", "Europe/London", "--sandbox")
+        options = {
+            "headers": {"Authorization": f"Bearer {made['api_key']}"},
+            "timeout": 60,
+            "trust_env": False,
+        }
+        self.timetabler = httpx.Client(base_url=f"{stack.timetabler_url}/api/v1/", **options)
+        self.booking = httpx.Client(base_url=f"{stack.booking_url}/api/v1/", **options)
+
+    def close(self):
+        self.timetabler.close()
+        self.booking.close()
+
+    def change(self, *changes, request_id=None):
+        return self.timetabler.post("timetable/changes", json=request_body(*changes, request_id=request_id))
+
+    def status(self):
+        return self.booking.get("status").json() | self.timetabler.get("status").json()
+
+    def wait_until_mirrored(self):
+        def level():
+            status = self.status()
+            return status["source_sequence"] == status["published_sequence"] == status["applied_sequence"]
+
+        eventually(level)
+
+    def occupancy(self):
+        page = self.booking.get("occupancy", params=ALL_TIME).json()
+        rows = page["results"]
+        while page["next"]:
+            page = self.booking.get(page["next"]).json()
+            rows += page["results"]
+        return rows
+
+    def published(self):
+        """Return this scope's envelopes in the order in which the topic holds them, repeats included."""
+        records = read_topic("timetabler.change-sets.v1", self.key, KafkaSettings(self.stack.kafka))
+        return [json.loads(found.value) for found in records]
+
+    def rows(self, side, statement):
+        """Read what a side stores. `%(scope)s` in the statement is this scope's id."""
+        with psycopg.connect(self.stack.variables(side)["BRIDGE_DATABASE_URL"]) as connection:
+            [scope] = connection.execute("SELECT id FROM core_scope WHERE key = %s", [self.key]).fetchone()
+            return connection.execute(statement, {"scope": scope}).fetchall()
+
+
+@contextmanager
+def repeating(action, most=5000):
+    """Call `action(n)` again and again in the background, for the length of the block."""
+    stop, errors = threading.Event(), []
+
+    def run():
+        try:
+            for number in range(most):
+                if stop.wait(0.01):
+                    return
+                action(number)
+        except Exception as error:
+            errors.append(error)
+
+    thread = threading.Thread(target=run)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
+        assert errors == []
