@@ -1,0 +1,65 @@
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from apps.core.models import AuditEntry, Scope
+from apps.reconciliation import tasks
+from apps.reconciliation.models import Run
+from apps.reconciliation.reconciling import new_run
+from apps.reconciliation.requesting import request_run
+from apps.reconciliation.schedule import SCHEDULE, tidy_runs
+from tests.reconciliation.tools import invent_mirror, mirror, open_alerts
+from tests.support import OPERATOR
+
+
+@pytest.fixture(autouse=True)
+def _work_at_once(monkeypatch):
+    monkeypatch.setattr(tasks, "wake_on_commit", lambda task, *arguments: task(*arguments))
+
+
+def test_beat_reports_once_an_interval_and_never_repairs(scope, settings):
+    invent_mirror(scope, "ghost")
+    tasks.sweep_reconciliations()
+    assert not Run.objects.exists()
+
+    long_ago = timezone.now() - timedelta(hours=2)
+    Scope.objects.update(created_at=long_ago)
+    tasks.sweep_reconciliations()
+    tasks.sweep_reconciliations()
+    assert list(Run.objects.values_list("action", "state", "orphaned")) == [("report", "complete", 1)]
+    assert mirror(scope, "ghost").exists()
+    assert list(open_alerts(scope)) == ["reconciliation_diverged"]
+
+    Run.objects.update(started_at=long_ago)
+    for interval, runs in ((0, 1), (3 * 3600, 1), (3600, 2)):
+        settings.BRIDGE_RECONCILE_INTERVAL_SECONDS = interval
+        tasks.sweep_reconciliations()
+        assert Run.objects.count() == runs
+
+
+def test_a_requested_repair_survives_a_lost_message_and_runs_once(scope):
+    invent_mirror(scope, "ghost")
+    run = request_run(scope=scope, action=Run.Action.REPAIR, by=OPERATOR)
+
+    tasks.sweep_reconciliations()
+    assert not mirror(scope, "ghost").exists()
+    invent_mirror(scope, "ghost")
+    tasks.run_reconciliation(run.pk)
+
+    assert mirror(scope, "ghost").exists()
+    entries = AuditEntry.objects.filter(subject=run.pk, reason=OPERATOR.reason).order_by("pk")
+    assert [entry.action for entry in entries] == ["reconciliation.request", "mirror.repair"]
+
+
+def test_dead_runs_are_closed_and_only_scheduled_reports_are_forgotten(scope):
+    scheduled, asked = (new_run(scope, Run.Action.REPORT, by) for by in (SCHEDULE, OPERATOR))
+    tidy_runs(timezone.now())
+    assert set(Run.objects.values_list("state", flat=True)) == {"running"}
+
+    tidy_runs(timezone.now() + timedelta(hours=1))
+    scheduled.refresh_from_db()
+    assert (scheduled.state, scheduled.error) == ("failed", "interrupted")
+
+    tidy_runs(timezone.now() + timedelta(days=31))
+    assert list(Run.objects.all()) == [asked]
