@@ -121,6 +121,7 @@ INSTALLED_APPS = [
     "apps.cutover",
     "apps.monitoring",
     "apps.console",
+    "apps.acceptance",
 ]
 MIDDLEWARE = [
     "apps.core.correlation.correlation_middleware",

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import shlex
 import signal
 import sys
@@ -13,6 +14,7 @@ from rich.console import Console
 from rich.table import Table
 
 from timetabler_bridge.launcher import management
+from timetabler_bridge.launcher.application import PYTHON_MODULE
 from timetabler_bridge.launcher.demo import run_demo
 from timetabler_bridge.launcher.home import SIDES
 from timetabler_bridge.launcher.reporting import LauncherError, console
@@ -64,6 +66,10 @@ def test(options: argparse.Namespace) -> int:
     return run_tests(options.arguments)
 
 
+def accept(options: argparse.Namespace) -> NoReturn:
+    os.execv(sys.executable, [*PYTHON_MODULE, "apps.acceptance", *options.arguments])
+
+
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="bridge",
@@ -82,6 +88,8 @@ def build_parser() -> argparse.ArgumentParser:
     # With no option prefix of its own, the command hands `-k NAME` and the like to pytest.
     testing = add(test, "Run the checks and tests on real services", prefix_chars="\0")
     testing.add_argument("arguments", nargs=argparse.REMAINDER)
+    accepting = add(accept, "Run an acceptance plan, or examine an interrupted run", prefix_chars="\0")
+    accepting.add_argument("arguments", nargs=argparse.REMAINDER)
     starting = add(up, "Start the stack in the background, and wait until it is healthy")
     starting.add_argument("--split", action="store_true", help="give each side its own database")
     starting.add_argument(
@@ -99,7 +107,10 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
-    options = build_parser().parse_args(arguments)
+    run_command(build_parser().parse_args(arguments))
+
+
+def run_command(options: argparse.Namespace) -> NoReturn:
     for signal_number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(signal_number, _interrupt)
     try:

@@ -1,0 +1,157 @@
+"""The three witnesses: what clients were told, what Kafka holds, and what each side stores."""
+
+import hashlib
+import json
+from datetime import datetime
+from typing import Any
+
+import rfc8785
+from msgspec import Struct
+
+Document = dict[str, Any]
+
+
+class Told(Struct):
+    """One request and its answer. Status 0 means that no answer came."""
+
+    scope: str
+    step: str
+    kind: str
+    id: str
+    body: Document
+    status: int
+    reply: Document
+    microseconds: int
+
+    @property
+    def accepted(self) -> bool:
+        return 200 <= self.status < 300
+
+    @property
+    def refused(self) -> bool:
+        return 400 <= self.status < 500
+
+    @property
+    def changes(self) -> list[Document]:
+        """What a write asks for, or what the scripted engine will answer."""
+        return list(self.body.get("problem", self.body)["changes"])
+
+
+class Delivered(Struct):
+    """One record of the change-set topic. A record that is no envelope has sequence 0."""
+
+    sha256: str
+    sequence: int = 0
+    envelope: Document = {}
+    whole: bool = False
+
+    @classmethod
+    def read(cls, payload: bytes) -> "Delivered":
+        sha256 = hashlib.sha256(payload).hexdigest()
+        try:
+            envelope = json.loads(payload)
+            whole = is_whole(envelope) and envelope["event_id"] == envelope["source_transaction_id"]
+            return cls(sha256, int(envelope["source_sequence"]), envelope, whole)
+        except (ValueError, KeyError, TypeError, AttributeError):
+            return cls(sha256)
+
+
+class ChangeSetRow(Struct):
+    sequence: int
+    status: str
+    request_id: str
+    origin: str
+    size: int
+    sha256: str
+
+
+class ReceiptRow(Struct):
+    request_id: str
+    outcome: str
+    source_sequence: int | None
+    lock_wait_ms: int
+
+
+class InboxRow(Struct):
+    sequence: int
+    transaction_hash: str
+    member_count: int
+    captured_at: datetime
+    applied_at: datetime
+    apply_ms: int
+    repeats: int
+
+
+class HeldRow(Struct):
+    id: int
+    consumer: str
+    state: str
+
+
+class MirrorRow(Struct):
+    version: int
+    state: Document | None
+
+
+class BookedRow(Struct, order=True):
+    """An allocation that no activity owns. Its times are seconds since 1970."""
+
+    resource: str
+    start: int
+    end: int
+    owner: str
+
+
+class Store(Struct):
+    mode: str
+    reverse_delivery: bool
+    sent_back: int
+    held: list[HeldRow]
+
+
+class TimetablerStore(Store):
+    source_sequence: int
+    published_sequence: int
+    change_sets: list[ChangeSetRow]
+    receipts: list[ReceiptRow]
+    states: dict[str, Document]
+
+
+class BookingStore(Store):
+    applied_sequence: int
+    inbox: list[InboxRow]
+    mirrors: dict[str, MirrorRow]
+    resources: dict[str, Document]
+    allocation_digests: dict[str, str]
+    booked: list[BookedRow]
+
+
+class Facts(Struct):
+    """All that is known of one scope, gathered while nothing was in flight."""
+
+    timezone: str
+    told: list[Told]
+    delivered: list[Delivered]
+    timetabler: TimetablerStore
+    booking: BookingStore
+
+    def stream(self) -> dict[int, Delivered]:
+        """Return the first delivery of each sequence, in the order of the topic."""
+        first: dict[int, Delivered] = {}
+        for record in self.delivered:
+            if record.sequence:
+                first.setdefault(record.sequence, record)
+        return first
+
+
+def members_of(envelope: Document) -> dict[str, Document]:
+    return {f"{member['aggregate_type']}:{member['aggregate_id']}": member for member in envelope["members"]}
+
+
+def is_whole(envelope: Document) -> bool:
+    hashed = {name: value for name, value in envelope.items() if name != "transaction_hash"}
+    return bool(
+        envelope["transaction_hash"] == hashlib.sha256(rfc8785.dumps(hashed)).hexdigest()
+        and envelope["complete"] is True
+        and envelope["transaction_count"] == len(envelope["members"]) == len(members_of(envelope))
+    )

@@ -1,0 +1,106 @@
+"""What a timetable should hold after a series of requests, worked out from the contract alone."""
+
+import hashlib
+from collections.abc import Iterable
+from datetime import UTC, date, datetime, time, timedelta
+from zoneinfo import ZoneInfo
+
+from apps.acceptance.checker.facts import Document
+
+DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
+DEFAULTS: dict[str, Document] = {
+    "term": {"breaks": [], "closed": []},
+    "staff": {"archived": False},
+    "location": {"capacity": None, "exclusive": True, "archived": False},
+    "activity": {"term": None, "locations": [], "staff": [], "share_key": None, "pattern": None},
+}
+HELD_IN = {"location": "locations", "staff": "staff"}
+
+
+class Timetable:
+    def __init__(self, timezone: str) -> None:
+        self.zone = ZoneInfo(timezone)
+        self.states: dict[str, Document] = {}
+
+    def apply(self, changes: Iterable[Document]) -> dict[str, Document | None]:
+        """Apply a request, and return the final state of all that it changed, directly or not."""
+        named = {f"{change['type']}:{change['id']}": change for change in changes}
+        final: dict[str, Document | None] = {}
+        for change in named.values():
+            if change["type"] == "term" or (change["type"] in HELD_IN and change["state"] is None):
+                self._add_dependants(change, final)
+        for key, change in named.items():
+            final[key] = change["state"] and DEFAULTS[change["type"]] | change["state"]
+        for key, state in final.items():
+            if state and key.startswith("activity:"):
+                term = f"term:{state['term']}"
+                final[key] = self._scheduled(state, final.get(term) or self.states.get(term))
+        changed = {key: state for key, state in final.items() if state != self.states.get(key)}
+        for key, state in changed.items():
+            if state is None:
+                del self.states[key]
+            else:
+                self.states[key] = state
+        return changed
+
+    def _add_dependants(self, change: Document, final: dict[str, Document | None]) -> None:
+        field = HELD_IN.get(change["type"])
+        for key, stored in self.states.items():
+            state = final.get(key) or stored
+            if field and change["id"] in state.get(field, ()):
+                final[key] = state | {field: [id for id in state[field] if id != change["id"]]}
+            elif not field and state.get("term") == change["id"]:
+                final[key] = state
+
+    def _scheduled(self, activity: Document, term: Document | None) -> Document:
+        if pattern := activity["pattern"]:
+            clock, length = time.fromisoformat(pattern["start"]), timedelta(minutes=pattern["minutes"])
+            days = _teaching_days(pattern, term) if term else []
+            starts = [datetime.combine(day, clock, self.zone).astimezone(UTC) for day in days]
+            periods = [(start, start + length) for start in starts]
+        else:
+            periods = sorted(
+                (instant(dated["start"], self.zone), instant(dated["end"], self.zone))
+                for dated in activity.get("occurrences", ())
+            )
+        return activity | {
+            "locations": sorted(activity["locations"]),
+            "staff": sorted(activity["staff"]),
+            "occurrences": [{"start": _text(start), "end": _text(end)} for start, end in periods],
+        }
+
+
+def instant(text: str, zone: ZoneInfo) -> datetime:
+    moment = datetime.fromisoformat(text)
+    return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).astimezone(UTC)
+
+
+def allocation_digest(activity: Document) -> str | None:
+    """Digest the rows that an activity should occupy, as `inspect_scopes` digests those that it does."""
+    times = [
+        "|".join(str(int(datetime.fromisoformat(period[edge]).timestamp())) for edge in ("start", "end"))
+        for period in activity["occurrences"]
+    ]
+    rows = sorted(
+        f"{kind}:{id}|{span}|{activity['share_key'] or ''}"
+        for kind, field in HELD_IN.items()
+        for id in activity[field]
+        for span in times
+    )
+    return hashlib.sha256("\n".join(rows).encode()).hexdigest() if rows else None
+
+
+def _teaching_days(pattern: Document, term: Document) -> list[date]:
+    """Walk the term a week at a time, giving a number to each week that is no break."""
+    days, number, week_start = [], 0, date.fromisoformat(term["first_day"])
+    while number < term["weeks"]:
+        if week_start.isoformat() not in term["breaks"]:
+            number += 1
+            if number in pattern["weeks"]:
+                days += [week_start + timedelta(days=offset) for offset in range(7)]
+        week_start += timedelta(days=7)
+    return [d for d in days if DAYS[d.weekday()] in pattern["days"] and d.isoformat() not in term["closed"]]
+
+
+def _text(moment: datetime) -> str:
+    return moment.isoformat().replace("+00:00", "Z")

@@ -1,0 +1,110 @@
+"""What a side stores, read straight from its tables so that no product query stands in between."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from django.conf import settings
+from django.db import transaction
+
+from apps.core.db import run_sql
+from apps.core.scopes import get_scope
+
+OURS = "scope_id = %(scope)s"
+SIDED = f"{OURS} AND side = %(side)s"
+
+
+def _rows(query: str) -> str:
+    return f"SELECT coalesce(json_agg(row), '[]') FROM ({query}) row"
+
+
+def _keyed(query: str) -> str:
+    return f"SELECT coalesce(json_object_agg(key, value), '{{}}') FROM ({query}) AS row (key, value)"
+
+
+def _states(kind: str, *columns: str) -> str:
+    fields = ", ".join(f"'{column}', {column}" for column in ("name", *columns))
+    return f"SELECT '{kind}:' || key, json_build_object({fields}) FROM timetable_{kind} WHERE {OURS}"
+
+
+def _seconds(column: str) -> str:
+    return f'extract(epoch FROM "{column}")::bigint'
+
+
+EITHER_SIDE = {
+    "mode": f"SELECT mode FROM core_flags WHERE {SIDED}",
+    "reverse_delivery": f"""
+        SELECT reverse_delivery OR EXISTS (
+            SELECT FROM core_auditentry WHERE {SIDED} AND details @> '{{"reverse_delivery": true}}'
+        ) FROM core_flags WHERE {SIDED}""",
+    "sent_back": f"SELECT count(*) FROM outbox_changeset WHERE {OURS} AND side = 'booking'",
+    "held": _rows(
+        f"SELECT id, consumer, state FROM core_heldrecord WHERE {OURS} AND state IN ('parked', 'quarantined')"
+    ),
+}
+QUERIES = {
+    "timetabler": {
+        "source_sequence": f"SELECT coalesce(max(last_sequence), 0) FROM outbox_stream WHERE {SIDED}",
+        "published_sequence": f"SELECT coalesce(max(published_sequence), 0) FROM outbox_delivery WHERE {SIDED}",
+        "change_sets": _rows(f"""
+            SELECT sequence, status, request_id, origin, size, encode(sha256(payload), 'hex') AS sha256
+            FROM outbox_changeset WHERE {SIDED} ORDER BY sequence"""),
+        "receipts": _rows(f"""
+            SELECT request_id, outcome, source_sequence, lock_wait_ms
+            FROM timetable_receipt WHERE {OURS} ORDER BY id"""),
+        "states": _keyed(
+            " UNION ALL ".join(
+                [
+                    _states("term", "first_day", "weeks", "breaks", "closed"),
+                    _states("staff", "archived"),
+                    _states("location", "capacity", "exclusive", "archived"),
+                    _states("activity", "term", "locations", "staff", "share_key", "pattern", "occurrences"),
+                ]
+            )
+        ),
+    },
+    "booking": {
+        "applied_sequence": f"SELECT coalesce(max(applied_sequence), 0) FROM adapter_cursor WHERE {OURS}",
+        "inbox": _rows(f"""
+            SELECT sequence, transaction_hash, member_count, captured_at, applied_at, apply_ms, repeats
+            FROM adapter_inboxentry WHERE {OURS} ORDER BY sequence"""),
+        "mirrors": _keyed(f"""
+            SELECT aggregate_type || ':' || aggregate_id, json_build_object('version', version, 'state', state)
+            FROM booking_mirror WHERE {OURS}"""),
+        "resources": _keyed(f"""
+            SELECT key, json_build_object(
+                'name', name, 'capacity', capacity, 'exclusive', exclusive, 'archived', archived
+            ) FROM booking_resource WHERE {OURS}"""),
+        "allocation_digests": _keyed(f"""
+            SELECT owner, encode(sha256(convert_to(string_agg(line, E'\\n' ORDER BY line), 'UTF8')), 'hex')
+            FROM booking_allocation, LATERAL (
+                SELECT concat_ws('|', resource, {_seconds("start")}, {_seconds("end")}, share_key) COLLATE "C"
+            ) AS described (line)
+            WHERE {OURS} AND starts_with(owner, 'activity:') GROUP BY owner"""),
+        "booked": _rows(f"""
+            SELECT resource, {_seconds("start")} AS start, {_seconds("end")} AS end, owner
+            FROM booking_allocation WHERE {OURS} AND NOT starts_with(owner, 'activity:')"""),
+    },
+}
+DEADLOCKS = "SELECT deadlocks FROM pg_stat_database WHERE datname = current_database()"
+REVERSE_SCOPES = "SELECT count(DISTINCT scope_id) FROM core_flags WHERE reverse_delivery"
+
+
+def inspect_scopes(*, side: str, keys: Sequence[str]) -> dict[str, Any]:
+    """Describe a side and some of its scopes as of one instant, in a transaction that cannot write."""
+    with transaction.atomic(durable=True):
+        run_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+        return {
+            "environment": settings.BRIDGE_ENVIRONMENT,
+            "topics": settings.BRIDGE_TOPICS,
+            "max_members": settings.BRIDGE_MAX_MEMBERS,
+            "max_envelope_bytes": settings.BRIDGE_MAX_ENVELOPE_BYTES,
+            "max_allocations": settings.BRIDGE_MAX_ALLOCATIONS,
+            "deadlocks": run_sql(DEADLOCKS)[0][0],
+            "scopes_with_reverse_delivery": run_sql(REVERSE_SCOPES)[0][0],
+            "scopes": {key: _stored(side, key) for key in keys},
+        }
+
+
+def _stored(side: str, key: str) -> dict[str, Any]:
+    parameters = {"scope": get_scope(key).pk, "side": side}
+    return {name: run_sql(query, parameters)[0][0] for name, query in (EITHER_SIDE | QUERIES[side]).items()}

@@ -1,0 +1,56 @@
+"""Sealing a run's report, and telling the user how it stands."""
+
+import os
+from pathlib import Path
+
+from msgspec.structs import replace
+from rich.console import Console
+from rich.table import Table
+
+from apps.acceptance.errors import AcceptanceError
+from apps.acceptance.folder import Folder
+from apps.acceptance.suites import read_suites
+from timetabler_bridge import evidence
+
+REPORT, WITH_SUITES = "report", "report-with-suites"
+KEY_VARIABLE = "BRIDGE_EVIDENCE_KEY"
+
+
+def seal(folder: Folder, report: evidence.Report, name: str = REPORT) -> Path:
+    return folder.write(f"{name}.json", evidence.seal_report(report, key=os.environ.get(KEY_VARIABLE, "")))
+
+
+def attach_suites(folder: Folder, *, suites: Path, commit: str) -> evidence.Report:
+    """Seal a second report, with the test results that the first one lacks and nothing else changed."""
+    sealed = (folder.path / f"{REPORT}.json").read_bytes()
+    report = evidence.open_report(sealed, key=os.environ.get(KEY_VARIABLE, ""))
+    if report.suites:
+        raise AcceptanceError("The report holds test results already, and they are never replaced.")
+    if commit != report.commit or not commit.isalnum() or commit == "unknown":
+        raise AcceptanceError(
+            f"The run was of {report.commit}, and this checkout is {commit}. "
+            "Test results can be attached only from the same commit, with no edits."
+        )
+    report = replace(report, suites=read_suites(suites))
+    seal(folder, report, WITH_SUITES)
+    return report
+
+
+def has_passed(report: evidence.Report) -> bool:
+    return evidence.is_complete(report) if report.profile == "full" else evidence.is_correct(report)
+
+
+def summarise(report: evidence.Report, folder: Folder) -> None:
+    out = Console(markup=False, highlight=False)
+    if report.profile == "full":
+        table = Table("Threshold", "Measured", "Limit", "", box=None, pad_edge=False)
+        for each in report.thresholds:
+            figure = "none" if each.measured is None else str(each.measured)
+            table.add_row(each.name, figure, str(each.limit), "met" if each.met else "MISSED")
+        out.print(table)
+        for check in evidence.judge(report):
+            if check.standing != "present" and check.group != "Thresholds":
+                out.print(f"{check.group}: {check.name} is {check.standing}. {check.detail}")
+    out.print(f"Correctness: {'passed' if evidence.is_correct(report) else 'FAILED'}")
+    verdict = "passed" if has_passed(report) else "FAILED"
+    out.print(f"Phase {report.phase}, {report.profile}: {verdict}. Evidence: {folder.path}", soft_wrap=True)
