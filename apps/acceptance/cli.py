@@ -1,6 +1,7 @@
 """`bridge accept`: parse, make one call, report."""
 
 import argparse
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -9,8 +10,10 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from apps.acceptance import reports
+from apps.acceptance.engine_audit import audit
 from apps.acceptance.errors import AcceptanceError
 from apps.acceptance.folder import Folder
+from apps.acceptance.interrupted import InterruptedStep
 from apps.acceptance.phase1 import plan as phase1
 from apps.acceptance.runner import new_record
 from apps.acceptance.suites import read_suites, run_suites
@@ -20,6 +23,12 @@ from timetabler_bridge.launcher.stack import Stack, throwaway_stack
 from timetabler_bridge.paths import IS_CHECKOUT
 
 PLANS = {"phase1": phase1}
+TOOLS = {
+    "checkpoint": (InterruptedStep.checkpoint, "Seal how far an interrupted load step came"),
+    "diagnose": (InterruptedStep.diagnose, "Say why a checkpoint is refused"),
+    "audit": (audit, "Say what became of an interrupted step's API and engine work"),
+    "rebind": (InterruptedStep.rebind, "Seal PROVISION's evidence again, apart from later progress"),
+}
 
 
 def run_phase(options: argparse.Namespace) -> int:
@@ -63,6 +72,13 @@ def attach_suites(options: argparse.Namespace) -> int:
     return _conclude(report, folder)
 
 
+def examine(options: argparse.Namespace) -> int:
+    with _target(options) as target:
+        step = InterruptedStep(target, Folder(options.folder), options.step)
+        print(json.dumps(options.tool(step), indent=2))
+    return 0
+
+
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="bridge accept", description="Run an acceptance plan.")
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
@@ -84,6 +100,12 @@ def build_parser() -> argparse.ArgumentParser:
     attaching.set_defaults(command=attach_suites)
     attaching.add_argument("folder", type=Path, metavar="DIR")
     attaching.add_argument("suites", type=Path, metavar="FILE")
+    for name, (tool, summary) in TOOLS.items():
+        examining = commands.add_parser(name, help=summary)
+        examining.set_defaults(command=examine, tool=tool)
+        examining.add_argument("folder", type=Path, metavar="DIR", help="the run's evidence")
+        examining.add_argument("step", metavar="STEP", help="such as LOAD-02")
+        _add_target_options(examining, required=True)
     return parser
 
 

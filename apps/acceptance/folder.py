@@ -32,12 +32,15 @@ class Folder:
         """Write bytes as they are, and anything else as JSON."""
         if not isinstance(content, bytes):
             content = msgspec.json.format(msgspec.json.encode(content)) + b"\n"
-        try:
-            with (self.path / name).open("xb") as file:
-                file.write(content)
-        except FileExistsError:
-            raise AcceptanceError(f"{self.path / name} exists already, and is never replaced.") from None
+        self.refuse_existing(name)
+        with (self.path / name).open("xb") as file:
+            file.write(content)
         return self.path / name
+
+    def refuse_existing(self, *names: str) -> None:
+        for name in names:
+            if (self.path / name).exists():
+                raise AcceptanceError(f"{self.path / name} exists already, and is never replaced.")
 
     def read(self, name: str, shape: type[T]) -> T:
         try:

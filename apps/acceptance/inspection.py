@@ -26,6 +26,10 @@ def _states(kind: str, *columns: str) -> str:
     return f"SELECT '{kind}:' || key, json_build_object({fields}) FROM timetable_{kind} WHERE {OURS}"
 
 
+def _position(column: str, table: str, where: str) -> str:
+    return f"SELECT coalesce(max({column}), 0) FROM {table} WHERE {where}"
+
+
 def _seconds(column: str) -> str:
     return f'extract(epoch FROM "{column}")::bigint'
 
@@ -43,14 +47,17 @@ EITHER_SIDE = {
 }
 QUERIES = {
     "timetabler": {
-        "source_sequence": f"SELECT coalesce(max(last_sequence), 0) FROM outbox_stream WHERE {SIDED}",
-        "published_sequence": f"SELECT coalesce(max(published_sequence), 0) FROM outbox_delivery WHERE {SIDED}",
+        "source_sequence": _position("last_sequence", "outbox_stream", SIDED),
+        "published_sequence": _position("published_sequence", "outbox_delivery", SIDED),
         "change_sets": _rows(f"""
             SELECT sequence, status, request_id, origin, size, encode(sha256(payload), 'hex') AS sha256
             FROM outbox_changeset WHERE {SIDED} ORDER BY sequence"""),
         "receipts": _rows(f"""
             SELECT request_id, outcome, source_sequence, lock_wait_ms
             FROM timetable_receipt WHERE {OURS} ORDER BY id"""),
+        "engine_requests": _rows(f"""
+            SELECT request_id, delivery_id, correlation_id
+            FROM timetable_enginerequest WHERE {OURS} ORDER BY id"""),
         "states": _keyed(
             " UNION ALL ".join(
                 [
@@ -63,12 +70,13 @@ QUERIES = {
         ),
     },
     "booking": {
-        "applied_sequence": f"SELECT coalesce(max(applied_sequence), 0) FROM adapter_cursor WHERE {OURS}",
+        "applied_sequence": _position("applied_sequence", "adapter_cursor", OURS),
         "inbox": _rows(f"""
             SELECT sequence, transaction_hash, member_count, captured_at, applied_at, apply_ms, repeats
             FROM adapter_inboxentry WHERE {OURS} ORDER BY sequence"""),
         "mirrors": _keyed(f"""
-            SELECT aggregate_type || ':' || aggregate_id, json_build_object('version', version, 'state', state)
+            SELECT aggregate_type || ':' || aggregate_id,
+                json_build_object('version', version, 'state', state)
             FROM booking_mirror WHERE {OURS}"""),
         "resources": _keyed(f"""
             SELECT key, json_build_object(

@@ -72,6 +72,12 @@ class ReceiptRow(Struct):
     lock_wait_ms: int
 
 
+class EngineRequestRow(Struct):
+    request_id: str
+    delivery_id: str
+    correlation_id: str
+
+
 class InboxRow(Struct):
     sequence: int
     transaction_hash: str
@@ -114,6 +120,7 @@ class TimetablerStore(Store):
     published_sequence: int
     change_sets: list[ChangeSetRow]
     receipts: list[ReceiptRow]
+    engine_requests: list[EngineRequestRow]
     states: dict[str, Document]
 
 

@@ -1,4 +1,4 @@
-"""What must hold of a scope once it is quiet. Each invariant yields its violations, by id and never by content."""
+"""What must hold of a scope once it is quiet. Each invariant yields its violations, naming only ids."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping

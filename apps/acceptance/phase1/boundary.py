@@ -51,7 +51,7 @@ def _with_members(count: int) -> list[Document]:
 
 def _with_allocations(count: int) -> list[Document]:
     start, changes = datetime.fromisoformat("2027-01-04T00:00Z"), list[Document]()
-    edges = [(start + timedelta(hours=hour)).isoformat() for hour in range(HOURS_AN_ACTIVITY + 1)]
+    edges = [f"{start + timedelta(hours=hour):%FT%TZ}" for hour in range(HOURS_AN_ACTIVITY + 1)]
     while count:
         rooms = ROOMS[:count]
         hours = min(count // len(rooms), HOURS_AN_ACTIVITY)
@@ -62,7 +62,7 @@ def _with_allocations(count: int) -> list[Document]:
 
 
 def _with_bytes(limit: int, sample: Document) -> list[list[Document]]:
-    """Return changes whose envelope, like the sample in all but its members, has `limit` bytes, and one more."""
+    """Return the changes that fill an envelope like the sample to the limit, and to one byte more."""
 
     def daily(number: int) -> Document:
         return put("activity", f"daily-{number:04}", term="long", pattern=EVERY_DAY)

@@ -118,7 +118,7 @@ def _steady_writes(run: Run, length: str) -> list[Write]:
 def _writes(
     run: Run, times: Iterable[float], lanes: Sequence[str], *, activities: int = ACTIVITIES
 ) -> list[Write]:
-    """Each write moves one activity of 24 allocations. It takes its request's id as a name, so none is a no-op."""
+    """Each write moves one activity of 24 allocations, and names it after itself, so none is a no-op."""
     chance, writes = random.Random(f"{run.setting('seed')} {run.step_id}"), []
     for number, due in enumerate(times):
         change = put(
