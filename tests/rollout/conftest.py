@@ -1,8 +1,9 @@
 import os
 import socket
 import threading
+from base64 import b64encode
 from dataclasses import replace
-from xmlrpc.server import SimpleXMLRPCServer
+from xmlrpc.server import SimpleXMLRPCRequestHandler, SimpleXMLRPCServer
 
 import pytest
 
@@ -80,12 +81,17 @@ class ScriptedSupervisor:
         return True
 
 
+class WithPassword(SimpleXMLRPCRequestHandler):
+    def is_rpc_path_valid(self):
+        return self.headers["Authorization"] == f"Basic {b64encode(b'bridge:p@ss').decode()}"
+
+
 @pytest.fixture
 def supervisor(settings):
     scripted = ScriptedSupervisor()
-    with SimpleXMLRPCServer(("127.0.0.1", 0), logRequests=False) as server:
+    with SimpleXMLRPCServer(("127.0.0.1", 0), WithPassword, logRequests=False) as server:
         server.register_instance(scripted)
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        settings.BRIDGE_SUPERVISOR_URL = f"http://127.0.0.1:{server.server_address[1]}"
+        settings.BRIDGE_SUPERVISOR_URL = f"http://bridge:p%40ss@127.0.0.1:{server.server_address[1]}"
         yield scripted
         server.shutdown()
