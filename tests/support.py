@@ -4,17 +4,22 @@ import itertools
 import json
 import time
 import uuid
+from contextlib import contextmanager
 from io import StringIO
 
 import msgspec
+from django.apps import apps
 from django.conf import settings
 from django.core.management import call_command
+from django.db import transaction
 from django.test import Client
+from hypothesis import strategies as st
 from kafka import TopicPartition
 
 from apps.adapter.inbox import receive_records
 from apps.adapter.queries import applied_sequence
 from apps.core.audit import Operator
+from apps.core.db import run_sql
 from apps.core.models import Side
 from apps.outbox.models import ChangeSet
 from apps.timetable.writing import apply_changes
@@ -50,6 +55,17 @@ def activity(id, *locations, at=("2027-02-01T09:00", "2027-02-01T10:00"), **stat
 
 def deleted(type, id):
     return change(type, id, None)
+
+
+def booking(*resources, at=("2027-02-01T09:00", "2027-02-01T10:00"), **fields):
+    return {
+        "version": 1,
+        "title": "Meeting",
+        "resources": list(resources),
+        "start": at[0],
+        "end": at[1],
+        **fields,
+    }
 
 
 def request_body(*changes, request_id=None):
@@ -106,6 +122,25 @@ def eventually(condition, seconds=90, pause=0.05):
     return result
 
 
+def refusal(reply):
+    """Check that a reply is in the one error format, and return its status, code and field."""
+    assert reply["Content-Type"] == "application/problem+json", reply.content[:300]
+    problem = reply.json()
+    assert problem["status"] == reply.status_code
+    assert problem["title"]
+    assert problem["detail"]
+    return reply.status_code, problem["code"], problem.get("field")
+
+
+def stored_rows():
+    """Return every row of the product's tables, to show that something changed nothing."""
+    models = [model for model in apps.get_models() if model.__module__.startswith("apps.")]
+    tables = sorted({model._meta.db_table for model in models if model._meta.managed})
+    return sorted(
+        run_sql(" UNION ALL ".join(f"SELECT '{table}', t::text FROM {table} t" for table in tables))
+    )
+
+
 def manage(*arguments):
     """Run a management command in this process, and return its JSON."""
     output = StringIO()
@@ -141,3 +176,42 @@ class Api:
             page = self.client.get(page["next"]).json()
             rows += page["results"]
         return rows
+
+
+AWKWARD_VALUES = st.sampled_from(
+    [
+        *(None, True, 0, -1, 1.5, 1e308, 2**31, 2**63, 10**40, [], {}, [[]], [None], {"": {}}),
+        *("", " ", "\0", "a\0", "\ud800", "\n", "x" * 600, "😀" * 200, "'; --", "%s", "{a,b}", "\\", "NULL"),
+        *("0001-01-01", "9999-12-31", "2027-02-30", "2194-12-31", "24:00", "1971-01-01T00:00+23:59"),
+        *("0001-01-01T00:00:00+23:00", "9999-12-31T23:59:59-23:00", "2027-02-01T09:00:00.6Z"),
+    ]
+)
+
+
+@st.composite
+def damaged(draw, document):
+    """A copy of a JSON document with one value, anywhere in it, made awkward or taken out."""
+
+    def places(node):
+        for name in list(node) if isinstance(node, dict) else range(len(node)):
+            yield node, name
+            if isinstance(node[name], dict | list):
+                yield from places(node[name])
+
+    copy = json.loads(json.dumps(document))
+    node, name = draw(st.sampled_from(list(places(copy))))
+    if draw(st.integers(0, 9)) == 9:
+        del node[name]
+    else:
+        node[name] = draw(AWKWARD_VALUES)
+    return copy
+
+
+@contextmanager
+def rolled_back():
+    """Undo one example of a property test. Use cases take this block for the test's own transaction."""
+    block = transaction.atomic()
+    block._from_testcase = True
+    with block:
+        yield
+        transaction.set_rollback(True)

@@ -1,0 +1,79 @@
+"""Production refuses to start with an unsafe setting. These tests load settings, and connect to nothing."""
+
+import os
+import runpy
+import secrets
+from unittest import mock
+
+import pytest
+from django.core.exceptions import ImproperlyConfigured
+
+from timetabler_bridge.paths import ROOT
+
+SAFE = {
+    **{name: secrets.token_hex(32) for name in ("SECRET_KEY", "EVIDENCE_KEY", "METRICS_TOKEN", "PEER_TOKEN")},
+    "ALLOWED_HOSTS": "localhost",
+    "DATABASE_URL": "postgres://127.0.0.1:1/unused",
+    "REDIS_URL": "redis://127.0.0.1:1/0",
+    "PEER_URL": "https://127.0.0.1:1",
+    "KAFKA_BOOTSTRAP_SERVERS": "127.0.0.1:1",
+    "KAFKA_SECURITY_PROTOCOL": "sasl_ssl",
+    "KAFKA_SASL_MECHANISM": "scram-sha-512",
+    "KAFKA_SASL_USERNAME": "bridge",
+    "KAFKA_SASL_PASSWORD": secrets.token_hex(16),
+}
+
+
+def load(**changes):
+    variables = {f"BRIDGE_{name}": value for name, value in (SAFE | changes).items()}
+    with mock.patch.dict(os.environ, variables, clear=True):
+        return runpy.run_path(str(ROOT / "config" / "settings.py"))
+
+
+def test_an_unnamed_environment_is_production_and_starts_when_safe():
+    loaded = load()
+
+    assert loaded["BRIDGE_ENVIRONMENT"] == "production"
+    assert (loaded["DEBUG"], loaded["SECURE_SSL_REDIRECT"], loaded["SESSION_COOKIE_SECURE"]) == (
+        False,
+        True,
+        True,
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("ENVIRONMENT", "prod"),
+        ("ROLE", "both"),
+        ("DEBUG", "true"),
+        ("SECRET_KEY", "short"),
+        ("SECRET_KEY", "x" * 64),
+        ("EVIDENCE_KEY", "short"),
+        ("ALLOWED_HOSTS", "*"),
+        ("ALLOWED_HOSTS", ""),
+        ("HTTPS", "false"),
+        ("DATABASE_URL", "sqlite://:memory:"),
+        ("KAFKA_BOOTSTRAP_SERVERS", ""),
+        ("KAFKA_SECURITY_PROTOCOL", "PLAINTEXT"),
+        ("KAFKA_SECURITY_PROTOCOL", "SASL_PLAINTEXT"),
+        ("KAFKA_SASL_MECHANISM", "none"),
+        ("KAFKA_SASL_PASSWORD", ""),
+        ("PEER_TOKEN", "short"),
+        ("PEER_URL", "http://127.0.0.1:1"),
+        ("PUBLISH_MAX_ATTEMPTS", "0"),
+        ("PUBLISH_LEASE_SECONDS", "0"),
+        ("MAX_MEMBERS", "-1"),
+    ],
+)
+def test_each_unsafe_setting_is_refused_by_name(name, value):
+    with pytest.raises(ImproperlyConfigured, match=f"BRIDGE_{name}"):
+        load(**{name: value})
+
+
+def test_one_refusal_lists_every_fault_and_no_value():
+    with pytest.raises(ImproperlyConfigured) as refused:
+        load(SECRET_KEY="hunter2", DEBUG="true", ROLE="booking", PEER_URL="")
+
+    assert all(f"BRIDGE_{name}" in str(refused.value) for name in ("SECRET_KEY", "DEBUG", "PEER_URL"))
+    assert "hunter2" not in str(refused.value)
