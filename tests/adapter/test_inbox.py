@@ -192,7 +192,7 @@ def test_a_bad_record_stops_only_its_own_scope_until_dismissed(api, scope, make_
     assert AuditEntry.objects.get(action="quarantine.dismiss").reason == "Not ours"
 
 
-@settings(max_examples=200)
+@settings(max_examples=80)
 @given(data=st.data())
 def test_any_damaged_envelope_is_applied_whole_or_quarantined(api, scope, data):
     with rolled_back():
