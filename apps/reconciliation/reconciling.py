@@ -7,7 +7,7 @@ from django.conf import settings
 from apps.adapter.inbox import drain_held
 from apps.core.alerts import raise_alert, resolve_alert
 from apps.core.audit import Operator
-from apps.core.models import Scope, Side
+from apps.core.models import Alert, Scope, Side
 from apps.reconciliation.models import Run
 from apps.reconciliation.runs import counts_of, perform
 
@@ -53,7 +53,7 @@ def carry_out(first: Run) -> Outcome:
     threshold = settings.BRIDGE_RECONCILE_ALERT_THRESHOLD
     if last.divergence > threshold:
         details = {"run": last.pk, "threshold": threshold, **counts_of(last)}
-        raise_alert(scope, Side.BOOKING, DIVERGED_ALERT, **details)
+        raise_alert(scope, Side.BOOKING, DIVERGED_ALERT, severity=Alert.Severity.HIGH, **details)
     elif not last.divergence:
         resolve_alert(scope, Side.BOOKING, DIVERGED_ALERT)
     return Outcome(first, last)
