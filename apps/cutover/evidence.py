@@ -34,12 +34,16 @@ def import_evidence(*, scope: Scope, document: bytes, by: Operator) -> Evidence:
         raise Invalid("file", str(error)) from None
     if report.finished_at > timezone.now() + MAX_CLOCK_SKEW:
         raise Invalid("file", "The run ends in the future, so it would outrank every later one.")
+    digest = digest_of(report)
     columns = {name: getattr(report, name) for name in ("phase", "profile", "run_id", "finished_at")}
     with transaction.atomic():
         lock_flags(scope, Side.BOOKING, exclusive=True)
+        others = Evidence.objects.filter(scope=scope, run_id=report.run_id).exclude(digest=digest)
+        if not report.suites and others.exists():
+            raise Invalid("file", "Another report of this run is stored, and this one adds no test results.")
         evidence, created = Evidence.objects.get_or_create(
             scope=scope,
-            digest=digest_of(report),
+            digest=digest,
             defaults={**columns, "document": document, "imported_by": by.name},
         )
         if created:

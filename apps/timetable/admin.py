@@ -1,9 +1,9 @@
 from django.contrib import admin
 
-from apps.core.admin.display import badge_column
+from apps.core.admin.display import Table, badge, badge_column, link, page_of
 from apps.core.admin.screens import Screen
 from apps.core.models import Side
-from apps.timetable.models import Activity, Location, Receipt, Staff, Term
+from apps.timetable.models import Activity, EngineRequest, EngineResponse, Location, Receipt, Staff, Term
 
 
 class EntityScreen(Screen):
@@ -54,3 +54,24 @@ class ReceiptScreen(Screen):
     )
     list_filter = ("outcome",)
     search_fields = ("request_id", "=correlation_id")
+
+
+@admin.register(EngineRequest)
+class EngineRequestScreen(Screen):
+    section, icon, side = "Delivery", "manufacturing", Side.TIMETABLER
+    list_display = ("request_id", "scope", "actor", "accepted_at", "sent_at", "attempts", "last_error")
+    search_fields = ("request_id", "=correlation_id")
+
+    def tables(self, row: EngineRequest) -> list[Table]:
+        responses = EngineResponse.objects.filter(scope=row.scope, request_id=row.request_id)
+        rows = (
+            (
+                link(page_of(each.record), each.record.pk),
+                each.record.held_at,
+                badge(each.receipt.outcome if each.receipt else each.record.state),
+                each.receipt and each.receipt.source_sequence,
+                each.record.reason,
+            )
+            for each in responses.select_related("record", "receipt").defer("record__payload").order_by("pk")
+        )
+        return [Table("Responses", ["Record", "Received at", "Outcome", "Change set", "Fault"], rows)]

@@ -118,6 +118,14 @@ def test_a_failed_run_is_not_outranked_by_an_older_or_postdated_one(scope):
     assert gate_status(scope, 1).evidence == failed
 
 
+def test_a_runs_report_may_gain_its_test_results_and_cannot_lose_them(scope, make_scope):
+    store(scope, suites=[])
+    assert store(scope) == gate_status(scope, 1).evidence
+    store(other := make_scope())
+    with pytest.raises(Invalid, match="adds no test results"):
+        store(other, suites=[])
+
+
 def test_a_sandbox_skips_the_gate(make_scope):
     sandbox = make_scope(sandbox=True)
     require_gate(sandbox, 1)

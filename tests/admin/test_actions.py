@@ -1,0 +1,143 @@
+import re
+
+import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
+from django.test import Client
+
+from apps.core.keys import create_key, find_key
+from apps.core.models import Alert, ApiKey, AuditEntry, Flags, HeldRecord, Scope
+from apps.cutover.models import Approval, Evidence
+from apps.reconciliation.models import Run
+from tests.admin.furnishing import SCREENS, furnish, name_of, rows_of
+from tests.admin.people import make_user, signed_in
+from tests.gate.reports import sealed
+from tests.support import OPERATOR, change_sets
+
+ACTIONS = {
+    f"{screen.opts.app_label}.{action.codename(screen.model)}": (screen, action)
+    for screen in SCREENS
+    for action in screen.operations
+}
+
+
+def secret_in(response):
+    return re.search(r"tb_[\w-]{43}", response.text)[0]
+
+
+def queued(action):
+    return lambda response: Run.objects.get(state="queued").action == action
+
+
+def held_is(state):
+    return lambda response: HeldRecord.objects.get(consumer="adapter").state == state
+
+
+# For each action's permission: what its form needs besides a scope and a reason, and what must follow.
+CASES = {
+    "core.resolve_alert": ({}, lambda _: Alert.objects.latest("pk").resolved_at),
+    "core.retry_heldrecord": ({}, held_is("parked")),
+    "core.dismiss_heldrecord": ({}, held_is("dismissed")),
+    "core.download_heldrecord": ({}, lambda response: response.content == b"\xff not an envelope"),
+    "core.set_flags": (
+        {"switch": "application", "value": "off"},
+        lambda _: not Flags.objects.get(side="booking").application,
+    ),
+    "core.create_scope": (
+        {"key": "north", "timezone": "Europe/Oslo"},
+        lambda response: find_key(secret_in(response)).scope == Scope.objects.get(timezone="Europe/Oslo"),
+    ),
+    "core.create_apikey": (
+        {"name": "portal", "rights": ["bookings.read"]},
+        lambda response: find_key(secret_in(response)).rights == ["bookings.read"],
+    ),
+    "core.revoke_apikey": ({}, lambda _: ApiKey.objects.get(name="client").revoked_at),
+    "outbox.replay_changeset": ({}, lambda _: change_sets(Scope.objects.get()).get().status == "retrying"),
+    "reconciliation.start_run": ({}, queued("report")),
+    "reconciliation.repair_run": ({}, queued("repair")),
+    "reconciliation.seed_run": ({}, queued("seed")),
+    "reconciliation.export_run": ({}, lambda response: '"no_mirror","staff","Algebra"' in response.text),
+    "cutover.upload_evidence": ({"file": sealed("run-2")}, lambda _: Evidence.objects.get(run_id="run-2")),
+    "cutover.download_evidence": ({}, lambda response: response.content == sealed(hardware="Algebra")),
+    "cutover.approve_for_timetabler_evidence": ({}, lambda _: Approval.objects.get().side == "timetabler"),
+    "cutover.approve_for_booking_evidence": ({}, lambda _: Approval.objects.get().side == "booking"),
+}
+
+
+@pytest.mark.parametrize("permission", ACTIONS)
+def test_an_action_needs_a_post_its_permission_the_scope_and_a_reason(scope, permission):
+    screen, action = ACTIONS[permission]
+    values, has_happened = CASES[permission]
+    furnish(scope)
+    view = name_of(screen).replace(".", ".view_")
+    address = screen.url(action.name, *([] if action.on_list else [rows_of(screen, scope).last().pk]))
+    user = make_user(view, permission, scopes=[scope])
+    client, entries = signed_in(user), AuditEntry.objects.count()
+
+    def post(client, reason="Ticket 12"):
+        files = {"file": SimpleUploadedFile("report.json", values["file"])} if "file" in values else {}
+        return client.post(address, {"scope": scope.key, "reason": reason, **values, **files})
+
+    assert client.get(address, {"scope": scope.key, "reason": "Ticket 12"}).status_code == 200
+    assert list(post(client, reason=" ").context["form"].errors) == ["reason"]
+    assert post(signed_in(make_user(view, *ACTIONS.keys() - {permission}, scopes=[scope]))).status_code == 403
+    without_token = Client(enforce_csrf_checks=True)
+    without_token.force_login(user)
+    assert post(without_token).status_code == 403
+    if permission != "core.create_scope":
+        outside = post(signed_in(make_user(view, permission)))
+        assert (
+            list(outside.context["form"].errors) == ["scope"]
+            if action.on_list
+            else outside.status_code == 404
+        )
+    assert AuditEntry.objects.count() == entries
+
+    assert has_happened(post(client))
+    audited = AuditEntry.objects.order_by("pk")[entries:]
+    assert {(entry.actor, entry.reason) for entry in audited} == {(user.username, "Ticket 12")}
+
+
+def test_a_refusal_is_shown_with_what_was_typed(root, scope):
+    flags = Flags.objects.get(scope=scope, side="timetabler")
+    refused = root.post(
+        f"/admin/core/flags/{flags.pk}/set/", {"switch": "capture", "value": "off", "reason": "Why"}
+    )
+    assert "Publication needs capture" in refused.text
+    assert 'value="Why"' in refused.text
+    misspelt = root.post("/admin/core/scope/create/", {"key": "north", "timezone": "London", "reason": "New"})
+    assert "IANA" in misspelt.context["form"].errors["timezone"][0]
+
+
+def test_a_new_key_is_shown_once_and_kept_nowhere(root, scope):
+    form = {"scope": scope.key, "name": "portal", "rights": ["all"], "reason": "New"}
+    made = root.post("/admin/core/apikey/create/", form)
+    assert "no-store" in made["Cache-Control"]
+    key = find_key(secret_in(made))
+    later = [root.post("/admin/core/apikey/create/", form), root.get(f"/admin/core/apikey/{key.pk}/change/")]
+    for kept in [str(made.cookies), str(dict(root.session)), *(response.text for response in later)]:
+        assert secret_in(made) not in kept
+        assert key.secret_hash not in kept
+
+
+def test_revoking_a_key_twice_spares_its_successor(root, scope):
+    address = f"/admin/core/apikey/{ApiKey.objects.get(name='initial').pk}/revoke/"
+    root.post(address, {"reason": "Leaked"})
+    successor = create_key(scope=scope, name="initial", rights=["all"], by=OPERATOR)
+    assert "revoked already" in root.post(address, {"reason": "Leaked"}).text
+    assert find_key(successor)
+
+
+def test_the_gate_screen_shows_what_is_lacking_and_offers_only_the_users_own_approval(make_scope):
+    scope = furnish(make_scope(sandbox=False))
+    permissions = ("cutover.view_gate", "cutover.view_evidence", "cutover.approve_for_booking_evidence")
+    client = signed_in(make_user(*permissions, scopes=[scope]))
+
+    def gate_page():
+        context = client.get(f"/admin/cutover/gate/{scope.pk}/change/").context
+        rows = (row["cols"] for row in context["tables"][1].rows)
+        return dict(context["buttons"]), [name for _, name, standing, _ in rows if "missing" in standing]
+
+    buttons, missing = gate_page()
+    assert (list(buttons), missing) == (["Approve for Resource Booking"], ["timetabler", "booking"])
+    client.post(buttons["Approve for Resource Booking"], {"reason": "Read it all"})
+    assert gate_page() == ({}, ["timetabler"])
