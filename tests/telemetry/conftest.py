@@ -61,7 +61,9 @@ class Telemetry:
         return reply.text
 
     def metric(self, name, **labels):
-        samples = [s for family in text_string_to_metric_families(self.scrape()) for s in family.samples]
+        # Every scope that the run has made is in a scrape, and the parser is slow.
+        lines = "\n".join(line for line in self.scrape().splitlines() if line.startswith(name))
+        samples = [s for family in text_string_to_metric_families(lines) for s in family.samples]
         [value] = [s.value for s in samples if s.name == name and labels.items() <= s.labels.items()]
         return value
 

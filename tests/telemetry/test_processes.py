@@ -1,0 +1,48 @@
+"""What only a process of its own can show."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+
+from apps.core.processes import running_services
+from config.safety import refuse_unsafe_settings
+
+CRASH = """
+import django, structlog
+django.setup()
+from apps.core.processes import start_service
+structlog.get_logger().info("as_a_command")
+start_service("adapter")
+raise RuntimeError("a-password")
+"""
+
+
+def test_a_service_logs_its_crash_without_the_text_and_is_then_forgotten(tmp_path, monkeypatch):
+    monkeypatch.setenv("PROMETHEUS_MULTIPROC_DIR", str(tmp_path))
+    variables = os.environ | {"DJANGO_SETTINGS_MODULE": "tests.settings", "BRIDGE_LOG_LEVEL": "DEBUG"}
+    ended = subprocess.run([sys.executable, "-c", CRASH], env=variables, capture_output=True, text=True)
+
+    assert (ended.returncode, ended.stdout) == (1, "")
+    started, crashed = map(json.loads, ended.stderr.splitlines())
+    assert (started["event"], crashed["event"]) == ("service_started", "process_crashed")
+    assert crashed["exception"][0]["type"] == "RuntimeError"
+    assert "a-password" not in ended.stderr
+
+    assert len(list(tmp_path.iterdir())) == 1
+    assert list(running_services()) == list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("token", "refused"), [("short", True), ("0123456789abcdef" * 2, False), ("", False)]
+)
+def test_production_refuses_a_weak_metrics_token(token, refused):
+    values = {name: getattr(settings, name) for name in dir(settings) if name.startswith("BRIDGE_")}
+    values |= {"DATABASES": settings.DATABASES, "SECRET_KEY": "", "DEBUG": False, "ALLOWED_HOSTS": []}
+    with pytest.raises(ImproperlyConfigured) as faults:
+        refuse_unsafe_settings(values | {"BRIDGE_ENVIRONMENT": "production", "BRIDGE_METRICS_TOKEN": token})
+    assert ("BRIDGE_METRICS_TOKEN" in str(faults.value)) == refused
