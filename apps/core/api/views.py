@@ -23,6 +23,8 @@ from timetabler_bridge.states import Id
 
 Handler = Callable[..., Any]
 
+MAX_DRAINED_LIMITS = 8  # A body over this many times the limit is refused without being read.
+
 
 class ApiView(APIView):
     http_method_names = ["get", "put", "post", "delete"]
@@ -85,13 +87,19 @@ def _read_query(request: Request) -> dict[str, str]:
 
 
 def _read_body(request: Request) -> bytes:
+    limit, length = settings.DATA_UPLOAD_MAX_MEMORY_SIZE, request.META.get("CONTENT_LENGTH")
+    if length and int(length) > limit * MAX_DRAINED_LIMITS:
+        raise RequestDataTooBig
+    # Django takes a chunked body, which states no length, for an empty one.
+    chunked = not length and request.META.get("wsgi.input_terminated")
+    stream = request.META["wsgi.input"] if chunked else request
     try:
-        if request.META.get("CONTENT_LENGTH") or not request.META.get("wsgi.input_terminated"):
-            return bytes(request.body)
-        # Django takes a chunked body, which states no length, for an empty one.
-        body: bytes = request.META["wsgi.input"].read(settings.DATA_UPLOAD_MAX_MEMORY_SIZE + 1)
+        body: bytes = stream.read(limit + 1)
+        if len(body) > limit:
+            # Many clients send all before they read, and would see a broken pipe in place of the refusal.
+            for _ in range(MAX_DRAINED_LIMITS):
+                stream.read(limit)
+            raise RequestDataTooBig
     except OSError:
         raise Invalid("body", "Did not arrive whole") from None
-    if len(body) > settings.DATA_UPLOAD_MAX_MEMORY_SIZE:
-        raise RequestDataTooBig
     return body
