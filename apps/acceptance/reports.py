@@ -11,13 +11,16 @@ from apps.acceptance.errors import AcceptanceError
 from apps.acceptance.folder import Folder
 from apps.acceptance.suites import read_suites
 from timetabler_bridge import evidence
+from timetabler_bridge.evidence_page import render_report
 
 REPORT, WITH_SUITES = "report", "report-with-suites"
 KEY_VARIABLE = "BRIDGE_EVIDENCE_KEY"
 
 
 def seal(folder: Folder, report: evidence.Report, name: str = REPORT) -> Path:
-    return folder.write(f"{name}.json", evidence.seal_report(report, key=os.environ.get(KEY_VARIABLE, "")))
+    sealed = folder.write(f"{name}.json", evidence.seal_report(report, key=os.environ.get(KEY_VARIABLE, "")))
+    folder.write(f"{name}.html", render_report(report).encode())
+    return sealed
 
 
 def attach_suites(folder: Folder, *, suites: Path, commit: str) -> evidence.Report:
