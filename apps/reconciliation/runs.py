@@ -1,6 +1,6 @@
 """One run: read the whole snapshot, note what looks wrong, and only then judge and repair it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import structlog
 from django.db import transaction
@@ -12,6 +12,7 @@ from apps.adapter.queries import applied_sequence
 from apps.booking.mirrors import Sourced, remove_mirrors, write_mirrors
 from apps.core.alerts import raise_alert, resolve_alert
 from apps.core.audit import audit
+from apps.core.db import run_sql
 from apps.core.errors import BridgeError
 from apps.core.flags import lock_flags
 from apps.core.models import Alert, Scope, Side
@@ -25,6 +26,10 @@ from timetabler_bridge.states import RESOURCE_TYPES
 log = structlog.get_logger(__name__)
 
 FAILED_ALERT = "reconciliation_failed"
+ANALYZE = (
+    "ANALYZE (SKIP_LOCKED) booking_allocation (scope_id, owner), booking_mirror (scope_id, aggregate_id)"
+)
+ANALYZE_AFTER_BATCHES = (4, 32, 256)
 
 
 class SourceBehind(BridgeError):
@@ -61,12 +66,12 @@ def _perform(run: Run) -> None:
     watermark = _fix_watermark(run)
     with open_worksheet() as sheet:
         # This look takes no lock, so a healthy mirror never holds up the adapter. `_settle` looks again.
-        for facts in in_batches(facts_at(scope, watermark)):
+        for facts in _with_fresh_statistics(in_batches(facts_at(scope, watermark))):
             sheet.note(facts, [fact for fact, _ in compare(scope, facts, later=range(0))])
             run.compared += len(facts)
             run.save(update_fields=["compared", "progressed_at"])
         sheet.suspect_unseen(scope)
-        for facts in sheet.suspects():
+        for facts in _with_fresh_statistics(sheet.suspects()):
             _settle(run, facts, watermark)
     with transaction.atomic(durable=True):
         if run.action == Run.Action.SEED:
@@ -74,6 +79,14 @@ def _perform(run: Run) -> None:
         run.state, run.error, run.finished_at = Run.State.COMPLETE, "", timezone.now()
         run.save()
         resolve_alert(scope, Side.BOOKING, FAILED_ALERT)
+
+
+def _with_fresh_statistics(batches: Iterable[list[Fact]]) -> Iterator[list[Fact]]:
+    """PostgreSQL takes a scope that it has not sampled for empty, and scans all of it for each batch."""
+    for done, batch in enumerate(batches):
+        if done in ANALYZE_AFTER_BATCHES:
+            run_sql(ANALYZE)
+        yield batch
 
 
 def _fix_watermark(run: Run) -> int:
