@@ -36,7 +36,7 @@ def render_report(report: Report) -> str:
     return "<!doctype html>\n" + tostring(page, encoding="unicode", method="html")
 
 
-def facts_of(report: Report) -> list[tuple[str, str]]:
+def _facts(report: Report) -> list[tuple[str, str]]:
     return [
         ("Run", report.run_id),
         ("Profile", report.profile),
@@ -59,7 +59,7 @@ def _sections(report: Report) -> Iterator[Element]:
         yield _tag("h2", "Correct, but not enough to open the gate", class_="missing")
     else:
         yield _tag("h2", "Failed or unfinished", class_="failing")
-    yield _table(facts_of(report))
+    yield _table(_facts(report))
     if drawn := [series for series in report.series if series.points]:
         yield _tag("h2", "Latency and lag")
         yield _tag("div", *map(_plot, drawn), class_="plots")

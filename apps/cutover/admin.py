@@ -2,6 +2,7 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin
+from django.db.models import Count, OuterRef, QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
 from django.urls import URLPattern, path, reverse
 from unfold.widgets import UnfoldAdminFileFieldWidget
@@ -11,7 +12,7 @@ from apps.core.admin.display import Table, badge, link, page_of
 from apps.core.admin.screens import Screen
 from apps.core.models import Side
 from apps.cutover.evidence import approve_evidence, export_evidence, import_evidence
-from apps.cutover.gates import checks_of, gate_status
+from apps.cutover.gates import checks_of, deciding_evidence, gate_status
 from apps.cutover.models import Evidence, Gate
 from timetabler_bridge.evidence import MAX_REPORT_BYTES, REQUIREMENTS, Check, InvalidEvidence
 from timetabler_bridge.evidence_page import render_report
@@ -36,7 +37,21 @@ class GateScreen(Screen):
     section, icon, side = "Assurance", "verified", Side.BOOKING
     scope_path = ""
     ordering = search_fields = ("key",)
-    list_display = fields = ("key", "sandbox")
+    list_display = ("key", "newest_full_run", "approvals")
+    fields = ("key",)
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+        full = Evidence.objects.filter(scope=OuterRef("pk"), profile="full")
+        newest = full.annotate(given=Count("approvals")).order_by("-phase", "-finished_at", "-pk")[:1]
+        gates = super().get_queryset(request)
+        listed: QuerySet[Any] = gates.annotate(run=newest.values("run_id"), given=newest.values("given"))
+        return listed
+
+    def newest_full_run(self, gate: Any) -> Any:
+        return gate.run
+
+    def approvals(self, gate: Any) -> str:
+        return "None needed in a sandbox" if gate.sandbox else f"{gate.given or 0} of {len(Side)}"
 
     def tables(self, row: Gate) -> list[Table]:
         gates = {phase: gate_status(row, phase) for phase in REQUIREMENTS}
@@ -60,9 +75,8 @@ class GateScreen(Screen):
         reports: Any = self.admin_site.get_model_admin(Evidence)
         buttons: list[tuple[str, str]] = reports.buttons(request)
         for phase in REQUIREMENTS if row else ():
-            status = gate_status(row, phase)
-            if status.evidence and status.unmet:
-                buttons += reports.buttons(request, status.evidence)
+            if evidence := deciding_evidence(row, phase):
+                buttons += reports.buttons(request, evidence)
         return buttons
 
 

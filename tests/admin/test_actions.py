@@ -1,3 +1,4 @@
+import html
 import re
 
 import pytest
@@ -141,3 +142,11 @@ def test_the_gate_screen_shows_what_is_lacking_and_offers_only_the_users_own_app
     assert (list(buttons), missing) == (["Approve for Resource Booking"], ["timetabler", "booking"])
     client.post(buttons["Approve for Resource Booking"], {"reason": "Read it all"})
     assert gate_page() == ({}, ["timetabler"])
+    assert "1 of 2" in client.get("/admin/cutover/gate/").text
+
+
+def test_a_run_links_to_its_findings(root, scope):
+    furnish(scope)
+    [table] = root.get(f"/admin/reconciliation/run/{Run.objects.get().pk}/change/").context["tables"]
+    addresses = [html.unescape(cell.split('"')[1]) for cell in table.rows[0]["cols"]]
+    assert [root.get(address).context["cl"].result_count for address in addresses] == [1, 0, 0]

@@ -27,7 +27,7 @@ def with_every_permission(*scopes):
 
 def test_every_page_opens_keeps_text_as_text_and_loads_nothing_from_outside(root, scope):
     furnish(scope, MARKUP)
-    pages = ["/admin/", f"/admin/cutover/evidence/{Evidence.objects.get().pk}/page/"]
+    pages = ["/admin/", "/admin/core/", f"/admin/cutover/evidence/{Evidence.objects.get().pk}/page/"]
     for screen in SCREENS:
         row = rows_of(screen, scope).last()
         assert row, f"furnish() makes no {name_of(screen)}"

@@ -1,7 +1,7 @@
 """The base of every console screen: read-only, limited to the user's scopes, with actions as POSTs."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, cast
 
@@ -124,7 +124,9 @@ class Screen(ModelAdmin):  # type: ignore[misc]
         def route(action: Action) -> URLPattern:
             view = require_http_methods(["GET", "POST"])(partial(self._action_view, action))
             address = f"{'' if action.on_list else '<int:pk>/'}{action.name}/"
-            guarded = self.admin_site.admin_view(sensitive_post_parameters()(view))
+            guarded: Callable[..., HttpResponse] = self.admin_site.admin_view(
+                sensitive_post_parameters()(view)
+            )
             return path(address, guarded, name=self._url_name(action.name))
 
         return [*map(route, self.operations), *super().get_urls()]
