@@ -223,10 +223,8 @@ CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 CELERY_TASK_PUBLISH_RETRY = False
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_TASK_DEFAULT_QUEUE = "default"
-CELERY_TASK_ROUTES = {
-    "apps.outbox.tasks.*": {"queue": "publisher"},
-    "apps.timetable.tasks.send_engine_requests": {"queue": "publisher"},
-}
+# A deployment may leave no publisher for weeks, so nothing else may need its queue or fill it.
+CELERY_TASK_ROUTES = {"apps.outbox.tasks.publish_stream": {"queue": "publisher"}}
 CELERY_WORKER_PREFETCH_MULTIPLIER = 0  # With a limit, the thread pool idles for a second between fetches.
 CELERY_DB_REUSE_MAX = 10_000
 

@@ -15,7 +15,7 @@ from apps.timetable.engine.responses import receive_responses
 from apps.timetable.engine.sending import send_pending
 from apps.timetable.models import EngineRequest
 from apps.timetable.tasks import send_engine_requests
-from config.celery import SWEEPS, app
+from config.celery import SWEEPS
 from tests.engine.support import look_up, response, submit
 from tests.support import activity, change_sets, location, read_topic
 from timetabler_bridge.kafka import SendFailed
@@ -169,7 +169,7 @@ def test_a_crash_after_the_acknowledgement_sends_the_same_delivery_again(api, sc
     assert look_up(api, "e-1")["attempts"] == 2
 
 
-def test_a_silent_broker_holds_one_publisher_thread(transactional_db, api, api_for, make_scope):
+def test_a_silent_broker_holds_one_worker_thread(transactional_db, api, api_for, make_scope):
     submit(api, "e-1")
     submit(api_for(make_scope()), "e-1")
     entered, release = threading.Event(), threading.Event()
@@ -195,10 +195,9 @@ def test_a_silent_broker_holds_one_publisher_thread(transactional_db, api, api_f
     assert sorted(EngineRequest.objects.values_list("attempts", flat=True)) == [0, 1]
 
 
-def test_the_publisher_is_woken_at_commit_and_swept(api, django_capture_on_commit_callbacks):
+def test_the_sender_is_woken_at_commit_and_swept(api, django_capture_on_commit_callbacks):
     with django_capture_on_commit_callbacks() as wakes:
         submit(api, "e-1")
         submit(api, "e-1")
     assert len(wakes) == 1
     assert send_engine_requests.name in [task for task, _, _ in SWEEPS]
-    assert app.amqp.router.route({}, send_engine_requests.name)["queue"].name == "publisher"

@@ -21,7 +21,7 @@ TURN_SECONDS = 1
 UNSENT_ALERT = "engine_request_unsent"
 ALERT_AFTER_ATTEMPTS = 10
 
-# A silent broker holds a sender for seconds. One sender a process leaves the other threads to change sets.
+# A silent broker holds a sender for seconds. One sender a process leaves the other threads to other tasks.
 _sender = threading.Lock()
 
 
