@@ -1,6 +1,9 @@
 """Waking a worker when a transaction commits. The work itself is a row, which a sweep also finds."""
 
+import threading
 import time
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import structlog
@@ -16,6 +19,7 @@ log = structlog.get_logger(__name__)
 BACK_OFF_SECONDS = 5
 WAKE_EXPIRY_SECONDS = 30
 _quiet_until = 0.0
+_turns: dict[Hashable, threading.Lock] = {}
 
 
 def wake_on_commit(task: Any, *arguments: object) -> None:
@@ -32,3 +36,18 @@ def wake_on_commit(task: Any, *arguments: object) -> None:
             log.warning("wake_failed", task=task.name, error=type(error).__name__)
 
     transaction.on_commit(wake, robust=True)
+
+
+@contextmanager
+def sole_turn(*job: Hashable) -> Iterator[bool]:
+    """Say whether no other thread of this process is at a job, and keep them off it meanwhile.
+
+    Sweeps go on waking a job that is slow or stuck. Without this it would take all of a worker's threads.
+    """
+    lock = _turns.setdefault(job, threading.Lock())
+    is_ours = lock.acquire(blocking=False)
+    try:
+        yield is_ours
+    finally:
+        if is_ours:
+            lock.release()

@@ -1,7 +1,7 @@
 from celery import shared_task
 
 from apps.core.models import Scope
-from apps.core.waking import wake_on_commit
+from apps.core.waking import sole_turn, wake_on_commit
 from apps.outbox.tasks import broker
 from apps.timetable.engine.responses import drain_responses, scopes_with_parked_responses
 from apps.timetable.engine.sending import send_pending
@@ -15,7 +15,9 @@ def send_engine_requests() -> None:
 
 @shared_task
 def drain_engine_responses(scope_id: int) -> None:
-    if drain_responses(Scope.objects.get(pk=scope_id)):
+    with sole_turn("engine responses", scope_id) as is_ours:
+        has_more = is_ours and drain_responses(Scope.objects.get(pk=scope_id))
+    if has_more:
         wake_on_commit(drain_engine_responses, scope_id)
 
 

@@ -1,5 +1,11 @@
+import pytest
+
+from apps.adapter import tasks as adapter_tasks
+from apps.core.held import park
 from apps.outbox.tasks import publish_stream
+from apps.timetable import tasks as timetable_tasks
 from config.celery import SWEEPS, app
+from tests.support import record
 
 
 def queue_of(task):
@@ -9,3 +15,29 @@ def queue_of(task):
 def test_with_no_publisher_every_sweep_still_runs_and_none_piles_up():
     assert {queue_of(task) for task, _, _ in SWEEPS} == {"default"}
     assert queue_of(publish_stream.name) == "publisher"
+
+
+@pytest.mark.parametrize(
+    ("consumer", "tasks", "sweep", "drain"),
+    [
+        ("adapter", adapter_tasks, "sweep_held_records", "drain_held"),
+        ("engine", timetable_tasks, "sweep_engine_responses", "drain_responses"),
+    ],
+)
+def test_a_sweep_passes_over_a_scope_that_is_being_drained(
+    consumer, tasks, sweep, drain, make_scope, monkeypatch
+):
+    scopes, drained = {make_scope(), make_scope()}, []
+    for scope in scopes:
+        park(consumer, scope, [(record(scope.key, b"{}"), None)])
+
+    def outlast_the_next_sweep(scope):
+        drained.append(scope)
+        if len(drained) == 1:
+            getattr(tasks, sweep)()
+
+    monkeypatch.setattr(timetable_tasks, "wake_on_commit", lambda task, *arguments: task(*arguments))
+    monkeypatch.setattr(tasks, drain, outlast_the_next_sweep)
+    getattr(tasks, sweep)()
+
+    assert (drained.count(drained[0]), set(drained)) == (1, scopes)

@@ -63,3 +63,19 @@ def test_dead_runs_are_closed_and_only_scheduled_reports_are_forgotten(scope):
 
     tidy_runs(timezone.now() + timedelta(days=31))
     assert list(Run.objects.all()) == [asked]
+
+
+def test_a_worker_takes_queued_runs_one_at_a_time(make_scope, monkeypatch):
+    first, second = (new_run(make_scope(), Run.Action.REPORT, SCHEDULE, Run.State.QUEUED) for _ in range(2))
+    start, order = tasks.start_queued_run, []
+
+    def start_with_a_rival_wake_up(run_id):
+        order.append(run_id)
+        tasks.run_reconciliation(second.pk)
+        start(run_id)
+
+    monkeypatch.setattr(tasks, "start_queued_run", start_with_a_rival_wake_up)
+    tasks.sweep_reconciliations()
+
+    assert order == [first.pk, second.pk]
+    assert set(Run.objects.values_list("state", flat=True)) == {"complete"}

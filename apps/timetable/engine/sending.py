@@ -1,6 +1,5 @@
 """Sending accepted requests to the engine's topic: at least once, and oldest first in each scope."""
 
-import threading
 import time
 from datetime import timedelta
 
@@ -12,6 +11,7 @@ from django.db.models.functions import Now
 from apps.core import tracing
 from apps.core.alerts import raise_alert, resolve_alert
 from apps.core.models import Alert, Side
+from apps.core.waking import sole_turn
 from apps.timetable.models import EngineRequest
 from timetabler_bridge.kafka import Broker, SendFailed
 
@@ -20,9 +20,6 @@ log = structlog.get_logger(__name__)
 TURN_SECONDS = 1
 UNSENT_ALERT = "engine_request_unsent"
 ALERT_AFTER_ATTEMPTS = 10
-
-# A silent broker holds a sender for seconds. One sender a process leaves the other threads to other tasks.
-_sender = threading.Lock()
 
 
 def due_requests() -> QuerySet[EngineRequest]:
@@ -33,17 +30,15 @@ def due_requests() -> QuerySet[EngineRequest]:
 
 def send_pending(*, broker: Broker) -> bool:
     """Take one turn at sending, which a failure ends. Return whether another should follow at once."""
-    if not _sender.acquire(blocking=False):
-        return False
-    try:
+    with sole_turn("engine requests") as is_ours:
+        if not is_ours:
+            return False
         deadline = time.monotonic() + TURN_SECONDS
         longest_due = due_requests().select_related("scope").order_by("next_attempt_at")
         while time.monotonic() < deadline and (request := longest_due.first()):
             if _claim(request) and not _send(request, broker):
                 return False
-    finally:
-        _sender.release()
-    # A commit during our turn woke a task that found the lock taken, so look again now that it is free.
+    # A commit during our turn woke a task that found it taken, so look again now that it is free.
     return due_requests().exists()
 
 
