@@ -45,6 +45,7 @@ BRIDGE_RECONCILE_ALERT_THRESHOLD: int = env.int("RECONCILE_ALERT_THRESHOLD", 0)
 # The supervised publisher, which `manage.py deploy` starts, stops and probes.
 BRIDGE_SUPERVISOR_URL: str = env.str("SUPERVISOR_URL", "")
 BRIDGE_PUBLISHER_PROCESS: str = env.str("PUBLISHER_PROCESS", "publisher")
+BRIDGE_PUBLISHER_STOP_FILE: str = env.str("PUBLISHER_STOP_FILE", "")
 BRIDGE_DEPLOY_TIMEOUT_SECONDS: float = env.float("DEPLOY_TIMEOUT_SECONDS", 60)
 
 # Kafka.

@@ -3,6 +3,7 @@
 import http.client
 import uuid
 import xmlrpc.client
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -37,7 +38,10 @@ def supervised_processes() -> list[dict[str, Any]]:
 
 
 def stop_publisher() -> None:
-    _command_each("stopProcess", tolerate=Faults.NOT_RUNNING)
+    try:
+        _keep_stopped(True)
+    finally:
+        _command_each("stopProcess", tolerate=Faults.NOT_RUNNING)
     if not wait_until(lambda: not supervised_processes(), settings.BRIDGE_DEPLOY_TIMEOUT_SECONDS):
         raise DeployFailed("The publisher did not stop in time.")
 
@@ -49,6 +53,7 @@ def start_publisher() -> None:
             raise DeployFailed("The publisher exited as it started. Read its log.")
         return states == {"RUNNING"}
 
+    _keep_stopped(False)
     _command_each("startProcess", tolerate=Faults.ALREADY_STARTED)
     if not wait_until(is_running, settings.BRIDGE_DEPLOY_TIMEOUT_SECONDS):
         raise DeployFailed("The publisher did not start in time.")
@@ -84,6 +89,18 @@ def probe_publisher() -> None:
         raise DeployFailed(f"The publisher cannot use the broker: {answer['topic_metadata']}.")
     if not answer["expected_topic_exists"]:
         raise DeployFailed("The change-set topic does not exist. Run create_topics.")
+
+
+def _keep_stopped(stopped: bool) -> None:
+    """Supervisor forgets a stop when it restarts. A file remembers, even with the database down."""
+    if name := settings.BRIDGE_PUBLISHER_STOP_FILE:
+        try:
+            if stopped:
+                Path(name).touch()
+            else:
+                Path(name).unlink(missing_ok=True)
+        except OSError as error:
+            raise DeployFailed(f"BRIDGE_PUBLISHER_STOP_FILE cannot be changed: {error.strerror}.") from None
 
 
 def _group() -> list[dict[str, Any]]:

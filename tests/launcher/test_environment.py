@@ -19,6 +19,7 @@ def test_limits_pass_through_but_another_deployment_does_not(monkeypatch, tmp_pa
         "BRIDGE_KAFKA_BOOTSTRAP_SERVERS",
         "BRIDGE_KAFKA_SASL_PASSWORD",
         "BRIDGE_PEER_URL",
+        "BRIDGE_PUBLISHER_STOP_FILE",
         "BRIDGE_REDIS_URL",
         "CELERY_BROKER_URL",
         "PGHOSTADDR",

@@ -219,3 +219,26 @@ def test_a_good_deployment_restarts_the_publisher_and_resolves_the_alert(scope, 
 def test_incomplete_settings_are_named(changes, named):
     kafka = KafkaSettings(**{"bootstrap_servers": "a:9092"} | changes)
     assert incomplete_settings(kafka) == [f"BRIDGE_KAFKA_{name}" for name in named]
+
+
+def test_a_stop_is_remembered_until_a_deployment_publishes(approved, supervisor, settings, tmp_path):
+    settings.BRIDGE_PUBLISHER_STOP_FILE = str(stop_file := tmp_path / "publisher.stopped")
+    stop_file.touch()
+    assert (manage("deploy")["outcome"], stop_file.exists()) == ("publishing", False)
+
+    supervisor.state_once_started = "BACKOFF"
+    assert (failed_deploy()["failed_step"], stop_file.exists()) == ("start", True)
+
+    stop_file.unlink()
+    assert (manage("deploy")["outcome"], stop_file.exists()) == ("stopped", True)
+
+
+def test_a_stop_that_cannot_be_remembered_still_happens_and_is_reported(
+    approved, supervisor, settings, tmp_path
+):
+    settings.BRIDGE_PUBLISHER_STOP_FILE = str(tmp_path / "no such folder" / "publisher.stopped")
+
+    [warning] = failed_deploy()["left_unsafe"]
+
+    assert "BRIDGE_PUBLISHER_STOP_FILE" in warning
+    assert (supervisor.state, switches()) == ("STOPPED", {(True, False, False)})

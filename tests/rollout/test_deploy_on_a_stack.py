@@ -44,6 +44,7 @@ def test_a_failed_deployment_stays_closed_until_it_is_approved_and_deployed_agai
     assert (result.returncode, failed["failed_step"], failed["publishers"]) == (1, "liveness", 0)
     assert "other Kafka settings" in result.stderr
     assert client.scope in failed["withdrawn_scopes"]
+    stack.up()
     assert stack.pid("publisher") is None
 
     write_one(client)
@@ -52,6 +53,8 @@ def test_a_failed_deployment_stays_closed_until_it_is_approved_and_deployed_agai
     assert (stopped["outcome"], stopped["publishers"], stack.pid("publisher")) == ("stopped", 0, None)
     assert stack.manage_json("kafka_diagnostic")["publisher_stopped"] is True
     assert published(client) == 0
+    client.post("timetable/engine-requests", json={"request_id": "e-1", "problem": {}}).raise_for_status()
+    eventually(lambda: client.get("timetable/engine-requests/e-1").json()["state"] == "sent")
 
     stack.manage("flags", "--scope", client.scope, "--on", "publication", "--on", "activation_approved")
     attested = stack.manage_json("deploy")

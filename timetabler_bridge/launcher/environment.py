@@ -23,7 +23,7 @@ NEVER_INHERITED = (
     "BRIDGE_METRICS_TOKEN",
     "BRIDGE_PEER_TOKEN",
     "BRIDGE_PEER_URL",
-    "BRIDGE_PUBLISHER_PROCESS",
+    "BRIDGE_PUBLISHER_",
     "BRIDGE_REDIS_URL",
     "BRIDGE_ROLE",
     "BRIDGE_SECRET_KEY",
@@ -62,6 +62,7 @@ def stack_variables(home: Path, state: State, role: str) -> dict[str, str]:
         "BRIDGE_METRICS_TOKEN": state.metrics_token,
         "BRIDGE_SUPERVISOR_URL": Supervisor(home).url,
         "BRIDGE_PUBLISHER_PROCESS": "publisher",
+        "BRIDGE_PUBLISHER_STOP_FILE": str(stop_file(home, "publisher")),
         "PROMETHEUS_MULTIPROC_DIR": str(metrics_folder(home, role)),
     }
     if state.split:
@@ -83,3 +84,8 @@ def database_name(role: str) -> str:
 def metrics_folder(home: Path, role: str) -> Path:
     """Return where a role's processes pool their metrics. A cold start empties it."""
     return home / "run" / "metrics" / role
+
+
+def stop_file(home: Path, name: str) -> Path:
+    """Return the file that tells `up` to leave a process stopped. It outlasts `down`."""
+    return home / f"{name}.stopped"

@@ -25,9 +25,10 @@ from timetabler_bridge.launcher.environment import (
     metrics_folder,
     process_environment,
     stack_variables,
+    stop_file,
 )
 from timetabler_bridge.launcher.home import State, default_home, load_state, save_state
-from timetabler_bridge.launcher.reporting import LauncherError, run, step, tail
+from timetabler_bridge.launcher.reporting import LauncherError, console, run, step, tail
 from timetabler_bridge.launcher.services import (
     PROBE_TIMEOUT_SECONDS,
     SERVICES,
@@ -63,7 +64,8 @@ class Stack:
     def up(self, *, services_only: bool = False) -> None:
         """Start whatever is not running, and return once all of it is healthy.
 
-        A start that fails or is interrupted stops the processes that it started.
+        A start that fails or is interrupted stops the processes that it started. A publisher that
+        `deploy` has stopped stays stopped.
         """
         self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
         with locked(self.home / "lock"):
@@ -185,7 +187,9 @@ class Stack:
         self._supervisor.stop(names)
 
     def start(self, *names: str) -> None:
-        """Start processes if they are stopped, and return once they are ready."""
+        """Start processes, whoever stopped them, and return once they are ready."""
+        for name in names:
+            stop_file(self.home, name).unlink(missing_ok=True)
         self._supervisor.start(names)
         self.wait_until_ready(*names)
 
@@ -251,9 +255,18 @@ class Stack:
             if prepare:
                 self._prepare("create the Kafka topics", ["create_topics"], state.roles[0])
         if not services_only:
-            with step("Starting the web server, workers and consumers"):
-                self.start(*application_names(state))
-                self.wait_until_ready(*application_names(state))
+            self._start_application(state)
+
+    def _start_application(self, state: State) -> None:
+        names = []
+        for name in application_names(state):
+            if stop_file(self.home, name).exists():
+                console.print(f"A deployment stopped the {name}. Approve a scope and run `manage deploy`.")
+            else:
+                names.append(name)
+        with step("Starting the web server, workers and consumers"):
+            self.start(*names)
+            self.wait_until_ready(*names)
 
     def _prepare(self, purpose: str, arguments: Sequence[str], role: str) -> None:
         run(purpose, [*management.DJANGO, *arguments], env=self.environment(role))
