@@ -1,4 +1,4 @@
-"""Capturing existing activities: a read-only plan, then one change set that is exactly that plan."""
+"""Capturing an existing term: a read-only plan, then one change set that is exactly that plan."""
 
 import shlex
 from collections.abc import Iterator, Sequence
@@ -26,6 +26,7 @@ from apps.timetable.uncaptured import Selection, uncaptured
 from timetabler_bridge.states import ActivityState, Key, TermState
 from timetabler_bridge.wire import SCHEMA_VERSION, Member, digest
 
+TYPES = ("term", "activity")
 MAX_BLOCKERS = 20
 DATABASE_IDENTITY = "SELECT system_identifier::text, current_database()::text FROM pg_control_system()"
 
@@ -46,6 +47,7 @@ class Plan(Struct, kw_only=True):
     published_sequence: int
     selected: int
     count: int
+    terms: list[str]
     scheduled: int
     occurrences: int
     max_bytes: int
@@ -128,7 +130,7 @@ def _apply(
 
 def _change_set_of(scope: Scope, plan_digest: str) -> ChangeSet | None:
     ours = {"scope": scope, "side": Side.TIMETABLER}
-    entries = MemberEntry.objects.filter(**ours, operation_key=plan_digest, aggregate_type="activity")
+    entries = MemberEntry.objects.filter(**ours, operation_key=plan_digest, aggregate_type__in=TYPES)
     sequences = entries.exclude(operation_key="").values("sequence")[:1]
     return ChangeSet.objects.filter(**ours, sequence__in=sequences).defer("payload").first()
 
@@ -139,18 +141,20 @@ def _plan(scope: Scope, flags: Flags, selection: Selection) -> tuple[Plan, list[
     blockers = [*_delivery_faults(scope, flags, stream), *_timetable_faults(scope, activities)]
     if len(blockers) > MAX_BLOCKERS:
         blockers[MAX_BLOCKERS:] = [f"There are {len(blockers) - MAX_BLOCKERS} more."]
+    activity_ids = _ids(members, "activity")
     plan = Plan(
         scope=scope.key,
         selection=selection,
         fence=stream.source_sequence,
         published_sequence=stream.published_sequence,
-        selected=len(keys),
+        selected=sum(key.type == "activity" for key in keys),
         count=len(members),
+        terms=_ids(members, "term"),
         scheduled=sum(bool(activity.occurrences) for activity in activities.values()),
         occurrences=sum(len(activity.occurrences) for activity in activities.values()),
         max_bytes=size,
-        first_id=members[0].aggregate_id if members else None,
-        last_id=members[-1].aggregate_id if members else None,
+        first_id=activity_ids[0] if activity_ids else None,
+        last_id=activity_ids[-1] if activity_ids else None,
         members_hash=digest(members),
         configuration_hash=digest(_configuration(scope)),
         database_hash=digest(run_sql(DATABASE_IDENTITY)),
@@ -179,15 +183,19 @@ def _gather(scope: Scope, keys: Sequence[Key]) -> tuple[list[Member], dict[Key, 
             ("allocations", allocations, settings.BRIDGE_MAX_ALLOCATIONS),
         ):
             if used > limit:
-                raise _too_large(f"{limit} {unit}", key, members)
+                raise _too_large(f"{limit} {unit}", key, _ids(members, "activity"))
         members.append(member)
     return members, activities, size
 
 
-def _too_large(limit: str, key: Key, fitting: Sequence[Member]) -> TooLarge:
+def _ids(members: Sequence[Member], aggregate_type: str) -> list[str]:
+    return [member.aggregate_id for member in members if member.aggregate_type == aggregate_type]
+
+
+def _too_large(limit: str, key: Key, fitting: Sequence[str]) -> TooLarge:
     if not fitting:
         return TooLarge(f"{key} alone is over the limit of {limit}. Make it smaller, or raise the limit.")
-    last_id = fitting[-1].aggregate_id
+    last_id = fitting[-1]
     return TooLarge(
         f"The selection is over one change set's limit of {limit}. Plan and apply its first "
         f"{len(fitting)} activities with --to-id={shlex.quote(last_id)}, then plan the rest.",

@@ -1,4 +1,4 @@
-"""Finding the activities whose present state the outbox lacks. Nothing here writes or locks."""
+"""Finding the activities and terms whose present state the outbox lacks. Nothing here writes or locks."""
 
 import re
 from collections import Counter
@@ -10,7 +10,6 @@ from apps.core.errors import Invalid, NotFound
 from apps.core.models import Scope, Side
 from apps.outbox.capture import Head
 from apps.outbox.models import Aggregate
-from apps.timetable.models import Term
 from apps.timetable.reemitting import current_states, stored_keys, vanished_keys
 from apps.timetable.storage import ids_by_type
 from timetabler_bridge.states import ActivityState, Key, State
@@ -30,15 +29,17 @@ class Selection:
     to_id: str | None = None
 
     def keys(self, scope: Scope) -> list[Key]:
+        """List the terms that the selection names, whatever its range, and then its activities."""
         if self.deleted:
-            keys = vanished_keys(scope, "activity")
+            terms, keys = vanished_keys(scope, "term"), vanished_keys(scope, "activity")
         else:
+            terms = stored_keys(scope, "term", key=self.term)
             keys = stored_keys(scope, "activity", term=self.term)
-            if not keys and self.term is not None and not Term.objects.filter(scope=scope, key=self.term):
+            if self.term is not None and not (terms or keys):
                 raise NotFound(f"There is no term {self.term!r}.")
         if self.from_id and self.to_id and _natural(self.from_id) > _natural(self.to_id):
             raise Invalid("from-id", "Comes after --to-id")
-        return sorted(filter(self._in_range, keys), key=lambda key: _natural(key.id))
+        return sorted(terms) + sorted(filter(self._in_range, keys), key=lambda key: _natural(key.id))
 
     def _in_range(self, key: Key) -> bool:
         return _natural(self.from_id or key.id) <= _natural(key.id) <= _natural(self.to_id or key.id)
@@ -62,13 +63,13 @@ def uncaptured(scope: Scope, keys: Sequence[Key]) -> Iterator[Uncaptured]:
 
 
 def survey(scope: Scope) -> dict[str, object]:
-    """Count what each selection has left to backfill. With a total of 0, the outbox has every activity."""
+    """Count what each selection has left to backfill. With a total of 0, nothing is."""
     terms = Counter(
-        found.state.term
-        for found in uncaptured(scope, stored_keys(scope, "activity"))
-        if isinstance(found.state, ActivityState)
+        state.term if isinstance(state, ActivityState) else key.id
+        for key, _, state in uncaptured(scope, stored_keys(scope, "term") + stored_keys(scope, "activity"))
+        if state
     )
-    deleted = len(vanished_keys(scope, "activity"))
+    deleted = len(Selection(deleted=True).keys(scope))
     return {
         "total": terms.total() + deleted,
         "no_term": terms.pop(None, 0),

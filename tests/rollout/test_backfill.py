@@ -5,6 +5,7 @@ from django.core.management import CommandError
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from apps.booking.models import Mirror
 from apps.core.models import AuditEntry, Flags, Mode, Side
 from apps.outbox.leases import take_lease
 from apps.timetable import backfill
@@ -35,8 +36,8 @@ def publish(scope):
 def run(scope, switch, write_uncaptured, publish):
     """The command, on a publishing scope whose activities 8 to 12 predate the outbox."""
     lectures = [*map(lecture, range(8, 12)), lecture(12, staff=[])]
-    write_uncaptured(term(), location("R1"), staff("s1"), *lectures)
-    manage("bootstrap_resources", "--scope", scope.key)
+    write(scope, term(), location("R1"), staff("s1"))
+    write_uncaptured(*lectures)
     switch(publication=True, activation_approved=True)
     publish()
     return lambda *arguments: manage("backfill_term", "--scope", scope.key, *arguments)
@@ -179,6 +180,30 @@ def test_the_survey_leads_to_every_activity(scope, run, api, publish, write_unca
     assert owners == {"8", "9", "10", "11", "12", "exam", "current"}
     publish()
     assert plan_and_apply(run, "--term", "spring")["outcome"] == "no_op"
+
+
+def test_terms_that_are_missing_stale_or_deleted_are_backfilled_too(scope, run, publish, write_uncaptured):
+    write(scope, term("past"))
+    write_uncaptured(term(name="Lent"), term("empty"), deleted("term", "past"))
+    assert run("--survey") == {"total": 8, "terms": {"empty": 1, "spring": 6}, "no_term": 0, "deleted": 1}
+
+    for selection, facts in [
+        (["--term", "spring", "--to-id", 9], [["spring"], 3, "8"]),
+        (["--term", "spring"], [[], 3, "10"]),
+        (["--term", "empty"], [["empty"], 1, None]),
+        (["--deleted"], [["past"], 1, None]),
+    ]:
+        publish()
+        plan = run(*selection)
+        assert [plan["terms"], plan["count"], plan["first_id"]] == facts
+        outcomes = [run(*selection, "--apply", plan["digest"])["outcome"] for _ in range(2)]
+        assert outcomes == ["applied", "already_applied"]
+
+    assert run("--survey")["total"] == 0
+    deliver(scope)
+    mirrors = Mirror.objects.filter(scope=scope, aggregate_type="term")
+    names = {mirror.aggregate_id: mirror.state and mirror.state["name"] for mirror in mirrors}
+    assert names == {"spring": "Lent", "empty": "empty", "past": None}
 
 
 def test_a_range_compares_numbers_by_value(run):

@@ -19,9 +19,9 @@ class Command(BridgeCommand):
     def add_arguments(self, parser: CommandParser) -> None:
         add_scope_option(parser)
         which = parser.add_mutually_exclusive_group(required=True)
-        which.add_argument("--term", metavar="ID", help="The activities of this term.")
+        which.add_argument("--term", metavar="ID", help="This term and its activities.")
         which.add_argument("--no-term", action="store_true", help="The activities that have no term.")
-        which.add_argument("--deleted", action="store_true", help="Activities deleted without capture.")
+        which.add_argument("--deleted", action="store_true", help="What was deleted without capture.")
         which.add_argument("--survey", action="store_true", help="Count what is left in each selection.")
         parser.add_argument("--from-id", metavar="ID", help="The first activity. Numbers sort by value.")
         parser.add_argument("--to-id", metavar="ID", help="The last activity.")
