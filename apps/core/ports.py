@@ -15,7 +15,7 @@ from rest_framework.request import Request
 
 from apps.core import correlation
 from apps.core.api.problems import problem
-from apps.core.api.views import ApiView
+from apps.core.api.views import ApiView, read_body
 from apps.core.errors import BridgeError, Unavailable
 from apps.core.parsing import parse_json
 from timetabler_bridge.http_ports import Peer
@@ -64,7 +64,7 @@ class PortView(ApiView):
     implementation: object = None
 
     def post(self, request: Request) -> HttpResponse:
-        reply = _answer(self.implementation, self.operation, self.scope.key, request.body)
+        reply = _answer(self.implementation, self.operation, self.scope.key, read_body(request))
         if not isinstance(reply, Refusal):
             return HttpResponse(msgspec.json.encode(reply), content_type="application/json")
         response = problem(reply.status, reply.code, reply.detail, **reply.details)

@@ -16,12 +16,16 @@ from django.db import connection
 from apps.core.keys import create_key
 from tests.support import OPERATOR, request_body
 from timetabler_bridge.paths import ROOT
+from timetabler_bridge.ports import SCOPE_HEADER, Timetabler, operations_of
+
+PEER_TOKEN = "the-token-of-this-test"
 
 
 @pytest.fixture
 def served(transactional_db, scope):
     database = urlsplit(os.environ["BRIDGE_DATABASE_URL"])._replace(path=connection.settings_dict["NAME"])
     variables = {"DJANGO_SETTINGS_MODULE": "tests.settings", "BRIDGE_DATABASE_URL": database.geturl()}
+    variables["BRIDGE_PEER_TOKEN"] = PEER_TOKEN
     headers = {"Authorization": f"Bearer {create_key(scope=scope, name='k', rights=['all'], by=OPERATOR)}"}
     with socket.create_server(("127.0.0.1", 0)) as listener:
         options = f"config.wsgi --bind fd://{listener.fileno()} --worker-class gthread --no-control-socket"
@@ -37,15 +41,21 @@ def served(transactional_db, scope):
                 server.terminate()
 
 
-def test_chunked_bodies_are_read_and_oversize_ones_refused(served, settings):
-    body = json.dumps(request_body()).encode()
-    oversize = body.ljust(settings.DATA_UPLOAD_MAX_MEMORY_SIZE + 1)
+def test_chunked_bodies_are_read_and_oversize_ones_refused(served, scope, settings):
+    as_peer = {"Authorization": f"Bearer {PEER_TOKEN}", SCOPE_HEADER: scope.key}
+    for route, headers, document in [
+        ("timetable/changes", {}, request_body(request_id="r-1")),
+        (operations_of(Timetabler)["receipt"].path, as_peer, {"request_id": "r-1"}),
+    ]:
+        body = json.dumps(document).encode()
+        oversize = body.ljust(settings.DATA_UPLOAD_MAX_MEMORY_SIZE + 1)
 
-    for content in (oversize, iter([oversize])):
-        reply = served.post("timetable/changes", content=content)
-        assert (reply.status_code, reply.json()["code"]) == (413, "too_large")
+        for content in (oversize, iter([oversize])):
+            reply = served.post(route, content=content, headers=headers)
+            assert (reply.status_code, reply.json()["code"]) == (413, "too_large")
 
-    assert served.post("timetable/changes", content=iter([body[:9], body[9:]])).json()["outcome"] == "no_op"
+        reply = served.post(route, content=iter([body[:9], body[9:]]), headers=headers)
+        assert reply.json()["outcome"] == "no_op"
 
 
 def test_a_client_that_sends_all_before_it_reads_still_gets_its_refusal(served, settings):

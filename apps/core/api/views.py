@@ -66,7 +66,7 @@ def endpoint(
             if query:
                 parts["query"] = parse_value(_read_query(request), query)
             if body:
-                parts["body"] = parse_json(_read_body(request), body)
+                parts["body"] = parse_json(read_body(request), body)
             result = handler(view, **parts)
             return result if isinstance(result, Response) else Response(result)
 
@@ -86,7 +86,7 @@ def _read_query(request: Request) -> dict[str, str]:
     return {name: values[0] for name, values in request.query_params.lists()}
 
 
-def _read_body(request: Request) -> bytes:
+def read_body(request: Request) -> bytes:
     limit, length = settings.DATA_UPLOAD_MAX_MEMORY_SIZE, request.META.get("CONTENT_LENGTH")
     if length and int(length) > limit * MAX_DRAINED_LIMITS:
         raise RequestDataTooBig
