@@ -13,7 +13,7 @@ from django.urls import URLPattern, path
 from django.utils.module_loading import import_string
 from rest_framework.request import Request
 
-from apps.core import correlation
+from apps.core import correlation, tracing
 from apps.core.api.problems import problem
 from apps.core.api.views import ApiView, read_body
 from apps.core.errors import BridgeError, Unavailable
@@ -90,7 +90,7 @@ def _call(port: type, operation: Operation, scope_key: str, /, **arguments: obje
             peer = _peer(
                 settings.BRIDGE_PEER_URL, settings.BRIDGE_PEER_TOKEN, settings.BRIDGE_PEER_TIMEOUT_SECONDS
             )
-            headers = {correlation.HEADER: correlation.current_correlation_id()}
+            headers = {correlation.HEADER: correlation.current_correlation_id(), **tracing.trace_headers()}
             reply = peer.call(operation, scope_key, body, headers)
     except (NoAnswer, Unavailable, OperationalError, InterfaceError) as error:
         cause = str(error) if isinstance(error, NoAnswer) else "its database is busy or out of reach"

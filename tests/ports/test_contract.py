@@ -4,9 +4,10 @@ import socket
 
 import pytest
 from django.db import OperationalError, transaction
+from opentelemetry.sdk.trace import TracerProvider
 
 from apps.adapter.port import LocalAuthority
-from apps.core import ports
+from apps.core import ports, tracing
 from apps.core.correlation import correlated, current_correlation_id
 from apps.core.errors import Paused
 from apps.core.ports import PortRefused, PortUnavailable, authority, timetabler
@@ -105,6 +106,15 @@ class TestBothImplementations:
         )
         with correlated("c-1"):
             assert authority().status(scope.key).mode == "c-1"
+
+    def test_the_trace_crosses(self, scope, monkeypatch):
+        def trace_id():
+            return tracing.trace_parent().split("-")[1]
+
+        monkeypatch.setattr(tracing, "_tracer", TracerProvider().get_tracer("test"))
+        monkeypatch.setattr(LocalAuthority, "status", lambda *_: AuthorityStatus(trace_id(), False, 0))
+        with tracing.span("caller"):
+            assert authority().status(scope.key).mode == trace_id()
 
 
 @pytest.mark.usefixtures("over_http")
