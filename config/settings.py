@@ -175,7 +175,9 @@ SECURE_REDIRECT_EXEMPT = [r"^healthz$", r"^readyz$"]
 if env.bool("BEHIND_PROXY", False):
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
 
-# The console.
+# The console. A browser ignores the port when it keeps cookies, so two sides on one host need their own.
+if BRIDGE_ROLE != "all":
+    SESSION_COOKIE_NAME, CSRF_COOKIE_NAME = f"{BRIDGE_ROLE}_sessionid", f"{BRIDGE_ROLE}_csrftoken"
 FORMAT_MODULE_PATH = "config.formats"
 LOGIN_REDIRECT_URL = "admin:index"
 UNFOLD = {

@@ -77,3 +77,9 @@ def test_one_refusal_lists_every_fault_and_no_value():
 
     assert all(f"BRIDGE_{name}" in str(refused.value) for name in ("SECRET_KEY", "DEBUG", "PEER_URL"))
     assert "hunter2" not in str(refused.value)
+
+
+def test_the_sides_of_a_split_site_share_no_cookie():
+    sides = [load(ROLE=role) for role in ("timetabler", "booking")]
+
+    assert len({side[name] for side in sides for name in ("SESSION_COOKIE_NAME", "CSRF_COOKIE_NAME")}) == 4
