@@ -141,6 +141,12 @@ def test_other_slot_grids_must_be_described(load, scope):
     assert (pattern["start"], pattern["minutes"]) == ("09:30", 60)
 
 
+@pytest.mark.parametrize("start", ["8.30", "08,30", "08:30+05", "0830", "24:00"])
+def test_a_day_start_is_never_guessed_at(start, load):
+    with pytest.raises(CommandError, match="--day-start: Write it as HH:MM"):
+        load([placed("1", start=3, length=2)], "--day-start", start, "--slot-minutes", "30", slots=26)
+
+
 @pytest.mark.parametrize(
     ("last", "message"),
     [

@@ -1,4 +1,4 @@
-from datetime import date, time
+from datetime import date, datetime, time
 from pathlib import Path
 from typing import Any
 
@@ -70,6 +70,6 @@ def _day(text: str) -> date:
 
 def _clock(text: str) -> time:
     try:
-        return time.fromisoformat(text.zfill(5))
+        return datetime.strptime(text.strip(), "%H:%M").time()  # noqa: DTZ007 - a wall-clock time
     except ValueError:
         raise Invalid("--day-start", "Write it as HH:MM") from None
