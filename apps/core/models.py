@@ -193,7 +193,12 @@ class HeldRecord(models.Model):
             )
         ]
         indexes = [
-            models.Index(fields=["scope", "consumer", "state", "sequence"], name="heldrecord_in_order")
+            # Closed records stay for good. Sweeps, scrapes and consumers read only this.
+            models.Index(
+                fields=["scope", "consumer", "state", "id"],
+                condition=Q(state__in=["parked", "quarantined"]),
+                name="heldrecord_open",
+            )
         ]
 
     def __str__(self) -> str:

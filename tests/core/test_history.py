@@ -1,0 +1,30 @@
+from apps.adapter.tasks import sweep_held_records
+from apps.core.db import run_sql
+from apps.core.held import park
+from apps.core.models import HeldRecord
+from apps.monitoring.readings import Readings
+from apps.timetable.engine.responses import receive_responses, scopes_with_parked_responses
+from tests.engine.support import applied, response
+from tests.support import record
+
+HISTORY = 3000
+
+
+def held_rows_read():
+    counts = "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = %s"
+    return run_sql(counts, [HeldRecord._meta.db_table])[0][0]
+
+
+def test_consumers_sweeps_and_scrapes_read_no_closed_records(scope):
+    park("engine", scope, ((record(scope.key, b"{}"), None) for _ in range(HISTORY)))
+    HeldRecord.objects.update(state=HeldRecord.State.PROCESSED)
+    run_sql(f"ANALYZE {HeldRecord._meta.db_table}")
+    before = held_rows_read()
+
+    receive_responses([response(scope, "e-1")])
+    assert not scopes_with_parked_responses()
+    sweep_held_records()
+    list(Readings().collect())
+
+    assert applied(scope) == ["e-1"]
+    assert 0 < held_rows_read() - before < HISTORY / 10
