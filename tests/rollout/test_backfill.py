@@ -13,6 +13,7 @@ from apps.timetable.models import Activity, Location, Term
 from tests.support import activity, change_sets, deleted, deliver, location, manage, staff, term, write
 
 PATTERN = {"weeks": [11, 12], "days": ["mon"], "start": "09:00", "minutes": 60}
+HOUR = {"start": "2027-03-22T09:00:00Z", "end": "2027-03-22T10:00:00Z"}
 
 
 def lecture(number, **state):
@@ -131,7 +132,7 @@ def test_a_failure_after_capture_rolls_everything_back(run, monkeypatch, outbox_
         (lambda scope: Flags.objects.filter(scope=scope).update(mode=Mode.PAUSED), "must be mirror-only"),
         (lambda scope: Location.objects.filter(scope=scope).update(name="New"), "Run bootstrap_resources"),
         (lambda scope: Activity.objects.filter(scope=scope).update(staff=["s9"]), "staff:s9, which does not"),
-        (lambda scope: Activity.objects.filter(scope=scope).update(staff=["s1", "s1"]), "repeated"),
+        (lambda scope: Activity.objects.filter(scope=scope).update(occurrences=[HOUR, HOUR]), "repeated"),
         (lambda scope: Activity.objects.filter(scope=scope).update(occurrences=[]), "its pattern and term"),
         (lambda scope: Term.objects.filter(scope=scope).update(weeks=2), "its pattern and term"),
     ],
@@ -147,6 +148,12 @@ def test_a_plan_that_proves_too_little_cannot_be_applied(fault, message, scope, 
         with pytest.raises(CommandError, match=message):
             run("--term", "spring", *arguments)
     assert outbox_rows() == before
+
+
+def test_a_row_that_the_adapter_would_quarantine_is_refused_by_name(scope, run):
+    Activity.objects.filter(scope=scope, key="9").update(staff=["s1", "s1"])
+    with pytest.raises(CommandError, match=r"activity:9: .*named twice"):
+        run("--term", "spring")
 
 
 @pytest.mark.parametrize(("limit", "value"), [("MEMBERS", 2), ("ENVELOPE_BYTES", 2300), ("ALLOCATIONS", 8)])
