@@ -21,8 +21,6 @@ from apps.acceptance.measuring import Sample, sampling
 from apps.acceptance.target import Target
 from timetabler_bridge import evidence
 from timetabler_bridge.launcher import reporting
-from timetabler_bridge.launcher.home import SIDES
-from timetabler_bridge.launcher.management import new_api_key
 
 TIMEZONE = "Europe/London"
 OPERATOR = ("--operator", "acceptance", "--reason", "Acceptance run")
@@ -86,12 +84,7 @@ class Run:
         """Return the client of one of the run's own scopes, which is made on first use."""
         key = f"{self.id}-{name}"
         if key not in self.clients:
-            secret = new_api_key()
-            for side in SIDES:
-                arguments = ("create_scope", key, "--timezone", TIMEZONE, "--sandbox")
-                made = self.target.manage(side, *arguments, settings={"BRIDGE_NEW_API_KEY": secret})
-                if made["api_key"] != secret:
-                    raise AcceptanceError(f"The {side} side's command must pass on BRIDGE_NEW_API_KEY.")
+            secret = self.target.install_key("create_scope", key, "--timezone", TIMEZONE, "--sandbox")
             self.clients[key] = Client(key, api_key=secret, urls=self.target.urls, journal=self._journal)
             self.cleanup.callback(self.clients[key].close)
         self.clients[key].step = self.step_id

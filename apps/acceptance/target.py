@@ -6,6 +6,7 @@ import shutil
 import subprocess
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, Any
@@ -16,7 +17,8 @@ from msgspec import Meta, Struct
 
 from apps.acceptance.errors import AcceptanceError
 from timetabler_bridge.kafka import KafkaSettings
-from timetabler_bridge.launcher.management import DJANGO
+from timetabler_bridge.launcher.home import SIDES
+from timetabler_bridge.launcher.management import DJANGO, new_api_key
 from timetabler_bridge.launcher.reporting import run, tail
 from timetabler_bridge.launcher.services import SERVICES
 from timetabler_bridge.launcher.stack import Stack
@@ -83,6 +85,16 @@ class Target(ABC):
         if result.returncode and (check or not result.stdout):
             raise AcceptanceError(f"{arguments[0]} failed:\n{tail(result.stderr.decode(errors='replace'))}")
         return msgspec.json.decode(result.stdout)
+
+    def install_key(self, *arguments: str) -> str:
+        """Run a command that makes an API key on both sides at once, and return the one key."""
+        secret = new_api_key()
+        given = {"BRIDGE_NEW_API_KEY": secret}
+        with ThreadPoolExecutor() as pool:
+            made = list(pool.map(lambda side: self.manage(side, *arguments, settings=given), SIDES))
+        if any(each["api_key"] != secret for each in made):
+            raise AcceptanceError("The target's `manage` commands must pass on BRIDGE_NEW_API_KEY.")
+        return secret
 
     @contextmanager
     def running(self, side: str, *arguments: str, log: Path) -> Iterator[None]:
@@ -242,5 +254,6 @@ def checkout_commit() -> str:
 def _family(pid: int | None) -> list[psutil.Process]:
     with suppress(psutil.Error):
         if pid:
-            return [parent := psutil.Process(pid), *parent.children(recursive=True)]
+            parent = psutil.Process(pid)
+            return [parent, *parent.children(recursive=True)]
     return []

@@ -1,0 +1,65 @@
+"""The quick profile, run as a user runs it."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from timetabler_bridge import evidence
+from timetabler_bridge.paths import ROOT
+
+
+@pytest.fixture(scope="module")
+def quick(split_stack, tmp_path_factory):
+    folder, settings = tmp_path_factory.mktemp("quick"), split_stack.state.settings
+    command = ["-m", "timetabler_bridge.launcher", "accept", "phase1", "--stack", "--output", folder]
+    environment = os.environ | {"BRIDGE_HOME": str(split_stack.home), "PYTHONPATH": str(ROOT)}
+    result = subprocess.run([sys.executable, *command], env=environment, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    assert split_stack.state.settings == settings
+    assert {process["state"] for process in split_stack.status()["processes"]} == {"RUNNING"}
+    return folder, evidence.open_report((folder / "report.json").read_bytes(), key="")
+
+
+def test_every_step_and_invariant_passes(quick):
+    _, report = quick
+    assert {step.result for step in report.steps} == {"passed"}
+    assert {step.id for step in report.steps} >= evidence.REQUIREMENTS[1].steps.keys()
+    assert {each.name for each in report.invariants if each.result == "passed"} >= set(
+        evidence.REQUIREMENTS[1].invariants
+    )
+    assert report.reconciliation.compared > 5000
+
+
+def test_restarts_and_a_rollback_end_with_nothing_lost_or_doubled(quick):
+    _, report = quick
+    assert report.rollback == evidence.RollbackReadiness(
+        "passed", "E2E-09 passed, E2E-13 passed, LOAD-06 passed"
+    )
+    assert report.reconciliation.findings == {"missing": 0, "stale": 0, "orphaned": 0}
+    assert not report.reconciliation.filtered
+
+
+def test_thresholds_are_recorded_first_and_measured(quick):
+    folder, report = quick
+    recorded = json.loads((folder / "plan.json").read_text())["plan"]["thresholds"]
+    assert {each["name"]: each["limit"] for each in recorded} == {t.name: t.limit for t in report.thresholds}
+    assert report.plan.recorded_at <= report.started_at
+    unmeasured = {each.name for each in report.thresholds if each.measured is None}
+    # These need a longer run than this one may be.
+    assert unmeasured <= {"cpu_sustained_per_mille", "memory_sustained_per_mille", "memory_growth_per_mille"}
+
+
+def test_a_planned_backlog_is_judged_by_its_drain_time(quick):
+    [figures] = [step.figures for step in quick[1].steps if step.id == "LOAD-07"]
+    assert figures["apply_samples"] == figures["writes"] == 150
+    assert "drain_ms" in figures
+    assert "end_to_end_samples" not in figures
+
+
+def test_quick_is_no_evidence_and_keeps_no_secret(quick):
+    folder, report = quick
+    assert not evidence.is_complete(report)
+    assert not [file.name for file in folder.rglob("*.*") if b'"tb_' in file.read_bytes()]

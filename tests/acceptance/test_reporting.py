@@ -1,0 +1,152 @@
+"""Figures, test suites, targets and options: all that needs no running stack."""
+
+import sys
+from datetime import UTC, datetime
+
+import pytest
+from django.db import InternalError
+from msgspec.structs import replace
+
+from apps.acceptance import inspection, reports
+from apps.acceptance.cli import build_parser
+from apps.acceptance.errors import AcceptanceError
+from apps.acceptance.folder import Folder
+from apps.acceptance.measuring import Sample, cpu_share, percentile, sustained_windows
+from apps.acceptance.pacing import run_lanes
+from apps.acceptance.phase1.figures import worst_percentile
+from apps.acceptance.suites import read_suites
+from apps.acceptance.target import SiteTarget, Usage
+from tests.acceptance.support import record_for
+from timetabler_bridge import evidence
+
+SITE = """
+commit = "c0ffee"
+hardware = "Two hosts"
+timetabler = {{ url = "http://127.0.0.1:1/", manage = {echo} }}
+booking = {{ url = "http://127.0.0.1:1", manage = {echo} }}
+kafka = {{ bootstrap_servers = "127.0.0.1:1" }}
+[commands]
+"""
+
+
+def junit(path, **outcomes):
+    cases = "".join(
+        f'<testcase classname="tests.{folder}.test_x" name="test_y">{mark}</testcase>'
+        for folder, mark in outcomes.items()
+    )
+    (path / "junit.xml").write_text(f"<testsuites><testsuite>{cases}</testsuite></testsuites>")
+    return path / "junit.xml"
+
+
+@pytest.fixture
+def report():
+    """A full run that was correct and met every threshold, and has no test results yet."""
+    plan, now = record_for().plan, datetime.now(UTC)
+    return evidence.Report(
+        *(1, "full", "run", "staging", "c0ffee", "", plan, now, now),
+        steps=[evidence.StepResult(step.id, step.kind, "passed") for step in plan.steps],
+        invariants=[evidence.InvariantResult(name, "passed") for name in evidence.REQUIREMENTS[1].invariants],
+        thresholds=[evidence.measure(limit, 0) for limit in plan.thresholds],
+        reconciliation=evidence.Reconciliation(filtered=False, compared=1),
+        rollback=evidence.RollbackReadiness("passed"),
+    )
+
+
+def test_percentiles_are_nearest_rank():
+    assert [percentile(range(100, 0, -1), rank) for rank in (95, 99)] == [95, 99]
+    assert (percentile([3, 9], 95), percentile([], 95)) == (9, None)
+
+
+def test_a_long_quiet_step_does_not_hide_a_slow_one():
+    assert worst_percentile({"quiet": [10] * 6000, "burst": [9000] * 100}, 95) == 9000
+    assert worst_percentile({"one": [9000] * 50, "other": [10] * 50}, 95) == 9000
+
+
+@pytest.mark.parametrize(("busy_seconds", "share"), [(30, 500), (60, 1000)])
+def test_cpu_is_judged_over_sixty_seconds(busy_seconds, share):
+    samples = [Sample(at, Usage(2 * min(at, busy_seconds), 2, 1, 2, 1)) for at in range(0, 200, 2)]
+    assert max(map(cpu_share, sustained_windows(samples))) == share
+    assert list(sustained_windows(samples[:30])) == []
+
+
+@pytest.mark.parametrize("missed", evidence.REQUIREMENTS[1].thresholds)
+def test_a_missed_threshold_fails_only_the_full_verdict(report, tmp_path, missed):
+    report = replace(report, suites=read_suites(junit(tmp_path, outbox="", adapter="")))
+    assert reports.has_passed(report)
+    limits = report.plan.thresholds
+    slow = replace(report, thresholds=[evidence.measure(t, t.limit + (t.name == missed)) for t in limits])
+    assert evidence.is_correct(slow)
+    assert not reports.has_passed(slow)
+    assert reports.has_passed(replace(slow, profile="quick"))
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "results"),
+    [
+        ({"outbox": "", "adapter": "<failure/>"}, ["passed", "failed"]),
+        ({"outbox": "", "adapter": "", "core": "<error/>"}, ["failed", "failed"]),
+        ({"outbox": "", "core": ""}, ["passed", "not_run"]),
+    ],
+)
+def test_tests_count_for_the_side_of_their_folder(tmp_path, outcomes, results):
+    assert [suite.result for suite in read_suites(junit(tmp_path, **outcomes))] == results
+
+
+def test_suites_are_attached_once_and_only_from_the_same_commit(report, tmp_path):
+    folder, suites = Folder(tmp_path), junit(tmp_path, outbox="", adapter="")
+    reports.seal(folder, report)
+    assert not reports.has_passed(report)
+    for commit in ("decade", "c0ffee+modified"):
+        with pytest.raises(AcceptanceError, match="same commit"):
+            reports.attach_suites(folder, suites=suites, commit=commit)
+    assert reports.has_passed(reports.attach_suites(folder, suites=suites, commit="c0ffee"))
+    with pytest.raises(AcceptanceError, match="never replaced"):
+        reports.attach_suites(folder, suites=suites, commit="c0ffee")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--set", "speed=3"], "not one of"),
+        (["--set", "writers=0"], "whole number"),
+        (["--limit", "apply_p95_ms=9000", "--agreed-by", "operator"], "agreement"),
+        (["--suites", __file__], "not JUnit XML"),
+        (["--target", __file__], "does not describe a target"),
+    ],
+)
+def test_bad_options_are_refused_before_anything_starts(tmp_path, arguments, message):
+    options = build_parser().parse_args(["phase1", "--output", str(tmp_path), *arguments])
+    with pytest.raises(AcceptanceError, match=message):
+        options.command(options)
+
+
+def test_a_site_is_driven_by_its_own_commands_and_restored_after_a_failure(tmp_path):
+    calls = tmp_path / "calls"
+    echo = [sys.executable, "-c", "import json, sys; print(json.dumps(sys.argv[1:]))"]
+    commands = "".join(
+        f"{name} = {['sh', '-c', f'echo {name} $* >> {calls}', 'sh']}\n"
+        for name in ("stop", "start", "kill", "configure", "usage", "logs")
+    )
+    (tmp_path / "site.toml").write_text(SITE.format(echo=echo) + commands)
+    site = SiteTarget(tmp_path / "site.toml")
+    assert site.manage("booking", "flags", "a b") == ["flags", "a b", "--json"]
+    with pytest.raises(ZeroDivisionError), site.configured({"BRIDGE_MAX_MEMBERS": "2"}, "web"):
+        raise ZeroDivisionError
+    assert calls.read_text().splitlines() == [
+        *("stop web", "configure BRIDGE_MAX_MEMBERS=2", "start web"),
+        *("stop web", "configure", "start web"),
+    ]
+
+
+def test_a_failing_lane_stops_the_others():
+    done = []
+    with pytest.raises(ZeroDivisionError):
+        run_lanes([[(0, lambda: 1 / 0)], [(30, lambda: done.append("late"))]])
+    assert not done
+
+
+def test_inspection_cannot_write(transactional_db, scope, monkeypatch):
+    assert inspection.inspect_scopes(side="booking", keys=[scope.key])["scopes"][scope.key]["inbox"] == []
+    monkeypatch.setattr(inspection, "DEADLOCKS", "UPDATE core_scope SET timezone = 'UTC' RETURNING 1")
+    with pytest.raises(InternalError, match="read-only transaction"):
+        inspection.inspect_scopes(side="booking", keys=[])
