@@ -71,6 +71,11 @@ def test_a_user_sees_only_granted_scopes(make_scope):
         assert client.get(queue["link"]).context["cl"].result_count == queue["count"]
 
 
+def test_a_nul_in_a_filter_is_a_bad_request(root, scope):
+    for query in ("scope=%00", "name=a%00"):
+        assert root.get(f"/admin/core/alert/?{query}").status_code == 400
+
+
 def test_a_screen_needs_its_view_permission(scope):
     client = signed_in(make_user("core.view_alert", scopes=[scope]))
     opened = [

@@ -8,7 +8,7 @@ from typing import Any, cast
 from django.conf import settings
 from django.contrib import admin, messages
 from django.contrib.auth.models import User
-from django.core.exceptions import PermissionDenied
+from django.core.exceptions import BadRequest, PermissionDenied
 from django.db.models import BinaryField, QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
@@ -112,6 +112,8 @@ class Screen(ModelAdmin):  # type: ignore[misc]
         ]
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:
+        if "%00" in request.GET.urlencode():  # Django would pass it on, and PostgreSQL refuses it.
+            raise BadRequest("A filter must not hold a NUL character.")
         title = str(self.opts.verbose_name_plural)
         context = {"title": title[0].upper() + title[1:], "buttons": self.buttons(request)}
         return super().changelist_view(request, context | (extra_context or {}))
