@@ -2,7 +2,7 @@ from zoneinfo import ZoneInfo
 
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
-from django.db.models import Q
+from django.db.models import F, Q
 from django.db.models.functions import Now
 from django.utils import timezone
 
@@ -195,7 +195,7 @@ class HeldRecord(models.Model):
         indexes = [
             # Closed records stay for good. Sweeps, scrapes and consumers read only this.
             models.Index(
-                fields=["scope", "consumer", "state", "id"],
+                *("scope", "consumer", "state", F("id").asc(nulls_first=True)),
                 condition=Q(state__in=["parked", "quarantined"]),
                 name="heldrecord_open",
             )

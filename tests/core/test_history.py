@@ -16,12 +16,15 @@ def held_rows_read():
 
 
 def test_consumers_sweeps_and_scrapes_read_no_closed_records(scope):
+    """The consumer meets the worst case: a planner that last saw the table full of parked records."""
+    analyse = f"ANALYZE {HeldRecord._meta.db_table}"
     park("engine", scope, ((record(scope.key, b"{}"), None) for _ in range(HISTORY)))
+    run_sql(analyse)
     HeldRecord.objects.update(state=HeldRecord.State.PROCESSED)
-    run_sql(f"ANALYZE {HeldRecord._meta.db_table}")
     before = held_rows_read()
 
     receive_responses([response(scope, "e-1")])
+    run_sql(analyse)
     assert not scopes_with_parked_responses()
     sweep_held_records()
     list(Readings().collect())

@@ -14,8 +14,11 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="heldrecord",
             index=models.Index(
+                models.F("scope"),
+                models.F("consumer"),
+                models.F("state"),
+                models.OrderBy(models.F("id"), nulls_first=True),
                 condition=models.Q(("state__in", ["parked", "quarantined"])),
-                fields=["scope", "consumer", "state", "id"],
                 name="heldrecord_open",
             ),
         ),

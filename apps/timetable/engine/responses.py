@@ -12,7 +12,7 @@ from functools import partial
 
 import structlog
 from django.db import InterfaceError, OperationalError, transaction
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Exists, F, OuterRef, QuerySet
 from msgspec import Struct
 
 from apps.core import held, tracing
@@ -63,7 +63,9 @@ def drain_responses(scope: Scope) -> bool:
     if not read_flags(scope, Side.TIMETABLER).engine_responses:
         return False
     deadline = time.monotonic() + TURN_SECONDS
-    in_order = parked_records().filter(scope=scope).order_by("pk")
+    # Only the index of open records has this order. In a backlog the planner would otherwise choose the
+    # primary key's, and pass every closed record on the way to each parked one.
+    in_order = parked_records().filter(scope=scope).order_by(F("pk").asc(nulls_first=True))
     while record := in_order.first():
         try:
             _settle(scope, record)
