@@ -130,16 +130,19 @@ def test_a_pause_parks_one_scopes_responses_in_order(scope, make_scope, pause):
         (KeyError(MARKER), ["quarantined", "quarantined"], []),
     ],
 )
-def test_a_passing_fault_parks_and_a_bug_quarantines(scope, monkeypatch, error, meanwhile, finally_applied):
+def test_a_passing_fault_parks_and_a_bug_quarantines(
+    scope, monkeypatch, capsys, error, meanwhile, finally_applied
+):
     def fail(**_):
         raise error
 
-    with monkeypatch.context() as patch, capture_logs() as logs:
+    with monkeypatch.context() as patch:
         patch.setattr(writing, "capture", fail)
         receive(scope, response(scope, "a"), response(scope, "b"))
     assert states(scope) == meanwhile
     assert not Location.objects.exists()
-    assert MARKER not in repr(logs)
+    written = capsys.readouterr().err
+    assert ("KeyError" in written, MARKER in written) == (isinstance(error, KeyError), False)
     drain(scope)
     assert applied(scope) == finally_applied
 
