@@ -6,6 +6,7 @@ from django.conf import settings
 from django.contrib.auth.models import User
 from django.db import transaction
 from django.utils import timezone
+from msgspec.structs import replace
 
 from apps.core.access.models import scopes_for
 from apps.core.audit import Operator, audit
@@ -38,9 +39,13 @@ def import_evidence(*, scope: Scope, document: bytes, by: Operator) -> Evidence:
     columns = {name: getattr(report, name) for name in ("phase", "profile", "run_id", "finished_at")}
     with transaction.atomic():
         lock_flags(scope, Side.BOOKING, exclusive=True)
-        others = Evidence.objects.filter(scope=scope, run_id=report.run_id).exclude(digest=digest)
-        if not report.suites and others.exists():
-            raise Invalid("file", "Another report of this run is stored, and this one adds no test results.")
+        stored = set(
+            Evidence.objects.filter(scope=scope, run_id=report.run_id).values_list("digest", flat=True)
+        )
+        if digest not in stored and stored - {digest_of(replace(report, suites=[]))}:
+            raise Invalid(
+                "file", "Another report of this run is stored. It can only gain test results, once."
+            )
         evidence, created = Evidence.objects.get_or_create(
             scope=scope,
             digest=digest,

@@ -119,11 +119,22 @@ def test_a_failed_run_is_not_outranked_by_an_older_or_postdated_one(scope):
 
 
 def test_a_runs_report_may_gain_its_test_results_and_cannot_lose_them(scope, make_scope):
-    store(scope, suites=[])
-    assert store(scope) == gate_status(scope, 1).evidence
+    bare, tested = store(scope, suites=[]), store(scope)
+    assert store(scope, suites=[]) == bare
+    assert gate_status(scope, 1).evidence == tested
     store(other := make_scope())
-    with pytest.raises(Invalid, match="adds no test results"):
+    with pytest.raises(Invalid, match="only gain test results"):
         store(other, suites=[])
+
+
+@pytest.mark.parametrize(
+    "failure", [{"suites": [e.SuiteResult("booking", "failed", 9, 1)]}, {"suites": [], "steps": []}]
+)
+def test_a_failed_run_cannot_be_reported_again_as_a_pass(scope, failure):
+    failed = store(scope, **failure)
+    with pytest.raises(Invalid, match="only gain test results"):
+        store(scope)
+    assert gate_status(scope, 1).evidence == failed
 
 
 def test_a_sandbox_skips_the_gate(make_scope):
