@@ -136,11 +136,15 @@ class _Sealed(Shape, frozen=True):
 
 @dataclass(frozen=True)
 class Requirements:
-    """What a phase's report must show. Steps map to their kind, thresholds to a limit and a meaning."""
+    """What a phase's report must show. Steps map to their kind, thresholds to a limit and a meaning.
+
+    `least_load` is the lowest that each of the plan's rates and lengths may be.
+    """
 
     steps: dict[str, str]
     invariants: dict[str, str]
     thresholds: dict[str, tuple[int, str]]
+    least_load: dict[str, int]
 
 
 STEP_KINDS = ("provision", "end_to_end", "load", "restart", "rollback")
@@ -181,6 +185,18 @@ REQUIREMENTS = {
             "booking_error_increase_per_million": (999, "Rise in the booking API's error rate"),
             "cpu_sustained_per_mille": (800, "Highest CPU use held for 60 s"),
             "memory_sustained_per_mille": (800, "Highest memory use held for 60 s"),
+        },
+        least_load={  # Rates are a second.
+            "booking_rate": 10,
+            "booking_seconds": 60,
+            "steady_rate": 10,
+            "steady_seconds": 180,
+            "burst_size": 2000,
+            "writers": 8,
+            "writers_rate": 10,
+            "restart_seconds": 60,
+            "backlog_size": 10_000,
+            "stability_seconds": 600,
         },
     )
 }
@@ -307,10 +323,16 @@ def _checks(group: str, required: list[str], results: list[tuple[str, Result, st
 
 
 def _run_checks(report: Report) -> Iterator[Check]:
+    light = [
+        f"{name} {least}"
+        for name, least in REQUIREMENTS[report.phase].least_load.items()
+        if not isinstance(planned := report.plan.settings.get(name), int) or planned < least
+    ]
     for name, holds, rule in (
         ("profile", report.profile == "full", "Only the full profile counts"),
         ("environment", report.environment != "production", "The run is made outside production"),
         ("plan", report.plan.recorded_at <= report.started_at, "The plan is recorded before the run"),
+        ("load", not light, f"The plan asks for at least {', '.join(light) or 'the standard load'}"),
     ):
         yield Check("Run", name, "present" if holds else "failing", rule)
 

@@ -13,7 +13,7 @@ def record_for(profile="quick", **settings):
         commit="c0ffee",
         version=plan.VERSION,
         steps=plan.STEPS,
-        settings=plan.QUICK | settings,
+        settings=plan.PROFILES[profile] | settings,
         limits=plan.LIMITS,
     )
 

@@ -41,7 +41,7 @@ def junit(path, **outcomes):
 @pytest.fixture
 def report():
     """A full run that was correct and met every threshold, and has no test results yet."""
-    plan, now = record_for().plan, datetime.now(UTC)
+    plan, now = record_for("full").plan, datetime.now(UTC)
     return evidence.Report(
         *(1, "full", "run", "staging", "c0ffee", "", plan, now, now),
         steps=[evidence.StepResult(step.id, step.kind, "passed") for step in plan.steps],

@@ -19,7 +19,7 @@ def passing_report(run_id="run-1", day=0, **changes):
         environment="staging",
         commit="0123abc",
         hardware="2 cores",
-        plan=e.Plan("1", began, steps, e.standard_limits(1), {"seed": 7}),
+        plan=e.Plan("1", began, steps, e.standard_limits(1), required.least_load),
         started_at=began,
         finished_at=began + timedelta(minutes=30),
         steps=[e.StepResult(step.id, step.kind, "passed", figures={"change_sets": 3}) for step in steps],

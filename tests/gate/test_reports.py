@@ -100,6 +100,16 @@ def test_the_verdict_comes_from_the_contents(changes, expected):
     assert unmet(**changes) == expected
 
 
+@pytest.mark.parametrize(("name", "least"), e.REQUIREMENTS[1].least_load.items())
+def test_a_full_run_with_a_lighter_load_is_no_evidence(name, least):
+    def judged(settings):
+        return unmet(plan=replace(GOOD.plan, settings=settings))
+
+    others = {other: value for other, value in GOOD.plan.settings.items() if other != name}
+    assert judged(others | {name: least + 1}) == {}
+    assert judged(others | {name: least - 1}) == judged(others) == {"load": "failing"}
+
+
 def test_a_threshold_is_judged_by_its_figures_and_the_limit_recorded_before():
     def judged(result, planned=GOOD.plan.thresholds[0]):
         plan = replace(GOOD.plan, thresholds=[planned, *GOOD.plan.thresholds[1:]])

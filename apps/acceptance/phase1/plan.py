@@ -15,21 +15,7 @@ from apps.acceptance.target import Target
 from timetabler_bridge import evidence
 
 PHASE, VERSION = 1, "1"
-# Rates are a second.
-FULL = {
-    "seed": 1,
-    "booking_rate": 10,
-    "booking_seconds": 60,
-    "steady_rate": 10,
-    "steady_seconds": 180,
-    "burst_size": 2000,
-    "writers": 8,
-    "writers_rate": 10,
-    "restart_seconds": 60,
-    "backlog_size": 10_000,
-    "backlog_rate": 100,
-    "stability_seconds": 600,
-}
+FULL = {"seed": 1, "backlog_rate": 100} | evidence.REQUIREMENTS[PHASE].least_load
 QUICK = FULL | {
     "booking_seconds": 2,
     "steady_seconds": 3,
