@@ -222,6 +222,11 @@ def measure(limit: Limit, measured: int | None) -> ThresholdResult:
     )
 
 
+def is_joint(agreed_by: list[str]) -> bool:
+    """Whether the names are those of at least two people."""
+    return len({name.strip().casefold() for name in agreed_by} - {""}) >= 2
+
+
 def check_plan(phase: int, plan: Plan) -> None:
     """Refuse a plan that holds disaster recovery, or leaves out a step that the phase requires."""
     if phase not in REQUIREMENTS:
@@ -279,13 +284,14 @@ def judge(report: Report) -> list[Check]:
         )
         for suite in report.suites
     ]
+    limits = [*required.thresholds, *(limit.name for limit in report.plan.thresholds)]
     rollback = [("rollback", report.rollback.result, report.rollback.detail)] if report.rollback else []
     return [
         *_run_checks(report),
         *_checks("Steps", [step.id for step in report.plan.steps] + list(required.steps), steps),
         *_checks("Invariants", list(required.invariants), invariants),
         *_checks("Reconciliation", ["reconciliation"], list(_reconciliation_results(report))),
-        *_checks("Thresholds", list(required.thresholds), list(_threshold_results(report))),
+        *_checks("Thresholds", limits, list(_threshold_results(report))),
         *_checks("Test suites", ["timetabler", "booking"], suites),
         *_checks("Rollback readiness", ["rollback"], rollback),
     ]
@@ -358,7 +364,7 @@ def _threshold_results(report: Report) -> Iterator[tuple[str, Result, str]]:
         limit = planned.get(each.name)
         if limit is None or limit.limit != each.limit:
             yield each.name, "failed", "Its limit was not recorded before the run"
-        elif limit.limit > standard.get(each.name, limit.limit) and len(set(limit.agreed_by)) < 2:
+        elif limit.limit > standard.get(each.name, limit.limit) and not is_joint(limit.agreed_by):
             yield (
                 each.name,
                 "failed",

@@ -39,7 +39,7 @@ def run_phase(options: argparse.Namespace) -> int:
         evidence.Limit(name, limit, options.agreed_by if limit > standard[name] else [])
         for name, limit in _overridden(standard, options.limit, least=0).items()
     ]
-    if any(each.limit > standard[each.name] for each in limits) and len(set(options.agreed_by)) < 2:
+    if any(each.limit > standard[each.name] for each in limits) and not evidence.is_joint(options.agreed_by):
         raise AcceptanceError("A looser threshold needs both sides' agreement: give --agreed-by twice.")
     suites = read_suites(options.suites) if options.suites else []
     folder = Folder.create(options.output or Path(f"evidence/{datetime.now(UTC):%Y%m%d-%H%M%S}"))

@@ -66,6 +66,11 @@ def test_each_required_result_is_missed_when_it_is_left_out(field):
         ]
 
 
+def test_a_threshold_that_the_plan_adds_is_required_too():
+    plan = replace(GOOD.plan, thresholds=[*GOOD.plan.thresholds, e.Limit("memory_growth_per_mille", 100)])
+    assert unmet(plan=plan) == {"memory_growth_per_mille": "missing"}
+
+
 def test_a_plan_that_has_not_run_proves_nothing():
     planned = e.Report(1, "full", "run-1", "staging", "", "", GOOD.plan, BEGAN, BEGAN)
     steps = [check.standing for check in e.judge(planned) if check.group == "Steps"]
@@ -120,7 +125,8 @@ def test_a_threshold_is_judged_by_its_figures_and_the_limit_recorded_before():
     assert judged(e.measure(stricter, 101), stricter) == ["failing"]
     assert judged(e.measure(stricter, None), stricter) == ["missing"]
     assert judged(e.measure(looser, 6000)) == ["failing"]
-    assert judged(e.measure(looser, 6000), replace(looser, agreed_by=["owner 1", "owner 1"])) == ["failing"]
+    for second in ("owner 1", "Owner 1 ", ""):
+        assert judged(e.measure(looser, 6000), replace(looser, agreed_by=["owner 1", second])) == ["failing"]
     assert judged(e.measure(looser, 6000), replace(looser, agreed_by=["owner 1", "owner 2"])) == []
 
 
