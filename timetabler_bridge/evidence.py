@@ -280,7 +280,7 @@ def judge(report: Report) -> list[Check]:
         (
             suite.side,
             _suite_result(suite),
-            f"{suite.passed} passed, {suite.failed} failed, {suite.skipped} skipped",
+            f"{suite.passed} passed, {suite.failed} failed, {suite.skipped} skipped. {suite.detail}".strip(),
         )
         for suite in report.suites
     ]

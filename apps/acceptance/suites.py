@@ -10,8 +10,10 @@ from defusedxml import DefusedXmlException, ElementTree
 
 from apps.acceptance.errors import AcceptanceError
 from timetabler_bridge.evidence import Result, SuiteResult
-from timetabler_bridge.paths import ROOT
+from timetabler_bridge.paths import IS_CHECKOUT, ROOT
 
+PYTEST_FINISHED = (0, 1)  # Its exit statuses once every test has passed or failed.
+TESTS = ROOT / "tests"
 # The folders under tests/ that belong to one side. A test in any other counts for both.
 FOLDERS: dict[Literal["timetabler", "booking"], set[str]] = {
     "timetabler": {"engine", "imports", "outbox", "rollout", "timetable"},
@@ -20,6 +22,7 @@ FOLDERS: dict[Literal["timetabler", "booking"], set[str]] = {
 
 
 def read_suites(file: Path) -> list[SuiteResult]:
+    """Count each side's results. Its suite has not run while any of the checkout's test files is absent."""
     try:
         cases = list(ElementTree.parse(file).iter("testcase"))
     except (ElementTree.ParseError, DefusedXmlException) as error:
@@ -27,21 +30,28 @@ def read_suites(file: Path) -> list[SuiteResult]:
     outcomes = []
     for case in cases:
         # A module that could not be collected has no class name, and its path as its name.
-        folder = (case.get("classname") or case.get("name", "")).removeprefix("tests.").split(".")[0]
+        module = (case.get("classname") or case.get("name", "")).removeprefix("tests.")
         marks = {child.tag for child in case}
         outcome = "failed" if marks & {"failure", "error"} else "skipped" if "skipped" in marks else "passed"
-        outcomes.append((folder, outcome))
+        outcomes.append((module, outcome))
+    ran = {f"{module}." for module, _ in outcomes}  # A test's class, if any, follows its module.
+    absent = [module for module in _modules() if not any(name.startswith(f"{module}.") for name in ran)]
     results, owned = [], set().union(*FOLDERS.values())
     for side, own in FOLDERS.items():
-        counts = Counter(outcome for folder, outcome in outcomes if folder in own or folder not in owned)
-        has_own = any(folder in own for folder, _ in outcomes)
-        result: Result = "failed" if counts["failed"] else "passed" if has_own else "not_run"
-        results.append(SuiteResult(side, result, counts["passed"], counts["failed"], counts["skipped"]))
+        theirs = owned - own
+        counts = Counter(outcome for module, outcome in outcomes if _folder(module) not in theirs)
+        lacking = [module for module in absent if _folder(module) not in theirs]
+        whole = not lacking and any(_folder(module) in own for module in ran)
+        result: Result = "failed" if counts["failed"] else "passed" if whole else "not_run"
+        detail = f"{len(lacking)} test files did not run, such as {lacking[0]}" if lacking else ""
+        results.append(
+            SuiteResult(side, result, counts["passed"], counts["failed"], counts["skipped"], detail)
+        )
     return results
 
 
 def run_suites(file: Path) -> list[SuiteResult]:
-    """Run the checkout's tests. If they could not start, both suites are missing."""
+    """Run the checkout's tests. If they could not start or finish, both suites are missing."""
     command = [
         sys.executable,
         "-m",
@@ -50,5 +60,14 @@ def run_suites(file: Path) -> list[SuiteResult]:
         "-q",
         f"--junitxml={file.resolve()}",
     ]
-    subprocess.run(command, cwd=ROOT, stdout=sys.stderr)
-    return read_suites(file) if file.exists() else []
+    status = subprocess.run(command, cwd=ROOT, stdout=sys.stderr).returncode
+    return read_suites(file) if status in PYTEST_FINISHED and file.exists() else []
+
+
+def _modules() -> list[str]:
+    files = TESTS.rglob("test_*.py") if IS_CHECKOUT else ()
+    return sorted(".".join(file.relative_to(TESTS).with_suffix("").parts) for file in files)
+
+
+def _folder(module: str) -> str:
+    return module.split(".")[0]

@@ -38,6 +38,13 @@ def junit(path, **outcomes):
     return path / "junit.xml"
 
 
+@pytest.fixture(autouse=True)
+def checkout_tests(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("tests")
+    monkeypatch.setattr("apps.acceptance.suites.TESTS", folder)
+    return folder
+
+
 @pytest.fixture
 def report():
     """A full run that was correct and met every threshold, and has no test results yet."""
@@ -90,6 +97,20 @@ def test_a_missed_threshold_fails_only_the_full_verdict(report, tmp_path, missed
 )
 def test_tests_count_for_the_side_of_their_folder(tmp_path, outcomes, results):
     assert [suite.result for suite in read_suites(junit(tmp_path, **outcomes))] == results
+
+
+@pytest.mark.parametrize(
+    ("file", "results"),
+    [
+        ("adapter/test_x.py", ["passed", "passed"]),
+        ("adapter/test_other.py", ["passed", "not_run"]),
+        ("races/test_x.py", ["not_run", "not_run"]),
+    ],
+)
+def test_results_that_leave_out_a_test_file_are_no_suite(tmp_path, checkout_tests, file, results):
+    (checkout_tests / file).parent.mkdir()
+    (checkout_tests / file).touch()
+    assert [suite.result for suite in read_suites(junit(tmp_path, outbox="", adapter=""))] == results
 
 
 def test_suites_are_attached_once_and_only_from_the_same_commit(report, tmp_path):
