@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import pairwise
 from statistics import fmean
 from typing import NamedTuple
 
@@ -60,8 +61,14 @@ def memory_share(window: Sequence[Sample]) -> int:
     return round(1000 * fmean(each.usage.memory_bytes / each.usage.total_memory_bytes for each in window))
 
 
-def sustained_windows(samples: Sequence[Sample]) -> Iterator[Sequence[Sample]]:
-    """Yield, from each sample on, the shortest stretch that counts as sustained."""
+def sustained_windows(samples: Sequence[Sample], run_seconds: float) -> Iterator[Sequence[Sample]]:
+    """Yield, from each sample on, the shortest stretch that counts as sustained.
+
+    Yield none if so long a stretch of the run has no samples: it may have been the busiest.
+    """
+    times = [0, *(sample.seconds for sample in samples), run_seconds]
+    if any(later - earlier >= SUSTAINED_SECONDS for earlier, later in pairwise(times)):
+        return
     for start, first in enumerate(samples):
         for end in range(start, len(samples)):
             if samples[end].seconds - first.seconds >= SUSTAINED_SECONDS:

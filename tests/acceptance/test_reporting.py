@@ -72,8 +72,14 @@ def test_a_long_quiet_step_does_not_hide_a_slow_one():
 @pytest.mark.parametrize(("busy_seconds", "share"), [(30, 500), (60, 1000)])
 def test_cpu_is_judged_over_sixty_seconds(busy_seconds, share):
     samples = [Sample(at, Usage(2 * min(at, busy_seconds), 2, 1, 2, 1)) for at in range(0, 200, 2)]
-    assert max(map(cpu_share, sustained_windows(samples))) == share
-    assert list(sustained_windows(samples[:30])) == []
+    assert max(map(cpu_share, sustained_windows(samples, 200))) == share
+    assert list(sustained_windows(samples[:30], 60)) == []
+
+
+@pytest.mark.parametrize("silent_from", [0, 120, 230])
+def test_a_minute_with_no_samples_leaves_cpu_and_memory_unmeasured(silent_from):
+    times = [at for at in range(0, 300, 2) if not silent_from <= at < silent_from + 70]
+    assert list(sustained_windows([Sample(at, Usage(0, 2, 1, 2, 1)) for at in times], 300)) == []
 
 
 @pytest.mark.parametrize("missed", evidence.REQUIREMENTS[1].thresholds)

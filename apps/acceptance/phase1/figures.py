@@ -84,7 +84,8 @@ def worst_percentile(by_step: Mapping[str, Sequence[int]], rank: int) -> int | N
 
 def measured(run: Run, samples: Samples, steps: Mapping[str, Mapping[str, int]]) -> dict[str, int | None]:
     """Return the figure for each threshold, or None where the run gave no samples for it."""
-    windows = list(sustained_windows(run.samples))
+    run_ms = sum(step.get("duration_ms", 0) for step in steps.values())
+    windows = list(sustained_windows(run.samples, run_ms / 1000))
     figures = {
         f"{name}_p{rank}_ms": worst_percentile(samples[name], rank)
         for name, ranks in PERCENTILES.items()
