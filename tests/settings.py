@@ -12,7 +12,12 @@ DEFAULTS = {
     "BRIDGE_REDIS_URL": "redis://127.0.0.1:1/0",
     "BRIDGE_KAFKA_BOOTSTRAP_SERVERS": "127.0.0.1:1",
 }
-OVERRIDES = {"BRIDGE_ENVIRONMENT": "test", "BRIDGE_ROLE": "all", "BRIDGE_KAFKA_PREFIX": f"test-{RUN}"}
+OVERRIDES = {
+    "BRIDGE_ENVIRONMENT": "test",
+    "BRIDGE_ROLE": "all",
+    "BRIDGE_EVIDENCE_KEY": "",
+    "BRIDGE_KAFKA_PREFIX": f"test-{RUN}",
+}
 
 # The environment is put back afterwards, because the stacks that tests start inherit it.
 _outer = dict(os.environ)
