@@ -13,7 +13,7 @@ from apps.acceptance.errors import AcceptanceError
 from apps.acceptance.folder import Folder
 from apps.acceptance.measuring import Sample, cpu_share, percentile, sustained_windows
 from apps.acceptance.pacing import run_lanes
-from apps.acceptance.phase1.figures import worst_percentile
+from apps.acceptance.phase1.figures import steady_overrun, worst_percentile
 from apps.acceptance.suites import read_suites
 from apps.acceptance.target import SiteTarget, Usage
 from tests.acceptance.support import record_for
@@ -67,6 +67,16 @@ def test_percentiles_are_nearest_rank():
 def test_a_long_quiet_step_does_not_hide_a_slow_one():
     assert worst_percentile({"quiet": [10] * 6000, "burst": [9000] * 100}, 95) == 9000
     assert worst_percentile({"one": [9000] * 50, "other": [10] * 50}, 95) == 9000
+
+
+@pytest.mark.parametrize(("sending_ms", "overrun"), [(179_900, 0), (198_000, 100), (360_000, 1000)])
+def test_a_target_that_cannot_take_the_steady_rate_shows_an_overrun(sending_ms, overrun):
+    steps = {
+        "LOAD-02": {"writes": 1800, "sending_ms": sending_ms},
+        "LOAD-08": {"writes": 6000, "sending_ms": 600_000},
+    }
+    assert steady_overrun(steps, 10) == overrun
+    assert steady_overrun({"LOAD-02": {}}, 10) is None
 
 
 @pytest.mark.parametrize(("busy_seconds", "share"), [(30, 500), (60, 1000)])

@@ -11,6 +11,7 @@ from apps.acceptance.runner import Run
 from timetabler_bridge.evidence import Series
 
 BASELINE_STEP, CONTENDED_STEP, STABILITY_STEP = "LOAD-01", "LOAD-05", "LOAD-08"
+STEADY_STEPS = ("LOAD-02", STABILITY_STEP)
 PERCENTILES = {"end_to_end": (95, 99), "apply": (95, 99), "lock_wait": (95,)}
 # With fewer, a step's p99 would be its maximum. Such a step counts through the whole run's percentiles.
 LEAST_SAMPLES = 100
@@ -82,6 +83,12 @@ def worst_percentile(by_step: Mapping[str, Sequence[int]], rank: int) -> int | N
     return _highest(percentile(group, rank) for group in groups)
 
 
+def steady_overrun(steps: Mapping[str, Mapping[str, int]], rate: int) -> int | None:
+    """Return how much longer than planned a steady step took to send: a slow target thins its own load."""
+    sent = (steps[id] for id in STEADY_STEPS if "sending_ms" in steps.get(id, {}))
+    return _highest(max(0, step["sending_ms"] * rate // step["writes"] - 1000) for step in sent)
+
+
 def measured(run: Run, samples: Samples, steps: Mapping[str, Mapping[str, int]]) -> dict[str, int | None]:
     """Return the figure for each threshold, or None where the run gave no samples for it."""
     run_ms = sum(step.get("duration_ms", 0) for step in steps.values())
@@ -105,6 +112,7 @@ def measured(run: Run, samples: Samples, steps: Mapping[str, Mapping[str, int]])
         "cpu_sustained_per_mille": _highest(map(cpu_share, windows)),
         "memory_sustained_per_mille": _highest(map(memory_share, windows)),
         "memory_growth_per_mille": steps.get(STABILITY_STEP, {}).get("memory_growth_per_mille"),
+        "steady_overrun_per_mille": steady_overrun(steps, run.setting("steady_rate")),
     }
 
 

@@ -25,7 +25,11 @@ QUICK = FULL | {
     "stability_seconds": 3,
 }
 PROFILES = {"quick": QUICK, "full": FULL}
-LIMITS = [*evidence.standard_limits(PHASE), evidence.Limit("memory_growth_per_mille", 100)]
+LIMITS = [
+    *evidence.standard_limits(PHASE),
+    evidence.Limit("memory_growth_per_mille", 100),
+    evidence.Limit("steady_overrun_per_mille", 100),
+]
 
 
 def finish(run: Run) -> None:
