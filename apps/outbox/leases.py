@@ -15,7 +15,9 @@ TAKE = """
     ON CONFLICT ON CONSTRAINT delivery_one_per_side DO UPDATE
     SET holder = excluded.holder, lease_expires_at = excluded.lease_expires_at
     WHERE delivery.holder IS NULL OR delivery.lease_expires_at <= clock_timestamp()
-    RETURNING id, published_sequence, set_config('synchronous_commit', 'off', true)
+    RETURNING id, published_sequence,
+        EXISTS (SELECT FROM outbox_replay WHERE (scope_id, side, outcome) = (%(scope)s, %(side)s, 'pending')),
+        set_config('synchronous_commit', 'off', true)
 """
 # None of these commits waits for the disk: if one is lost, a record is sent twice and nothing worse.
 ACKNOWLEDGE = """
@@ -43,6 +45,7 @@ class Lease:
     delivery_id: int
     holder: uuid.UUID
     published_sequence: int
+    has_replays: bool
 
     def acknowledge(self, change_set: ChangeSet) -> bool:
         """Mark a change set published and renew the lease. False means that it has passed to another."""
@@ -66,4 +69,7 @@ class Lease:
 def take_lease(scope: Scope, side: str) -> Lease | None:
     holder, seconds = uuid.uuid4(), settings.BRIDGE_PUBLISH_LEASE_SECONDS
     rows = run_sql(TAKE, {"scope": scope.pk, "side": side, "holder": holder, "seconds": seconds})
-    return Lease(rows[0][0], holder, rows[0][1]) if rows else None
+    if not rows:
+        return None
+    [(delivery_id, published_sequence, has_replays, _)] = rows
+    return Lease(delivery_id, holder, published_sequence, has_replays)

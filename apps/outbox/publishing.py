@@ -7,7 +7,6 @@ from typing import Any
 import structlog
 from django.conf import settings
 from django.db import transaction
-from django.db.models import Q
 from django.db.models.functions import Now
 from django.utils import timezone
 
@@ -15,13 +14,12 @@ from apps.core import metrics, tracing
 from apps.core.alerts import raise_alert
 from apps.core.audit import Operator, audit
 from apps.core.correlation import correlated
-from apps.core.db import first_within
 from apps.core.flags import read_flags
 from apps.core.models import Scope
 from apps.core.stopwatch import Stopwatch
 from apps.outbox.leases import Lease, take_lease
 from apps.outbox.models import ChangeSet, Replay
-from apps.outbox.queries import delivers
+from apps.outbox.queries import delivers, sendable
 from timetabler_bridge.kafka import Broker, SendFailed
 
 log = structlog.get_logger(__name__)
@@ -32,7 +30,6 @@ TURN_BYTES = 16 * 1024 * 1024
 TURN_SECONDS = 1
 FIRST_RETRY_SECONDS = 0.25
 DEAD_LETTER_ALERT = "dead_letter"
-BLOCKED = Q(status=ChangeSet.Status.DEAD_LETTER) | Q(next_attempt_at__gt=Now())
 
 
 def publish_pending(*, scope: Scope, side: str, broker: Broker) -> None:
@@ -43,25 +40,27 @@ def publish_pending(*, scope: Scope, side: str, broker: Broker) -> None:
     if lease is None:
         return
     try:
-        pending = Replay.objects.filter(scope=scope, side=side, outcome=Replay.Outcome.PENDING)
-        replays = list(pending.filter(change_set__sequence__lte=lease.published_sequence + 1).order_by("pk"))
-        _send_in_order(scope, side, lease, broker, replays)
+        deadline = time.monotonic() + TURN_SECONDS
+        if lease.has_replays:
+            _send_replays(scope, side, lease, broker, deadline)
+        _send_in_order(scope, side, lease, broker, deadline)
     finally:
         lease.release()
 
 
-def _send_in_order(scope: Scope, side: str, lease: Lease, broker: Broker, replays: list[Replay]) -> None:
-    deadline = time.monotonic() + TURN_SECONDS
-    for replay in replays:
+def _send_replays(scope: Scope, side: str, lease: Lease, broker: Broker, deadline: float) -> None:
+    pending = Replay.objects.filter(scope=scope, side=side, outcome=Replay.Outcome.PENDING)
+    for replay in pending.filter(change_set__sequence__lte=lease.published_sequence + 1).order_by("pk"):
         if replay.change_set.status == ChangeSet.Status.PUBLISHED and time.monotonic() < deadline:
             failed = _send(scope, replay.change_set, broker)
             _finish_replays(
                 replay.change_set, Replay.Outcome.FAILED if failed else Replay.Outcome.ACKNOWLEDGED
             )
-    waiting = ChangeSet.objects.filter(scope=scope, side=side, sequence__gt=lease.published_sequence)
-    if waiting.filter(BLOCKED, sequence=lease.published_sequence + 1).exists():
-        return
-    for change_set in first_within(waiting.order_by("sequence"), count=TURN_RECORDS, max_bytes=TURN_BYTES):
+
+
+def _send_in_order(scope: Scope, side: str, lease: Lease, broker: Broker, deadline: float) -> None:
+    waiting = sendable(scope, side, after=lease.published_sequence, count=TURN_RECORDS, max_bytes=TURN_BYTES)
+    for change_set in waiting:
         if error := _send(scope, change_set, broker):
             _record_failure(scope, lease, change_set, error)
             return

@@ -1,7 +1,7 @@
 from typing import NamedTuple
 
 from apps.core.models import Flags, Scope, Side
-from apps.outbox.models import Delivery, Stream
+from apps.outbox.models import ChangeSet, Delivery, Stream
 
 DUE_STREAMS = """
     SELECT flags.* FROM core_flags flags
@@ -22,6 +22,21 @@ DUE_STREAMS = """
         )
       )
 """
+# Every write pays for this query, and the ORM took longer to build it than PostgreSQL takes to run it.
+SENDABLE = """
+    SELECT * FROM (
+        SELECT *,
+            sum(size) OVER in_order AS bytes_so_far,
+            first_value(status = 'dead_letter' OR next_attempt_at > statement_timestamp())
+                OVER in_order AS is_blocked
+        FROM outbox_changeset
+        WHERE scope_id = %(scope)s AND side = %(side)s
+          AND sequence > %(after)s AND sequence <= %(after)s + %(count)s
+        WINDOW in_order AS (ORDER BY sequence)
+    ) waiting
+    WHERE is_blocked IS NOT TRUE AND (sequence = %(after)s + 1 OR bytes_so_far <= %(max_bytes)s)
+    ORDER BY sequence
+"""
 
 
 class Position(NamedTuple):
@@ -39,6 +54,15 @@ def position(scope: Scope, side: str) -> Position:
 def delivers(flags: Flags) -> bool:
     """Say whether this side's outbox may be sent to Kafka."""
     return flags.side == Side.TIMETABLER and flags.publication and flags.activation_approved
+
+
+def sendable(scope: Scope, side: str, *, after: int, count: int, max_bytes: int) -> list[ChangeSet]:
+    """Load the next change sets that fit in a budget, and the first whatever its size.
+
+    There are none while the first is a dead letter, or waits for its next attempt.
+    """
+    parameters = {"scope": scope.pk, "side": side, "after": after, "count": count, "max_bytes": max_bytes}
+    return list(ChangeSet.objects.raw(SENDABLE, parameters))
 
 
 def due_streams(scope: Scope | None = None) -> list[tuple[int, str]]:
