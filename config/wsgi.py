@@ -1,9 +1,12 @@
 import os
 
 from django.core.wsgi import get_wsgi_application
+from django.urls import get_resolver
 
 from apps.core.processes import start_service
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
 application = get_wsgi_application()
+# Django would import the views during each worker's first request. Loaded here, the workers share them.
+get_resolver().url_patterns  # noqa: B018
 start_service("web")

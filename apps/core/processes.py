@@ -1,5 +1,6 @@
 """The long-running processes of one host: their start, and what they use of it."""
 
+import gc
 import os
 import sys
 import threading
@@ -32,6 +33,8 @@ def start_service(name: str) -> None:
     _started[os.getpid()] = name
     if folder := metrics_folder():
         (folder / f"{name}.{os.getpid()}.process").touch()
+    # What is loaded by now stays for good. Each full collection would stop every thread to walk it again.
+    gc.freeze()
     log.info("service_started", service=name, role=settings.BRIDGE_ROLE)
 
 
