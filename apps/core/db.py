@@ -1,11 +1,16 @@
 """The few things that we ask of PostgreSQL directly."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
 from django.db import connection, migrations, models, transaction
 
 M = TypeVar("M", bound=models.Model)
+
+# A table is analysed when this process has written so many rows to one scope of it, and at each fourfold.
+ANALYSE_AT_ROWS = [2000 * 4**step for step in range(8)]
+_written: Counter[tuple[str, object]] = Counter()
 
 
 def require_transaction() -> None:
@@ -25,9 +30,32 @@ def copy_rows(model: type[models.Model], columns: Sequence[str], rows: Iterable[
     """Insert any number of rows in one statement, without holding them in memory."""
     names = ", ".join(map(connection.ops.quote_name, columns))
     statement = f"COPY {model._meta.db_table} ({names}) FROM STDIN"
+    scope_ids: Counter[object] = Counter()
+    place = columns.index("scope_id") if "scope_id" in columns else None
     with connection.cursor() as cursor, connection.wrap_database_errors, cursor.copy(statement) as copy:
         for row in rows:
             copy.write_row(row)
+            if place is not None:
+                scope_ids[row[place]] += 1
+    for scope_id, count in scope_ids.items():
+        note_growth(model, scope_id, count)
+
+
+def note_growth(model: type[models.Model], scope_id: object, count: int) -> None:
+    """Keep the planner's statistics abreast of a scope that is filling, from the caller's commit on.
+
+    PostgreSQL takes a scope that it has not sampled to be empty, and so reads all of it through any index
+    that starts with the scope. Autovacuum comes too late for a first import, which would be quadratic.
+    """
+    table = model._meta.db_table
+
+    def analyse_if_due() -> None:
+        before = _written[table, scope_id]
+        _written[table, scope_id] += count
+        if any(before < mark <= before + count for mark in ANALYSE_AT_ROWS):
+            run_sql(f"ANALYZE (SKIP_LOCKED) {table}")
+
+    transaction.on_commit(analyse_if_due, robust=True)
 
 
 def first_within(rows: models.QuerySet[M], *, count: int, max_bytes: int) -> list[M]:

@@ -1,0 +1,32 @@
+"""A scope that has just been filled is searched by key, and not read whole."""
+
+import pytest
+
+from apps.booking.models import Allocation
+from apps.core import db
+from apps.timetable.models import Activity
+from tests.support import activity, deliver, location, write
+
+pytestmark = pytest.mark.django_db(transaction=True)
+
+ROWS = db.ANALYSE_AT_ROWS[0]
+
+
+def fill(scope):
+    write(scope, location("hall", exclusive=False))
+    for half in range(2):
+        write(scope, *(activity(f"class-{half}-{number}", "hall") for number in range(ROWS // 2)))
+        deliver(scope)
+
+
+def rows_expected(model, scope):
+    return int(model.objects.filter(scope=scope).explain().split("rows=")[1].split()[0])
+
+
+def test_the_planner_learns_of_a_scope_as_it_fills(make_scope):
+    for scope in (make_scope(), make_scope()):
+        fill(scope)
+        assert rows_expected(Activity, scope) == rows_expected(Allocation, scope) == ROWS
+        assert "activity_key_once" in Activity.objects.filter(scope=scope, key="class-0-1").explain()
+        owners = [f"activity:new-{number}" for number in range(20)]
+        assert "allocation_by_owner" in Allocation.objects.filter(scope=scope, owner__in=owners).explain()
