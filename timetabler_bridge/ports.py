@@ -13,6 +13,8 @@ from typing import Any, NamedTuple, Protocol, get_type_hints
 import msgspec
 from msgspec import Struct
 
+from timetabler_bridge.claims import OwnerName, Wish
+from timetabler_bridge.reservations import ReservationStatus, Verdict
 from timetabler_bridge.states import Id, Strict
 from timetabler_bridge.wire import Envelope
 
@@ -60,12 +62,35 @@ class Timetabler(Protocol):
     def receipt(self, scope_key: str, *, request_id: Id) -> ReceiptSummary | None:
         """Look up what became of a request. None proves nothing about one that is still in flight."""
 
+    def verdict(self, scope_key: str, *, reservation_id: Id) -> Verdict | None:
+        """Look up a reservation's receipt. None proves nothing: its commit may land a moment later."""
+
+    def void(self, scope_key: str, *, reservation_id: Id, reason: Id) -> Verdict:
+        """Forbid a reservation's commit, unless it has happened. Give the receipt that stands."""
+
 
 class Authority(Protocol):
     """What Timetabler may ask of Resource Booking."""
 
     def status(self, scope_key: str) -> AuthorityStatus:
         """Give Resource Booking's mode, and how far it has applied the stream."""
+
+    def reserve(
+        self, scope_key: str, *, reservation_id: Id, wishes: dict[OwnerName, Wish]
+    ) -> ReservationStatus:
+        """Hold all that the owners want, or nothing. A repeat gets the reservation that stands."""
+
+    def renew(self, scope_key: str, *, reservation_id: Id, fencing_token: int) -> None:
+        """Extend a hold's lease."""
+
+    def confirm(self, scope_key: str, *, verdict: Verdict, fencing_token: int) -> None:
+        """Make a hold permanent, on the strength of an `applied` receipt."""
+
+    def release(self, scope_key: str, *, verdict: Verdict, fencing_token: int) -> None:
+        """Free a hold, on the strength of a `rejected` or `voided` receipt."""
+
+    def reservation(self, scope_key: str, *, reservation_id: Id) -> ReservationStatus | None:
+        """Look up a reservation, and change nothing."""
 
 
 PATHS: dict[type, str] = {Timetabler: "timetable/port", Authority: "authority/port"}

@@ -42,6 +42,8 @@ class Member(Struct, omit_defaults=True):
     previous_state: dict[str, Any] | None = None
     origin: Id | None = None
     operation_key: Id | None = None
+    fencing_token: Ordinal | None = None
+    booking_version: Ordinal | None = None
 
     @property
     def key(self) -> Key:
@@ -60,6 +62,7 @@ class Envelope(Struct, kw_only=True):
     request_id: Id | None = None
     correlation_id: Id
     causation_id: Id | None = None
+    reservation_id: Id | None = None
     captured_at: Instant
     transaction_count: Ordinal
     complete: bool

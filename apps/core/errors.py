@@ -50,6 +50,24 @@ class NotAllowedNow(BridgeError):
     code = "not_allowed_now"
 
 
+class RequestIdReused(BridgeError):
+    """This request id has been used for other content."""
+
+    code = "request_id_reused"
+
+
+class ResourceConflict(BridgeError):
+    """A resource is taken for some of that time."""
+
+    code = "resource_conflict"
+
+
+class MirrorOnly(BridgeError):
+    """Timetabler's resources cannot be booked here."""
+
+    code = "mirror_only"
+
+
 class Paused(BridgeError):
     """Writes to this scope are paused. Try again later."""
 

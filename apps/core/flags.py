@@ -51,7 +51,41 @@ def set_flags(*, scope: Scope, side: str, by: Operator, **switches: bool) -> Fla
     return flags
 
 
+def set_mode(*, scope: Scope, side: str, mode: str, by: Operator) -> Flags:
+    """Move one side between modes, always by way of a pause, once its writes in flight have ended.
+
+    Only cutover and rollback call this. They keep the two sides in step.
+    """
+    with transaction.atomic():
+        flags = lock_flags(scope, side, exclusive=True)
+        previous = flags.mode
+        if mode == previous:
+            return flags
+        if Mode.PAUSED not in (previous, mode):
+            raise NotAllowedNow(f"Pause the {side} side first.")
+        if mode == Mode.ENFORCING and not flags.seeded:
+            raise NotAllowedNow(f"The {side} side has been mirror-only since the ledger was last seeded.")
+        flags.mode, flags.seeded = mode, flags.seeded and mode != Mode.MIRROR_ONLY
+        _refuse_unsafe(flags)
+        flags.save()
+        audit(scope, side, "mode.set", mode, by=by, previous=previous)
+    return flags
+
+
+def set_token_floor(*, scope: Scope, side: str, token: int, by: Operator) -> None:
+    """Record a seed of the ledger. From now on nothing that was reserved before it can be committed."""
+    with transaction.atomic():
+        flags = lock_flags(scope, side, exclusive=True)
+        if flags.mode != Mode.PAUSED or token < flags.token_floor:
+            raise NotAllowedNow("The floor can only be raised, and only while the side is paused.")
+        flags.token_floor, flags.seeded = token, True
+        flags.save()
+        audit(scope, side, "floor.set", token, by=by)
+
+
 def _refuse_unsafe(flags: Flags) -> None:
+    if not flags.capture and flags.mode != Mode.MIRROR_ONLY:
+        raise NotAllowedNow("Capture can be off only while the scope is mirror-only.")
     if flags.reverse_delivery and flags.mode == Mode.MIRROR_ONLY:
         raise NotAllowedNow("Reverse delivery cannot be on while the scope is mirror-only.")
     if flags.publication and not flags.capture:

@@ -65,6 +65,12 @@ class Flags(Sided):
     engine_responses = models.BooleanField(default=True, help_text="Timetabler applies engine responses.")
     application = models.BooleanField(default=True, help_text="Resource Booking applies change sets.")
     reverse_delivery = models.BooleanField(default=False, help_text="Bookings may reach Timetabler.")
+    token_floor = models.BigIntegerField(
+        default=0, help_text="The last seed's token. Every owner has at least it."
+    )
+    seeded = models.BooleanField(
+        default=False, help_text="The side has not been mirror-only since that seed."
+    )
 
     class Meta:
         verbose_name_plural = "flags"
@@ -84,6 +90,8 @@ class Right(models.TextChoices):
     RESOURCES_WRITE = "resources.write", "Make and rename Resource Booking's own resources"
     BOOKINGS_READ = "bookings.read", "Read bookings"
     BOOKINGS_WRITE = "bookings.write", "Make, change and cancel bookings"
+    RESERVATIONS_READ = "reservations.read", "Read reservations"
+    RESERVATIONS_WRITE = "reservations.write", "Make, renew and settle reservations"
 
 
 class ApiKey(models.Model):

@@ -1,64 +1,61 @@
 """Granting claims so that two can never overlap: lock the resources in order, then look, then write."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from datetime import datetime
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import islice
 
 from psycopg.types.range import Range
 
 from apps.core.db import copy_rows, require_transaction, run_sql
-from apps.core.errors import BridgeError
+from apps.core.errors import ResourceConflict
 from apps.core.models import Scope
-from apps.ledger.models import Claim
-from timetabler_bridge.claims import OccupancyRow
-
-MAX_CONFLICTS = 100
+from apps.ledger.models import Claim, Reservation
+from timetabler_bridge.claims import (
+    MAX_CONFLICTS,
+    OPEN_HOLDER,
+    Demand,
+    OccupancyRow,
+    Wish,
+    clashes_in,
+    demands_of,
+)
 
 LOCK_RESOURCES = """
     INSERT INTO ledger_claimable (scope_id, key) SELECT %s, key FROM unnest(%s::text[]) AS key ORDER BY key
     ON CONFLICT ON CONSTRAINT claimable_once DO UPDATE SET scope_id = excluded.scope_id
     RETURNING key, id
 """
+# One statement has one snapshot, so a hold that is being confirmed is seen as one or the other.
+# OFFSET 0 keeps each probe on its index, however stale the table's statistics are.
 CONFLICTS = """
-    SELECT DISTINCT wanted.key, lower(claim.during), upper(claim.during), claim.owner
-    FROM unnest(%(keys)s::text[], %(ids)s::bigint[], %(starts)s::timestamptz[], %(ends)s::timestamptz[])
-        AS wanted (key, resource_id, start, finish)
-    JOIN ledger_claim claim
-        ON claim.resource_id = wanted.resource_id AND claim.during && tstzrange(wanted.start, wanted.finish)
-    ORDER BY 2, 1, 4 LIMIT %(limit)s
+    SELECT DISTINCT wanted.key, lower(claim.during), upper(claim.during), claim.owner, claim.status
+    FROM unnest(
+        %(keys)s::text[], %(ids)s::bigint[], %(starts)s::timestamptz[], %(ends)s::timestamptz[],
+        %(holders)s::text[]
+    ) AS wanted (key, id, start, finish, holder), LATERAL (
+        SELECT during, owner, holder, 'confirmed' AS status FROM ledger_claim
+        WHERE hold_id IS NULL AND resource_id = wanted.id AND during && tstzrange(start, finish)
+        UNION ALL
+        SELECT during, owner, holder, 'pending' FROM ledger_claim
+        WHERE hold_id IS NOT NULL AND resource_id = wanted.id AND during && tstzrange(start, finish)
+        OFFSET 0
+    ) claim
+    WHERE claim.holder <> wanted.holder AND claim.owner NOT IN (SELECT unnest(%(owners)s::text[]))
+    ORDER BY 2, 1, 4, 5 LIMIT %(limit)s
 """
 
 
-class Wish(NamedTuple):
-    resource: str
-    start: datetime
-    end: datetime
-
-
-class ResourceConflict(BridgeError):
-    """A resource is taken for some of that time."""
-
-    code = "resource_conflict"
-
-
-def replace_claims(scope: Scope, wishes: Mapping[str, Sequence[Wish]]) -> None:
-    """Give each owner exactly the claims listed for it, or refuse them all."""
+def replace_claims(scope: Scope, wishes: Mapping[str, Wish]) -> None:
+    """Give each owner exactly what it wants, confirmed at once, or refuse them all."""
     require_transaction()
     standing = Claim.objects.filter(scope=scope, owner__in=wishes)
-    wanted = [(owner, wish) for owner, owned in wishes.items() for wish in owned]
+    demands = sorted(demands_of(wishes))
     # The resources being left are locked too. Otherwise two owners that swap would each wait, in the
     # exclusion constraint, for the other's delete to commit.
-    ids = lock_resources(
-        scope, {*standing.values_list("resource__key", flat=True), *(w.resource for _, w in wanted)}
-    )
+    leaving = standing.values_list("resource__key", flat=True).distinct()
+    ids = lock_resources(scope, {*leaving, *(demand.resource for demand in demands)})
     standing.delete()
-    if conflicts := _conflicts_within(wanted) or _conflicts_with_others([wish for _, wish in wanted], ids):
-        raise ResourceConflict(conflicts=conflicts)
-    copy_rows(
-        Claim,
-        ("scope_id", "resource_id", "owner", "holder", "during"),
-        ((scope.pk, ids[wish.resource], owner, owner, Range(wish.start, wish.end)) for owner, wish in wanted),
-    )
+    refuse_conflicts(demands, ids, owners=wishes)
+    insert_claims(scope, demands, ids)
 
 
 def lock_resources(scope: Scope, keys: Iterable[str]) -> dict[str, int]:
@@ -66,27 +63,38 @@ def lock_resources(scope: Scope, keys: Iterable[str]) -> dict[str, int]:
     return dict(run_sql(LOCK_RESOURCES, [scope.pk, list(set(keys))]))
 
 
-def _conflicts_within(wanted: Sequence[tuple[str, Wish]]) -> list[OccupancyRow]:
-    conflicts: list[OccupancyRow] = []
-    latest: dict[str, tuple[str, Wish]] = {}
-    for owner, wish in sorted(wanted, key=lambda pair: pair[1]):
-        earlier_owner, earlier = latest.setdefault(wish.resource, (owner, wish))
-        if earlier_owner != owner and wish.start < earlier.end:
-            conflicts.append(OccupancyRow(*earlier, earlier_owner, "pending"))
-        if wish.end > earlier.end:
-            latest[wish.resource] = (owner, wish)
-    return conflicts[:MAX_CONFLICTS]
+def refuse_conflicts(ordered: Sequence[Demand], ids: Mapping[str, int], *, owners: Collection[str]) -> None:
+    """Refuse demands that conflict with each other, or with any claim of an owner who is not among them.
+
+    The owners' own claims are about to be replaced, so a move onto an old slot and a swap both pass.
+    """
+    within = {earlier.row("pending") for earlier, _ in islice(clashes_in(ordered), MAX_CONFLICTS)}
+    if conflicts := sorted(within) or _conflicts_with_others(ordered, ids, owners):
+        raise ResourceConflict(conflicts=conflicts)
 
 
-def _conflicts_with_others(wishes: Sequence[Wish], ids: Mapping[str, int]) -> list[OccupancyRow]:
+def insert_claims(
+    scope: Scope, demands: Iterable[Demand], ids: Mapping[str, int], *, hold: Reservation | None = None
+) -> None:
+    hold_id = hold and hold.pk
+    copy_rows(
+        Claim,
+        ("scope_id", "resource_id", "owner", "holder", "during", "hold_id"),
+        ((scope.pk, ids[d.resource], d.owner, d.holder, Range(d.start, d.end), hold_id) for d in demands),
+    )
+
+
+def _conflicts_with_others(
+    demands: Sequence[Demand], ids: Mapping[str, int], owners: Collection[str]
+) -> list[OccupancyRow]:
+    contested = [demand for demand in demands if demand.holder != OPEN_HOLDER]
     parameters = {
-        "keys": [wish.resource for wish in wishes],
-        "ids": [ids[wish.resource] for wish in wishes],
-        "starts": [wish.start for wish in wishes],
-        "ends": [wish.end for wish in wishes],
+        "keys": [demand.resource for demand in contested],
+        "ids": [ids[demand.resource] for demand in contested],
+        "starts": [demand.start for demand in contested],
+        "ends": [demand.end for demand in contested],
+        "holders": [demand.holder for demand in contested],
+        "owners": list(owners),
         "limit": MAX_CONFLICTS,
     }
-    return [
-        OccupancyRow(key, start, end, owner, "confirmed")
-        for key, start, end, owner in run_sql(CONFLICTS, parameters)
-    ]
+    return [OccupancyRow(*row) for row in run_sql(CONFLICTS, parameters)] if contested else []

@@ -28,8 +28,10 @@ PROCESSES = (
     ("worker", "timetabler", f"{WORKER} -Q default"),
     ("beat", "timetabler", BEAT),
     ("engine-responses", "timetabler", "django consume engine"),
+    ("commands", "timetabler", "django consume commands"),
     ("adapter", "booking", "django consume adapter"),
     ("booking-web", "booking", WEB),
+    ("booking-publisher", "booking", f"{WORKER} -Q publisher"),
     ("booking-worker", "booking", f"{WORKER} -Q default"),
     ("booking-beat", "booking", BEAT),
 )

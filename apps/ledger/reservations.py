@@ -1,0 +1,166 @@
+"""The reservation authority. A hold ends only on Timetabler's receipt: never on time, nor on silence."""
+
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+
+import structlog
+from django.conf import settings
+from django.db import transaction
+from django.db.models.functions import Greatest, Now
+
+from apps.core.alerts import raise_alert
+from apps.core.audit import Operator, audit
+from apps.core.correlation import current_correlation_id
+from apps.core.db import require_transaction, run_sql
+from apps.core.errors import (
+    BridgeError,
+    MirrorOnly,
+    NotAllowedNow,
+    NotFound,
+    Paused,
+    RequestIdReused,
+    TooLarge,
+)
+from apps.core.flags import lock_flags
+from apps.core.models import Flags, Mode, Scope, Side
+from apps.ledger.claims import insert_claims, lock_resources, refuse_conflicts
+from apps.ledger.models import Claim, Ownership, Reservation
+from timetabler_bridge.claims import Wish, demands_of, wishes_digest
+from timetabler_bridge.reservations import Verdict
+
+log = structlog.get_logger(__name__)
+
+State = Reservation.State
+CONTRADICTION_ALERT = "receipt_contradicts_ledger"
+AUTHORITY = "reservation authority"
+
+LOCK_OWNERS = """
+    INSERT INTO ledger_ownership (scope_id, owner)
+    SELECT %s, owner FROM unnest(%s::text[]) AS owner ORDER BY owner
+    ON CONFLICT ON CONSTRAINT ownership_once DO UPDATE SET fencing_token = ledger_ownership.fencing_token
+    RETURNING owner, fencing_token
+"""
+
+
+class StaleFencingToken(BridgeError):
+    """This token is not the reservation's. Look up its status before acting."""
+
+    code = "stale_fencing_token"
+
+
+def next_token() -> int:
+    return int(run_sql("SELECT nextval('ledger_fencing_token')")[0][0])
+
+
+def require_enforcing(flags: Flags) -> None:
+    if flags.mode != Mode.ENFORCING:
+        raise Paused() if flags.mode == Mode.PAUSED else MirrorOnly()
+
+
+def reserve(
+    *, scope: Scope, key: str, wishes: Mapping[str, Wish], origin: str, lease_seconds: float | None
+) -> Reservation:
+    """Hold all that the owners want, or nothing. A repeat gets the reservation that stands."""
+    if (
+        sum(len(wish.resources) * len(wish.periods) for wish in wishes.values())
+        > settings.BRIDGE_MAX_ALLOCATIONS
+    ):
+        raise TooLarge(f"wishes: Over {settings.BRIDGE_MAX_ALLOCATIONS} claims", field="wishes")
+    demands, wishes_hash = sorted(demands_of(wishes)), wishes_digest(wishes)
+    with transaction.atomic():
+        flags = lock_flags(scope, Side.BOOKING)
+        ids = lock_resources(scope, (demand.resource for demand in demands))
+        reservation, created = Reservation.objects.get_or_create(
+            scope=scope,
+            key=key,
+            defaults={
+                # Taken under the locks: a request may pass over its owners' earlier holds only because
+                # its token is the higher, so that Timetabler can never commit one of them after it.
+                "fencing_token": next_token(),
+                "origin": origin,
+                "owners": sorted(wishes),
+                "wishes_hash": wishes_hash,
+                "correlation_id": current_correlation_id(),
+                "lease_expires_at": None
+                if lease_seconds is None
+                else Now() + timedelta(seconds=lease_seconds),
+            },
+        )
+        if reservation.wishes_hash != wishes_hash:
+            raise RequestIdReused(request_id=key)
+        if created:
+            require_enforcing(flags)
+            refuse_conflicts(demands, ids, owners=wishes)
+            insert_claims(scope, demands, ids, hold=reservation)
+    return reservation
+
+
+def renew(*, scope: Scope, key: str, token: int, lease_seconds: float) -> None:
+    """Extend a hold's lease. This only delays its voiding, so no safety depends on it."""
+    reservation = get_reservation(scope, key, token=token)
+    held = Reservation.objects.filter(pk=reservation.pk, state=State.HELD)
+    later = Greatest("lease_expires_at", Now() + timedelta(seconds=lease_seconds))
+    if not (held.exclude(lease_expires_at=None).update(lease_expires_at=later) or held.exists()):
+        raise NotAllowedNow("The reservation is no longer held.")
+
+
+def get_reservation(scope: Scope, key: str, *, token: int) -> Reservation:
+    reservation = Reservation.objects.filter(scope=scope, key=key).first()
+    if reservation is None:
+        raise NotFound()
+    if token != reservation.fencing_token:
+        raise StaleFencingToken(reservation_id=key)
+    return reservation
+
+
+def close_reservations(scope: Scope, verdicts: Sequence[Verdict]) -> None:
+    """Confirm what Timetabler applied and release what it never will. A repeat changes nothing.
+
+    Neither the lease nor the mode is checked: Timetabler has committed, so a late confirmation must land.
+    """
+    require_transaction()
+    by_key = {verdict.reservation_id: verdict for verdict in verdicts}
+    held = []
+    for reservation in (
+        Reservation.objects.select_for_update(no_key=True)
+        .filter(scope=scope, key__in=by_key)
+        .order_by("fencing_token")
+    ):
+        verdict = by_key[reservation.key]
+        if reservation.state == State.HELD:
+            held.append((reservation, verdict))
+        elif (reservation.state == State.CONFIRMED) != (verdict.outcome == "applied"):
+            raise_alert(scope, Side.BOOKING, CONTRADICTION_ALERT, reservation.key, outcome=verdict.outcome)
+    owners = {owner for each, verdict in held if verdict.outcome == "applied" for owner in each.owners}
+    tokens = dict(run_sql(LOCK_OWNERS, [scope.pk, list(owners)])) if owners else {}
+    for reservation, verdict in held:
+        if verdict.outcome == "applied":
+            _confirm(scope, reservation, tokens)
+        else:
+            by = Operator(AUTHORITY, verdict.reason)
+            audit(scope, Side.BOOKING, "reservation.release", reservation.key, by=by, outcome=verdict.outcome)
+        _close(reservation, verdict)
+
+
+def _confirm(scope: Scope, reservation: Reservation, tokens: dict[str, int]) -> None:
+    """Replace the claims of each owner that has not been confirmed at a higher token already."""
+    token = reservation.fencing_token
+    behind = [owner for owner in reservation.owners if tokens[owner] < token]
+    Claim.objects.filter(scope=scope, owner__in=behind, hold=None).delete()
+    Claim.objects.filter(hold=reservation, owner__in=behind).update(hold=None)
+    Ownership.objects.filter(scope=scope, owner__in=behind).update(fencing_token=token)
+    tokens.update(dict.fromkeys(behind, token))
+
+
+def _close(reservation: Reservation, verdict: Verdict) -> None:
+    Claim.objects.filter(hold=reservation).delete()
+    Reservation.objects.filter(pk=reservation.pk).update(
+        state=State.CONFIRMED if verdict.outcome == "applied" else State.RELEASED,
+        outcome=verdict.outcome,
+        reason=verdict.reason,
+        source_sequence=verdict.source_sequence,
+        closed_at=Now(),
+    )
+    log.info(
+        "reservation_closed", reservation_id=reservation.key, outcome=verdict.outcome, reason=verdict.reason
+    )
