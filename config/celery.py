@@ -12,9 +12,11 @@ os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
 
 # A task, the seconds between its runs, and the side that runs it (None for both).
 SWEEPS: list[tuple[str, float, str | None]] = [
-    ("apps.outbox.tasks.sweep_outbox", 1, "timetabler"),
+    ("apps.outbox.tasks.sweep_outbox", 1, None),
     ("apps.timetable.tasks.send_engine_requests", 1, "timetabler"),
     ("apps.timetable.tasks.sweep_engine_responses", 1, "timetabler"),
+    ("apps.timetable.tasks.sweep_commands", 2, "timetabler"),
+    ("apps.adapter.tasks.sweep_workflows", 2, "booking"),
     ("apps.adapter.tasks.sweep_held_records", 2, "booking"),
     ("apps.reconciliation.tasks.sweep_reconciliations", 15, "booking"),
     ("apps.monitoring.tasks.watch_outbox", 10, None),

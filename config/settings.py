@@ -48,6 +48,10 @@ BRIDGE_PUBLISHER_PROCESS: str = env.str("PUBLISHER_PROCESS", "publisher")
 BRIDGE_PUBLISHER_STOP_FILE: str = env.str("PUBLISHER_STOP_FILE", "")
 BRIDGE_DEPLOY_TIMEOUT_SECONDS: float = env.float("DEPLOY_TIMEOUT_SECONDS", 60)
 
+# Reservations. A booking's lease also covers its command's trip through Kafka.
+BRIDGE_LEASE_SECONDS: float = env.float("LEASE_SECONDS", 30)
+BRIDGE_BOOKING_LEASE_SECONDS: float = env.float("BOOKING_LEASE_SECONDS", 120)
+
 # Kafka.
 BRIDGE_KAFKA = KafkaSettings(
     bootstrap_servers=env.str("KAFKA_BOOTSTRAP_SERVERS", ""),
@@ -65,11 +69,12 @@ BRIDGE_KAFKA_PREFIX: str = env.str("KAFKA_PREFIX", "timetabler")
 BRIDGE_KAFKA_PARTITIONS: int = env.int("KAFKA_PARTITIONS", 6)
 BRIDGE_TOPICS: dict[str, str] = {
     name: f"{BRIDGE_KAFKA_PREFIX}.{name}.v1"
-    for name in ("change-sets", "engine-requests", "engine-responses")
+    for name in ("change-sets", "booking-commands", "engine-requests", "engine-responses")
 }
 # What `manage.py consume NAME` runs: its side, its topic, and the use case that takes a batch of records.
 BRIDGE_CONSUMERS: dict[str, tuple[str, str, str]] = {
     "adapter": ("booking", "change-sets", "apps.adapter.inbox.receive_records"),
+    "commands": ("timetabler", "booking-commands", "apps.timetable.commands.receiving.receive_commands"),
     "engine": ("timetabler", "engine-responses", "apps.timetable.engine.responses.receive_responses"),
 }
 

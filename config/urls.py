@@ -20,7 +20,7 @@ API_MODULES = {
         "apps.outbox.api",
         "apps.timetable.port",
     ],
-    "booking": ["apps.booking.api", "apps.adapter.api", "apps.adapter.port"],
+    "booking": ["apps.booking.api", "apps.adapter.api", "apps.adapter.reservation_api", "apps.adapter.port"],
 }
 
 api: list[URLPattern | URLResolver] = [

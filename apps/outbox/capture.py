@@ -105,6 +105,7 @@ def capture(
     origin: str,
     request_id: str | None = None,
     causation_id: str | None = None,
+    reservation_id: str | None = None,
     waiting: Stopwatch | None = None,
 ) -> ChangeSet:
     """Give the members the next sequence and store their envelope.
@@ -137,6 +138,7 @@ def capture(
             request_id=request_id,
             correlation_id=current_correlation_id(),
             causation_id=causation_id,
+            reservation_id=reservation_id,
             captured_at=timezone.now(),
             transaction_count=len(members),
             complete=True,

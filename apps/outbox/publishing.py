@@ -15,7 +15,7 @@ from apps.core.alerts import raise_alert
 from apps.core.audit import Operator, audit
 from apps.core.correlation import correlated
 from apps.core.flags import read_flags
-from apps.core.models import Scope
+from apps.core.models import Scope, Side
 from apps.core.stopwatch import Stopwatch
 from apps.outbox.leases import Lease, take_lease
 from apps.outbox.models import ChangeSet, Replay
@@ -29,6 +29,7 @@ TURN_RECORDS = 500
 TURN_BYTES = 16 * 1024 * 1024
 TURN_SECONDS = 1
 FIRST_RETRY_SECONDS = 0.25
+TOPICS: dict[str, str] = {Side.TIMETABLER: "change-sets", Side.BOOKING: "booking-commands"}
 DEAD_LETTER_ALERT = "dead_letter"
 
 
@@ -80,7 +81,7 @@ def _send(scope: Scope, change_set: ChangeSet, broker: Broker) -> str | None:
     try:
         with tracing.span("outbox.publish", parent=change_set.trace_parent, **ids), Stopwatch() as sending:
             broker.send(
-                topic=settings.BRIDGE_TOPICS["change-sets"],
+                topic=settings.BRIDGE_TOPICS[TOPICS[change_set.side]],
                 key=scope.key,
                 value=bytes(change_set.payload),
                 headers={"correlation_id": change_set.correlation_id, **tracing.trace_headers()},

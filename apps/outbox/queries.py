@@ -52,8 +52,8 @@ def position(scope: Scope, side: str) -> Position:
 
 
 def delivers(flags: Flags) -> bool:
-    """Say whether this side's outbox may be sent to Kafka."""
-    return flags.side == Side.TIMETABLER and flags.publication and flags.activation_approved
+    """Say whether this side's outbox may be sent to Kafka. A command that was accepted always may."""
+    return flags.side == Side.BOOKING or (flags.publication and flags.activation_approved)
 
 
 def sendable(scope: Scope, side: str, *, after: int, count: int, max_bytes: int) -> list[ChangeSet]:

@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 from apps.core.api.views import ApiView, endpoint
 from apps.core.errors import NotFound
 from apps.core.models import Right
-from apps.timetable.models import Origin
+from apps.timetable.models import Origin, ReservationReceipt
 from apps.timetable.receipts import find_receipt
 from apps.timetable.storage import MODELS, states_where
 from apps.timetable.writing import apply_changes
@@ -60,11 +60,16 @@ class ChangesView(ApiView):
 class ReceiptView(ApiView):
     @endpoint(Right.TIMETABLE_READ, reply=ReceiptStatus)
     def get(self, request_id: str) -> ReceiptStatus:
-        """Look up what became of a request. A 404 proves nothing about one that is still in flight."""
-        receipt = find_receipt(self.scope, request_id)
-        if receipt is None:
+        """Look up what became of a request or a reservation. A 404 proves nothing about one in flight."""
+        if receipt := find_receipt(self.scope, request_id):
+            return msgspec.convert(receipt, ReceiptStatus, from_attributes=True)
+        reserved = (
+            ReservationReceipt.objects.filter(scope=self.scope, reservation_id=request_id).values().first()
+        )
+        if reserved is None:
             raise NotFound()
-        return msgspec.convert(receipt, ReceiptStatus, from_attributes=True)
+        known = {"request_id": request_id, "origin": "reservation", "lock_wait_ms": 0}
+        return msgspec.convert({**reserved, **known}, ReceiptStatus)
 
 
 class EntitiesView(ApiView):

@@ -68,6 +68,7 @@ class Origin(models.TextChoices):
     ADMIN = "admin"
     IMPORT = "import"
     ENGINE = "engine"
+    BOOKING = "booking"
     BOOTSTRAP = "bootstrap"
     PROJECTION_REVISION = "projection_revision"
     BACKFILL = "backfill"
@@ -146,3 +147,44 @@ class EngineResponse(Scoped):
 
     class Meta:
         indexes = [models.Index(fields=["scope", "request_id"], name="engineresponse_by_request")]
+
+
+class Owner(Scoped):
+    """The last token that an activity took and, if it came from a booking, its mapping.
+
+    It outlives the activity, so that an old command can never bring one back. The aggregate's lock guards it.
+    """
+
+    key = models.CharField("activity", max_length=200)
+    fencing_token = models.BigIntegerField()
+    edited_token = models.BigIntegerField(
+        default=0, help_text="The token of the last edit made in Timetabler."
+    )
+    booking_version = models.BigIntegerField(
+        null=True, help_text="The booking's version in its last command."
+    )
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["scope", "key"], name="owner_once")]
+
+    def __str__(self) -> str:
+        return self.key
+
+
+class ReservationReceipt(Scoped):
+    """What became of a reservation. Whichever of commit, rejection and void inserts it first has decided."""
+
+    reservation_id = models.CharField(max_length=200)
+    outcome = models.CharField(max_length=16)
+    reason = models.CharField(max_length=64, blank=True)
+    source_sequence = models.BigIntegerField(null=True)
+    correlation_id = models.CharField(max_length=200)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["reservation_id", "scope"], name="reservation_receipt_once")
+        ]
+
+    def __str__(self) -> str:
+        return self.reservation_id

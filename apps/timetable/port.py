@@ -9,7 +9,9 @@ from apps.core.scopes import get_scope
 from apps.outbox.queries import position
 from apps.outbox.snapshot import snapshot_page
 from apps.timetable.receipts import find_receipt
+from apps.timetable.verdicts import find_verdict, forbid
 from timetabler_bridge.ports import ReceiptSummary, SnapshotPage, Timetabler, TimetablerStatus
+from timetabler_bridge.reservations import Verdict
 
 
 class LocalTimetabler(Timetabler):
@@ -25,6 +27,12 @@ class LocalTimetabler(Timetabler):
     def receipt(self, scope_key: str, *, request_id: str) -> ReceiptSummary | None:
         receipt = find_receipt(get_scope(scope_key), request_id)
         return None if receipt is None else msgspec.convert(receipt, ReceiptSummary, from_attributes=True)
+
+    def verdict(self, scope_key: str, *, reservation_id: str) -> Verdict | None:
+        return find_verdict(get_scope(scope_key), reservation_id)
+
+    def void(self, scope_key: str, *, reservation_id: str, reason: str) -> Verdict:
+        return forbid(get_scope(scope_key), reservation_id, "voided", reason)
 
 
 urlpatterns = port_routes(Timetabler, LocalTimetabler())

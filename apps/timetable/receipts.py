@@ -6,19 +6,13 @@ from django.db import IntegrityError, transaction
 from apps.core import metrics
 from apps.core.alerts import raise_alert
 from apps.core.correlation import current_correlation_id
-from apps.core.errors import BridgeError
+from apps.core.errors import RequestIdReused
 from apps.core.models import Scope, Side
 from apps.timetable.models import Receipt
 
 log = structlog.get_logger(__name__)
 
 MISMATCH_ALERT = "receipt_hash_mismatch"
-
-
-class RequestIdReused(BridgeError):
-    """This request id has been used for other content."""
-
-    code = "request_id_reused"
 
 
 def find_receipt(scope: Scope, request_id: str) -> Receipt | None:

@@ -10,7 +10,7 @@ from django.db.models import Q
 from apps.core.db import note_growth
 from apps.core.models import Scope
 from apps.timetable.models import Activity, Location, Staff, Term
-from timetabler_bridge.states import STATE_TYPES, Key, State, as_json
+from timetabler_bridge.states import STATE_TYPES, Key, LocationState, State, as_json
 
 MODELS: dict[str, Any] = {"term": Term, "staff": Staff, "location": Location, "activity": Activity}
 
@@ -53,3 +53,10 @@ def ids_by_type(keys: Iterable[Key]) -> dict[str, list[str]]:
     for key in keys:
         grouped[key.type].append(key.id)
     return grouped
+
+
+def exclusivity_changes(scope: Scope, states: Mapping[Key, State | None]) -> list[str]:
+    """List the stored locations whose `exclusive` these states would change."""
+    wanted = {key.id: state.exclusive for key, state in states.items() if isinstance(state, LocationState)}
+    stored = Location.objects.filter(scope=scope, key__in=wanted).values_list("key", "exclusive")
+    return [id for id, exclusive in stored if exclusive != wanted[id]]

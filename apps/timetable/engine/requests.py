@@ -9,11 +9,11 @@ from msgspec import Meta, Struct
 
 from apps.core import tracing
 from apps.core.correlation import current_correlation_id
-from apps.core.errors import Invalid, TooLarge
+from apps.core.errors import Invalid, RequestIdReused, TooLarge
 from apps.core.models import Scope
 from apps.core.waking import wake_on_commit
 from apps.timetable.models import EngineRequest
-from apps.timetable.receipts import RequestIdReused, report_reuse
+from apps.timetable.receipts import report_reuse
 from apps.timetable.tasks import send_engine_requests
 from timetabler_bridge.states import Id, Strict
 from timetabler_bridge.wire import canonical_json, digest

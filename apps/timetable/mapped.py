@@ -1,0 +1,63 @@
+"""Activities that came from bookings, and what Timetabler's own users may do to and around them."""
+
+from collections.abc import Mapping
+from itertools import islice
+
+from django.db.models import Q
+
+from apps.core.errors import Invalid, ResourceConflict
+from apps.core.models import Scope
+from apps.timetable.fencing import wishes_for
+from apps.timetable.models import Owner
+from apps.timetable.planning import Wanted
+from apps.timetable.storage import exclusivity_changes, states_where
+from timetabler_bridge.claims import BOOKING_PREFIX, MAX_CONFLICTS, clashes_in, demands_of, owner_of
+from timetabler_bridge.states import ActivityState, Key, State
+
+
+def is_mapped(key: Key) -> bool:
+    return key.type == "activity" and key.id.startswith(BOOKING_PREFIX)
+
+
+def check_mapped_activities(
+    scope: Scope, wanted: Mapping[Key, Wanted], changed: Mapping[Key, State | None]
+) -> None:
+    """Only a booking makes such an activity, and it stays one occurrence."""
+    mapped = {
+        key: state for key, state in changed.items() if is_mapped(key) and isinstance(state, ActivityState)
+    }
+    known = set(
+        Owner.objects.filter(scope=scope, key__in=[key.id for key in mapped]).values_list("key", flat=True)
+    )
+    for key, state in mapped.items():
+        field = wanted[key].field
+        if key.id not in known:
+            raise Invalid(
+                f"{field.removesuffix('.state')}.id",
+                f"Ids that start with {BOOKING_PREFIX} belong to bookings",
+            )
+        if state.pattern or len(state.occurrences) > 1:
+            raise Invalid(f"{field}.occurrences", "A booking's activity has at most one dated occurrence")
+
+
+def refuse_clashes_with_bookings(scope: Scope, changed: Mapping[Key, State | None]) -> None:
+    """While mirror-only, Timetabler's activities may clash with each other, but never with a booking's."""
+    activities = {key: state for key, state in changed.items() if isinstance(state, ActivityState)}
+    rooms = exclusivity_changes(scope, changed)
+    locations = [id for state in activities.values() for id in state.locations]
+    staff = [id for state in activities.values() for id in state.staff]
+    nearby = Q(locations__overlap=list(set(locations))) | Q(staff__overlap=list(set(staff)))
+    if not any(map(is_mapped, activities)):
+        nearby &= Q(key__startswith=BOOKING_PREFIX)
+    final = {**states_where(scope, "activity", nearby | Q(locations__overlap=rooms)), **changed}
+    if not any(map(is_mapped, final)):
+        return
+    written, flipped = {owner_of(key.id) for key in activities}, {str(Key("location", id)) for id in rooms}
+    obstacles = (
+        (later if earlier.owner in written else earlier).row("confirmed")
+        for earlier, later in clashes_in(sorted(demands_of(wishes_for(scope, final))))
+        if (earlier.owner.startswith(BOOKING_PREFIX) or later.owner.startswith(BOOKING_PREFIX))
+        and (earlier.owner in written or later.owner in written or earlier.resource in flipped)
+    )
+    if conflicts := sorted(set(islice(obstacles, MAX_CONFLICTS))):
+        raise ResourceConflict(conflicts=conflicts)
