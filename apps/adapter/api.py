@@ -1,88 +1,93 @@
-from datetime import date, datetime
+from datetime import date
+from http import HTTPStatus
 
-from django.db import transaction
 from django.urls import path
 from msgspec import Struct
+from rest_framework.response import Response
 
-from apps.adapter.bookings import BookingBody, Version, cancel_booking, place_booking
-from apps.booking.models import Booking
+from apps.adapter import bookings
+from apps.adapter.bookings import BookingBody, OccurrenceBody, Version
+from apps.adapter.statuses import (
+    BookingStatus,
+    WorkflowStatus,
+    booking_status,
+    find_workflow,
+    workflow_status,
+)
+from apps.booking.models import Status
 from apps.core.api.views import ApiView, endpoint
 from apps.core.audit import Operator
 from apps.core.errors import NotFound
-from apps.core.models import Right, Scope
+from apps.core.models import Right
+from apps.core.parsing import parse_value
+
+WRITTEN = (HTTPStatus.OK.value, HTTPStatus.ACCEPTED.value)
 
 
 class VersionQuery(Struct):
     version: Version
 
 
-class OccurrenceStatus(Struct):
-    id: date
-    start: datetime
-    end: datetime
-    status: str
+class BookingWriteView(ApiView):
+    @property
+    def by(self) -> Operator:
+        return Operator(self.caller.name)
 
-
-class RequestStatus(Struct):
-    version: int
-    action: str
-    outcome: str
-    reason: str | None
-
-
-class BookingStatus(Struct):
-    id: str
-    version: int
-    status: str
-    title: str
-    resources: list[str]
-    start: datetime | None
-    end: datetime | None
-    rrule: str | None
-    last_request: RequestStatus
-    occurrences: list[OccurrenceStatus]
-
-
-def booking_status(scope: Scope, key: str) -> BookingStatus:
-    # The lock keeps a writer from committing between our reads, which would mix two versions.
-    with transaction.atomic():
-        booking = Booking.objects.select_for_update().filter(scope=scope, key=key).first()
-        if booking is None:
-            raise NotFound()
-        last = booking.requests.latest("version")
-        return BookingStatus(
-            id=booking.key,
-            version=booking.version,
-            status=booking.status,
-            title=booking.title,
-            resources=booking.resources,
-            start=booking.start,
-            end=booking.end,
-            rrule=booking.rrule or None,
-            last_request=RequestStatus(last.version, last.action, last.outcome, last.reason or None),
-            occurrences=[
-                OccurrenceStatus(o.day, o.start, o.end, o.status) for o in booking.occurrences.all()
-            ],
+    def reply(self, id: str) -> Response:
+        status = booking_status(self.scope, id)
+        return Response(
+            status, status=HTTPStatus.ACCEPTED if status.status == Status.PENDING else HTTPStatus.OK
         )
 
 
-class BookingView(ApiView):
+class BookingView(BookingWriteView):
     @endpoint(Right.BOOKINGS_READ, reply=BookingStatus)
     def get(self, id: str) -> BookingStatus:
         """Look up a booking, with its occurrences and the outcome of its last request."""
         return booking_status(self.scope, id)
 
-    @endpoint(Right.BOOKINGS_WRITE, body=BookingBody, reply=BookingStatus)
-    def put(self, id: str, body: BookingBody) -> BookingStatus:
-        """Create or change a booking. A repeat is harmless."""
-        place_booking(scope=self.scope, key=id, body=body, by=Operator(self.caller.name))
-        return booking_status(self.scope, id)
+    @endpoint(Right.BOOKINGS_WRITE, body=BookingBody, reply=BookingStatus, statuses=WRITTEN)
+    def put(self, id: str, body: BookingBody) -> Response:
+        """Create, change or reactivate a booking. A repeat is harmless. 202 means that it is pending."""
+        bookings.place_booking(scope=self.scope, key=id, body=body, by=self.by)
+        return self.reply(id)
 
-    @endpoint(Right.BOOKINGS_WRITE, query=VersionQuery, reply=BookingStatus)
-    def delete(self, id: str, query: VersionQuery) -> BookingStatus:
+    @endpoint(Right.BOOKINGS_WRITE, query=VersionQuery, reply=BookingStatus, statuses=WRITTEN)
+    def delete(self, id: str, query: VersionQuery) -> Response:
         """Cancel a booking. `version` names its next version."""
-        cancel_booking(scope=self.scope, key=id, version=query.version, by=Operator(self.caller.name))
-        return booking_status(self.scope, id)
+        bookings.cancel_booking(scope=self.scope, key=id, version=query.version, by=self.by)
+        return self.reply(id)
 
 
-urlpatterns = [path("bookings/<str:id>", BookingView.as_view())]
+class OccurrenceView(BookingWriteView):
+    @endpoint(Right.BOOKINGS_WRITE, body=OccurrenceBody, reply=BookingStatus, statuses=WRITTEN)
+    def put(self, id: str, day: str, body: OccurrenceBody) -> Response:
+        """Change one date of a booking, or bring it back."""
+        bookings.place_occurrence(
+            scope=self.scope, key=id, day=parse_value(day, date, "day"), body=body, by=self.by
+        )
+        return self.reply(id)
+
+    @endpoint(Right.BOOKINGS_WRITE, query=VersionQuery, reply=BookingStatus, statuses=WRITTEN)
+    def delete(self, id: str, day: str, query: VersionQuery) -> Response:
+        """Cancel one date of a booking. It stays cancelled when the series is changed."""
+        when = parse_value(day, date, "day")
+        bookings.cancel_occurrence(scope=self.scope, key=id, day=when, version=query.version, by=self.by)
+        return self.reply(id)
+
+
+class WorkflowView(ApiView):
+    @endpoint(Right.BOOKINGS_READ, reply=WorkflowStatus)
+    def get(self, id: str) -> WorkflowStatus:
+        """Look up a workflow by its id, or by that of its command, booking, occurrence or correlation."""
+        workflow = find_workflow(self.scope, id)
+        if workflow is None:
+            raise NotFound()
+        return workflow_status(workflow)
+
+
+urlpatterns = [
+    path("bookings/<str:id>", BookingView.as_view()),
+    path("bookings/<str:id>/occurrences/<str:day>", OccurrenceView.as_view()),
+    path("workflows/<path:id>", WorkflowView.as_view()),
+]

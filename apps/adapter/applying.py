@@ -8,11 +8,14 @@ from django.utils import timezone
 
 from apps.adapter.models import Cursor, InboxEntry
 from apps.adapter.reporting import report_applied
+from apps.adapter.workflows import close_workflows
 from apps.booking.mirrors import Sourced, advance_mirrors
 from apps.core import metrics
 from apps.core.db import copy_rows, require_transaction
 from apps.core.models import Scope
 from apps.core.stopwatch import Stopwatch
+from apps.ledger.reservations import close_reservations
+from timetabler_bridge.reservations import BOOKING_ORIGIN, Verdict
 from timetabler_bridge.wire import Envelope
 
 GAP = "sequence_gap"
@@ -72,9 +75,17 @@ def apply_in_order(
 
 def _apply(scope: Scope, cursor: Cursor, envelopes: Sequence[Envelope]) -> None:
     with Stopwatch() as writing:
+        # An echo is known by its reservation. It confirms and acknowledges, and never sends a command.
+        verdicts = [
+            Verdict(e.reservation_id, "applied", "", e.source_sequence) for e in envelopes if e.reservation_id
+        ]
+        if verdicts:
+            close_reservations(scope, verdicts)
         advance_mirrors(
-            scope, (Sourced(e.source_sequence, member) for e in envelopes for member in e.members)
+            scope, [Sourced(e.source_sequence, member) for e in envelopes for member in e.members]
         )
+        if echoes := [e.reservation_id for e in envelopes if e.origin == BOOKING_ORIGIN and e.reservation_id]:
+            close_workflows(scope, envelopes[-1].source_sequence, reservation_ids=echoes)
     timing = (timezone.now(), writing.milliseconds)
     copy_rows(
         InboxEntry,

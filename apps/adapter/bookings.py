@@ -1,26 +1,34 @@
 """Making, changing and cancelling bookings. Each request is one transaction, and uses up one version."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from datetime import date
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from django.db import transaction
 from msgspec import Meta
 
-from apps.booking.models import LOCAL_PREFIX, Allocation, Booking, Occurrence, Resource, Status
+from apps.adapter.workflows import open_workflow
+from apps.booking.models import LOCAL_PREFIX, Booking, BookingRequest, Resource
+from apps.booking.queries import closed_resources
 from apps.booking.recurrence import expand_series
+from apps.booking.standing import Series, Slot, Standing, Wanted
 from apps.core.audit import Operator, audit
-from apps.core.db import copy_rows
-from apps.core.errors import BridgeError, Invalid, NotFound
-from apps.core.models import Scope, Side
+from apps.core.errors import BridgeError, Invalid, MirrorOnly, NotFound, Paused
+from apps.core.flags import lock_flags
+from apps.core.models import Flags, Scope, Side
 from apps.core.parsing import parse_moment, parse_period
-from apps.ledger.claims import Wish, replace_claims
+from apps.ledger.claims import replace_claims
+from apps.ledger.reservations import require_enforcing
 from timetabler_bridge.changes import Moment
-from timetabler_bridge.claims import ResourceKey
+from timetabler_bridge.claims import ResourceKey, Wish, occurrence_owner
 from timetabler_bridge.states import TEXT_PATTERN, Name, Period, Strict
 from timetabler_bridge.wire import digest
 
+Outcome = BookingRequest.Outcome
 Version = Annotated[int, Meta(ge=1, le=2**31 - 1)]
+Resources = Annotated[list[ResourceKey], Meta(min_length=1, max_length=20)]
+
+MAX_SHARED_ID = 180  # With its prefix and a date, it must fit in an activity's id.
 
 
 class BookingBody(Strict):
@@ -28,16 +36,20 @@ class BookingBody(Strict):
 
     version: Version
     title: Name
-    resources: Annotated[list[ResourceKey], Meta(min_length=1, max_length=20)]
+    resources: Resources
     start: Moment
     end: Moment
     rrule: Annotated[str, Meta(max_length=200, pattern=TEXT_PATTERN)] | None = None
 
 
-class MirrorOnly(BridgeError):
-    """Timetabler's resources cannot be booked here."""
+class OccurrenceBody(Strict):
+    """Changes one date, or brings it back. What is left out stays as it is."""
 
-    code = "mirror_only"
+    version: Version
+    title: Name | None = None
+    resources: Resources | None = None
+    start: Moment | None = None
+    end: Moment | None = None
 
 
 class MixedResources(BridgeError):
@@ -52,91 +64,170 @@ class StaleVersion(BridgeError):
     code = "stale_version"
 
 
+class Plan(NamedTuple):
+    action: str
+    wanted: Wanted
+    series: Series | None = None
+    by_date: bool = False
+
+
 def place_booking(*, scope: Scope, key: str, body: BookingBody, by: Operator) -> Booking:
-    """Create or replace a booking. Repeating the latest request changes nothing."""
+    """Create, replace or reactivate a booking. Dates that were cancelled one by one stay cancelled."""
     first = parse_period(body.start, body.end, scope.zone)
-    series = expand_series(first, body.rrule or "", scope.zone, written=parse_moment(body.start, "start"))
-    request_hash = digest([body.title, sorted(body.resources), first, body.rrule or ""])
-    with transaction.atomic(durable=True):
-        booking, _ = Booking.objects.select_for_update().get_or_create(scope=scope, key=key)
-        if _is_repeat(booking, body.version, request_hash):
-            return booking
-        _check_resources(scope, booking, body.resources)
-        booking.title, booking.resources = body.title, sorted(body.resources)
-        booking.start, booking.end, booking.rrule = first.start, first.end, body.rrule or ""
-        _occupy(scope, booking, series, Status.CONFIRMED)
-        _accept(scope, booking, "change" if booking.version else "create", request_hash, by)
-    return booking
+    periods = expand_series(first, body.rrule or "", scope.zone, written=parse_moment(body.start, "start"))
+    series = Series(body.title, sorted(body.resources), first.start, first.end, body.rrule or "", periods)
+
+    def plan(standing: Standing) -> Plan:
+        booking = standing.booking
+        _check_resources(scope, standing, body.resources)
+        cancelled = standing.cancelled_dates() if booking.version else set()
+        # With nothing else left to hold, the request can only mean to bring those dates back.
+        revives = periods.keys() <= cancelled
+        wanted: Wanted = dict.fromkeys(standing.possibly_held() - periods.keys())
+        wanted |= {day: series.slot(day) for day in periods if revives or day not in cancelled}
+        action = "change" if standing.expected() else "reactivate" if booking.version else "create"
+        return Plan(action, wanted, series, by_date=revives)
+
+    content = [body.title, series.resources, first, series.rrule]
+    return _submit(scope, key, body.version, content, plan, by, creates=True)
 
 
 def cancel_booking(*, scope: Scope, key: str, version: int, by: Operator) -> Booking:
     """Free all that a booking holds. A later version can bring it back."""
-    request_hash = digest("cancel")
+    return _submit(
+        scope, key, version, "cancel", lambda s: Plan("cancel", dict.fromkeys(s.possibly_held())), by
+    )
+
+
+def place_occurrence(*, scope: Scope, key: str, day: date, body: OccurrenceBody, by: Operator) -> Booking:
+    """Change one date of a booking, or bring it back."""
+    if (body.start is None) != (body.end is None):
+        raise Invalid("start" if body.start is None else "end", "Give both start and end, or neither")
+    period = None if body.start is None else parse_period(body.start, body.end or "", scope.zone)
+
+    def plan(standing: Standing) -> Plan:
+        _check_day(standing, day)
+        live = standing.expected().get(day)
+        base = live or standing.series.slot(day)
+        resources, times = body.resources or base.resources, period or base
+        _check_resources(scope, standing, resources)
+        slot = Slot(body.title or base.title, sorted(resources), times.start, times.end)
+        return Plan("change_date" if live else "reactivate_date", {day: slot}, by_date=True)
+
+    return _submit(scope, key, body.version, [day, body], plan, by)
+
+
+def cancel_occurrence(*, scope: Scope, key: str, day: date, version: int, by: Operator) -> Booking:
+    """Cancel one date. It stays cancelled, and is no conflict, when its series is changed."""
+
+    def plan(standing: Standing) -> Plan:
+        _check_day(standing, day)
+        return Plan("cancel_date", {day: None}, by_date=True)
+
+    return _submit(scope, key, version, ["cancel", day], plan, by)
+
+
+def _submit(
+    scope: Scope,
+    key: str,
+    version: int,
+    content: object,
+    make_plan: Callable[[Standing], Plan],
+    by: Operator,
+    *,
+    creates: bool = False,
+) -> Booking:
+    """Take a request: its version, claims, audit row and any command commit together, or not at all."""
+    request_hash = digest(content)
     with transaction.atomic(durable=True):
-        booking = Booking.objects.select_for_update().filter(scope=scope, key=key).first()
+        flags = lock_flags(scope, Side.BOOKING)
+        bookings = Booking.objects.select_for_update(no_key=True)
+        booking = (
+            bookings.get_or_create(scope=scope, key=key)[0]
+            if creates
+            else bookings.filter(scope=scope, key=key).first()
+        )
         if booking is None:
             raise NotFound()
         if _is_repeat(booking, version, request_hash):
             return booking
-        _occupy(
-            scope,
-            booking,
-            {o.day: Period(o.start, o.end) for o in booking.occurrences.all()},
-            Status.CANCELLED,
+        standing = Standing(booking)
+        action, wanted, series, by_date = make_plan(standing)
+        travels = booking.shared and bool(wanted)
+        if travels:
+            _admit_shared(scope, flags, key, wanted)
+            _copy_share_keys(standing, wanted)
+        outcome = Outcome.PENDING if travels else Outcome.APPLIED
+        request = standing.record(
+            action, outcome, wanted, request_hash=request_hash, series=series, by_date=by_date
         )
-        _accept(scope, booking, "cancel", request_hash, by)
+        if not booking.shared:
+            _claim_at_once(scope, standing, wanted)
+        standing.save()
+        audit(scope, Side.BOOKING, f"booking.{action}", key, by=by, version=version)
+        if travels:
+            open_workflow(scope, flags, standing, request)
     return booking
 
 
 def _is_repeat(booking: Booking, version: int, request_hash: str) -> bool:
     if version == booking.version + 1:
         return False
-    if (
-        version == booking.version
-        and booking.requests.filter(version=version, request_hash=request_hash).exists()
-    ):
+    requested = booking.requests.exclude(action=BookingRequest.TIMETABLER_EDIT).order_by("version")
+    if requested.values_list("version", "request_hash").last() == (version, request_hash):
         return True
     raise StaleVersion(f"The next version is {booking.version + 1}.", current_version=booking.version)
 
 
-def _check_resources(scope: Scope, booking: Booking, keys: Sequence[str]) -> None:
-    known = set(Resource.objects.filter(scope=scope, key__in=keys).values_list("key", flat=True))
+def _check_day(standing: Standing, day: date) -> None:
+    if day not in standing.series.periods and day not in standing.expected():
+        raise NotFound(f"The booking has no occurrence on {day}.")
+
+
+def _check_resources(scope: Scope, standing: Standing, keys: Sequence[str]) -> None:
+    """Check a request's resources. A new booking learns here whose resources it uses."""
+    booking = standing.booking
+    archived = dict(Resource.objects.filter(scope=scope, key__in=keys).values_list("key", "archived"))
     for index, key in enumerate(keys):
-        if key not in known:
+        if key not in archived:
             raise Invalid(f"resources[{index}]", f"There is no resource {key}")
         if key in keys[:index]:
             raise Invalid(f"resources[{index}]", f"{key} is named twice")
-    is_local = {key.startswith(LOCAL_PREFIX) for key in (*keys, *booking.resources)}
-    if len(is_local) > 1:
+        if archived[key] and key not in booking.resources:
+            raise Invalid(f"resources[{index}]", f"{key} is archived")
+    if not booking.version:
+        booking.shared = not keys[0].startswith(LOCAL_PREFIX)
+    if any(key.startswith(LOCAL_PREFIX) == booking.shared for key in keys):
         raise MixedResources()
-    if is_local == {False}:
-        raise MirrorOnly(resources=sorted(keys))
 
 
-def _occupy(scope: Scope, booking: Booking, series: Mapping[date, Period], status: Status) -> None:
-    """Replace a booking's occurrences, with their claims and their allocations."""
-    wishes: dict[str, list[Wish]] = {occurrence.owner: [] for occurrence in booking.occurrences.all()}
-    occurrences = [
-        Occurrence(booking=booking, day=day, start=period.start, end=period.end, status=status)
-        for day, period in series.items()
-    ]
-    if status == Status.CONFIRMED:
-        wishes |= {
-            o.owner: [Wish(resource, o.start, o.end) for resource in booking.resources] for o in occurrences
-        }
+def _admit_shared(scope: Scope, flags: Flags, key: str, wanted: Wanted) -> None:
+    require_enforcing(flags)
+    if not flags.reverse_delivery:
+        raise Paused("Bookings of Timetabler's resources are paused. Try again later.")
+    if closed := closed_resources(
+        scope, {each for slot in wanted.values() if slot for each in slot.resources}
+    ):
+        raise MirrorOnly(resources=closed)
+    if len(key) > MAX_SHARED_ID:
+        raise Invalid("id", f"Must be at most {MAX_SHARED_ID} characters to book Timetabler's resources")
+
+
+def _copy_share_keys(standing: Standing, wanted: Wanted) -> None:
+    """Only Timetabler sets a share key. A date keeps the one acknowledged, unless it is cancelled first."""
+    expected = standing.expected()
+    for day, slot in wanted.items():
+        if slot and day in expected:
+            slot.share_key = expected[day].share_key
+
+
+def _claim_at_once(scope: Scope, standing: Standing, wanted: Wanted) -> None:
+    wishes = {
+        occurrence_owner(standing.booking.key, day): Wish(slot.resources, [Period(slot.start, slot.end)])
+        if slot
+        else Wish()
+        for day, slot in wanted.items()
+    }
     replace_claims(scope, wishes)
-    booking.status = status
-    booking.occurrences.all().delete()
-    Occurrence.objects.bulk_create(occurrences)
-    Allocation.objects.filter(scope=scope, owner__in=wishes).delete()
-    rows = ((scope.pk, owner, *wish) for owner, owned in wishes.items() for wish in owned)
-    copy_rows(Allocation, ("scope_id", "owner", *Wish._fields), rows)
-
-
-def _accept(scope: Scope, booking: Booking, action: str, request_hash: str, by: Operator) -> None:
-    booking.version += 1
-    booking.save()
-    booking.requests.create(
-        version=booking.version, action=action, request_hash=request_hash, outcome="applied"
-    )
-    audit(scope, Side.BOOKING, f"booking.{action}", booking.key, by=by, version=booking.version)
+    for day, slot in wanted.items():
+        standing.acknowledge(day, slot)

@@ -6,7 +6,7 @@ from django.urls import path
 from msgspec import Meta, Struct, field
 
 from apps.booking.models import LOCAL_PREFIX, Resource
-from apps.booking.queries import allocations_between
+from apps.booking.queries import occupancy_between
 from apps.booking.resources import put_resource
 from apps.core.api.views import ApiView, endpoint
 from apps.core.audit import Operator
@@ -72,7 +72,7 @@ class OccupancyView(ApiView):
         end = parse_bound(query.end, self.scope.zone, "to")
         if end <= start:
             raise Invalid("to", "Must be after from")
-        rows = allocations_between(self.scope, start, end)
+        rows = occupancy_between(self.scope, start, end)
         if query.resource:
             if not query.resource.startswith(RESOURCE_PREFIXES):  # An empty answer would look like "free".
                 raise Invalid("resource", "Must be location:ID, staff:ID or local:ID")

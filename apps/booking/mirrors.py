@@ -1,15 +1,17 @@
 """Timetabler's states, kept as mirrors and projected into resources and allocations."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
 import msgspec
 from django.db.models import Q, QuerySet
 
-from apps.booking.models import Allocation, Mirror, Resource
+from apps.booking.acknowledging import acknowledge
+from apps.booking.models import LOCAL_PREFIX, Allocation, Mirror, Resource, Status
 from apps.core.db import copy_rows, require_transaction
 from apps.core.models import Scope
+from timetabler_bridge.claims import BOOKING_PREFIX, owner_of
 from timetabler_bridge.states import RESOURCE_TYPES, ActivityState, Key, LocationState, StaffState, State
 from timetabler_bridge.wire import Member, state_of
 
@@ -32,20 +34,27 @@ def mirrors_of(scope: Scope, keys: Collection[Key]) -> QuerySet[Mirror]:
     return Mirror.objects.filter(wanted, scope=scope)
 
 
-def advance_mirrors(scope: Scope, members: Iterable[Sourced]) -> None:
-    """Apply each aggregate's last member, unless its mirror is at that version or a later one already."""
-    latest = {sourced.member.key: sourced for sourced in members}
-    for kind, id, version in mirrors_of(scope, latest).values_list(
-        "aggregate_type", "aggregate_id", "version"
-    ):
-        if version >= latest[Key(kind, id)].member.event_version:
-            del latest[Key(kind, id)]
-    write_mirrors(scope, latest.values())
+def mirrored_allocations(scope: Scope) -> QuerySet[Allocation]:
+    """Select the rows that stand for Timetabler's activities: not our own, nor those pending."""
+    ours = Q(resource__startswith=LOCAL_PREFIX) | Q(status=Status.PENDING)
+    return Allocation.objects.filter(scope=scope).exclude(ours, owner__startswith=BOOKING_PREFIX)
 
 
-def write_mirrors(scope: Scope, members: Collection[Sourced]) -> None:
-    """Make mirrors say exactly what the members say. The caller holds the adapter's cursor."""
+def advance_mirrors(scope: Scope, members: Sequence[Sourced]) -> None:
+    """Apply members in order, passing over each whose mirror is at that version or a later one already."""
+    mirrors = mirrors_of(scope, {member.key for _, member in members})
+    versions = {
+        Key(kind, id): v for kind, id, v in mirrors.values_list("aggregate_type", "aggregate_id", "version")
+    }
+    write_mirrors(
+        scope, [each for each in members if each.member.event_version > versions.get(each.member.key, 0)]
+    )
+
+
+def write_mirrors(scope: Scope, history: Sequence[Sourced]) -> None:
+    """Make each mirror say exactly what its last member says. The caller holds the adapter's cursor."""
     require_transaction()
+    members = {each.member.key: each for each in history}.values()
     Mirror.objects.bulk_create(
         [
             Mirror(
@@ -63,6 +72,7 @@ def write_mirrors(scope: Scope, members: Collection[Sourced]) -> None:
         update_fields=["version", "sequence", "state"],
     )
     _project(scope, {member.key: state_of(member) for _, member in members})
+    acknowledge(scope, history)
 
 
 def remove_mirrors(scope: Scope, keys: Collection[Key]) -> None:
@@ -74,7 +84,7 @@ def remove_mirrors(scope: Scope, keys: Collection[Key]) -> None:
 
 def allocations_of(key: Key, activity: ActivityState) -> Iterator[tuple[str, str, datetime, datetime, str]]:
     """Yield the `ALLOCATION_FIELDS` of each row that an activity stands for."""
-    owner, share_key = str(key), activity.share_key or ""
+    owner, share_key = owner_of(key.id), activity.share_key or ""
     for resource in map(str, activity.resources):
         for period in activity.occurrences:
             yield owner, resource, period.start, period.end, share_key
@@ -98,8 +108,8 @@ def _project(scope: Scope, states: Mapping[Key, State | None]) -> None:
         unique_fields=["scope", "key"],
         update_fields=RESOURCE_FIELDS,
     )
-    if owners := [str(key) for key in states if key.type == "activity"]:
-        Allocation.objects.filter(scope=scope, owner__in=owners).delete()
+    if owners := [owner_of(key.id) for key in states if key.type == "activity"]:
+        mirrored_allocations(scope).filter(owner__in=owners).delete()
         activities = ((key, state) for key, state in states.items() if isinstance(state, ActivityState))
         rows = ((scope.pk, *row) for key, state in activities for row in allocations_of(key, state))
         copy_rows(Allocation, ("scope_id", *ALLOCATION_FIELDS), rows)

@@ -66,19 +66,35 @@ class Allocation(Scoped):
                 fields=["scope", "resource", "start"], include=["end"], name="allocation_by_resource"
             ),
             models.Index(fields=["scope", "owner"], name="allocation_by_owner"),
+            models.Index(fields=["owner"], condition=Q(status="pending"), name="allocation_pending"),
         ]
 
 
+class Opening(Scoped):
+    """Timetabler's resources that may be booked: one by its key, `location:*`, `staff:*`, or `*` for all."""
+
+    pattern = models.CharField(max_length=220)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["scope", "pattern"], name="opening_once")]
+
+    def __str__(self) -> str:
+        return self.pattern
+
+
 class Status(models.TextChoices):
+    PENDING = "pending"
     CONFIRMED = "confirmed"
     CANCELLED = "cancelled"
+    REJECTED = "rejected"  # It has never held anything.
 
 
 class Booking(Scoped):
-    """A single booking or a series, as last requested."""
+    """A single booking or a series. All but its version is derived from its requests and occurrences."""
 
     key = models.CharField("id", max_length=200)
     version = models.IntegerField(default=0)
+    shared = models.BooleanField(default=False, help_text="It uses Timetabler's resources, for life.")
     status = models.CharField(max_length=16, choices=Status)
     title = models.CharField(max_length=500)
     resources = ArrayField(models.CharField(max_length=220), default=list)
@@ -94,31 +110,42 @@ class Booking(Scoped):
 
 
 class Occurrence(models.Model):
-    """One meeting of a booking, known by the local date that the rule gives it."""
+    """One date of a booking, as acknowledged. If the booking is shared, only Timetabler's stream moves it."""
 
     booking = models.ForeignKey(Booking, on_delete=models.PROTECT, related_name="occurrences", db_index=False)
-    day = models.DateField()
-    start = models.DateTimeField()
-    end = models.DateTimeField()
-    status = models.CharField(max_length=16, choices=Status)
+    day = models.DateField(help_text="The local date that the rule gives it.")
+    status = models.CharField(max_length=16, choices=Status, default=Status.REJECTED)
+    title = models.CharField(max_length=500, default="")
+    resources = ArrayField(models.CharField(max_length=220), default=list)
+    start = models.DateTimeField(null=True)
+    end = models.DateTimeField(null=True)
+    share_key = models.CharField(max_length=200, blank=True)
+    fencing_token = models.BigIntegerField(default=0)
 
     class Meta:
         ordering = ["day"]
         constraints = [models.UniqueConstraint(fields=["booking", "day"], name="occurrence_once_a_day")]
 
-    @property
-    def owner(self) -> str:
-        return f"booking:{self.booking.key}/{self.day}"
-
 
 class BookingRequest(models.Model):
-    """An accepted request. Each uses up one version of its booking."""
+    """An accepted request, or an edit made in Timetabler. Each uses up one version of its booking."""
+
+    class Outcome(models.TextChoices):
+        PENDING = "pending"
+        APPLIED = "applied"
+        REJECTED = "rejected"
+        VOIDED = "voided"
+
+    TIMETABLER_EDIT = "timetabler_edit"
 
     booking = models.ForeignKey(Booking, on_delete=models.PROTECT, related_name="requests", db_index=False)
     version = models.IntegerField()
     action = models.CharField(max_length=16)
     request_hash = models.CharField(max_length=64)
-    outcome = models.CharField(max_length=16)
+    series = models.JSONField(null=True, help_text="The booking's definition, if this request replaces it.")
+    wanted = models.JSONField(default=dict, help_text="A slot, or null, for each date that it changes.")
+    by_date = models.BooleanField(default=False, help_text="It decides which dates stay cancelled.")
+    outcome = models.CharField(max_length=16, choices=Outcome)
     reason = models.CharField(max_length=64, blank=True)
     created_at = models.DateTimeField(default=timezone.now)
 

@@ -1,8 +1,9 @@
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
-from apps.booking.models import Allocation
+from apps.booking.models import Allocation, Opening, Status
 from apps.core.models import Scope
 from timetabler_bridge.states import MAX_OCCURRENCE_DAYS
 
@@ -13,3 +14,19 @@ def allocations_between(scope: Scope, start: datetime, end: datetime) -> QuerySe
     earliest = start - timedelta(days=MAX_OCCURRENCE_DAYS)
     overlapping = Allocation.objects.filter(scope=scope, start__gte=earliest, start__lt=end, end__gt=start)
     return overlapping.order_by("start", "pk")
+
+
+def occupancy_between(scope: Scope, start: datetime, end: datetime) -> QuerySet[Allocation]:
+    """The same, but an occurrence with a request open shows that request alone."""
+    requested = Allocation.objects.filter(
+        scope=OuterRef("scope"), owner=OuterRef("owner"), status=Status.PENDING
+    )
+    return allocations_between(scope, start, end).filter(Q(status=Status.PENDING) | ~Exists(requested))
+
+
+def closed_resources(scope: Scope, keys: Iterable[str]) -> list[str]:
+    """List those of Timetabler's resources that have not been opened to bookings."""
+    patterns = {key: {key, f"{key.partition(':')[0]}:*", "*"} for key in keys}
+    openings = Opening.objects.filter(scope=scope, pattern__in=set().union(*patterns.values()))
+    opened = set(openings.values_list("pattern", flat=True))
+    return sorted(key for key, matching in patterns.items() if not matching & opened)

@@ -6,16 +6,23 @@ from typing import NamedTuple
 
 from django.db.models import QuerySet
 
-from apps.booking.mirrors import ALLOCATION_FIELDS, RESOURCE_FIELDS, allocations_of, mirrors_of, resource_of
-from apps.booking.models import LOCAL_PREFIX, Allocation, Mirror, Resource, Status
+from apps.booking.mirrors import (
+    ALLOCATION_FIELDS,
+    RESOURCE_FIELDS,
+    allocations_of,
+    mirrored_allocations,
+    mirrors_of,
+    resource_of,
+)
+from apps.booking.models import LOCAL_PREFIX, Mirror, Resource, Status
 from apps.core.models import Scope
 from apps.reconciliation.models import Finding
+from timetabler_bridge.claims import owner_of
 from timetabler_bridge.states import ActivityState, Key, LocationState, StaffState
 from timetabler_bridge.wire import Member, state_of
 
 Kind, Cause = Finding.Kind, Finding.Cause
 
-BOOKING_PREFIX = "booking:"
 BATCH_AGGREGATES = 250
 BATCH_ALLOCATIONS = 5000
 KINDS = {
@@ -41,13 +48,14 @@ class Fact(NamedTuple):
         aggregate_type, _, id = self.name.partition(":")
         return Key(aggregate_type, id)
 
+    @property
+    def owner(self) -> str:
+        """The name on its allocations, which for a booking's activity is the occurrence's."""
+        return owner_of(self.key.id) if self.key.type == "activity" else self.name
+
 
 def mirrored_resources(scope: Scope) -> QuerySet[Resource]:
     return Resource.objects.filter(scope=scope).exclude(key__startswith=LOCAL_PREFIX)
-
-
-def mirrored_allocations(scope: Scope) -> QuerySet[Allocation]:
-    return Allocation.objects.filter(scope=scope).exclude(owner__startswith=BOOKING_PREFIX)
 
 
 def in_batches(facts: Iterable[Fact]) -> Iterator[list[Fact]]:
@@ -119,7 +127,7 @@ def _misprojected(scope: Scope, facts: Sequence[Fact]) -> set[str]:
         elif isinstance(state, LocationState | StaffState):
             resource = resource_of(scope, fact.key, state)
             expected[fact.name, *(getattr(resource, field) for field in RESOURCE_FIELDS)] += 1
-    names = [fact.name for fact in facts]
+    names = {fact.owner: fact.name for fact in facts}
     held = Counter(mirrored_resources(scope).filter(key__in=names).values_list("key", *RESOURCE_FIELDS))
     held.update(mirrored_allocations(scope).filter(owner__in=names).values_list(*ALLOCATION_FIELDS, "status"))
-    return {str(row[0]) for row, _ in expected.items() ^ held.items()}
+    return {names[str(row[0])] for row, _ in expected.items() ^ held.items()}

@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from apps.adapter.applying import lock_cursor
 from apps.adapter.queries import applied_sequence
-from apps.booking.mirrors import Sourced, remove_mirrors, write_mirrors
+from apps.booking.mirrors import Sourced, mirrored_allocations, remove_mirrors, write_mirrors
 from apps.core.alerts import raise_alert, resolve_alert
 from apps.core.audit import audit
 from apps.core.db import run_sql
@@ -17,7 +17,7 @@ from apps.core.errors import BridgeError
 from apps.core.flags import lock_flags
 from apps.core.models import Alert, Scope, Side
 from apps.core.ports import timetabler
-from apps.reconciliation.comparing import Fact, compare, in_batches, mirrored_allocations, mirrored_resources
+from apps.reconciliation.comparing import Fact, compare, in_batches, mirrored_resources
 from apps.reconciliation.models import Finding, Run
 from apps.reconciliation.source import facts_at
 from apps.reconciliation.worksheet import open_worksheet

@@ -8,14 +8,21 @@ from contextlib import contextmanager, suppress
 
 import msgspec
 from django.db import Error
-from django.db.models import TextField, Value
+from django.db.models import Case, TextField, Value, When
 from django.db.models.functions import Concat
 
+from apps.booking.mirrors import mirrored_allocations
 from apps.booking.models import Mirror
 from apps.core.db import run_sql
 from apps.core.models import Scope
-from apps.reconciliation.comparing import BATCH_AGGREGATES, Fact, mirrored_allocations, mirrored_resources
+from apps.reconciliation.comparing import BATCH_AGGREGATES, Fact, mirrored_resources
+from timetabler_bridge.claims import BOOKING_PREFIX
 
+OWNER_AS_NAME = Case(
+    When(owner__startswith=BOOKING_PREFIX, then=Concat(Value("activity:"), "owner")),
+    default="owner",
+    output_field=TextField(),
+)
 DROP = "DROP TABLE IF EXISTS pg_temp.seen, pg_temp.suspects"
 CREATE = """
     CREATE TEMPORARY TABLE seen (name text);
@@ -42,7 +49,7 @@ class Worksheet:
         names = Mirror.objects.filter(scope=scope).values_list(name)
         projected = (
             mirrored_resources(scope).values_list("key"),
-            mirrored_allocations(scope).values_list("owner"),
+            mirrored_allocations(scope).values_list(OWNER_AS_NAME),
         )
         held, parameters = names.union(*projected).query.sql_with_params()
         run_sql(SUSPECT_UNSEEN.format(size=BATCH_AGGREGATES, held=held), parameters)

@@ -37,7 +37,13 @@ def test_a_series_is_confirmed_at_once_and_never_reaches_timetabler(api, scope):
 
     assert made == api.get("bookings/a").json()
     assert (made["id"], made["version"], made["status"]) == ("a", 1, "confirmed")
-    assert made["last_request"] == {"version": 1, "action": "create", "outcome": "applied", "reason": None}
+    assert made["last_request"] == {
+        "version": 1,
+        "action": "create",
+        "outcome": "applied",
+        "reason": None,
+        "workflow_id": None,
+    }
     days = ["2027-02-01", "2027-02-08", "2027-02-15"]
     assert [(o["id"], o["status"]) for o in made["occurrences"]] == [(day, "confirmed") for day in days]
     assert [row["owner"] for row in api.occupancy()] == [f"booking:a/{day}" for day in days]
