@@ -198,7 +198,31 @@ REQUIREMENTS = {
             "backlog_size": 10_000,
             "stability_seconds": 600,
         },
-    )
+    ),
+    2: Requirements(
+        steps={f"CROSS-{number:02}": "end_to_end" for number in range(1, 16)}
+        | {"CROSS-07": "restart", "CROSS-12": "load", "CROSS-15": "rollback", "CHAOS": "restart"},
+        invariants={
+            "lost_acknowledgement": "Nothing acknowledged was lost",
+            "double_booking": "Nothing was double-booked, at any sequence",
+            "unclaimed_allocation": "Every allocation has its claim",
+            "orphaned_claim": "Every claim has its allocation",
+            "open_work": "No hold or workflow is left open",
+            "echo_loop": "No echo made a command or a booking change",
+            "token_order": "Every owner's fencing tokens rose",
+            "partial_apply": "No change set was applied in part",
+            "unexplained_drift": "Both sides hold the same state",
+            "sequence_gap": "The sequence has no gap",
+            "unresolved_quarantine": "Nothing is left in quarantine",
+            "unresolved_dead_letter": "No dead letter is left",
+            "final_backlog": "No backlog is left",
+        },
+        thresholds={
+            "lease_used_per_mille": (500, "Most of a lease that any hold used, under load with no fault"),
+            "unhandled_deadlocks": (0, "Unhandled deadlocks"),
+        },
+        least_load={"clients": 8, "load_operations": 500, "operations": 20_000, "faults": 100},
+    ),
 }
 
 
