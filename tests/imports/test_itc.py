@@ -3,6 +3,7 @@ from django.core.management import CommandError
 
 from apps.timetable.imports import loading
 from apps.timetable.models import Activity, Location, Term
+from tests.enforcing import enforce
 from tests.support import activity, change_sets, deliver, location, manage, write
 from timetabler_bridge.paths import data_dir
 
@@ -103,6 +104,30 @@ def test_a_big_file_goes_in_bounded_change_sets(load, scope, settings, limit):
     assert load([placed(str(number)) for number in range(12)])["created"] == 12
     assert change_sets(scope).count() >= 4
     assert Activity.objects.filter(scope=scope).count() == 12
+
+
+def test_under_enforcement_the_difference_is_one_change_set_so_classes_can_swap(load, scope, monkeypatch):
+    monkeypatch.setattr(loading, "CHUNK_BUDGET", (1, 10**6, 10**6))
+    enforce(scope)
+    load([placed("1", room="1"), placed("2", room="2")])
+
+    assert counts(load([placed("1", room="2"), placed("2", room="1")], "--chunks")) == (0, 2, 0)
+
+    assert change_sets(scope).count() == 2
+    assert Activity.objects.get(scope=scope, key="term.xml/1").locations == ["2"]
+
+
+def test_under_enforcement_a_difference_that_is_too_large_needs_leave_to_go_in_chunks(load, scope, settings):
+    settings.BRIDGE_MAX_MEMBERS = 4
+    enforce(scope)
+    classes = [placed(str(number), start=30 * number) for number in range(6)]
+
+    with pytest.raises(CommandError, match=r"too large for one.*--chunks.*too_large"):
+        load(classes)
+    assert not change_sets(scope).exists()
+
+    assert load(classes, "--chunks")["created"] == 6
+    assert change_sets(scope).count() == 3
 
 
 def test_an_interrupted_import_is_finished_by_running_it_again(load, scope, settings, monkeypatch):

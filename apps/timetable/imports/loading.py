@@ -9,7 +9,8 @@ from django.db import transaction
 from apps.core.audit import Operator, audit
 from apps.core.correlation import correlated
 from apps.core.errors import BridgeError, TooLarge
-from apps.core.models import Scope, Side
+from apps.core.flags import read_flags
+from apps.core.models import Mode, Scope, Side
 from apps.timetable.imports.comparing import Step, Summary, compare
 from apps.timetable.imports.drafts import Draft
 from apps.timetable.models import Origin
@@ -22,6 +23,7 @@ from timetabler_bridge.wire import canonical_json
 CHUNK_MEMBERS = 500
 CHUNK_BYTES = 512 * 1024
 CHUNK_ALLOCATIONS = 10_000
+CHUNK_BUDGET = (CHUNK_MEMBERS, CHUNK_BYTES, CHUNK_ALLOCATIONS)
 MEMBER_OVERHEAD_BYTES = 200
 ENVELOPE_OVERHEAD_BYTES = 1000
 
@@ -40,6 +42,7 @@ def load_draft(
     by: Operator,
     dry_run: bool = False,
     confirm_removals: bool = False,
+    allow_chunks: bool = False,
     progress: Callable[[str], None] = lambda message: None,
 ) -> Summary:
     """Make a source's activities match a draft, and touch no other source.
@@ -47,7 +50,7 @@ def load_draft(
     All is checked before the first write. An import that is cut short is finished by running it again.
     """
     summary, steps = compare(scope, source, draft)
-    chunks = list(_chunks(steps))
+    chunks = _change_sets(scope, steps, allow_chunks=allow_chunks)
     stored = summary.activities - summary.created + summary.removed
     if summary.removed * 5 > stored and not confirm_removals:
         message = f"This would remove {summary.removed} of the {stored} activities of {source!r}"
@@ -67,10 +70,24 @@ def load_draft(
     return summary
 
 
-def _chunks(steps: Sequence[Step]) -> Iterator[list[Change]]:
+def _change_sets(scope: Scope, steps: Sequence[Step], *, allow_chunks: bool) -> list[list[Change]]:
+    """Under enforcement each change set is judged alone, so a swap works only if it is in one."""
     max_bytes = settings.BRIDGE_MAX_ENVELOPE_BYTES - ENVELOPE_OVERHEAD_BYTES
     limits = (settings.BRIDGE_MAX_MEMBERS, max_bytes, settings.BRIDGE_MAX_ALLOCATIONS)
-    budget = list(map(min, limits, (CHUNK_MEMBERS, CHUNK_BYTES, CHUNK_ALLOCATIONS)))
+    if read_flags(scope, Side.TIMETABLER).mode == Mode.ENFORCING:
+        whole = list(_chunks(steps, limits, limits))
+        if len(whole) <= 1:
+            return whole
+        if not allow_chunks:
+            raise TooLarge(
+                f"While the scope enforces, an import is one change set, and these {len(steps)} changes are "
+                "too large for one. Nothing was stored. Add --chunks to write them in several: "
+                "classes that swap places may then be refused, part of the way through."
+            )
+    return list(_chunks(steps, limits, list(map(min, limits, CHUNK_BUDGET))))
+
+
+def _chunks(steps: Sequence[Step], limits: Sequence[int], budget: Sequence[int]) -> Iterator[list[Change]]:
     chunk: list[Change] = []
     used = [0, 0, 0]
     for change, state in steps:

@@ -29,6 +29,9 @@ class Command(BridgeCommand):
         parser.add_argument("--slot-minutes", type=int, metavar="N", help="The length of an ITC slot.")
         parser.add_argument("--dry-run", action="store_true", help="Check and count, and store nothing.")
         parser.add_argument("--confirm-removals", action="store_true", help="Allow removing over a fifth.")
+        parser.add_argument(
+            "--chunks", action="store_true", help="Allow several change sets while enforcing."
+        )
         add_operator_options(parser, required=False)
 
     def run(self, **options: Any) -> object:
@@ -46,6 +49,7 @@ class Command(BridgeCommand):
             by=operator_from(options),
             dry_run=options["dry_run"],
             confirm_removals=options["confirm_removals"],
+            allow_chunks=options["chunks"],
             progress=self.progress,
         )
 
