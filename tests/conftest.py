@@ -18,6 +18,14 @@ hypothesis_settings.register_profile(
 hypothesis_settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Under xdist, keep each shared stack's tests in one worker, and each other module's together."""
+    for item in items:
+        stack = next((name for name in ("split_stack", "stack") if name in item.fixturenames), None)
+        item.add_marker(pytest.mark.xdist_group(stack or item.module.__name__))
+
+
 @pytest.fixture
 def make_scope(db):
     """Make scopes. A test that needs real commits or threads also asks for `transactional_db`."""

@@ -20,6 +20,8 @@ CHECKS = (
     "lint-imports",
     "python -m django makemigrations --check --dry-run",
 )
+# Tests on a running stack mostly wait, so three workers keep two cores busy.
+WHOLE_SUITE = "pytest --numprocesses 3 --dist loadgroup"
 
 
 def run_tests(pytest_arguments: Sequence[str]) -> int:
@@ -32,7 +34,7 @@ def run_tests(pytest_arguments: Sequence[str]) -> int:
         environment = stack.environment() | {"PATH": path, "BRIDGE_HOME": str(stack.home)}
         if pytest_arguments:
             return _run(["pytest", *pytest_arguments], environment, Path.cwd())
-        failed = [c for c in (*CHECKS, "pytest") if _run(c.split(), environment, ROOT)]
+        failed = [c for c in (*CHECKS, WHOLE_SUITE) if _run(c.split(), environment, ROOT)]
     if failed:
         raise LauncherError(f"Failed: {'; '.join(failed)}")
     console.print("Every check and test passed.", style="green")
