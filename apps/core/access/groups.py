@@ -1,0 +1,53 @@
+"""A permission for each console action, and the ready-made groups that hold them."""
+
+from fnmatch import fnmatch
+
+from django.contrib import admin
+from django.contrib.auth.models import Group, Permission
+from django.contrib.contenttypes.models import ContentType
+
+VIEWER, TIMETABLER, BOOKER, OPERATOR = "Viewer", "Timetabler", "Booker", "Operator"
+TIMETABLER_OWNER, BOOKING_OWNER = "Timetabler owner", "Resource Booking owner"
+EVERYONE = (VIEWER, TIMETABLER, BOOKER, OPERATOR, TIMETABLER_OWNER, BOOKING_OWNER)
+
+# The first pattern that matches a screen's permission says which groups have it.
+HOLDERS: tuple[tuple[str, tuple[str, ...]], ...] = (
+    ("auth.*", ()),
+    ("core.create_scope", ()),
+    ("core.*_apikey", (OPERATOR,)),
+    ("*.view_*", EVERYONE),
+    # Whoever runs a cutover does not also approve it.
+    ("cutover.approve_for_timetabler_*", (TIMETABLER_OWNER,)),
+    ("cutover.approve_for_booking_*", (BOOKING_OWNER,)),
+    ("cutover.download_evidence", (OPERATOR, TIMETABLER_OWNER, BOOKING_OWNER)),
+    ("timetable.*", (TIMETABLER,)),
+    ("booking.*", (BOOKER,)),
+    ("*", (OPERATOR,)),
+)
+
+
+def holders_of(permission: str) -> tuple[str, ...]:
+    return next(groups for pattern, groups in HOLDERS if fnmatch(permission, pattern))
+
+
+def install_permissions_and_groups() -> None:
+    """Give each action a permission, as Django does for viewing, and reset the ready-made groups."""
+    screens = admin.site._registry
+    types = ContentType.objects.get_for_models(*screens, for_concrete_models=False)
+    labels = {
+        (types[model], action.codename(model)): f"Can {action.label[0].lower()}{action.label[1:]}"
+        for model, screen in screens.items()
+        for action in getattr(screen, "operations", ())
+    }
+    Permission.objects.bulk_create(
+        [Permission(content_type=kind, codename=code, name=name) for (kind, code), name in labels.items()],
+        ignore_conflicts=True,
+    )
+    holders = {
+        permission: holders_of(f"{permission.content_type.app_label}.{permission.codename}")
+        for permission in Permission.objects.filter(content_type__in=types.values()).select_related()
+        if permission.codename.startswith("view_") or (permission.content_type, permission.codename) in labels
+    }
+    for name in EVERYONE:
+        group, _ = Group.objects.get_or_create(name=name)
+        group.permissions.set([permission for permission, groups in holders.items() if name in groups])
