@@ -74,9 +74,11 @@ def test_an_action_needs_a_post_its_permission_the_scope_and_a_reason(scope, per
     user = make_user(view, permission, scopes=[scope])
     client, entries = signed_in(user), AuditEntry.objects.count()
 
+    hidden = {field.name: field.value() for field in client.get(address).context["form"].hidden_fields()}
+
     def post(client, reason="Ticket 12"):
         files = {"file": SimpleUploadedFile("report.json", values["file"])} if "file" in values else {}
-        return client.post(address, {"scope": scope.key, "reason": reason, **values, **files})
+        return client.post(address, {**hidden, "scope": scope.key, "reason": reason, **values, **files})
 
     assert client.get(address, {"scope": scope.key, "reason": "Ticket 12"}).status_code == 200
     assert list(post(client, reason=" ").context["form"].errors) == ["reason"]

@@ -3,27 +3,31 @@
 Unfold's own row and detail actions run on GET and check no permission, so no screen uses them.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from django import forms
 from django.contrib.auth.models import User
 from django.db.models import Model
-from django.http import HttpResponse
+from django.http import HttpRequest, HttpResponse
 from django.utils.http import content_disposition_header
 from unfold.widgets import UnfoldAdminSelectWidget, UnfoldAdminTextInputWidget
 
 from apps.core.access.models import scopes_for
 from apps.core.audit import Operator
+from apps.core.errors import BridgeError, Invalid
 from apps.core.models import Scope
 
 
 class ReasonForm(forms.Form):
     """Every action's form. The reason comes last, after the fields that a subclass adds."""
 
-    def __init__(self, *args: Any, user: User, row: Any) -> None:
+    aside = ""  # A template to show beside the form.
+
+    def __init__(self, *args: Any, user: User, row: Any, query: Mapping[str, Any] | None = None) -> None:
         super().__init__(*args)
+        self.query = query or {}  # What the link to the form suggests.
         self.fields["reason"] = forms.CharField(
             max_length=500,
             widget=UnfoldAdminTextInputWidget,
@@ -33,6 +37,13 @@ class ReasonForm(forms.Form):
 
     def prepare(self, user: User, row: Any) -> None:
         """Fit the fields to the user and the row."""
+
+    def refuse(self, error: BridgeError) -> None:
+        """Show a use case's refusal, at the field that it names if there is one."""
+        if isinstance(error, Invalid) and error.field in self.fields:
+            self.add_error(error.field, error.message)
+        else:
+            self.add_error(None, f"{error} [{error.code}]")
 
 
 class ScopeForm(ReasonForm):
@@ -51,6 +62,7 @@ class Call(NamedTuple):
     values: dict[str, Any]
     by: Operator
     user: User
+    request: HttpRequest
 
 
 class Secret(NamedTuple):

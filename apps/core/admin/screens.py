@@ -22,7 +22,7 @@ from apps.core.access.models import scopes_for
 from apps.core.admin.actions import Action, Call, Outcome, Secret
 from apps.core.admin.display import Queue, Table, page_of
 from apps.core.audit import Operator
-from apps.core.errors import BridgeError, Invalid
+from apps.core.errors import BridgeError
 
 
 class ScopeFilter(admin.SimpleListFilter):
@@ -141,18 +141,15 @@ class Screen(ModelAdmin):  # type: ignore[misc]
         row = None if pk is None else self.get_row(request, pk)
         back = page_of(row) if row else self.url("changelist")
         posted = (request.POST, request.FILES) if request.method == "POST" else ()
-        form = action.form(*posted, user=user, row=row)
+        form = action.form(*posted, user=user, row=row, query=request.GET)
         outcome: Outcome | None = None
         if form.is_valid():
             values = dict(form.cleaned_data)
             try:
                 by = Operator.checked(user.get_username(), values.pop("reason"))
-                outcome = action.run(self, Call(row, values, by, user))
+                outcome = action.run(self, Call(row, values, by, user, request))
             except BridgeError as error:
-                if isinstance(error, Invalid) and error.field in form.fields:
-                    form.add_error(error.field, error.message)
-                else:
-                    form.add_error(None, f"{error} [{error.code}]")
+                form.refuse(error)
         if isinstance(outcome, str):
             messages.success(request, outcome)
             return redirect(back)
