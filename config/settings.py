@@ -205,7 +205,7 @@ UNFOLD = {
     "SITE_URL": None,
     "SITE_ICON": f"{STATIC_URL}bridge/icon.svg",
     "SITE_FAVICONS": [{"rel": "icon", "type": "image/svg+xml", "href": f"{STATIC_URL}bridge/icon.svg"}],
-    "STYLES": [f"{STATIC_URL}bridge/console.css"],
+    "STYLES": [f"{STATIC_URL}bridge/console.css", f"{STATIC_URL}bridge/operations.css"],
     "SHOW_HISTORY": False,
     "ENVIRONMENT": "apps.console.navigation.environment",
     "DASHBOARD_CALLBACK": "apps.console.navigation.first_page",

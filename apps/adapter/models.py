@@ -1,7 +1,7 @@
 from django.db import models
 from django.db.models import Q
 
-from apps.booking.models import BookingRequest
+from apps.booking.models import Booking, BookingRequest
 from apps.core.models import Scope, Scoped
 from apps.ledger.models import Reservation
 from apps.outbox.models import ChangeSet
@@ -30,6 +30,7 @@ class InboxEntry(Scoped):
     class Meta:
         verbose_name_plural = "inbox entries"
         constraints = [models.UniqueConstraint(fields=["scope", "sequence"], name="inbox_sequence_once")]
+        indexes = [models.Index(fields=["event_id"], name="inbox_by_event")]
 
     def __str__(self) -> str:
         return f"Change set {self.sequence}"
@@ -51,3 +52,12 @@ class Workflow(Scoped):
 
     def __str__(self) -> str:
         return self.reservation.key
+
+
+class Journey(Booking):
+    """A booking, as the search by any id shows it."""
+
+    class Meta:
+        proxy = True
+        default_permissions = ("view",)
+        verbose_name = "booking journey"

@@ -11,6 +11,7 @@ from apps.adapter.models import Workflow
 from apps.adapter.queries import applied_sequence
 from apps.adapter.workflows import close_workflows
 from apps.core.alerts import raise_alert, resolve_alert
+from apps.core.audit import Operator, audit
 from apps.core.correlation import correlated
 from apps.core.models import Alert, Scope, Side
 from apps.core.ports import PortRefused, PortUnavailable, timetabler
@@ -58,6 +59,14 @@ def settle(scope: Scope, reservation_id: str, *, void_reason: str | None = None)
     if verdict:
         conclude(scope, verdict)
     return verdict
+
+
+def settle_by_hand(*, reservation: Reservation, void: bool, by: Operator) -> Verdict | None:
+    """Settle one reservation now. The request is audited first, since a void may land with no answer."""
+    with transaction.atomic(durable=True):
+        action = "reservation.void" if void else "reservation.look_up"
+        audit(reservation.scope, Side.BOOKING, action, reservation.key, by=by)
+    return settle(reservation.scope, reservation.key, void_reason="voided_by_operator" if void else None)
 
 
 def settle_overdue(scope: Scope) -> None:

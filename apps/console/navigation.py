@@ -9,7 +9,15 @@ from django.http import HttpRequest
 from django.urls import reverse
 from django.utils.text import capfirst
 
-SECTIONS = ("Operations", "Delivery", "Assurance", "Timetabler", "Resource Booking", "Setup")
+SECTIONS = (
+    "Operations",
+    "Delivery",
+    "Shared bookings",
+    "Assurance",
+    "Timetabler",
+    "Resource Booking",
+    "Setup",
+)
 
 
 def sidebar(request: HttpRequest) -> list[dict[str, Any]]:

@@ -116,6 +116,10 @@ class ApiKey(models.Model):
         return self.name
 
 
+# The audit entries that a booking's journey is told from. Only these are indexed by their ids.
+BOOKING_ACTIONS = Q(action__startswith="booking.") | Q(action__startswith="reservation.")
+
+
 class AuditEntry(models.Model):
     """Who did what, and why. A trigger refuses updates and deletes."""
 
@@ -131,7 +135,11 @@ class AuditEntry(models.Model):
 
     class Meta:
         verbose_name_plural = "audit entries"
-        indexes = [models.Index(fields=["scope", "-at"], name="audit_by_time")]
+        indexes = [
+            models.Index(fields=["scope", "-at"], name="audit_by_time"),
+            models.Index(fields=["subject"], condition=BOOKING_ACTIONS, name="audit_by_booking"),
+            models.Index(fields=["correlation_id"], condition=BOOKING_ACTIONS, name="audit_by_correlation"),
+        ]
 
     def __str__(self) -> str:
         return f"{self.action} {self.subject}"

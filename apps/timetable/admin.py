@@ -3,7 +3,17 @@ from django.contrib import admin
 from apps.core.admin.display import Table, badge, badge_column, link, page_of
 from apps.core.admin.screens import Screen
 from apps.core.models import Side
-from apps.timetable.models import Activity, EngineRequest, EngineResponse, Location, Receipt, Staff, Term
+from apps.timetable.models import (
+    Activity,
+    EngineRequest,
+    EngineResponse,
+    Location,
+    Owner,
+    Receipt,
+    ReservationReceipt,
+    Staff,
+    Term,
+)
 
 
 class EntityScreen(Screen):
@@ -54,6 +64,29 @@ class ReceiptScreen(Screen):
     )
     list_filter = ("outcome",)
     search_fields = ("request_id", "=correlation_id")
+
+
+@admin.register(ReservationReceipt)
+class ReservationReceiptScreen(Screen):
+    section, icon, side = "Shared bookings", "fact_check", Side.TIMETABLER
+    list_display = (
+        "reservation_id",
+        badge_column("outcome"),
+        "scope",
+        "source_sequence",
+        "reason",
+        "created_at",
+    )
+    list_filter = ("outcome",)
+    search_fields = ("reservation_id__exact", "correlation_id__exact")
+
+
+@admin.register(Owner)
+class MappingScreen(Screen):
+    section, icon, side = "Shared bookings", "link", Side.TIMETABLER
+    list_display = ("key", "scope", "booking_version", "fencing_token", "edited_token")
+    list_filter = (("booking_version", admin.EmptyFieldListFilter),)
+    search_fields = ("key",)
 
 
 @admin.register(EngineRequest)

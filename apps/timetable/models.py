@@ -165,6 +165,7 @@ class Owner(Scoped):
     )
 
     class Meta:
+        verbose_name = "mapping"
         constraints = [models.UniqueConstraint(fields=["scope", "key"], name="owner_once")]
 
     def __str__(self) -> str:

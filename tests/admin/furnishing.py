@@ -3,16 +3,20 @@
 from django.contrib import admin
 
 from apps.adapter.inbox import receive_records
-from apps.booking.models import Mirror
+from apps.adapter.models import Workflow
+from apps.booking.models import BookingRequest, Mirror
 from apps.core.admin.screens import Screen
 from apps.core.audit import Operator
 from apps.core.keys import create_key
 from apps.core.models import Side
 from apps.cutover.evidence import import_evidence
+from apps.ledger.models import Reservation
+from apps.ledger.reservations import next_token
 from apps.outbox.models import ChangeSet
 from apps.outbox.replay import replay_change_set
 from apps.reconciliation.reconciling import reconcile
 from apps.timetable.engine.responses import receive_responses
+from apps.timetable.models import Owner, ReservationReceipt
 from tests.gate.reports import sealed
 from tests.support import Api, activity, change_sets, deliver, location, record, staff, term, write
 
@@ -52,4 +56,16 @@ def furnish(scope, text="Algebra"):
     replay_change_set(scope=scope, side=Side.TIMETABLER, sequence=1, by=by)
     change_sets(scope).update(status=ChangeSet.Status.DEAD_LETTER, last_error="KafkaTimeoutError")
     import_evidence(scope=scope, document=sealed(hardware=text), by=by)
+    _leave_a_hold(scope, text)
     return scope
+
+
+def _leave_a_hold(scope, text):
+    """Phase 2's rows, written directly so that the scope stays mirror-only for the other screens."""
+    hold = Reservation.objects.create(scope=scope, key=text, fencing_token=next_token(), owners=[text])
+    request = BookingRequest.objects.filter(booking__scope=scope).first()
+    Workflow.objects.create(
+        scope=scope, request=request, reservation=hold, command=change_sets(scope).first()
+    )
+    ReservationReceipt.objects.create(scope=scope, reservation_id=text, outcome="rejected")
+    Owner.objects.create(scope=scope, key=text, fencing_token=hold.fencing_token)

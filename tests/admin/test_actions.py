@@ -8,6 +8,8 @@ from django.test import Client
 from apps.core.keys import create_key, find_key
 from apps.core.models import Alert, ApiKey, AuditEntry, Flags, HeldRecord, Scope
 from apps.cutover.models import Approval, Evidence
+from apps.ledger.models import Reservation
+from apps.ledger.reservations import AUTHORITY
 from apps.reconciliation.models import Run
 from tests.admin.furnishing import SCREENS, furnish, name_of, rows_of
 from tests.admin.people import make_user, signed_in
@@ -53,6 +55,8 @@ CASES = {
     ),
     "core.revoke_apikey": ({}, lambda _: ApiKey.objects.get(name="client").revoked_at),
     "outbox.replay_changeset": ({}, lambda _: change_sets(Scope.objects.get()).get().status == "retrying"),
+    "ledger.look_up_reservation": ({}, lambda _: Reservation.objects.get().state == "released"),
+    "ledger.void_reservation": ({}, lambda _: Reservation.objects.get().state == "released"),
     "reconciliation.start_run": ({}, queued("report")),
     "reconciliation.repair_run": ({}, queued("repair")),
     "reconciliation.seed_run": ({}, queued("seed")),
@@ -96,7 +100,7 @@ def test_an_action_needs_a_post_its_permission_the_scope_and_a_reason(scope, per
     assert AuditEntry.objects.count() == entries
 
     assert has_happened(post(client))
-    audited = AuditEntry.objects.order_by("pk")[entries:]
+    audited = [each for each in AuditEntry.objects.order_by("pk")[entries:] if each.actor != AUTHORITY]
     assert {(entry.actor, entry.reason) for entry in audited} == {(user.username, "Ticket 12")}
 
 

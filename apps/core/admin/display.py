@@ -10,10 +10,13 @@ from django.urls import reverse
 from django.utils.html import format_html
 
 TONES = {
-    "success": "published acknowledged processed applied confirmed present passed open repaired complete",
-    "warning": "retrying parked warning missing paused",
+    "success": (
+        "published acknowledged processed applied confirmed present passed open repaired complete "
+        "enforcing done"
+    ),
+    "warning": "voided released retrying parked warning missing paused",
     "danger": "dead_letter failed quarantined rejected high failing closed",
-    "info": "pending running",
+    "info": "held awaiting_publication awaiting_timetabler awaiting_echo pending running",
 }
 TONE_OF = {value: tone for tone, values in TONES.items() for value in values.split()}
 
@@ -24,6 +27,8 @@ class Queue(NamedTuple):
     title: str
     icon: str
     lookups: dict[str, Any]
+    urgent: bool = True  # False if rows also pass through it when all is well.
+    among: Callable[[], Any] | None = None  # The only ids that can be in it, where no index finds them.
 
 
 class Table:
