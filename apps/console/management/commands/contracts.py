@@ -1,0 +1,24 @@
+import json
+from pathlib import Path
+from typing import Any
+
+from django.core.management.base import CommandParser
+from drf_spectacular.generators import SchemaGenerator
+
+from apps.console.topics import describe_topics
+from apps.core.commands import BridgeCommand
+
+
+class Command(BridgeCommand):
+    help = "Write the OpenAPI and AsyncAPI documents into a folder."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("folder", type=Path)
+
+    def run(self, **options: Any) -> object:
+        routes = SchemaGenerator().get_schema(public=True)  # type: ignore[no-untyped-call]
+        documents = {"openapi.json": routes, "asyncapi.json": describe_topics()}
+        options["folder"].mkdir(parents=True, exist_ok=True)
+        for name, document in documents.items():
+            (options["folder"] / name).write_text(json.dumps(document, indent=1, sort_keys=True) + "\n")
+        return {"written": list(documents)}
