@@ -83,8 +83,11 @@ def close_workflows(
     for _, request, _, outcome, reason in found:
         BookingRequest.objects.filter(pk=request).update(outcome=outcome, reason=reason)
     open_workflows(scope).filter(pk__in=[pk for pk, *_ in found]).update(closed_at=Now())
+    applied = [request for _, request, _, outcome, _ in found if outcome == BookingRequest.Outcome.APPLIED]
     for booking in bookings.values():
-        Standing(booking).save()
+        standing = Standing(booking)
+        standing.note_applied(applied)
+        standing.save()
 
 
 def _activity_of(slot: Slot | None) -> ActivityState | None:

@@ -61,11 +61,15 @@ class Standing:
 
     def __init__(self, booking: Booking) -> None:
         self.booking = booking
-        is_new = not booking.version
+        self._is_new = is_new = not booking.version
         self.occurrences = {} if is_new else {each.day: each for each in booking.occurrences.all()}
         self.open = (
             [] if is_new else list(booking.requests.filter(outcome=Outcome.PENDING).order_by("version"))
         )
+        self._overtaking: list[BookingRequest] = []
+        if self.open and booking.version - self.open[0].version >= len(self.open):
+            later = booking.requests.filter(outcome=Outcome.APPLIED, version__gt=self.open[0].version)
+            self._overtaking = list(later.exclude(action=BookingRequest.TIMETABLER_EDIT))
         self._changed: set[date] = set()
 
     @cached_property
@@ -77,8 +81,10 @@ class Standing:
         return msgspec.convert(defining.filter(STANDS).last() or defining.last(), Series)
 
     def pending(self) -> Wanted:
-        """Give each date's newest open request."""
-        return {day: slot for request in self.open for day, slot in wanted_by(request).items()}
+        """Give each date's newest open request, unless a newer one has been applied ahead of it."""
+        requests = sorted([*self.open, *self._overtaking], key=lambda request: request.version)
+        newest = {day: (each.outcome, slot) for each in requests for day, slot in wanted_by(each).items()}
+        return {day: slot for day, (outcome, slot) in newest.items() if outcome == Outcome.PENDING}
 
     def acknowledged(self, day: date) -> Slot | None:
         occurrence = self.occurrences.get(day)
@@ -99,7 +105,10 @@ class Standing:
     def cancelled_dates(self) -> set[date]:
         """Give the dates that were cancelled one by one, which a change of the series leaves cancelled."""
         requests = self.booking.requests.filter(STANDS, by_date=True).order_by("version")
-        latest = {day: slot for request in requests for day, slot in wanted_by(request).items()}
+        # A date that merely fell out of a new definition was not cancelled by itself.
+        latest = {
+            day: slot for each in requests for day, slot in wanted_by(each).items() if slot or not each.series
+        }
         return {day for day, slot in latest.items() if slot is None}
 
     def acknowledge(self, day: date, slot: Slot | None, token: int = 0) -> None:
@@ -112,6 +121,14 @@ class Standing:
         elif occurrence.status == Status.CONFIRMED:
             occurrence.status = Status.CANCELLED
         self._changed.add(day)
+
+    def note_applied(self, request_ids: Collection[int]) -> None:
+        """A snapshot may pass over all of a date's life. If a request for it was applied, it did hold."""
+        unseen = {day for day, each in self.occurrences.items() if each.status == Status.REJECTED}
+        for request in self.booking.requests.filter(pk__in=request_ids) if unseen else ():
+            for day in unseen & {day for day, slot in wanted_by(request).items() if slot}:
+                self.occurrences[day].status = Status.CANCELLED
+                self._changed.add(day)
 
     def record(
         self,
@@ -154,8 +171,12 @@ class Standing:
         booking, statuses = self.booking, {each.status for each in self.occurrences.values()}
         settled = next((s for s in (Status.CONFIRMED, Status.CANCELLED) if s in statuses), Status.REJECTED)
         booking.status = Status.PENDING if self.open else settled
-        for name in ("title", "resources", "start", "end", "rrule"):
-            setattr(booking, name, getattr(self.series, name))
+        series = self.series
+        # A single booking is its one date, however that was last changed.
+        single = None if series.rrule else self.expected().get(min(series.periods))
+        for name in ("title", "resources", "start", "end"):
+            setattr(booking, name, getattr(single or series, name))
+        booking.rrule = series.rrule
         booking.save()
         self._occupy()
 
@@ -166,7 +187,10 @@ class Standing:
             (Status.PENDING, self.pending()) if booking.shared else (Status.CONFIRMED, self.expected())
         )
         owners = {day: occurrence_owner(booking.key, day) for day in self.occurrences}
-        Allocation.objects.filter(scope=booking.scope_id, owner__in=owners.values(), status=status).delete()
+        ours = Allocation.objects.filter(scope=booking.scope_id, owner__in=owners.values(), status=status)
+        if not self._is_new:
+            ours.delete()
+        self._is_new = False
         rows = [
             (booking.scope_id, owners[day], resource, slot.start, slot.end, slot.share_key, status.value)
             for day, slot in slots.items()
