@@ -11,7 +11,6 @@ from apps.core.models import Scope
 from apps.ledger.models import Claim, Reservation
 from timetabler_bridge.claims import (
     MAX_CONFLICTS,
-    OPEN_HOLDER,
     Demand,
     OccupancyRow,
     Wish,
@@ -51,9 +50,10 @@ def replace_claims(scope: Scope, wishes: Mapping[str, Wish]) -> None:
     demands = sorted(demands_of(wishes))
     # The resources being left are locked too. Otherwise two owners that swap would each wait, in the
     # exclusion constraint, for the other's delete to commit.
-    leaving = standing.values_list("resource__key", flat=True).distinct()
+    leaving = list(standing.values_list("resource__key", flat=True).distinct())
     ids = lock_resources(scope, {*leaving, *(demand.resource for demand in demands)})
-    standing.delete()
+    if leaving:
+        standing.delete()
     refuse_conflicts(demands, ids, owners=wishes)
     insert_claims(scope, demands, ids)
 
@@ -87,7 +87,9 @@ def insert_claims(
 def _conflicts_with_others(
     demands: Sequence[Demand], ids: Mapping[str, int], owners: Collection[str]
 ) -> list[OccupancyRow]:
-    contested = [demand for demand in demands if demand.holder != OPEN_HOLDER]
+    # A place that anyone may share is probed too: it may keep a claim from when it was exclusive, and the
+    # constraint would then refuse a confirmation. Demands that differ only in their owner are one probe.
+    contested = {demand._replace(owner="") for demand in demands}
     parameters = {
         "keys": [demand.resource for demand in contested],
         "ids": [ids[demand.resource] for demand in contested],
