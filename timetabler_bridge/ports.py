@@ -14,7 +14,7 @@ import msgspec
 from msgspec import Struct
 
 from timetabler_bridge.claims import OwnerName, Wish
-from timetabler_bridge.reservations import ReservationStatus, Verdict
+from timetabler_bridge.reservations import Reason, ReservationStatus, Verdict
 from timetabler_bridge.states import Id, Strict
 from timetabler_bridge.wire import Envelope
 
@@ -65,7 +65,7 @@ class Timetabler(Protocol):
     def verdict(self, scope_key: str, *, reservation_id: Id) -> Verdict | None:
         """Look up a reservation's receipt. None proves nothing: its commit may land a moment later."""
 
-    def void(self, scope_key: str, *, reservation_id: Id, reason: Id) -> Verdict:
+    def void(self, scope_key: str, *, reservation_id: Id, reason: Reason) -> Verdict:
         """Forbid a reservation's commit, unless it has happened. Give the receipt that stands."""
 
 

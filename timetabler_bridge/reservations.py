@@ -11,6 +11,8 @@ from timetabler_bridge.wire import MAX_INTEGER, Ordinal
 COMMAND_TYPE = "booking_command"
 BOOKING_ORIGIN = "booking"
 
+Reason = Annotated[str, Meta(max_length=64, pattern=r"^[a-z_]*$")]
+
 
 class ReservationStatus(Struct):
     """`margin_ms` is what is left of the lease or, once it has closed, what was left then."""
@@ -35,7 +37,7 @@ class Verdict(Struct):
 
     reservation_id: Id
     outcome: Literal["applied", "rejected", "voided"]
-    reason: Annotated[str, Meta(max_length=64, pattern=r"^[a-z_]*$")]
+    reason: Reason
     source_sequence: Ordinal | None
 
 

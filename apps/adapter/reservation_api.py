@@ -6,9 +6,9 @@ from typing import Annotated
 from django.conf import settings
 from django.urls import path
 from msgspec import Meta
-from msgspec.structs import replace
 
 from apps.adapter.settling import settle
+from apps.booking.models import Resource
 from apps.core.api.views import ApiView, endpoint
 from apps.core.errors import Invalid, NotAllowedNow
 from apps.core.models import Right
@@ -50,7 +50,9 @@ class ReservationView(ApiView):
     def put(self, id: str, body: ReserveBody) -> ReservationStatus:
         """Hold all that the owners want, or nothing. A repeat gets the reservation that stands."""
         check_member_count(len(body.wishes))
-        wishes = {owner: _checked(owner, wish) for owner, wish in body.wishes.items()}
+        places = Resource.objects.filter(scope=self.scope, exclusive=False)
+        shared = set(places.values_list("key", flat=True))
+        wishes = {owner: _checked(owner, wish, shared) for owner, wish in body.wishes.items()}
         seconds = body.lease_seconds or settings.BRIDGE_LEASE_SECONDS
         reserve(scope=self.scope, key=id, wishes=wishes, origin=Reservation.Origin.API, lease_seconds=seconds)
         return known_reservation(self.scope, id)
@@ -87,12 +89,15 @@ class ReleaseView(ApiView):
         return known_reservation(self.scope, id)
 
 
-def _checked(owner: str, wish: Wish) -> Wish:
+def _checked(owner: str, wish: Wish, shared: set[str]) -> Wish:
+    """Normalise a wish. Which places are shared is the timetable's to say, and not the caller's."""
     field = f"wishes[{owner}]"
     if not owner.startswith(("activity:", BOOKING_PREFIX)):
         raise Invalid(field, "An owner is activity:ID or booking:ID/DATE")
     if any(resource.partition(":")[0] not in RESOURCE_TYPES for resource in wish.resources):
         raise Invalid(f"{field}.resources", "Only location:ID and staff:ID can be reserved")
+    for resource in sorted(set(wish.non_exclusive) - shared):
+        raise Invalid(f"{field}.non_exclusive", f"{resource} is exclusive")
     for period in wish.periods:
         check_year(period.start, f"{field}.periods")
         if not timedelta(0) < period.end - period.start <= timedelta(days=MAX_OCCURRENCE_DAYS):
@@ -100,7 +105,8 @@ def _checked(owner: str, wish: Wish) -> Wish:
                 f"{field}.periods", f"Must end after its start, and within {MAX_OCCURRENCE_DAYS} days"
             )
     periods = [Period(period.start.astimezone(UTC), period.end.astimezone(UTC)) for period in wish.periods]
-    return replace(wish, periods=sorted(periods))
+    resources = set(wish.resources)
+    return Wish(sorted(resources), sorted(periods), wish.share_key, sorted(resources & shared))
 
 
 urlpatterns = [
