@@ -1,0 +1,97 @@
+"""What the tests of shared bookings ask and do again and again."""
+
+from contextlib import contextmanager
+from datetime import timedelta
+from unittest import mock
+
+from django.db.models import F, Q
+
+from apps.adapter.port import LocalAuthority
+from apps.adapter.settling import settle_overdue
+from apps.core.errors import Unavailable
+from apps.core.flags import set_flags, set_mode
+from apps.core.models import Mode, Side
+from apps.ledger.models import Claim, Reservation
+from apps.timetable.fencing import wishes_for
+from apps.timetable.storage import states_where
+from tests.support import OPERATOR
+from timetabler_bridge.claims import clashes_in, demands_of
+
+FIRST = "booking:b/2027-02-01"
+WEEKLY = "FREQ=WEEKLY;COUNT=3"
+
+
+def hour(start, day=1):
+    return f"2027-02-{day:02}T{start:02}:00", f"2027-02-{day:02}T{start + 1:02}:00"
+
+
+def claims(scope):
+    """List the ledger as owner, room, hour and state."""
+    return sorted(
+        (c.owner, c.resource.key.partition(":")[2], c.during.lower.hour, "held" if c.hold_id else "confirmed")
+        for c in Claim.objects.filter(scope=scope).select_related("resource")
+    )
+
+
+def shown(api):
+    return [(row["owner"], int(row["start"][11:13]), row["status"]) for row in api.occupancy()]
+
+
+def outcomes(scope):
+    """List what became of each reservation, in order of token."""
+    reservations = Reservation.objects.filter(scope=scope).order_by("fencing_token")
+    return [each.reason or each.state for each in reservations]
+
+
+def assert_sound(scope):
+    """Timetabler has no clash, and the ledger holds exactly its allocations."""
+    demands = sorted(demands_of(wishes_for(scope, states_where(scope, "activity", Q()))))
+    assert list(clashes_in(demands)) == []
+    ledger = Claim.objects.filter(scope=scope).select_related("resource")
+    assert (
+        sorted((c.resource.key, c.during.lower, c.during.upper, c.owner, c.holder) for c in ledger) == demands
+    )
+    assert not ledger.exclude(hold=None).exists()
+
+
+def sweep(scope, *, after_seconds):
+    """Take the sweep's turn as if that much time had passed."""
+    ago = timedelta(seconds=after_seconds)
+    Reservation.objects.filter(scope=scope).update(
+        lease_expires_at=F("lease_expires_at") - ago, looked_up_at=F("looked_up_at") - ago
+    )
+    settle_overdue(scope)
+
+
+def silent(port, operation):
+    """While this lasts, an operation of a port gets no answer."""
+    return mock.patch.object(port, operation, side_effect=Unavailable())
+
+
+@contextmanager
+def meanwhile(interfere, *, before=False):
+    """Act once in Timetabler's next write: between reserve and commit, or between its read and reserve."""
+    real, waiting = LocalAuthority.reserve, [interfere]
+
+    def reserve(*arguments, **keywords):
+        act = waiting.pop() if waiting else lambda: None
+        if before:
+            act()
+        reservation = real(*arguments, **keywords)
+        if not before:
+            act()
+        return reservation
+
+    with mock.patch.object(LocalAuthority, "reserve", reserve):
+        yield
+    assert not waiting
+
+
+def pause(scope, side=Side.TIMETABLER):
+    return set_mode(scope=scope, side=side, mode=Mode.PAUSED, by=OPERATOR)
+
+
+def go_mirror_only(scope, side=Side.TIMETABLER):
+    pause(scope, side)
+    set_flags(scope=scope, side=side, by=OPERATOR, reverse_delivery=False)
+    set_mode(scope=scope, side=side, mode=Mode.MIRROR_ONLY, by=OPERATOR)
