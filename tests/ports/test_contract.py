@@ -1,6 +1,7 @@
 """One contract, met by the in-process ports and by the HTTP ones against a live server."""
 
 import socket
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from django.db import OperationalError, transaction
@@ -13,9 +14,13 @@ from apps.core.errors import Paused
 from apps.core.ports import PortRefused, PortUnavailable, authority, timetabler
 from apps.outbox.snapshot import snapshot_page
 from apps.timetable.port import LocalTimetabler
+from tests.enforcing import enforce
 from tests.support import deliver, location, write
+from timetabler_bridge.claims import Wish
 from timetabler_bridge.http_ports import Peer
 from timetabler_bridge.ports import Authority, AuthorityStatus, Timetabler, operations_of
+from timetabler_bridge.reservations import Verdict
+from timetabler_bridge.states import Period
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -83,6 +88,44 @@ class TestBothImplementations:
             with pytest.raises(PortRefused) as refused:
                 call()
             assert (refused.value.code, refused.value.status, refused.value.details) == expected
+
+    def test_a_hold_is_reserved_renewed_and_ended_by_a_receipt(self, scope):
+        def refused(call, **arguments):
+            with pytest.raises(PortRefused) as refusal:
+                call(scope.key, **arguments)
+            return refusal.value
+
+        start = datetime(2027, 2, 1, 9, tzinfo=UTC)
+        wish = Wish(["location:R"], [Period(start, start + timedelta(hours=1))])
+        mine, theirs = {"activity:A": wish}, {"activity:B": wish}
+        assert refused(authority().reserve, reservation_id="a", wishes=mine).code == "mirror_only"
+        enforce(scope)
+        token = authority().reserve(scope.key, reservation_id="a", wishes=mine).fencing_token
+        assert authority().reserve(scope.key, reservation_id="a", wishes=mine).fencing_token == token
+        [row] = refused(authority().reserve, reservation_id="b", wishes=theirs).details["conflicts"]
+        assert (row["owner"], row["start"], row["status"]) == (
+            "activity:A",
+            "2027-02-01T09:00:00Z",
+            "pending",
+        )
+        authority().renew(scope.key, reservation_id="a", fencing_token=token)
+        assert authority().reservation(scope.key, reservation_id="b") is None
+        assert timetabler().verdict(scope.key, reservation_id="a") is None
+
+        assert refused(timetabler().void, reservation_id="a", reason="Free text").code == "invalid"
+        void = timetabler().void(scope.key, reservation_id="a", reason="lease_expired")
+        assert timetabler().void(scope.key, reservation_id="a", reason="other") == void
+        assert (
+            refused(authority().release, verdict=void, fencing_token=token + 1).code == "stale_fencing_token"
+        )
+        assert refused(authority().confirm, verdict=void, fencing_token=token).code == "invalid"
+        authority().release(scope.key, verdict=void, fencing_token=token)
+        assert refused(authority().renew, reservation_id="a", fencing_token=token).code == "not_allowed_now"
+
+        later = authority().reserve(scope.key, reservation_id="b", wishes=theirs).fencing_token
+        authority().confirm(scope.key, verdict=Verdict("b", "applied", "", 7), fencing_token=later)
+        status = authority().reservation(scope.key, reservation_id="b")
+        assert (status.state, status.source_sequence, later > token) == ("confirmed", 7, True)
 
     def test_a_refusal_keeps_its_code_status_message_and_details(self, scope, monkeypatch):
         monkeypatch.setattr(LocalAuthority, "status", failing(Paused("Not now.", rooms=("R1", "R2"))))

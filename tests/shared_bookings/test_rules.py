@@ -282,6 +282,15 @@ def test_a_mirror_only_timetabler_refuses_a_clash_with_a_booking_and_no_other(bo
     assert refusal(api.change(activity(FIRST, "S")))[:2] == (409, "resource_conflict")
 
 
+def test_an_indirect_change_starts_again_if_it_would_now_touch_other_activities(enforcing, scope):
+    write(scope, activity("A", "R", "S"))
+    with meanwhile(lambda: write(scope, activity("B", "R", at=hour(12)))):
+        write(scope, deleted("location", "R"))
+
+    assert outcomes(scope) == ["confirmed", "overtaken", "confirmed", "confirmed"]
+    assert claims(scope) == [("activity:A", "S", 9, "confirmed")]
+
+
 def test_exclusive_cannot_change_on_a_place_with_allocations(booked, api):
     assert refusal(api.change(location("R", exclusive=False)))[:2] == (409, "not_allowed_now")
     assert api.change(location("S", exclusive=False)).status_code == 200
