@@ -12,7 +12,7 @@ import pytest
 from timetabler_bridge.launcher.home import HOST
 from timetabler_bridge.launcher.supervision import has_ended, wait_until
 
-REQUIRED = {"postgres", "redis", "kafka", "web", "publisher", "adapter", "worker", "beat"}
+REQUIRED = {"postgres", "redis", "kafka", "web", "publisher", "adapter", "commands", "worker", "beat"}
 
 
 def status_of(url, api_key):
