@@ -42,6 +42,7 @@ BRIDGE_PUBLISH_LEASE_SECONDS: float = env.float("PUBLISH_LEASE_SECONDS", 10)
 
 # Reconciliation. An interval of 0 turns the periodic report off.
 BRIDGE_RECONCILE_INTERVAL_SECONDS: int = env.int("RECONCILE_INTERVAL_SECONDS", 3600)
+BRIDGE_STUCK_SECONDS: float = env.float("STUCK_SECONDS", 60)
 BRIDGE_RECONCILE_ALERT_THRESHOLD: int = env.int("RECONCILE_ALERT_THRESHOLD", 0)
 
 # The supervised publisher, which `manage.py deploy` starts, stops and probes.
@@ -85,6 +86,7 @@ BRIDGE_LOG_LEVEL: str = env.str("LOG_LEVEL", "INFO").upper()
 BRIDGE_METRICS_TOKEN: str = env.str("METRICS_TOKEN", "")
 BRIDGE_OTLP_ENDPOINT: str = env.str("OTLP_ENDPOINT", "")
 BRIDGE_SENTRY_DSN: str = env.str("SENTRY_DSN", "")
+BRIDGE_CONFIRMATION_ALERT_SECONDS: float = env.float("CONFIRMATION_ALERT_SECONDS", 30)
 BRIDGE_LAG_ALERT_SECONDS: float = env.float("LAG_ALERT_SECONDS", 60)
 LOGGING_CONFIG = "config.telemetry.configure"
 LOGGING = {

@@ -14,6 +14,7 @@ import msgspec
 from msgspec import Struct
 
 from timetabler_bridge.claims import OwnerName, Wish
+from timetabler_bridge.inspection import ActivityIds, Inspection, Versions
 from timetabler_bridge.reservations import Reason, ReservationStatus, Verdict
 from timetabler_bridge.states import Id, Strict
 from timetabler_bridge.wire import Envelope
@@ -61,6 +62,17 @@ class Timetabler(Protocol):
 
     def receipt(self, scope_key: str, *, request_id: Id) -> ReceiptSummary | None:
         """Look up what became of a request. None proves nothing about one that is still in flight."""
+
+    def activity_ids(self, scope_key: str, *, after: Id | None = None) -> list[str]:
+        """Give the next page of ids that have an activity, a head in the outbox or a mapping."""
+
+    def inspect(self, scope_key: str, *, ids: ActivityIds) -> Inspection:
+        """Describe activities for reconciliation, and change nothing."""
+
+    def reemit(
+        self, scope_key: str, *, versions: Versions, operator: Id, reason: str, restore: bool = False
+    ) -> None:
+        """Emit activities again under a new reservation, once for each version. `restore` is an approval."""
 
     def verdict(self, scope_key: str, *, reservation_id: Id) -> Verdict | None:
         """Look up a reservation's receipt. None proves nothing: its commit may land a moment later."""

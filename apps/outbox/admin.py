@@ -3,7 +3,6 @@ from django.contrib import admin
 from apps.core.admin.actions import Call, action
 from apps.core.admin.display import Queue, Table, badge, badge_column
 from apps.core.admin.screens import Screen
-from apps.core.models import Side
 from apps.outbox.models import ChangeSet, MemberEntry
 from apps.outbox.replay import replay_change_set
 
@@ -12,26 +11,27 @@ MAX_ROWS_SHOWN = 200
 
 @admin.register(ChangeSet)
 class ChangeSetScreen(Screen):
-    section, icon, side = "Delivery", "outbox", Side.TIMETABLER
+    section, icon = "Delivery", "outbox"
     queues = [Queue("Dead letters", "report", {"status__exact": ChangeSet.Status.DEAD_LETTER})]
     list_display = (
         "__str__",
         badge_column("status"),
         "scope",
+        "side",
         "origin",
         "member_count",
         "attempts",
         "last_error",
         "captured_at",
     )
-    list_filter = ("status",)
+    list_filter = ("status", "side")
     search_fields = ("=sequence", "=request_id", "=correlation_id", "=transaction_id")
     fieldsets = [
         (
             "Delivery",
             {"fields": ["status", "attempts", "failures", "last_error", "next_attempt_at", "published_at"]},
         ),
-        ("Cause", {"fields": ["scope", "origin", "request_id", "correlation_id", "captured_at"]}),
+        ("Cause", {"fields": ["scope", "side", "origin", "request_id", "correlation_id", "captured_at"]}),
         ("Envelope", {"fields": ["sequence", "transaction_id", "transaction_hash", "size"]}),
     ]
 
@@ -54,7 +54,7 @@ class ChangeSetScreen(Screen):
 
     @action("Replay", offered=lambda change_set: change_set.attempts)
     def replay(self, call: Call) -> str:
-        """Sends the whole change set again, unchanged. A mirror that has applied it stays as it is."""
+        """Sends the whole change set again, unchanged. A side that has applied it stays as it is."""
         row = call.row
         replay_change_set(scope=row.scope, side=row.side, sequence=row.sequence, by=call.by)
         return f"{row} will be sent again. The outcome appears under Replays."

@@ -9,6 +9,7 @@ from apps.core.admin.screens import Screen
 from apps.core.audit import audit
 from apps.core.models import Side
 from apps.reconciliation.export import findings_csv
+from apps.reconciliation.mending import restore_activity
 from apps.reconciliation.models import Finding, Run
 from apps.reconciliation.requesting import request_run
 
@@ -35,12 +36,12 @@ class RunScreen(Screen):
 
     @action("Reconcile", form=ScopeForm, on_list=True)
     def start(self, call: Call) -> str:
-        """Compares the mirrors with Timetabler, and changes none of them."""
+        """Compares the mirrors, the ledger and the bookings with Timetabler, and changes none of them."""
         return _request(call, Run.Action.REPORT)
 
-    @action("Repair the mirrors", form=ScopeForm, on_list=True)
+    @action("Repair", form=ScopeForm, on_list=True)
     def repair(self, call: Call) -> str:
-        """Compares afresh, rewrites missing and stale mirrors, and removes orphaned ones."""
+        """Compares afresh, and repairs what needs no approval. Timetabler's latest valid state wins."""
         return _request(call, Run.Action.REPAIR)
 
     @action("Seed from a snapshot", form=ScopeForm, on_list=True)
@@ -74,6 +75,14 @@ class FindingScreen(Screen):
     )
     list_filter = ("kind", "repaired")
     search_fields = ("aggregate_id",)
+
+    @action(
+        "Approve restoring", offered=lambda row: row.cause == Finding.Cause.NO_ACTIVITY and not row.repaired
+    )
+    def restore(self, call: Call) -> str:
+        """Brings the activity back in Timetabler, as it was last captured, under a new reservation."""
+        restore_activity(scope=call.row.run.scope, id=call.row.aggregate_id, by=call.by)
+        return f"{call.row} is restored."
 
 
 def _request(call: Call, wanted: Run.Action) -> str:

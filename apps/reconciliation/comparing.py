@@ -21,19 +21,10 @@ from timetabler_bridge.claims import owner_of
 from timetabler_bridge.states import ActivityState, Key, LocationState, StaffState
 from timetabler_bridge.wire import Member, state_of
 
-Kind, Cause = Finding.Kind, Finding.Cause
+Cause = Finding.Cause
 
 BATCH_AGGREGATES = 250
 BATCH_ALLOCATIONS = 5000
-KINDS = {
-    Cause.NO_MIRROR: Kind.MISSING,
-    Cause.OLDER_VERSION: Kind.STALE,
-    Cause.UNKNOWN_VERSION: Kind.STALE,
-    Cause.CONTENT: Kind.STALE,
-    Cause.PROJECTION: Kind.STALE,
-    Cause.DELETED_AT_SOURCE: Kind.ORPHANED,
-    Cause.UNKNOWN_AT_SOURCE: Kind.ORPHANED,
-}
 
 
 class Fact(NamedTuple):
@@ -88,11 +79,9 @@ def compare(scope: Scope, facts: Sequence[Fact], *, later: range) -> list[tuple[
         if mirror and mirror.sequence in later and mirror.version > (member.event_version if member else 0):
             continue
         if cause := _cause(fact, mirror, misprojected=fact.name in misprojected):
-            finding = Finding(
-                kind=KINDS[cause],
-                cause=cause,
-                aggregate_type=fact.key.type,
-                aggregate_id=fact.key.id,
+            finding = Finding.of(
+                cause,
+                *fact.key,
                 source_version=member.event_version if member else None,
                 source_sequence=fact.sequence,
                 mirror_version=mirror.version if mirror else None,

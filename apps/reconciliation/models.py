@@ -1,3 +1,5 @@
+from typing import Any
+
 from django.db import models
 from django.utils import timezone
 
@@ -6,7 +8,7 @@ from apps.core.models import Scoped
 
 
 class Run(Scoped):
-    """One comparison of the mirrors with a snapshot. Its counts are of what it found, before any repair."""
+    """One comparison of the two sides. Its counts are of what it found, before any repair."""
 
     class Action(models.TextChoices):
         REPORT = "report"
@@ -31,6 +33,8 @@ class Run(Scoped):
     missing = models.IntegerField(default=0)
     stale = models.IntegerField(default=0)
     orphaned = models.IntegerField(default=0)
+    ambiguous = models.IntegerField(default=0)
+    stuck = models.IntegerField(default=0)
     error = models.CharField(max_length=64, blank=True)
     started_at = models.DateTimeField(default=timezone.now)
     progressed_at = models.DateTimeField(auto_now=True)
@@ -45,7 +49,7 @@ class Run(Scoped):
 
     @property
     def divergence(self) -> int:
-        return self.missing + self.stale + self.orphaned
+        return self.missing + self.stale + self.orphaned + self.ambiguous + self.stuck
 
     @property
     def by(self) -> Operator:
@@ -53,12 +57,14 @@ class Run(Scoped):
 
 
 class Finding(models.Model):
-    """One aggregate on which the two sides disagreed. It holds ids and versions, never a state."""
+    """One aggregate, reservation or command found wrong. It holds ids and versions, never a state."""
 
     class Kind(models.TextChoices):
         MISSING = "missing"
         STALE = "stale"
         ORPHANED = "orphaned"
+        AMBIGUOUS = "ambiguous"
+        STUCK = "stuck"
 
     class Cause(models.TextChoices):
         NO_MIRROR = "no_mirror", "There is no mirror"
@@ -68,6 +74,44 @@ class Finding(models.Model):
         PROJECTION = "projection", "The resource or its allocations differ from the mirror"
         DELETED_AT_SOURCE = "deleted_at_source", "Timetabler has deleted it"
         UNKNOWN_AT_SOURCE = "unknown_at_source", "Timetabler never had it"
+        NO_ACTIVITY = "no_activity", "The activity is gone, with no tombstone"
+        NO_CLAIM = "no_claim", "The ledger lacks some of its claims"
+        UNCAPTURED = "uncaptured", "The activity differs from its last change set"
+        CLAIMS = "claims", "The ledger has other claims"
+        LEDGER_TOKEN = "ledger_token", "The ledger has another token"
+        OCCURRENCE = "occurrence", "The booking's occurrence differs"
+        EXPIRED_HOLD = "expired_hold", "The lease has run out with nothing committed"
+        NO_OWNER = "no_owner", "The claims belong to nothing on either side"
+        UNREADABLE = "unreadable", "The activity's row is not a valid state"
+        LEDGER_AHEAD = "ledger_ahead", "The ledger has a commit that Timetabler lacks"
+        UNKNOWN_BOOKING = "unknown_booking", "Timetabler never had this confirmed occurrence"
+        NO_BOOKING = "no_booking", "The activity's booking is gone"
+        BOOKING_BEHIND = "booking_behind", "Timetabler has a later version of the booking"
+        RECEIPT = "receipt", "The receipt contradicts the ledger"
+        UNSETTLED = "unsettled", "Timetabler has decided, and the hold remains"
+        DEAD_COMMAND = "dead_command", "The command is a dead letter"
+        UNSENT_COMMAND = "unsent_command", "The command has not been published"
+        LOST_COMMAND = "lost_command", "The command was published, and has no receipt"
+        LOST_CANCELLATION = "lost_cancellation", "The cancellation was published, and has no receipt"
+        NO_ECHO = "no_echo", "The echo has not been applied"
+        OPEN_WORKFLOW = "open_workflow", "The workflow is over, and still open"
+
+    CAUSES = {
+        Kind.MISSING: (Cause.NO_MIRROR, Cause.NO_ACTIVITY, Cause.NO_CLAIM),
+        Kind.STALE: (
+            *(Cause.OLDER_VERSION, Cause.UNKNOWN_VERSION, Cause.CONTENT, Cause.PROJECTION),
+            *(Cause.UNCAPTURED, Cause.CLAIMS, Cause.LEDGER_TOKEN, Cause.OCCURRENCE),
+        ),
+        Kind.ORPHANED: (Cause.DELETED_AT_SOURCE, Cause.UNKNOWN_AT_SOURCE, Cause.EXPIRED_HOLD, Cause.NO_OWNER),
+        Kind.AMBIGUOUS: (
+            *(Cause.UNREADABLE, Cause.LEDGER_AHEAD, Cause.RECEIPT),
+            *(Cause.UNKNOWN_BOOKING, Cause.NO_BOOKING, Cause.BOOKING_BEHIND),
+        ),
+        Kind.STUCK: (
+            *(Cause.DEAD_COMMAND, Cause.UNSENT_COMMAND, Cause.LOST_COMMAND, Cause.LOST_CANCELLATION),
+            *(Cause.UNSETTLED, Cause.NO_ECHO, Cause.OPEN_WORKFLOW),
+        ),
+    }
 
     run = models.ForeignKey(Run, on_delete=models.CASCADE, related_name="findings")
     kind = models.CharField(max_length=16, choices=Kind)
@@ -77,7 +121,13 @@ class Finding(models.Model):
     source_version = models.BigIntegerField(null=True)
     source_sequence = models.BigIntegerField(null=True)
     mirror_version = models.BigIntegerField(null=True)
+    evidence = models.JSONField(default=dict, help_text="Tokens and ids, and why a repair was refused.")
     repaired = models.BooleanField(default=False)
 
     def __str__(self) -> str:
         return f"{self.aggregate_type}:{self.aggregate_id}".removesuffix(":")
+
+    @classmethod
+    def of(cls, cause: Cause, type: str, id: str, **fields: Any) -> "Finding":
+        [kind] = (kind for kind, causes in cls.CAUSES.items() if cause in causes)
+        return cls(kind=kind, cause=cause, aggregate_type=type, aggregate_id=id, **fields)

@@ -1,6 +1,7 @@
 """One run: read the whole snapshot, note what looks wrong, and only then judge and repair it."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 import structlog
 from django.db import transaction
@@ -14,13 +15,16 @@ from apps.core.alerts import raise_alert, resolve_alert
 from apps.core.audit import audit
 from apps.core.db import run_sql
 from apps.core.errors import BridgeError
-from apps.core.flags import lock_flags
+from apps.core.flags import lock_flags, read_flags
 from apps.core.models import Alert, Scope, Side
 from apps.core.ports import timetabler
 from apps.reconciliation.comparing import Fact, compare, in_batches, mirrored_resources
+from apps.reconciliation.mending import mend
 from apps.reconciliation.models import Finding, Run
+from apps.reconciliation.open_work import judge_open_work
+from apps.reconciliation.owners import judge_owners, owner_batches
 from apps.reconciliation.source import facts_at
-from apps.reconciliation.worksheet import open_worksheet
+from apps.reconciliation.worksheet import Worksheet, open_worksheet
 from timetabler_bridge.states import RESOURCE_TYPES
 
 log = structlog.get_logger(__name__)
@@ -58,7 +62,9 @@ def fail(run: Run, error: str) -> None:
 
 
 def counts_of(run: Run) -> dict[str, int]:
-    return {name: getattr(run, name) for name in ("watermark", *Finding.Kind.values)}
+    """Give the published summary, whose keys are fixed. Ambiguous and stuck work counts as stale."""
+    stale = run.stale + run.ambiguous + run.stuck
+    return {"watermark": run.watermark or 0, "missing": run.missing, "stale": stale, "orphaned": run.orphaned}
 
 
 def _perform(run: Run) -> None:
@@ -73,12 +79,32 @@ def _perform(run: Run) -> None:
         sheet.suspect_unseen(scope)
         for facts in _with_fresh_statistics(sheet.suspects()):
             _settle(run, facts, watermark)
+        if read_flags(scope, Side.BOOKING).seeded:
+            _check_shared_bookings(run, sheet)
     with transaction.atomic(durable=True):
         if run.action == Run.Action.SEED:
             _move_cursor(run, watermark)
         run.state, run.error, run.finished_at = Run.State.COMPLETE, "", timezone.now()
         run.save()
         resolve_alert(scope, Side.BOOKING, FAILED_ALERT)
+
+
+def _check_shared_bookings(run: Run, sheet: Worksheet) -> None:
+    """Open work comes first, since settling it frees its owners for their own repairs."""
+    owners = (judge_owners(run.scope, batch) for batch in owner_batches(run.scope, sheet))
+    for findings in chain(judge_open_work(run.scope), owners):
+        with transaction.atomic(durable=True):
+            _record(run, findings)
+        if run.action == Run.Action.REPAIR:
+            mend(run, findings)
+
+
+def _record(run: Run, findings: Sequence[Finding], *, repaired: bool = False) -> None:
+    for finding in findings:
+        finding.run, finding.repaired = run, repaired
+        setattr(run, finding.kind, getattr(run, finding.kind) + 1)
+    Finding.objects.bulk_create(findings)
+    run.save()
 
 
 def _with_fresh_statistics(batches: Iterable[list[Fact]]) -> Iterator[list[Fact]]:
@@ -115,17 +141,13 @@ def _settle(run: Run, suspects: Sequence[Fact], watermark: int) -> None:
         reached = max(lock_cursor(scope).applied_sequence, _seeded_to(scope))
         found = compare(scope, suspects, later=range(watermark + 1, reached + 1))
         repairs = run.action != Run.Action.REPORT
-        for _, finding in found:
-            finding.run, finding.repaired = run, repairs
-            setattr(run, finding.kind, getattr(run, finding.kind) + 1)
-        Finding.objects.bulk_create(finding for _, finding in found)
+        _record(run, [finding for _, finding in found], repaired=repairs)
         if found and repairs:
             _rewrite(scope, [fact for fact, _ in found])
             names = [fact.name for fact, _ in found]
             audit(
                 scope, Side.BOOKING, "mirror.repair", run.pk, by=run.by, watermark=watermark, aggregates=names
             )
-        run.save()
 
 
 def _seeded_to(scope: Scope) -> int:

@@ -5,10 +5,11 @@ The tables are temporary: they write no log, and go with the connection if the p
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from typing import Any
 
 import msgspec
 from django.db import Error
-from django.db.models import Case, TextField, Value, When
+from django.db.models import Case, QuerySet, TextField, Value, When
 from django.db.models.functions import Concat
 
 from apps.booking.mirrors import mirrored_allocations
@@ -23,9 +24,10 @@ OWNER_AS_NAME = Case(
     default="owner",
     output_field=TextField(),
 )
-DROP = "DROP TABLE IF EXISTS pg_temp.seen, pg_temp.suspects"
+DROP = "DROP TABLE IF EXISTS pg_temp.seen, pg_temp.suspects, pg_temp.owners"
 CREATE = """
     CREATE TEMPORARY TABLE seen (name text);
+    CREATE TEMPORARY TABLE owners (name text PRIMARY KEY);
     CREATE TEMPORARY TABLE suspects (batch serial PRIMARY KEY, facts text)
 """
 SUSPECT_UNSEEN = """
@@ -59,6 +61,21 @@ class Worksheet:
         while rows := run_sql("SELECT facts FROM suspects WHERE batch = %s", [batch]):
             yield msgspec.json.decode(rows[0][0], type=list[Fact])
             batch += 1
+
+    def note_owners(self, names: list[str]) -> None:
+        run_sql("INSERT INTO owners SELECT unnest(%s::text[]) ON CONFLICT DO NOTHING", [names])
+
+    def note_owners_of(self, names: QuerySet[Any, Any]) -> None:
+        select, parameters = names.query.sql_with_params()
+        run_sql(f"INSERT INTO owners ({select}) ON CONFLICT DO NOTHING", parameters)
+
+    def owners(self, size: int) -> Iterator[list[str]]:
+        after = ""
+        while rows := run_sql(
+            "SELECT name FROM owners WHERE name > %s ORDER BY name LIMIT %s", [after, size]
+        ):
+            yield [name for (name,) in rows]
+            after = rows[-1][0]
 
 
 @contextmanager

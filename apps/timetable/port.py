@@ -2,6 +2,7 @@
 
 import msgspec
 
+from apps.core.audit import Operator
 from apps.core.flags import SWITCHES, read_flags
 from apps.core.models import Side
 from apps.core.ports import port_routes
@@ -9,7 +10,9 @@ from apps.core.scopes import get_scope
 from apps.outbox.queries import position
 from apps.outbox.snapshot import snapshot_page
 from apps.timetable.receipts import find_receipt
+from apps.timetable.repairing import activity_ids, inspect_activities, reemit_activities
 from apps.timetable.verdicts import find_verdict, forbid
+from timetabler_bridge.inspection import Inspection
 from timetabler_bridge.ports import ReceiptSummary, SnapshotPage, Timetabler, TimetablerStatus
 from timetabler_bridge.reservations import Verdict
 
@@ -27,6 +30,18 @@ class LocalTimetabler(Timetabler):
     def receipt(self, scope_key: str, *, request_id: str) -> ReceiptSummary | None:
         receipt = find_receipt(get_scope(scope_key), request_id)
         return None if receipt is None else msgspec.convert(receipt, ReceiptSummary, from_attributes=True)
+
+    def activity_ids(self, scope_key: str, *, after: str | None = None) -> list[str]:
+        return activity_ids(get_scope(scope_key), after=after or "")
+
+    def inspect(self, scope_key: str, *, ids: list[str]) -> Inspection:
+        return inspect_activities(get_scope(scope_key), ids)
+
+    def reemit(
+        self, scope_key: str, *, versions: dict[str, int], operator: str, reason: str, restore: bool = False
+    ) -> None:
+        by = Operator(operator, reason)
+        reemit_activities(scope=get_scope(scope_key), versions=versions, restore=restore, by=by)
 
     def verdict(self, scope_key: str, *, reservation_id: str) -> Verdict | None:
         return find_verdict(get_scope(scope_key), reservation_id)

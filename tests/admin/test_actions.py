@@ -11,9 +11,11 @@ from apps.cutover.models import Approval, Evidence
 from apps.ledger.models import Reservation
 from apps.ledger.reservations import AUTHORITY
 from apps.reconciliation.models import Run
+from apps.timetable.models import Activity
 from tests.admin.furnishing import SCREENS, furnish, name_of, rows_of
 from tests.admin.people import make_user, signed_in
 from tests.gate.reports import sealed
+from tests.reconciliation.tools import lose_an_activity
 from tests.support import OPERATOR, change_sets
 
 ACTIONS = {
@@ -59,6 +61,7 @@ CASES = {
     "ledger.void_reservation": ({}, lambda _: Reservation.objects.get().state == "released"),
     "reconciliation.start_run": ({}, queued("report")),
     "reconciliation.repair_run": ({}, queued("repair")),
+    "reconciliation.restore_finding": ({}, lambda _: Activity.objects.filter(key="lost").exists()),
     "reconciliation.seed_run": ({}, queued("seed")),
     "reconciliation.export_run": ({}, lambda response: '"no_mirror","staff","Algebra"' in response.text),
     "cutover.upload_evidence": ({"file": sealed("run-2")}, lambda _: Evidence.objects.get(run_id="run-2")),
@@ -72,7 +75,7 @@ CASES = {
 def test_an_action_needs_a_post_its_permission_the_scope_and_a_reason(scope, permission):
     screen, action = ACTIONS[permission]
     values, has_happened = CASES[permission]
-    furnish(scope)
+    (lose_an_activity if permission == "reconciliation.restore_finding" else furnish)(scope)
     view = name_of(screen).replace(".", ".view_")
     address = screen.url(action.name, *([] if action.on_list else [rows_of(screen, scope).last().pk]))
     user = make_user(view, permission, scopes=[scope])
@@ -155,4 +158,4 @@ def test_a_run_links_to_its_findings(root, scope):
     furnish(scope)
     [table] = root.get(f"/admin/reconciliation/run/{Run.objects.get().pk}/change/").context["tables"]
     addresses = [html.unescape(cell.split('"')[1]) for cell in table.rows[0]["cols"]]
-    assert [root.get(address).context["cl"].result_count for address in addresses] == [1, 0, 0]
+    assert [root.get(address).context["cl"].result_count for address in addresses] == [1, 0, 0, 0, 0]

@@ -4,8 +4,10 @@ from apps.booking.mirrors import ALLOCATION_FIELDS, RESOURCE_FIELDS
 from apps.booking.models import Allocation, Mirror, Resource
 from apps.core.models import Alert
 from apps.reconciliation.reconciling import reconcile
+from apps.timetable.models import Activity
 from apps.timetable.port import LocalTimetabler
-from tests.support import OPERATOR
+from tests.enforcing import enforce
+from tests.support import OPERATOR, activity, write
 
 HOUR = {"start": datetime(2027, 6, 1, 9, tzinfo=UTC), "end": datetime(2027, 6, 1, 10, tzinfo=UTC)}
 
@@ -20,6 +22,14 @@ def repair(scope):
 
 def found(run):
     return {str(finding): (finding.kind, finding.cause) for finding in run.findings.all()}
+
+
+def lose_an_activity(scope):
+    """Leave an enforcing scope with one finding: the activity `lost` is gone with no tombstone."""
+    enforce(scope)
+    write(scope, activity("lost"))
+    Activity.objects.filter(scope=scope).delete()
+    report(scope)
 
 
 def mirror(scope, id):

@@ -41,6 +41,8 @@ def sides_for(arguments: Sequence[str]) -> Sequence[str]:
             f"This stack is split, and '{arguments[0]}' could run on either side. "
             "Choose one: manage --side timetabler ... or manage --side booking ..."
         )
+    if arguments[0] == "replay" and "--stream booking" in " ".join(arguments).replace("=", " "):
+        return BOOKING
     return COMMAND_SIDES[arguments[0]]
 
 

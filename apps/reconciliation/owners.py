@@ -1,0 +1,181 @@
+"""Judging each owner: Timetabler's row, head and mapping, against the ledger and the booking's occurrence.
+
+Nothing is locked. Timetabler is read before and after this side, and only an activity that stood still is
+judged: against the ledger once its token's hold has ended, and against its occurrence once its echo has come.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import msgspec
+from django.db.models import QuerySet, TextField, Value
+from django.db.models.functions import Concat
+
+from apps.adapter.queries import applied_sequence
+from apps.adapter.settling import holds
+from apps.booking.models import LOCAL_PREFIX, Occurrence, Status
+from apps.booking.standing import Slot
+from apps.core.flags import read_flags
+from apps.core.models import Scope, Side
+from apps.core.ports import timetabler
+from apps.ledger.models import Claim, Ownership
+from apps.reconciliation.models import Finding
+from apps.reconciliation.worksheet import Worksheet
+from timetabler_bridge.claims import BOOKING_PREFIX, Demand, demands_of, occurrence_of, owner_of
+from timetabler_bridge.inspection import MAX_INSPECTED, ActivityRecord
+
+Cause = Finding.Cause
+
+ACTIVITY_PREFIX = "activity:"
+OCCURRENCE_AS_OWNER = Concat(
+    Value(BOOKING_PREFIX), "booking__key", Value("/"), "day", output_field=TextField()
+)
+CONDITION_CAUSES = {
+    "vanished": Cause.NO_ACTIVITY,
+    "unreadable": Cause.UNREADABLE,
+    "uncaptured": Cause.UNCAPTURED,
+}
+
+
+class Holding(NamedTuple):
+    """What this side has of one owner."""
+
+    token: int
+    claims: set[Demand]
+    occurrence: Occurrence | None
+
+
+def owner_batches(scope: Scope, sheet: Worksheet) -> Iterator[list[str]]:
+    """Name every owner that either side knows, a batch at a time."""
+    after = None
+    while ids := timetabler().activity_ids(scope.key, after=after):
+        sheet.note_owners([owner_of(id) for id in ids])
+        after = ids[-1]
+    confirmed = shared_occurrences(scope).filter(status=Status.CONFIRMED).values_list(OCCURRENCE_AS_OWNER)
+    sheet.note_owners_of(_claims(scope).values_list("owner").union(confirmed))
+    yield from sheet.owners(MAX_INSPECTED)
+
+
+def judge_owners(scope: Scope, owners: Sequence[str]) -> list[Finding]:
+    ids = {owner: owner.removeprefix(ACTIVITY_PREFIX) for owner in owners}
+    before = timetabler().inspect(scope.key, ids=list(ids.values()))
+    flags = read_flags(scope, Side.BOOKING)
+    if not flags.seeded or flags.token_floor != before.token_floor:
+        return []  # A cutover or a rollback is under way, and the ledger is not meant to agree.
+    # Read before the holdings, so that what ends meanwhile is passed over and not half seen.
+    unconfirmed = set(holds(scope).values_list("fencing_token", flat=True))
+    applied = applied_sequence(scope)
+    found = {}
+    for owner, holding in _holdings(scope, owners).items():
+        id = ids[owner]
+        record = before.activities.get(id) if owner_of(id) == owner else None
+        if record and (
+            cause := CONDITION_CAUSES.get(record.condition)
+            or _stranger(record, holding)
+            or (
+                record.fencing_token not in unconfirmed
+                and _in_ledger(owner, record, holding, flags.token_floor)
+            )
+            or (record.sequence <= applied and _in_booking(owner, record, holding, flags.token_floor))
+        ):
+            found[id] = _finding(id, cause, record, holding)
+    if not found:
+        return []
+    after = timetabler().inspect(scope.key, ids=list(found))
+    still = after.activities if after.token_floor == before.token_floor else {}
+    return [finding for id, finding in found.items() if still.get(id) == before.activities[id]]
+
+
+def shared_occurrences(scope: Scope) -> QuerySet[Occurrence]:
+    return Occurrence.objects.filter(booking__scope=scope, booking__shared=True).order_by()
+
+
+def _claims(scope: Scope) -> QuerySet[Claim]:
+    return Claim.objects.filter(scope=scope, hold=None).exclude(resource__key__startswith=LOCAL_PREFIX)
+
+
+def _holdings(scope: Scope, owners: Sequence[str]) -> Mapping[str, Holding]:
+    tokens = dict(
+        Ownership.objects.filter(scope=scope, owner__in=owners).values_list("owner", "fencing_token")
+    )
+    claims: dict[str, set[Demand]] = defaultdict(set)
+    rows = _claims(scope).filter(owner__in=owners).values_list("resource__key", "during", "owner", "holder")
+    for resource, during, owner, holder in rows:
+        claims[owner].add(Demand(resource, during.lower, during.upper, owner, holder))
+    dates = [found for owner in owners if (found := occurrence_of(owner))]
+    nearby = shared_occurrences(scope).filter(
+        booking__key__in={key for key, _ in dates}, day__in={day for _, day in dates}
+    )
+    occurrences = {(each.booking.key, each.day): each for each in nearby.select_related("booking")}
+    return {
+        owner: Holding(
+            tokens.get(owner, 0),
+            claims[owner],
+            occurrences.get(date) if (date := occurrence_of(owner)) else None,
+        )
+        for owner in owners
+    }
+
+
+def _stranger(record: ActivityRecord, holding: Holding) -> Finding.Cause | None:
+    """Judge an owner of which Timetabler has no trace."""
+    if record.condition != "unknown":
+        return None
+    if _acknowledged(holding.occurrence):
+        return Cause.UNKNOWN_BOOKING
+    return Cause.NO_OWNER if holding.claims else None
+
+
+def _in_ledger(owner: str, record: ActivityRecord, holding: Holding, floor: int) -> Finding.Cause | None:
+    wanted = set(demands_of({owner: record.wish})) if record.wish else set()
+    ours, theirs = max(holding.token, floor), max(record.fencing_token, floor)
+    if holding.claims == wanted:
+        return None if ours == theirs or record.condition == "unknown" else Cause.LEDGER_TOKEN
+    if holding.claims < wanted:
+        return Cause.NO_CLAIM
+    # Re-emitting would free claims that came from a commit which Timetabler has forgotten.
+    return Cause.LEDGER_AHEAD if ours > theirs else Cause.CLAIMS
+
+
+def _in_booking(owner: str, record: ActivityRecord, holding: Holding, floor: int) -> Finding.Cause | None:
+    if not occurrence_of(owner) or record.condition == "unknown":
+        return None
+    occurrence, wish, slot = holding.occurrence, record.wish, None
+    if wish and wish.periods:
+        slot = Slot(
+            record.name, wish.resources, wish.periods[0].start, wish.periods[0].end, wish.share_key or ""
+        )
+    if occurrence is None:
+        return Cause.NO_BOOKING if slot else None
+    if (record.booking_version or 0) > occurrence.booking.version:
+        return Cause.BOOKING_BEHIND
+    same_token = max(occurrence.fencing_token, floor) == max(record.fencing_token, floor)
+    return None if same_token and _acknowledged(occurrence) == slot else Cause.OCCURRENCE
+
+
+def _acknowledged(occurrence: Occurrence | None) -> Slot | None:
+    if occurrence and occurrence.status == Status.CONFIRMED:
+        return msgspec.convert(occurrence, Slot, from_attributes=True)
+    return None
+
+
+def _finding(id: str, cause: Finding.Cause, record: ActivityRecord, holding: Holding) -> Finding:
+    evidence = {
+        "timetabler_token": record.fencing_token,
+        "ledger_token": holding.token,
+        "claims": len(holding.claims),
+    }
+    if holding.occurrence:
+        evidence |= {
+            "occurrence": holding.occurrence.pk,
+            "occurrence_token": holding.occurrence.fencing_token,
+        }
+    return Finding.of(
+        cause,
+        "activity",
+        id,
+        source_version=record.version,
+        source_sequence=record.sequence,
+        evidence=evidence,
+    )
