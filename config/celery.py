@@ -21,6 +21,7 @@ SWEEPS: list[tuple[str, float, str | None]] = [
     ("apps.reconciliation.tasks.sweep_reconciliations", 15, "booking"),
     ("apps.monitoring.tasks.watch_outbox", 10, None),
     ("apps.monitoring.tasks.watch_adapters", 10, "booking"),
+    ("apps.monitoring.tasks.watch_confirmations", 10, "booking"),
 ]
 
 app = Celery("timetabler_bridge")

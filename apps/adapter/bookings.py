@@ -7,6 +7,7 @@ from typing import Annotated, NamedTuple
 from django.db import transaction
 from msgspec import Meta
 
+from apps.adapter.conflicts import counting_conflicts
 from apps.adapter.workflows import open_workflow
 from apps.booking.models import LOCAL_PREFIX, Booking, BookingRequest, Resource
 from apps.booking.queries import closed_resources
@@ -21,6 +22,7 @@ from apps.ledger.claims import replace_claims
 from apps.ledger.reservations import require_enforcing
 from timetabler_bridge.changes import Moment
 from timetabler_bridge.claims import ResourceKey, Wish, occurrence_owner
+from timetabler_bridge.reservations import BOOKING_ORIGIN
 from timetabler_bridge.states import TEXT_PATTERN, Name, Period, Strict
 from timetabler_bridge.wire import digest
 
@@ -166,7 +168,8 @@ def _submit(
         standing.save()
         audit(scope, Side.BOOKING, f"booking.{action}", key, by=by, version=version)
         if travels:
-            open_workflow(scope, flags, standing, request)
+            with counting_conflicts(scope, BOOKING_ORIGIN):
+                open_workflow(scope, flags, standing, request)
     return booking
 
 

@@ -2,6 +2,7 @@
 
 from django.conf import settings
 
+from apps.adapter.conflicts import counting_conflicts
 from apps.adapter.queries import applied_sequence
 from apps.adapter.settling import conclude
 from apps.core.errors import Invalid
@@ -29,9 +30,10 @@ class LocalAuthority(Authority):
             Reservation.Origin.TIMETABLER,
             settings.BRIDGE_LEASE_SECONDS,
         )
-        reservations.reserve(
-            scope=scope, key=reservation_id, wishes=wishes, origin=origin, lease_seconds=seconds
-        )
+        with counting_conflicts(scope, origin):
+            reservations.reserve(
+                scope=scope, key=reservation_id, wishes=wishes, origin=origin, lease_seconds=seconds
+            )
         return known_reservation(scope, reservation_id)
 
     def renew(self, scope_key: str, *, reservation_id: str, fencing_token: int) -> None:

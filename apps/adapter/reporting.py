@@ -6,6 +6,7 @@ from django.utils import timezone
 
 from apps.core import metrics
 from apps.core.models import Scope
+from timetabler_bridge.reservations import BOOKING_ORIGIN
 from timetabler_bridge.wire import Envelope
 
 log = structlog.get_logger(__name__)
@@ -17,6 +18,7 @@ def report_applied(scope: Scope, envelopes: Sequence[Envelope], seconds: float) 
     def report() -> None:
         metrics.APPLY_TIME.labels(scope.key).observe(seconds)
         metrics.DELIVERIES.labels(scope.key, "applied").inc(len(envelopes))
+        metrics.ECHOES.labels(scope.key).inc(sum(each.origin == BOOKING_ORIGIN for each in envelopes))
         now, delay, scoped = timezone.now(), metrics.MIRROR_DELAY.labels(scope.key), log.bind(scope=scope.key)
         for envelope in envelopes:
             delay.observe(max(now.timestamp() - envelope.captured_at.timestamp(), 0))

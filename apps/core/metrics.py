@@ -40,6 +40,13 @@ DELIVERIES = counter("deliveries", "Change sets that the adapter applied or had 
 APPLY_TIME = timer("apply", "Time to write one batch of change sets to the mirrors.", "scope")
 MIRROR_DELAY = timer("mirror_delay", "Time from a change set's capture to its application.", "scope")
 
+COMMANDS = counter("commands", "Booking commands, by what became of them.", "scope", "outcome")
+COMMAND_DELAY = timer("command_delay", "Time from a command's capture to Timetabler's answer.", "scope")
+RESERVATIONS = counter("reservations", "Holds that have ended, by Timetabler's receipt.", "scope", "outcome")
+RESERVATION_REFUSALS = counter("reservation_refusals", "Refused reservations.", "scope", "code", "cause")
+LEASE_MARGIN = timer("lease_margin", "What was left of a lease when its hold was confirmed.", "scope")
+ECHOES = counter("echoes", "Change sets that acknowledged a booking, and so sent no command.", "scope")
+
 OFFSET = gauge("consumer_offset", "The offset last committed.", "consumer", "partition")
 OFFSET_LAG = gauge("consumer_lag_records", "Records beyond the committed offset.", "consumer", "partition")
 POLLED = gauge("consumer_polled_timestamp_seconds", "When the consumer last polled.", "consumer")

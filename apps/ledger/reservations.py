@@ -23,8 +23,10 @@ from apps.core.errors import (
 )
 from apps.core.flags import lock_flags
 from apps.core.models import Flags, Mode, Scope, Side
+from apps.core.refusals import count_refusal
 from apps.ledger.claims import insert_claims, lock_resources, refuse_conflicts
 from apps.ledger.models import Claim, Ownership, Reservation
+from apps.ledger.reporting import report_closed
 from timetabler_bridge.claims import Wish, demands_of, wishes_digest
 from timetabler_bridge.reservations import Verdict
 
@@ -109,6 +111,7 @@ def get_reservation(scope: Scope, key: str, *, token: int) -> Reservation:
     if reservation is None:
         raise NotFound()
     if token != reservation.fencing_token:
+        count_refusal(scope, StaleFencingToken.code, reservation_id=key)
         raise StaleFencingToken(reservation_id=key)
     return reservation
 
@@ -140,6 +143,7 @@ def close_reservations(scope: Scope, verdicts: Sequence[Verdict]) -> None:
             by = Operator(AUTHORITY, verdict.reason)
             audit(scope, Side.BOOKING, "reservation.release", reservation.key, by=by, outcome=verdict.outcome)
         _close(reservation, verdict)
+        report_closed(scope, reservation, verdict)
 
 
 def _confirm(scope: Scope, reservation: Reservation, tokens: dict[str, int]) -> None:

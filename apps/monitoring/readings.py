@@ -1,20 +1,26 @@
 """State that is read at each scrape, so that it is right even when the process that changes it is dead."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from datetime import timedelta
+from typing import Any
 
 import psutil
 from django.conf import settings
 from django.db import Error
-from django.db.models import Count
+from django.db.models import Count, F, Max, Min, Q
+from django.db.models.functions import Now
 from django.utils import timezone
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from apps.adapter.models import Cursor
+from apps.adapter.models import Cursor, Workflow
+from apps.core import metrics, refusals
 from apps.core.models import Alert, HeldRecord, Scope, Side
 from apps.core.processes import running_services
+from apps.ledger.models import Reservation
 from apps.outbox.backlog import backlogs
 from apps.outbox.models import ChangeSet
 from apps.outbox.queries import delivers
@@ -29,9 +35,10 @@ class Readings(Collector):
         objective = [(settings.BRIDGE_LAG_ALERT_SECONDS,)]
         yield _gauge("lag_objective_seconds", "The lag at which an alert opens.", "", objective)
         try:
+            _start_series()
             stored = [*_outbox(), *_attention()]
             if Side.BOOKING in settings.BRIDGE_SIDES:
-                stored += [*_mirrors(), *_reconciliations()]
+                stored += [*_mirrors(), *_open_work(), *_reconciliations()]
         except Error:
             stored = []
         yield _gauge("database_up", "Whether this scrape could read PostgreSQL.", "", [(bool(stored),)])
@@ -45,6 +52,17 @@ def _gauge(name: str, text: str, labels: str, rows: Iterable[Row]) -> Metric:
         assert isinstance(number, int | float)
         family.add_metric([str(value or "") for value in values], number)
     return family
+
+
+def _start_series() -> None:
+    """Prometheus sees no increase in a series' first sample, which would hide a burst of a rare refusal."""
+    for key in Scope.objects.values_list("key", flat=True):
+        for code, cause in refusals.SERIES:
+            metrics.RESERVATION_REFUSALS.labels(key, code, cause)
+        for family in (metrics.COMMANDS, metrics.RESERVATIONS):
+            family.labels(key, "applied")
+        for scoped in (metrics.COMMAND_DELAY, metrics.LEASE_MARGIN, metrics.ECHOES):
+            scoped.labels(key)
 
 
 def _outbox() -> Iterator[Metric]:
@@ -80,6 +98,32 @@ def _mirrors() -> Iterator[Metric]:
     applied = dict(Cursor.objects.values_list("scope_id", "applied_sequence"))
     rows = [(scope.key, applied.get(scope.pk, 0)) for scope in Scope.objects.all()]
     yield _gauge("applied_sequence", "The last sequence in the mirrors.", "scope", rows)
+
+
+def _open_work() -> Iterator[Metric]:
+    keys = list(Scope.objects.values_list("key", flat=True))
+    held = Reservation.objects.filter(state=Reservation.State.HELD)
+    waiting = Workflow.objects.filter(closed_at=None)
+
+    def per_scope(name: str, text: str, rows: Any, value: Any, *, idle: float = 0) -> Metric:
+        found = dict(rows.values_list("scope__key").annotate(value=value))
+        numbers = {key: v.total_seconds() if isinstance(v, timedelta) else v for key, v in found.items()}
+        return _gauge(name, text, "scope", [(key, numbers.get(key, idle)) for key in keys])
+
+    yield per_scope("holds", "Reservations that are held.", held, Count("pk"))
+    yield per_scope("hold_age_seconds", "The age of the oldest.", held, Max(Now() - F("created_at")))
+    yield per_scope(
+        "hold_margin_seconds",
+        "The least that is left of any lease.",
+        held.exclude(lease_expires_at=None),
+        Min(F("lease_expires_at") - Now()),
+        idle=math.nan,
+    )
+    text = "Holds whose outcome is unknown, since Timetabler could not be asked."
+    yield per_scope("holds_ambiguous", text, held, Count("pk", filter=~Q(last_error="")))
+    yield per_scope("workflows_open", "Booking requests that are pending.", waiting, Count("pk"))
+    age = Max(Now() - F("reservation__created_at"))
+    yield per_scope("workflow_age_seconds", "The age of the oldest.", waiting, age)
 
 
 def _reconciliations() -> Iterator[Metric]:

@@ -3,6 +3,7 @@
 from celery import shared_task
 from django.utils import timezone
 
+from apps.monitoring.confirmations import check_confirmations
 from apps.monitoring.watches import check_adapters, check_outbox_lag
 
 
@@ -14,3 +15,8 @@ def watch_outbox() -> None:
 @shared_task
 def watch_adapters() -> None:
     check_adapters(now=timezone.now())
+
+
+@shared_task
+def watch_confirmations() -> None:
+    check_confirmations(now=timezone.now())

@@ -20,9 +20,9 @@ def scrape(request: HttpRequest) -> HttpResponse:
     if not (token and scheme.lower() == "bearer" and hmac.compare_digest(offered.encode(), token.encode())):
         return problem(401, "unauthenticated", "Send BRIDGE_METRICS_TOKEN as a bearer token.")
     registry = CollectorRegistry()
+    registry.register(Readings())  # First, since it starts series that the other collector reads.
     if metrics_folder():
         MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
     else:
         registry.register(REGISTRY)
-    registry.register(Readings())
     return HttpResponse(generate_latest(registry), content_type=CONTENT_TYPE_PLAIN_0_0_4)

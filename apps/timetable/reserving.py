@@ -16,6 +16,7 @@ from django.db import InterfaceError, OperationalError
 from apps.core.errors import BridgeError, NotAllowedNow, Paused, ResourceConflict, Unavailable
 from apps.core.models import Flags, Mode, Scope
 from apps.core.ports import PortRefused, PortUnavailable, authority
+from apps.core.refusals import counting_refusals
 from apps.timetable.fencing import ClaimsDiffer, Superseded, take_token, wishes_for
 from apps.timetable.mapped import refuse_clashes_with_bookings
 from apps.timetable.models import Activity, Receipt, ReservationReceipt
@@ -109,7 +110,8 @@ def coordinate(
 
 @contextmanager
 def _reserved(scope: Scope, wishes: dict[str, Wish]) -> Iterator[ReservationStatus]:
-    reservation = _reserve(scope, wishes)
+    with counting_refusals(scope):
+        reservation = _reserve(scope, wishes)
     try:
         yield reservation
     except Exception as error:

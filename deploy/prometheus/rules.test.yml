@@ -49,3 +49,43 @@ tests:
             exp_annotations:
               summary: The adapter consumer has not polled for 4m 0s.
               runbook: docs/runbooks.md#consumer_stopped
+
+  - name: A burst of refusals alerts with its cause and then resolves, and a steady rate never does
+    interval: 1m
+    input_series:
+      - {series: 'bridge_reservation_refusals_total{scope="s",cause="contention"}', values: 0+30x90}
+      - {series: 'bridge_reservation_refusals_total{scope="s",cause="stale_feed"}', values: 0x70 30+30x3 120x15}
+      - {series: 'bridge_reservation_refusals_total{scope="s",cause="clock_or_zone"}', values: 0x70 3x19}
+    alert_rule_test:
+      - {eval_time: 69m, alertname: refusals_spiking, exp_alerts: []}
+      - eval_time: 74m
+        alertname: refusals_spiking
+        exp_alerts:
+          - exp_labels: {scope: s, cause: stale_feed, severity: warning}
+            exp_annotations:
+              summary: "Reservations in s are being refused far more than usual: stale_feed."
+              runbook: docs/runbooks.md#refusals_spiking
+      - {eval_time: 85m, alertname: refusals_spiking, exp_alerts: []}
+
+  - name: An authority that stays out of reach alerts, and so do leases that nearly run out
+    interval: 1m
+    input_series:
+      - {series: 'bridge_reservation_refusals_total{scope="s",code="authority_unavailable"}', values: 0+1x10}
+      - {series: 'bridge_reservation_refusals_total{scope="blip",code="authority_unavailable"}', values: 0x7 1x3}
+      - {series: 'bridge_lease_margin_seconds_bucket{scope="s",le="5"}', values: 0+1x10}
+      - {series: 'bridge_lease_margin_seconds_bucket{scope="s",le="+Inf"}', values: 0+2x10}
+    alert_rule_test:
+      - eval_time: 9m
+        alertname: writes_failing_closed
+        exp_alerts:
+          - exp_labels: {scope: s, severity: high}
+            exp_annotations:
+              summary: Timetabler cannot reach the authority, and is refusing writes to s.
+              runbook: docs/runbooks.md#writes_failing_closed
+      - eval_time: 9m
+        alertname: lease_margin_low
+        exp_alerts:
+          - exp_labels: {scope: s, severity: warning}
+            exp_annotations:
+              summary: Holds in s are confirmed with under five seconds of their lease left.
+              runbook: docs/runbooks.md#lease_margin_low

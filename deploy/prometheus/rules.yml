@@ -99,3 +99,36 @@ groups:
         annotations:
           summary: "{{ $value | humanizePercentage }} of requests crash."
           runbook: docs/runbooks.md#requests_failing
+
+      # Five minutes are compared with the average five of the hour before, so a busy scope is not a spike.
+      - alert: refusals_spiking
+        expr: >
+          sum by (environment, scope, cause) (increase(bridge_reservation_refusals_total[5m])) > 20
+          unless sum by (environment, scope, cause) (rate(bridge_reservation_refusals_total[5m]))
+            <= 3 * sum by (environment, scope, cause) (rate(bridge_reservation_refusals_total[1h] offset 5m))
+        labels: {severity: warning}
+        annotations:
+          summary: "Reservations in {{ $labels.scope }} are being refused far more than usual: {{ $labels.cause }}."
+          runbook: docs/runbooks.md#refusals_spiking
+
+      - alert: writes_failing_closed
+        expr: >
+          sum by (environment, scope) (
+            rate(bridge_reservation_refusals_total{code="authority_unavailable"}[2m])
+          ) > 0
+        for: 3m
+        labels: {severity: high}
+        annotations:
+          summary: "Timetabler cannot reach the authority, and is refusing writes to {{ $labels.scope }}."
+          runbook: docs/runbooks.md#writes_failing_closed
+
+      - alert: lease_margin_low
+        expr: >
+          histogram_quantile(0.05,
+            sum by (environment, scope, le) (rate(bridge_lease_margin_seconds_bucket[5m]))
+          ) < 5
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Holds in {{ $labels.scope }} are confirmed with under five seconds of their lease left."
+          runbook: docs/runbooks.md#lease_margin_low

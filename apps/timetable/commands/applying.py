@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from django.db import transaction
 
+from apps.core import metrics
 from apps.core.errors import BridgeError, Paused
 from apps.core.flags import lock_flags
 from apps.core.models import Scope, Side
@@ -50,6 +51,7 @@ def apply_command(*, scope: Scope, command: BookingCommand, event_id: str) -> Ve
     A pause in ingress, or an authority that does not answer, is raised and decides nothing.
     """
     if standing := find_verdict(scope, command.reservation_id):
+        metrics.COMMANDS.labels(scope.key, "repeat").inc()
         return standing
     named = {
         Key("activity", occurrence_owner(command.booking_id, each.day)): each for each in command.occurrences
@@ -64,6 +66,7 @@ def apply_command(*, scope: Scope, command: BookingCommand, event_id: str) -> Ve
         raise
     except BridgeError as error:
         verdict = forbid(scope, reservation.id, "rejected", error.code)
+    metrics.COMMANDS.labels(scope.key, verdict.outcome).inc()
     tell_authority(scope, verdict, reservation.fencing_token)
     return verdict
 

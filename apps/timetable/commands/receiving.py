@@ -11,11 +11,12 @@ import structlog
 from django.db import InterfaceError, OperationalError, transaction
 from django.db.models import Exists, OuterRef, QuerySet
 
-from apps.core import held, tracing
+from apps.core import held, metrics, tracing
 from apps.core.correlation import correlated
 from apps.core.errors import Paused
 from apps.core.models import HeldRecord, Scope
 from apps.core.ports import PortRefused, PortUnavailable
+from apps.core.refusals import count_refusal
 from apps.timetable.commands.applying import NotReserved, apply_command
 from timetabler_bridge.kafka import Record
 from timetabler_bridge.reservations import COMMAND_TYPE, BookingCommand
@@ -79,7 +80,12 @@ def _apply(scope: Scope, payload: bytes, trace_parent: str) -> str | None:
             for command in commands:
                 verdict = apply_command(scope=scope, command=command, event_id=envelope.event_id)
                 log.info("command_decided", scope=scope.key, **msgspec.structs.asdict(verdict))
+        metrics.COMMAND_DELAY.labels(scope.key).observe(
+            max(time.time() - envelope.captured_at.timestamp(), 0)
+        )
     except (BadEnvelope, NotReserved) as fault:
+        metrics.COMMANDS.labels(scope.key, fault.code).inc()
+        count_refusal(scope, fault.code)
         return fault.code
     except msgspec.ValidationError:
         return "invalid_member"
