@@ -1,0 +1,184 @@
+"""A process dies before and after every commit, send, port call and offset commit of a workflow.
+
+Recovery is only what always runs: the publishers, the consumers from their offsets, and the sweeps.
+"""
+
+import itertools
+import math
+import uuid
+from contextlib import closing
+from datetime import date
+from functools import partial
+
+import msgspec
+import pytest
+
+from apps.adapter.bookings import BookingBody, cancel_booking, place_booking
+from apps.adapter.settling import holds, settle_overdue
+from apps.booking.models import BookingRequest
+from apps.core.errors import ResourceConflict
+from apps.core.models import Side
+from apps.outbox.publishing import publish_pending
+from tests.crashes.dying import Kafka, Process, killed, raised
+from tests.enforcing import commands, enforce, send
+from tests.protocol.oracle import Oracle
+from tests.protocol.time_passes import leases_run_out, lookups_fall_due, publishers_time_out
+from tests.support import OPERATOR, activity, booking, change_sets, location, write
+
+DAY = date(2027, 2, 1)
+HOUR = (f"{DAY}T09:00", f"{DAY}T10:00")
+CARRIAGE = {"commit", "send", "offset commit", "port call confirm"}
+
+
+class Site:
+    """An enforcing scope with two rooms, and the processes that serve it."""
+
+    def __init__(self, scope, kafka):
+        self.scope, self.kafka, self.oracle = scope, kafka, Oracle(scope.pk)
+        self.survivor = Process(kafka.call)
+
+    def carry(self, process):
+        for side, consumer in ((Side.BOOKING, "commands"), (Side.TIMETABLER, "adapter")):
+            while change_sets(self.scope, side).exclude(status="published").exists():
+                publish_pending(scope=self.scope, side=side, broker=process)
+            process.consume(consumer)
+
+    def journey(self, request):
+        def work(process):
+            request()
+            self.carry(process)
+
+        return work
+
+    def sweep(self, *, expired):
+        if expired:
+            leases_run_out(holds(self.scope))
+        settle_overdue(self.scope)
+
+    def recover(self, *, late):
+        """Check what a death left, and recover. If that comes late, every lease has run out by then."""
+        self.oracle.check_safe()
+        if holds(self.scope).exists():
+            for room in self.rooms():
+                with pytest.raises(ResourceConflict):
+                    write(self.scope, activity("rival", room, at=HOUR))
+        publishers_time_out(self.scope)
+        if late:
+            self.sweep(expired=True)
+        self.carry(self.survivor)
+        self.sweep(expired=True)
+        self.oracle.check_at_rest()
+
+    def rooms(self):
+        return [row.resource.removeprefix("location:") for row in self.oracle.timetable()]
+
+    def book(self, id, version, room):
+        if room is None:
+            return cancel_booking(scope=self.scope, key=id, version=version, by=OPERATOR)
+        body = msgspec.convert(booking(f"location:{room}", at=HOUR, version=version), BookingBody)
+        return place_booking(scope=self.scope, key=id, body=body, by=OPERATOR)
+
+
+@pytest.fixture
+def site(transactional_db, scope, broker, settings, monkeypatch):
+    monkeypatch.setattr("apps.core.waking._quiet_until", math.inf)  # No worker is woken: only sweeps recover.
+    suffix = uuid.uuid4().hex[:8]
+    topics = {
+        name: f"{settings.BRIDGE_TOPICS[name]}.{suffix}" for name in ("change-sets", "booking-commands")
+    }
+    settings.BRIDGE_TOPICS = settings.BRIDGE_TOPICS | topics
+    settings.BRIDGE_KAFKA.create_topics(list(topics.values()), partitions=1)
+    write(scope, location("R"), location("S"))
+    enforce(scope)
+    with closing(Kafka(broker, topics.values())) as kafka:
+        site = Site(scope, kafka)
+        site.carry(site.survivor)
+        yield site
+    with closing(settings.BRIDGE_KAFKA.admin()) as admin:
+        admin.delete_topics(list(topics.values()))
+
+
+def on_both_sides_of(kinds):
+    return {f"{when} {kind}" for when in ("before", "after") for kind in kinds}
+
+
+def test_a_timetabler_write_survives_a_death_at_every_boundary(site):
+    scope, died_at = site.scope, set()
+    for boundary, room in enumerate(itertools.cycle("RS"), 1):
+        before, sequence = site.rooms(), change_sets(scope).count()
+        move = partial(write, scope, activity("A", room, at=HOUR), request_id=f"move-{boundary}")
+        if not (name := raised(site.kafka, boundary, site.journey(move))):
+            break
+        died_at.add(name)
+        committed = change_sets(scope).count() > sequence
+
+        site.recover(late=False)
+
+        assert site.rooms() == ([room] if committed else before), (boundary, name)
+        assert move().source_sequence == sequence + 1, (boundary, name)
+        if not committed:
+            site.carry(site.survivor)
+        assert (site.rooms(), change_sets(scope).count()) == ([room], sequence + 1), (boundary, name)
+    site.oracle.check_at_rest()
+    assert died_at >= on_both_sides_of({*CARRIAGE, "port call reserve"})
+
+
+def survive_as_a_booking(site, death, boundary, id, room, *, late):
+    """Die during a booking's next request, recover, and repeat the request as its user would."""
+    requests = BookingRequest.objects.filter(booking__scope=site.scope, booking__key=id).order_by("version")
+    version, before, sequence = requests.count() + 1, site.rooms(), change_sets(site.scope).count()
+    request = partial(site.book, id, version, room)
+    name = death(site.kafka, boundary, site.journey(request))
+    accepted, committed = requests.count() == version, change_sets(site.scope).count() > sequence
+
+    site.recover(late=late)
+
+    # Only a lease that ran out before Timetabler's commit loses a request, and a cancellation has none.
+    voided = bool(late and room and accepted and not committed)
+    wanted = [room] if room else []
+    assert site.rooms() == (wanted if accepted and not voided else before), (boundary, name)
+    request()
+    if voided:
+        assert (requests.last().outcome, requests.last().reason) == ("voided", "lease_expired")
+        site.book(id, version + 1, room)
+    if voided or not accepted:
+        site.carry(site.survivor)
+    assert (requests.count(), requests.last().outcome) == (version + voided, "applied"), (boundary, name)
+    assert (site.rooms(), change_sets(site.scope).count()) == (wanted, sequence + 1), (boundary, name)
+    return name
+
+
+def test_a_booking_is_created_changed_and_cancelled_through_a_death_at_every_boundary(site):
+    life = [("create", "R", raised, False), ("change", "S", killed, True), ("cancel", None, raised, True)]
+    died_at = {action: set() for action, *_ in life}
+    for boundary in itertools.count(1):
+        names = {
+            action: survive_as_a_booking(site, death, boundary, f"b{boundary}", room, late=late)
+            for action, room, death, late in life
+        }
+        if not any(names.values()):
+            break
+        for action, name in names.items():
+            died_at[action].add(name)
+    for names in died_at.values():
+        assert names >= on_both_sides_of({*CARRIAGE, "port call reservation"})
+
+
+@pytest.mark.parametrize("committed", [False, True], ids=["void and release", "look up and confirm"])
+def test_the_sweep_itself_survives_a_crash_at_every_boundary(site, committed, monkeypatch):
+    monkeypatch.setattr("apps.timetable.commands.applying.tell_authority", lambda *_: None)
+    died_at = set()
+    for boundary, room in enumerate(itertools.cycle("RS"), 1):
+        site.book("b", boundary, room)
+        if committed:
+            send(site.scope, commands(site.scope).last())
+        lookups_fall_due(site.scope)
+        if not committed:
+            leases_run_out(holds(site.scope))
+        name = raised(site.kafka, boundary, lambda _: settle_overdue(site.scope))
+        site.recover(late=True)
+        assert site.rooms() == ([room] if committed else []), (boundary, name)
+        if not name:
+            break
+        died_at.add(name)
+    assert died_at >= on_both_sides_of({"commit", "port call verdict" if committed else "port call void"})

@@ -1,0 +1,123 @@
+"""What must be true of a scope, judged from its tables in plain SQL. It imports nothing of the product."""
+
+from collections import namedtuple
+from itertools import combinations
+
+from django.db import connection
+
+Row = namedtuple("Row", "resource start end owner share_key")
+
+TIMETABLE = """
+    SELECT resource, (period ->> 'start')::timestamptz, (period ->> 'end')::timestamptz,
+        CASE WHEN starts_with(key, 'booking:') THEN key ELSE 'activity:' || key END, coalesce(share_key, '')
+    FROM timetable_activity, jsonb_array_elements(occurrences) period, LATERAL (
+        SELECT 'location:' || unnest(locations) UNION ALL SELECT 'staff:' || unnest(staff)
+    ) used (resource)
+    WHERE scope_id = %(scope)s
+"""
+CLAIMS = """
+    SELECT key, lower(during), upper(during), owner, coalesce(substring(holder FROM '^share:(.*)'), '')
+    FROM ledger_claim claim JOIN ledger_claimable resource ON resource.id = resource_id
+    WHERE claim.scope_id = %(scope)s
+"""
+OCCUPANCY = """
+    SELECT resource, start, "end", owner, share_key FROM booking_allocation WHERE scope_id = %(scope)s
+"""
+MIRRORS = f"""
+    WITH timetable_activity AS (
+        SELECT scope_id, aggregate_id AS key, state ->> 'share_key' AS share_key,
+            state -> 'occurrences' AS occurrences,
+            ARRAY(SELECT jsonb_array_elements_text(state -> 'locations')) AS locations,
+            ARRAY(SELECT jsonb_array_elements_text(state -> 'staff')) AS staff
+        FROM booking_mirror WHERE aggregate_type = 'activity'
+    ) {TIMETABLE}
+"""
+BOOKED = """
+    SELECT unnest(o.resources), o.start, o."end", 'booking:' || b.key || '/' || day, share_key
+    FROM booking_occurrence o JOIN booking_booking b ON b.id = booking_id
+    WHERE scope_id = %(scope)s AND o.status = 'confirmed'
+"""
+UNFINISHED = """
+    SELECT 'hold', key FROM ledger_reservation WHERE scope_id = %(scope)s AND state = 'held'
+    UNION ALL SELECT 'workflow', id::text FROM adapter_workflow
+        WHERE scope_id = %(scope)s AND closed_at IS NULL
+    UNION ALL SELECT state, reason FROM core_heldrecord WHERE scope_id = %(scope)s AND state <> 'processed'
+    UNION ALL SELECT 'alert', name FROM core_alert WHERE scope_id = %(scope)s AND resolved_at IS NULL
+"""
+# The ledger and the booking's user must both have been told what Timetabler's receipt says.
+MISREPORTED = """
+    SELECT key, state, receipt.outcome, request.outcome FROM ledger_reservation reservation
+    LEFT JOIN timetable_reservationreceipt receipt ON receipt.reservation_id = key
+    LEFT JOIN adapter_workflow workflow ON workflow.reservation_id = reservation.id
+    LEFT JOIN booking_bookingrequest request ON request.id = request_id
+    WHERE reservation.scope_id = %(scope)s AND (
+        receipt.id IS NULL OR (state = 'confirmed') <> (receipt.outcome = 'applied')
+        OR request.outcome <> receipt.outcome
+    )
+"""
+STATUSES = """
+    SELECT key, status, EXISTS (
+        SELECT FROM timetable_activity activity
+        WHERE activity.scope_id = booking.scope_id AND occurrences <> '[]'
+            AND starts_with(activity.key, 'booking:' || booking.key || '/')
+    ) FROM booking_booking booking WHERE scope_id = %(scope)s
+"""
+
+
+class Oracle:
+    def __init__(self, scope_id, non_exclusive=()):
+        self.scope_id, self.non_exclusive = scope_id, non_exclusive
+
+    def ask(self, query):
+        with connection.cursor() as cursor:
+            cursor.execute(query, {"scope": self.scope_id})
+            return cursor.fetchall()
+
+    def rows(self, query):
+        """A share key means nothing in a place that anyone may share, so it is left out there."""
+        found = (Row(*row) for row in self.ask(query))
+        return sorted(r._replace(share_key="") if r.resource in self.non_exclusive else r for r in found)
+
+    def timetable(self):
+        return self.rows(TIMETABLE)
+
+    def overlaps(self, rows):
+        return [
+            (a, b)
+            for a, b in combinations(rows, 2)
+            if a.resource == b.resource
+            and a.resource not in self.non_exclusive
+            and max(a.start, b.start) < min(a.end, b.end)
+            and not (a.share_key and a.share_key == b.share_key)
+        ]
+
+    def check_safe(self):
+        """What holds at every moment. A mirror may lag, so its rows are matched to claims only at rest."""
+        timetable = self.timetable()
+        for name, rows in (
+            ("the timetable", timetable),
+            ("confirmed occupancy", self.rows(f"{OCCUPANCY} AND status = 'confirmed'")),
+            ("confirmed claims", self.rows(f"{CLAIMS} AND hold_id IS NULL")),
+        ):
+            assert not self.overlaps(rows), f"Overlap in {name}: {self.overlaps(rows)}"
+        unclaimed = set(timetable) - set(self.rows(CLAIMS))
+        assert not unclaimed, f"Allocations with no claim: {unclaimed}"
+
+    def check_at_rest(self, alerts=()):
+        """What holds once everything has been delivered and settled."""
+        unfinished = set(self.ask(UNFINISHED)) - {("alert", name) for name in alerts}
+        assert not unfinished, f"Unfinished: {unfinished}"
+        assert not self.ask(MISREPORTED), f"Misreported: {self.ask(MISREPORTED)}"
+        timetable = self.timetable()
+        assert not self.overlaps(timetable), f"Overlap in the timetable: {self.overlaps(timetable)}"
+        for name, query, expected in (
+            ("Claims", CLAIMS, timetable),
+            ("Mirrors", MIRRORS, timetable),
+            ("Occupancy", OCCUPANCY, timetable),
+            ("Confirmed occupancy", f"{OCCUPANCY} AND status = 'confirmed'", timetable),
+            ("Occurrences", BOOKED, [row for row in timetable if row.owner.startswith("booking:")]),
+        ):
+            assert self.rows(query) == expected, f"{name}: {self.rows(query)}, but Timetabler has {expected}"
+        for key, status, in_timetable in self.ask(STATUSES):
+            allowed = ["confirmed"] if in_timetable else ["cancelled", "rejected"]
+            assert status in allowed, f"Booking {key} is {status}, and should be one of {allowed}"

@@ -1,0 +1,318 @@
+"""Both sides' real use cases, in any order, over a network that loses, repeats, delays and reorders.
+
+For a longer search, set `MACHINE_SEED` to any number and `MACHINE_EXAMPLES` to how many histories to try.
+"""
+
+import os
+import uuid
+from contextlib import ExitStack
+from datetime import date
+from functools import partial
+from unittest import mock
+
+import msgspec
+from django.db import connections
+from hypothesis import seed, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
+
+from apps.adapter import bookings
+from apps.adapter.inbox import drain_held, receive_records
+from apps.adapter.settling import holds, settle_overdue
+from apps.booking.models import Booking
+from apps.core.flags import set_flags, set_mode
+from apps.core.models import Mode, Side
+from apps.reconciliation.reconciling import seed_mirror
+from apps.timetable.commands.receiving import drain_commands
+from apps.timetable.models import Activity
+from tests.enforcing import commands, enforce, pump, send
+from tests.protocol.network import FATES, Network
+from tests.protocol.oracle import Oracle
+from tests.protocol.time_passes import leases_run_out, lookups_fall_due
+from tests.support import (
+    OPERATOR,
+    activity,
+    booking,
+    change_sets,
+    deleted,
+    deliver,
+    location,
+    record,
+    rolled_back,
+    staff,
+    write,
+)
+
+DAYS = (date(2027, 2, 1), date(2027, 2, 8))
+HOURS = (("09:00", "10:00"), ("10:00", "11:00"), ("09:30", "10:30"))
+RESOURCES = {
+    "R": location("R"),
+    "S": location("S"),
+    "online": location("online", exclusive=False),
+    "T": staff("T"),
+}
+
+days = st.sampled_from(DAYS)
+hours = st.sampled_from(HOURS)
+places = st.sampled_from([("R",), ("S",), ("R", "T"), ("S", "online")])
+booking_ids = st.sampled_from("ab")
+activity_ids = st.sampled_from(["A", "B", f"booking:a/{DAYS[0]}", f"booking:b/{DAYS[0]}"])
+share_keys = st.sampled_from([None, "joint"])
+any_one = st.integers(0, 5)
+fates = st.lists(st.sampled_from(FATES), max_size=2)
+# A write's calls are its reserve and its confirm. Most are held up, so that others run in between.
+write_fates = st.sampled_from([["reply waits"], ["arrives", "waits"], ["reply waits", "late"]]) | fates
+
+
+def times(day, hours):
+    return [f"{day}T{hour}" for hour in hours]
+
+
+def keys_of(place):
+    return [f"{RESOURCES[id]['type']}:{id}" for id in place]
+
+
+def lesson(id, place, day, hours, share_key=None):
+    rooms, tutors = [id for id in place if id != "T"], [id for id in place if id == "T"]
+    return activity(id, *rooms, staff=tutors, at=times(day, hours), share_key=share_key)
+
+
+class Bridge(RuleBasedStateMachine):
+    def __init__(self, scope):
+        super().__init__()
+        self.scope, self.network = scope, Network()
+        self.oracle = Oracle(scope.pk, non_exclusive=["location:online"])
+        self.last_write, self.sent, self.sound = None, set(), True
+        self.cancelled, self.edited = set(), set()
+        self.paused_for, self.seeded = None, False
+        self.undo = ExitStack()
+        self.undo.enter_context(rolled_back())
+        self.undo.enter_context(mock.patch("apps.core.ports._answer", self.network))
+        self.undo.callback(self.network.abandon)
+
+    def teardown(self):
+        with self.undo:
+            if self.sound:
+                self.come_to_rest()
+
+    @initialize(busy=st.booleans())
+    def begin(self, busy):
+        if busy:
+            write(self.scope, lesson("A", ["S"], DAYS[0], HOURS[0]))
+            self.book("a", ["R"], HOURS[0], weekly=True, sent=None)
+            pump(self.scope)
+
+    @invariant()
+    def nothing_is_double_booked_or_unclaimed(self):
+        self.sound = False
+        self.oracle.check_safe()
+        self.sound = True
+
+    # Timetabler's users.
+
+    @rule(id=activity_ids, place=places, day=days, hours=hours, share_key=share_keys, fates=write_fates)
+    def schedule(self, id, place, day, hours, share_key, fates):
+        self._write(fates, lesson(id, place, day, hours, share_key))
+
+    @rule(which=any_one, place=places, hours=hours, fates=write_fates)
+    def move(self, which, place, hours, fates):
+        for one in self._activities(which)[:1]:
+            self._write(fates, lesson(one["id"], place, DAYS[0], hours, one["state"]["share_key"]))
+
+    @rule(which=any_one, fates=write_fates)
+    def swap(self, which, fates):
+        if len(pair := self._activities(which)[:2]) == 2:
+            self._write(fates, pair[0] | {"id": pair[1]["id"]}, pair[1] | {"id": pair[0]["id"]})
+
+    @rule(which=any_one, fates=write_fates)
+    def teach_jointly(self, which, fates):
+        if len(pair := self._activities(which)[:2]) == 2:
+            state = pair[0]["state"] | {"share_key": "joint"}
+            self._write(fates, *(one | {"state": state} for one in pair))
+
+    @rule(which=any_one, fates=write_fates)
+    def flip_share_key(self, which, fates):
+        for one in self._activities(which)[:1]:
+            one["state"]["share_key"] = None if one["state"]["share_key"] else "joint"
+            self._write(fates, one)
+
+    @rule(which=any_one, fates=write_fates)
+    def delete(self, which, fates):
+        for one in self._activities(which)[:1]:
+            self._write(fates, deleted("activity", one["id"]))
+
+    @rule(id=st.sampled_from("ST"), exists=st.booleans(), fates=write_fates)
+    def delete_or_restore_resource(self, id, exists, fates):
+        self.edited |= set("ab")
+        self._write(fates, RESOURCES[id] if exists else deleted(RESOURCES[id]["type"], id))
+
+    @precondition(lambda self: self.last_write)
+    @rule(fates=fates)
+    def repeat_last_write(self, fates):
+        self.network.begin("write", self.last_write, fates)
+
+    # Resource Booking's users. `sent` gives the fates of a command that leaves at once.
+
+    @rule(id=booking_ids, place=places, hours=hours, weekly=st.booleans(), sent=st.none() | fates)
+    def book(self, id, place, hours, weekly, sent):
+        rrule = "FREQ=WEEKLY;COUNT=2" if weekly else None
+        body = booking(*keys_of(place), at=times(DAYS[0], hours), rrule=rrule, version=self._next_version(id))
+        self._request(bookings.place_booking, id, sent, body=msgspec.convert(body, bookings.BookingBody))
+
+    @rule(id=booking_ids, day=days, place=st.none() | places, hours=hours, sent=st.none() | fates)
+    def change_or_revive_date(self, id, day, place, hours, sent):
+        start, end = times(day, hours)
+        body = bookings.OccurrenceBody(self._next_version(id), None, place and keys_of(place), start, end)
+        self._request(bookings.place_occurrence, id, sent, day=day, body=body)
+
+    @rule(id=booking_ids, day=st.none() | days, sent=st.none() | fates)
+    def cancel(self, id, day, sent):
+        use_case = partial(bookings.cancel_occurrence, day=day) if day else bookings.cancel_booking
+        self._request(use_case, id, sent, version=self._next_version(id))
+
+    # The network, the workers and the operator.
+
+    @precondition(lambda self: self.network.standing)
+    @rule(which=any_one)
+    def a_job_goes_on(self, which):
+        self.network.go_on(which)
+
+    @precondition(lambda self: self.network.strays)
+    @rule(which=any_one)
+    def a_stray_call_arrives(self, which):
+        self.network.deliver_stray(which)
+
+    @rule(which=any_one, again=st.booleans(), fates=fates)
+    def a_command_arrives(self, which, again, fates):
+        newest_first = [c for c in commands(self.scope).reverse() if again or c.pk not in self.sent]
+        if newest_first:
+            self._send(newest_first[which % len(newest_first)], fates)
+
+    @rule(which=st.none() | any_one)
+    def change_sets_arrive(self, which):
+        if which is None:
+            deliver(self.scope)
+        else:
+            chosen = change_sets(self.scope).reverse()[which : which + 1]
+            receive_records([record(self.scope.key, each.payload) for each in chosen])
+
+    @rule(expired=st.integers(0, 3), fates=fates)
+    def the_sweep_settles(self, expired, fates):
+        oldest = holds(self.scope).order_by("pk")[:expired]
+        leases_run_out(holds(self.scope).filter(pk__in=oldest))
+        lookups_fall_due(self.scope)
+        self.network.begin("sweep", partial(settle_overdue, self.scope), fates)
+
+    @rule(side=st.sampled_from(Side.values), what=st.sampled_from(["writes", "ingress"]))
+    def pause(self, side, what):
+        if what == "writes":
+            set_mode(scope=self.scope, side=side, mode=Mode.PAUSED, by=OPERATOR)
+        else:
+            set_flags(scope=self.scope, side=side, by=OPERATOR, reverse_delivery=False)
+        self.paused_for = 0
+
+    @invariant()
+    def a_pause_lasts_three_steps(self):
+        """Left to chance, most of a history would be refusals."""
+        if self.paused_for == 3:
+            self._resume()
+        elif self.paused_for is not None:
+            self.paused_for += 1
+
+    @rule(fates=fates)
+    def parked_commands_are_retried(self, fates):
+        self.network.begin("drain", partial(drain_commands, self.scope), fates)
+
+    # Two seeds would share the one connection's worksheet.
+    @precondition(lambda self: all(job.name != "seed" for job in self.network.standing))
+    @rule(fates=fates)
+    def seed_from_a_snapshot(self, fates):
+        self.seeded = True
+        self.network.begin("seed", partial(seed_mirror, scope=self.scope, by=OPERATOR), fates)
+
+    def come_to_rest(self):
+        self._resume()
+        for step in (
+            self.network.heal,
+            partial(drain_commands, self.scope),
+            partial(send, self.scope),
+            partial(deliver, self.scope),
+            partial(drain_held, self.scope),
+            partial(self.the_sweep_settles, 1000, []),
+        ):
+            step()
+            self.oracle.check_safe()
+        # A seed that lost its snapshot has rightly asked for an operator.
+        self.oracle.check_at_rest(alerts=["reconciliation_failed"] if self.seeded else [])
+        for id in self.cancelled - self.edited:
+            held = [row for row in self.oracle.timetable() if row.owner.startswith(f"booking:{id}/")]
+            assert not held, f"Booking {id} was last cancelled, and still holds {held}"
+
+    def _resume(self):
+        if self.paused_for is not None:
+            self.paused_for = None
+            for side in Side.values:
+                set_mode(scope=self.scope, side=side, mode=Mode.ENFORCING, by=OPERATOR)
+                set_flags(scope=self.scope, side=side, by=OPERATOR, reverse_delivery=True)
+
+    def _activities(self, first):
+        """Give each activity as the change that would write it again, starting anywhere among them."""
+        stored = Activity.objects.filter(scope=self.scope).order_by("key")
+        states = list(stored.values("key", "name", "locations", "staff", "share_key", "occurrences"))
+        changes = [{"type": "activity", "id": state.pop("key"), "state": state} for state in states]
+        first %= len(changes) or 1
+        return changes[first:] + changes[:first]
+
+    def _write(self, fates, *changes):
+        self.edited |= {id for id in "ab" for each in changes if each["id"].startswith(f"booking:{id}/")}
+        self.last_write = partial(write, self.scope, *changes, request_id=str(uuid.uuid4()))
+        self.network.begin("write", self.last_write, fates)
+
+    def _next_version(self, id):
+        return 1 + sum(Booking.objects.filter(scope=self.scope, key=id).values_list("version", flat=True))
+
+    def _request(self, use_case, id, sent, **arguments):
+        def work():
+            use_case(scope=self.scope, key=id, by=OPERATOR, **arguments)
+            (self.cancelled.add if use_case is bookings.cancel_booking else self.cancelled.discard)(id)
+
+        before = commands(self.scope).count()
+        self.network.begin("request", work, [])
+        if sent is not None:
+            for command in commands(self.scope)[before:]:
+                self._send(command, sent)
+
+    def _send(self, command, fates):
+        self.sent.add(command.pk)
+        self.network.begin("command", partial(send, self.scope, command), fates)
+
+
+def test_no_history_double_books_and_every_one_settles(scope, monkeypatch):
+    # A job may stand for any time, and only a rule may end a turn or a lease.
+    for module in ("apps.adapter.settling", "apps.timetable.commands.receiving"):
+        monkeypatch.setattr(f"{module}.TURN_SECONDS", 3600)
+    for name in ("BRIDGE_LEASE_SECONDS", "BRIDGE_BOOKING_LEASE_SECONDS"):
+        monkeypatch.setattr(f"django.conf.settings.{name}", 3600)
+    write(scope, *RESOURCES.values())
+    enforce(scope)
+    machine = seed(int(os.environ.get("MACHINE_SEED", 1)))(lambda: Bridge(scope))
+    examples = int(os.environ.get("MACHINE_EXAMPLES", 20))
+    connections["default"].inc_thread_sharing()
+    try:
+        run_state_machine_as_test(
+            machine,
+            settings=settings(
+                max_examples=examples,
+                stateful_step_count=30,
+                report_multiple_bugs=False,
+            ),
+        )
+    finally:
+        connections["default"].dec_thread_sharing()
