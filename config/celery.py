@@ -18,6 +18,8 @@ SWEEPS: list[tuple[str, float, str | None]] = [
     ("apps.timetable.tasks.sweep_commands", 2, "timetabler"),
     ("apps.adapter.tasks.sweep_workflows", 2, "booking"),
     ("apps.adapter.tasks.sweep_held_records", 2, "booking"),
+    ("apps.cutover.tasks.sweep_queued_steps", 2, "booking"),
+    ("apps.cutover.tasks.sweep_ingress", 2, "booking"),
     ("apps.reconciliation.tasks.sweep_reconciliations", 15, "booking"),
     ("apps.monitoring.tasks.watch_outbox", 10, None),
     ("apps.monitoring.tasks.watch_adapters", 10, "booking"),

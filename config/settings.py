@@ -53,6 +53,7 @@ BRIDGE_DEPLOY_TIMEOUT_SECONDS: float = env.float("DEPLOY_TIMEOUT_SECONDS", 60)
 
 # Reservations. A booking's lease also covers its command's trip through Kafka.
 BRIDGE_LEASE_SECONDS: float = env.float("LEASE_SECONDS", 30)
+BRIDGE_CUTOVER_WAIT_SECONDS: float = env.float("CUTOVER_WAIT_SECONDS", 120)
 BRIDGE_BOOKING_LEASE_SECONDS: float = env.float("BOOKING_LEASE_SECONDS", 120)
 
 # Kafka.

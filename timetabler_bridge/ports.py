@@ -16,10 +16,11 @@ from msgspec import Struct
 from timetabler_bridge.claims import OwnerName, Wish
 from timetabler_bridge.inspection import ActivityIds, Inspection, Versions
 from timetabler_bridge.reservations import Reason, ReservationStatus, Verdict
-from timetabler_bridge.states import Id, Strict
-from timetabler_bridge.wire import Envelope
+from timetabler_bridge.states import Id, Name, Strict
+from timetabler_bridge.wire import Envelope, Ordinal
 
 SCOPE_HEADER = "X-Bridge-Scope"
+CANARY = "cutover-canary"  # The id of cutover's own room, and the start of the ids of its bookings.
 
 
 class TimetablerStatus(Struct):
@@ -27,6 +28,15 @@ class TimetablerStatus(Struct):
     flags: dict[str, bool]
     source_sequence: int
     published_sequence: int
+    seeded: bool
+    token_floor: int
+
+
+class Backlog(Struct):
+    """The records that Timetabler has taken from Kafka and parked."""
+
+    commands: int
+    engine_responses: int
 
 
 class AuthorityStatus(Struct):
@@ -79,6 +89,24 @@ class Timetabler(Protocol):
 
     def void(self, scope_key: str, *, reservation_id: Id, reason: Reason) -> Verdict:
         """Forbid a reservation's commit, unless it has happened. Give the receipt that stands."""
+
+    def set_mode(self, scope_key: str, *, mode: Id, operator: Id, reason: Name) -> None:
+        """Pause, enforce or go back to mirror-only, once the writes in flight have ended."""
+
+    def set_ingress(self, scope_key: str, *, on: bool, operator: Id, reason: Name) -> None:
+        """Start or stop applying booking commands."""
+
+    def set_token_floor(self, scope_key: str, *, token: Ordinal, operator: Id, reason: Name) -> None:
+        """Record a seed of the ledger. Nothing that was reserved before it can then be committed."""
+
+    def set_canary(self, scope_key: str, *, present: bool, operator: Id) -> None:
+        """Make cutover's own room, or remove it with its bookings' activities."""
+
+    def backlog(self, scope_key: str) -> Backlog:
+        """Count the commands and engine responses that wait their turn."""
+
+    def uncaptured(self, scope_key: str) -> int:
+        """Count the activities and terms whose present state is in no change set."""
 
 
 class Authority(Protocol):

@@ -5,6 +5,7 @@ import msgspec
 from django.urls import path
 from msgspec import Meta, Struct, field
 
+from apps.booking.clashes import Clash, find_clashes
 from apps.booking.models import LOCAL_PREFIX, Resource
 from apps.booking.queries import occupancy_between
 from apps.booking.resources import put_resource
@@ -64,6 +65,26 @@ class ResourcePage(Struct):
     next: str | None
 
 
+class ClashQuery(Struct):
+    after: Annotated[int, Meta(ge=0, description="From `next`.")] = 0
+    limit: PageSize = 1000
+
+
+class ClashPage(Struct):
+    results: list[Clash]
+    next: str | None
+
+
+class ClashesView(ApiView):
+    @endpoint(Right.OCCUPANCY_READ, query=ClashQuery, reply=ClashPage)
+    def get(self, query: ClashQuery) -> ClashPage:
+        """List the pairs of owners whose clashes would block a cutover, in order of their first."""
+        clashes, end = find_clashes(self.scope), query.after + query.limit
+        return ClashPage(
+            clashes[query.after : end], self.next_page(after=end) if end < len(clashes) else None
+        )
+
+
 class OccupancyView(ApiView):
     @endpoint(Right.OCCUPANCY_READ, query=OccupancyQuery, reply=OccupancyPage)
     def get(self, query: OccupancyQuery) -> OccupancyPage:
@@ -111,6 +132,7 @@ class ResourceView(ApiView):
 
 
 urlpatterns = [
+    path("clashes", ClashesView.as_view()),
     path("occupancy", OccupancyView.as_view()),
     path("resources", ResourcesView.as_view()),
     path("resources/<str:id>", ResourceView.as_view()),

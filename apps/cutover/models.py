@@ -3,6 +3,7 @@ from django.contrib.auth.models import User
 from django.db import models
 from django.utils import timezone
 
+from apps.core.audit import Operator
 from apps.core.models import Scope, Scoped, Side
 from timetabler_bridge.evidence import Report, open_report
 
@@ -55,3 +56,70 @@ class Gate(Scope):
         proxy = True
         default_permissions = ("view",)
         verbose_name = "evidence gate"
+
+
+class Step(models.TextChoices):
+    """Cutover's steps in order, and then rollback's, which ends in one of the last two."""
+
+    GATES = "gates", "Check the gates"
+    PAUSE = "pause", "Pause both sides"
+    DRAIN = "drain", "Drain"
+    RECONCILE = "reconcile", "Reconcile"
+    VERIFY = "verify", "Verify that nothing clashes"
+    SEED = "seed", "Seed the ledger"
+    ENFORCE_TIMETABLER = "enforce_timetabler", "Enforce on Timetabler"
+    ENFORCE_BOOKING = "enforce_booking", "Enforce on Resource Booking"
+    INGRESS_ON = "ingress_on", "Turn ingress on"
+    CANARY = "canary", "Try the canary"
+    OPEN = "open", "Open resources"
+    ROLLBACK_PAUSE = "rollback_pause", "Pause for a rollback"
+    SETTLE = "settle", "Settle holds and workflows"
+    INGRESS_OFF = "ingress_off", "Turn ingress off"
+    RESUME = "resume", "Resume"
+    MIRROR_ONLY = "mirror_only", "Return to mirror-only"
+
+    @property
+    def word(self) -> str:
+        return self.value.removeprefix("rollback_").replace("_", "-")
+
+    @property
+    def command(self) -> str:
+        return f"{'cutover' if self in CUTOVER else 'rollback'} {self.word}"
+
+
+CUTOVER = list(Step)[: Step.values.index(Step.ROLLBACK_PAUSE)]
+ROLLBACK = list(Step)[len(CUTOVER) :]
+
+
+class StepRecord(Scoped):
+    """One try at a step. It is written before the work starts, so that a crash leaves a trace."""
+
+    class Outcome(models.TextChoices):
+        QUEUED = "queued"
+        RUNNING = "running"
+        DONE = "done"
+        BLOCKED = "blocked"  # By clashes.
+        FAILED = "failed"
+        INTERRUPTED = "interrupted"
+
+    step = models.CharField(max_length=32, choices=Step)
+    outcome = models.CharField(max_length=16, choices=Outcome)
+    operator = models.TextField()
+    reason = models.TextField()
+    correlation_id = models.CharField(max_length=200)
+    message = models.TextField(blank=True)
+    details = models.JSONField(default=dict)
+    attested = models.JSONField(default=dict, help_text="What both sides said of themselves at its end.")
+    started_at = models.DateTimeField(default=timezone.now)
+    finished_at = models.DateTimeField(null=True)
+
+    class Meta:
+        verbose_name = "cutover step"
+        indexes = [models.Index(fields=["scope", "id"], name="step_in_order")]
+
+    def __str__(self) -> str:
+        return self.get_step_display()
+
+    @property
+    def by(self) -> Operator:
+        return Operator(self.operator, self.reason)

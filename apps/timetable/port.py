@@ -1,19 +1,24 @@
 """Timetabler's answers to Resource Booking."""
 
+from typing import cast
+
 import msgspec
 
 from apps.core.audit import Operator
-from apps.core.flags import SWITCHES, read_flags
-from apps.core.models import Side
+from apps.core.errors import Invalid
+from apps.core.flags import SWITCHES, read_flags, set_flags, set_token_floor
+from apps.core.models import Mode, Side
 from apps.core.ports import port_routes
 from apps.core.scopes import get_scope
 from apps.outbox.queries import position
 from apps.outbox.snapshot import snapshot_page
+from apps.timetable.control import backlog_of, change_mode, set_canary
 from apps.timetable.receipts import find_receipt
 from apps.timetable.repairing import activity_ids, inspect_activities, reemit_activities
+from apps.timetable.uncaptured import survey
 from apps.timetable.verdicts import find_verdict, forbid
 from timetabler_bridge.inspection import Inspection
-from timetabler_bridge.ports import ReceiptSummary, SnapshotPage, Timetabler, TimetablerStatus
+from timetabler_bridge.ports import Backlog, ReceiptSummary, SnapshotPage, Timetabler, TimetablerStatus
 from timetabler_bridge.reservations import Verdict
 
 
@@ -22,7 +27,9 @@ class LocalTimetabler(Timetabler):
         scope = get_scope(scope_key)
         flags = read_flags(scope, Side.TIMETABLER)
         switches = {name: getattr(flags, name) for name in SWITCHES[Side.TIMETABLER]}
-        return TimetablerStatus(flags.mode, switches, *position(scope, Side.TIMETABLER))
+        return TimetablerStatus(
+            flags.mode, switches, *position(scope, Side.TIMETABLER), flags.seeded, flags.token_floor
+        )
 
     def snapshot(self, scope_key: str, *, watermark: int | None = None, after: int = 0) -> SnapshotPage:
         return snapshot_page(get_scope(scope_key), watermark=watermark, after=after)
@@ -48,6 +55,28 @@ class LocalTimetabler(Timetabler):
 
     def void(self, scope_key: str, *, reservation_id: str, reason: str) -> Verdict:
         return forbid(get_scope(scope_key), reservation_id, "voided", reason)
+
+    def set_mode(self, scope_key: str, *, mode: str, operator: str, reason: str) -> None:
+        if mode not in Mode.values:
+            raise Invalid("mode", f"Must be one of {', '.join(Mode.values)}")
+        change_mode(scope=get_scope(scope_key), mode=mode, by=Operator(operator, reason))
+
+    def set_ingress(self, scope_key: str, *, on: bool, operator: str, reason: str) -> None:
+        by = Operator(operator, reason)
+        set_flags(scope=get_scope(scope_key), side=Side.TIMETABLER, by=by, reverse_delivery=on)
+
+    def set_token_floor(self, scope_key: str, *, token: int, operator: str, reason: str) -> None:
+        by = Operator(operator, reason)
+        set_token_floor(scope=get_scope(scope_key), side=Side.TIMETABLER, token=token, by=by)
+
+    def set_canary(self, scope_key: str, *, present: bool, operator: str) -> None:
+        set_canary(scope=get_scope(scope_key), present=present, by=Operator(operator))
+
+    def backlog(self, scope_key: str) -> Backlog:
+        return backlog_of(get_scope(scope_key))
+
+    def uncaptured(self, scope_key: str) -> int:
+        return cast(int, survey(get_scope(scope_key))["total"])
 
 
 urlpatterns = port_routes(Timetabler, LocalTimetabler())

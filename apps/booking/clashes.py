@@ -1,0 +1,43 @@
+"""The clash list: the owners whose mirrored allocations could not both be claimed."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from apps.booking.mirrors import ALLOCATION_FIELDS, mirrored_allocations
+from apps.booking.models import Resource
+from apps.core.models import Scope
+from timetabler_bridge.claims import Demand, clashes_in, holder_of
+from timetabler_bridge.states import Instant
+
+
+class Clash(Struct):
+    """Two owners and their first overlap. `count` is of all their overlaps, on every resource."""
+
+    owners: tuple[str, str]
+    resource: str
+    start: Instant
+    end: Instant
+    count: int = 1
+
+
+def mirrored_demands(scope: Scope) -> Iterator[Demand]:
+    """Stream the claims that reserving the mirrored timetable would give, by resource and start."""
+    shared = set(Resource.objects.filter(scope=scope, exclusive=False).values_list("key", flat=True))
+    rows = mirrored_allocations(scope).order_by("resource", "start").values_list(*ALLOCATION_FIELDS)
+    for owner, resource, start, end, share_key in rows.iterator():
+        yield Demand(
+            resource, start, end, owner, holder_of(owner, share_key, exclusive=resource not in shared)
+        )
+
+
+def find_clashes(scope: Scope) -> list[Clash]:
+    """List each pair of owners that clash once, in order of their first overlap. Any mode will do."""
+    pairs: dict[tuple[str, str], Clash] = {}
+    for earlier, later in clashes_in(mirrored_demands(scope)):
+        owners = min(earlier.owner, later.owner), max(earlier.owner, later.owner)
+        overlap = Clash(owners, later.resource, later.start, min(earlier.end, later.end), count=0)
+        first = pairs.get(owners, overlap)
+        pairs[owners] = overlap if overlap.start < first.start else first
+        pairs[owners].count = first.count + 1
+    return sorted(pairs.values(), key=lambda clash: (clash.start, clash.resource, clash.owners))

@@ -1,0 +1,219 @@
+"""Cutover and rollback: one operator at a time, each step in its turn, and all of it recorded."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import timedelta
+
+from django.db import Error as DatabaseError
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+from msgspec import to_builtins
+
+from apps.core.audit import Operator, audit
+from apps.core.correlation import current_correlation_id
+from apps.core.db import run_sql
+from apps.core.errors import BridgeError, NotAllowedNow
+from apps.core.models import Mode, Scope, Side
+from apps.cutover import steps, switching
+from apps.cutover.attesting import Attested, attest
+from apps.cutover.models import CUTOVER, Step, StepRecord
+from apps.cutover.turns import Turn, read_turn
+from timetabler_bridge.launcher.supervision import wait_until
+
+Outcome = StepRecord.Outcome
+Progress = Callable[[str], None]
+
+LOCK_CLASS = 3  # The sides' flags are 1 and 2.
+LOCK_WAIT_SECONDS = 2  # PostgreSQL needs a moment to notice that a holder was killed.
+QUEUED_AT_MOST = timedelta(minutes=2)
+RECORD_LENGTH = 100
+
+WORK: dict[str, Callable[..., Mapping[str, object] | None]] = {
+    Step.GATES: steps.pass_gates,
+    Step.PAUSE: steps.pause_for_cutover,
+    Step.DRAIN: steps.drain,
+    Step.RECONCILE: steps.reconcile_mirror,
+    Step.VERIFY: steps.verify,
+    Step.SEED: steps.seed,
+    Step.ENFORCE_TIMETABLER: switching.enforce_timetabler,
+    Step.ENFORCE_BOOKING: switching.enforce_booking,
+    Step.INGRESS_ON: switching.turn_ingress_on,
+    Step.CANARY: steps.pass_canary,
+    Step.OPEN: steps.open_resources,
+    Step.ROLLBACK_PAUSE: switching.pause_both,
+    Step.SETTLE: steps.settle_everything,
+    Step.INGRESS_OFF: switching.turn_ingress_off,
+    Step.RESUME: steps.resume,
+    Step.MIRROR_ONLY: steps.give_up_enforcing,
+}
+
+
+class ProcedureBusy(BridgeError):
+    """Another operator's cutover or rollback step is under way in this scope."""
+
+    code = "procedure_busy"
+
+
+@dataclass(frozen=True)
+class Situation:
+    """`record` is newest first. `allowed` is in order, and empty while a step is `under_way`."""
+
+    attested: Attested
+    record: list[StepRecord]
+    allowed: list[Step]
+    obstacles: dict[Step, str]
+    under_way: StepRecord | None
+
+
+def situation_of(scope: Scope) -> Situation:
+    """Ask both sides where they stand, and work out what may be done next. Changes nothing."""
+    turn = read_turn(scope)
+    record = list(StepRecord.objects.filter(scope=scope).order_by("-pk")[:RECORD_LENGTH])
+    running = record[0] if record and record[0].outcome == Outcome.RUNNING and _is_locked(scope) else None
+    under_way = running or _queued(scope).first()
+    for each in record:
+        if each.outcome == Outcome.RUNNING and each != running:
+            each.outcome = Outcome.INTERRUPTED
+    obstacles = {step: why for step in Step if (why := turn.obstacle(step))}
+    allowed = [] if under_way else [step for step in Step if step not in obstacles]
+    return Situation(turn.seen, record, allowed, obstacles, under_way)
+
+
+def perform_step(*, scope: Scope, step: Step, by: Operator, patterns: Sequence[str] = ()) -> StepRecord:
+    """Do one step, or refuse it as out of turn. `patterns` are for `open`."""
+    with sole_operator(scope):
+        return _carry_out(_admit(scope, step, by, patterns, Outcome.RUNNING))
+
+
+def queue_step(*, scope: Scope, step: Step, by: Operator, patterns: Sequence[str] = ()) -> StepRecord:
+    """Leave a step for a worker, which judges its turn again. The record shows how it goes."""
+    with sole_operator(scope):
+        return _admit(scope, step, by, patterns, Outcome.QUEUED)
+
+
+def perform_queued(scope: Scope) -> None:
+    with sole_operator(scope):
+        if record := _queued(scope).first():
+            record.outcome = Outcome.RUNNING
+            record.save()
+            _carry_out(record, was_queued=True)
+
+
+def run_cutover(*, scope: Scope, by: Operator, progress: Progress = lambda message: None) -> None:
+    """Do every step that is left, and open every resource. It takes up after a crash or a failure."""
+    with sole_operator(scope):
+        _run(scope, _cutover_steps_left(read_turn(scope)), by, progress)
+
+
+def run_rollback(
+    *, scope: Scope, ending: Step | None, by: Operator, progress: Progress = lambda message: None
+) -> None:
+    """Pause, settle and turn ingress off. With no ending, the scope stays paused and protected."""
+    with sole_operator(scope):
+        turn = read_turn(scope)
+        if turn.seen.mode == Mode.MIRROR_ONLY and ending == Step.MIRROR_ONLY:
+            left = [ending] if turn.reached == Step.INGRESS_OFF else []
+        else:
+            left = [Step.ROLLBACK_PAUSE, Step.SETTLE, Step.INGRESS_OFF, *([ending] if ending else [])]
+        _run(scope, left, by, progress)
+
+
+@contextmanager
+def sole_operator(scope: Scope) -> Iterator[None]:
+    """Keep everyone else out, across many transactions. The lock dies with its holder's connection."""
+    key = [LOCK_CLASS, scope.pk]
+    if not wait_until(
+        lambda: run_sql("SELECT pg_try_advisory_lock(%s::int, %s::int)", key)[0][0], LOCK_WAIT_SECONDS
+    ):
+        raise ProcedureBusy()
+    try:
+        record = StepRecord.objects.filter(scope=scope)
+        record.filter(outcome=Outcome.RUNNING).update(outcome=Outcome.INTERRUPTED)
+        record.filter(outcome=Outcome.QUEUED).exclude(pk__in=_queued(scope)).update(
+            outcome=Outcome.FAILED, message="No worker took it up in time."
+        )
+        yield
+    finally:
+        with suppress(DatabaseError):
+            run_sql("SELECT pg_advisory_unlock(%s::int, %s::int)", key)
+
+
+def _cutover_steps_left(turn: Turn) -> list[Step]:
+    seen = turn.seen
+    if Mode.ENFORCING not in seen.modes:
+        return CUTOVER
+    if seen.mode != Mode.ENFORCING:
+        is_half_done = turn.reached == Step.ENFORCE_TIMETABLER
+        return CUTOVER[CUTOVER.index(Step.ENFORCE_BOOKING if is_half_done else Step.ENFORCE_TIMETABLER) :]
+    if seen.opened:  # Cutover has been through. If ingress is off now, somebody meant it.
+        return [] if steps.EVERYTHING in seen.opened else [Step.OPEN]
+    is_unrecorded = turn.reached == Step.ENFORCE_TIMETABLER
+    return CUTOVER[CUTOVER.index(Step.ENFORCE_BOOKING if is_unrecorded else Step.INGRESS_ON) :]
+
+
+def _run(scope: Scope, left: Sequence[Step], by: Operator, progress: Progress) -> None:
+    for step in left:
+        _carry_out(_admit(scope, step, by, [steps.EVERYTHING], Outcome.RUNNING))
+        progress(f"{step.command}: done")
+
+
+def _admit(scope: Scope, step: Step, by: Operator, patterns: Sequence[str], outcome: str) -> StepRecord:
+    _require_turn(scope, step)
+    if step == Step.OPEN:
+        steps.check_patterns(scope, patterns)
+    # A step that still waits for a worker must not run after this one, which was asked for later.
+    _queued(scope).update(outcome=Outcome.FAILED, message=f"{by.name} asked for `{step.command}` instead.")
+    return StepRecord.objects.create(
+        scope=scope,
+        step=step,
+        outcome=outcome,
+        operator=by.name,
+        reason=by.reason,
+        correlation_id=current_correlation_id(),
+        details={"patterns": list(patterns)} if step == Step.OPEN else {},
+    )
+
+
+def _require_turn(scope: Scope, step: Step) -> None:
+    if why := read_turn(scope).obstacle(step):
+        raise NotAllowedNow(f"`{step.command}` is not allowed now. {why}", step=step.value)
+
+
+def _carry_out(record: StepRecord, *, was_queued: bool = False) -> StepRecord:
+    try:
+        if was_queued:
+            _require_turn(record.scope, Step(record.step))
+        found = WORK[record.step](record.scope, record.by, **record.details)
+    except BridgeError as error:
+        is_blocked = isinstance(error, steps.ClashesFound)
+        details = {"code": error.code, **(error.details if is_blocked else {})}
+        _finish(record, Outcome.BLOCKED if is_blocked else Outcome.FAILED, str(error), details)
+        raise
+    _finish(record, Outcome.DONE, "", found or {})
+    return record
+
+
+def _finish(record: StepRecord, outcome: str, message: str, details: Mapping[str, object]) -> None:
+    seen = attest(record.scope)
+    record.outcome, record.message, record.finished_at = outcome, message, timezone.now()
+    record.details, record.attested = {**record.details, **details}, to_builtins(seen)
+    modes = {"timetabler": seen.timetabler.mode, "booking": seen.booking.mode}
+    action = Step(record.step).command.replace(" ", ".").replace("-", "_")
+    with transaction.atomic(durable=True):
+        record.save()
+        audit(record.scope, Side.BOOKING, action, record.pk, by=record.by, outcome=outcome, **modes)
+
+
+def _queued(scope: Scope) -> QuerySet[StepRecord]:
+    since = timezone.now() - QUEUED_AT_MOST
+    return StepRecord.objects.filter(scope=scope, outcome=Outcome.QUEUED, started_at__gte=since)
+
+
+def _is_locked(scope: Scope) -> bool:
+    held = """
+        SELECT 1 FROM pg_locks JOIN pg_database ON pg_database.oid = database
+        WHERE datname = current_database() AND locktype = 'advisory' AND (classid, objid) = (%s::oid, %s::oid)
+    """
+    return bool(run_sql(held, [LOCK_CLASS, scope.pk]))

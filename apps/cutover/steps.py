@@ -1,0 +1,173 @@
+"""The work of each step. Any of it may be cut short and done again. What it returns is recorded."""
+
+import time
+from collections.abc import Sequence
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import Q
+from django.db.models.functions import Now
+from msgspec import to_builtins
+
+from apps.adapter.applying import lock_cursor
+from apps.adapter.queries import applied_sequence
+from apps.adapter.settling import holds, settle
+from apps.adapter.workflows import close_workflows
+from apps.booking.clashes import Clash, find_clashes, mirrored_demands
+from apps.booking.models import LOCAL_PREFIX, Opening, Resource
+from apps.core.audit import Operator, audit
+from apps.core.errors import BridgeError, Invalid
+from apps.core.flags import lock_flags, set_token_floor
+from apps.core.models import Mode, Scope, Side
+from apps.core.ports import timetabler
+from apps.cutover import switching
+from apps.cutover.attesting import StepFailed, attest, commands_in_flight, wait_for_none
+from apps.cutover.canary import remove_canary, try_canary
+from apps.cutover.gates import gate_status
+from apps.ledger.reservations import next_token
+from apps.ledger.seeding import seed_claims
+from apps.reconciliation.reconciling import reconcile
+from apps.reconciliation.runs import counts_of
+from timetabler_bridge.claims import MAX_CONFLICTS
+from timetabler_bridge.states import RESOURCE_TYPES
+
+Details = dict[str, object]
+
+EVERYTHING = "*"
+GROUPS = (EVERYTHING, *(f"{kind}:*" for kind in RESOURCE_TYPES))
+STUCK = "stuck_in_pause"
+STAYS_PAUSED = "The scope stays paused. Repeat the step when the cause is mended, or roll back."
+
+
+class ClashesFound(BridgeError):
+    """The timetable has clashes, so nothing was seeded and the scope is mirror-only again."""
+
+    code = "clashes_found"
+
+    def __init__(self, clashes: list[Clash]) -> None:
+        message = f"{self.title()} Pairs of owners that clash: {len(clashes)}. Fix them in Timetabler."
+        super().__init__(message, pairs=len(clashes), conflicts=to_builtins(clashes[:MAX_CONFLICTS]))
+        self.clashes = clashes
+
+
+def pass_gates(scope: Scope, by: Operator) -> Details:
+    switching.require_gates(scope)
+    gates = {phase: gate_status(scope, phase) for phase in switching.PHASES}
+    return {
+        f"phase_{phase}": gate.evidence.digest if gate.evidence and not gate.sandbox else gate.state
+        for phase, gate in gates.items()
+    }
+
+
+def pause_for_cutover(scope: Scope, by: Operator) -> None:
+    """Engine responses drain first, as a paused Timetabler parks them. Later ones will have to reserve."""
+
+    def responses() -> list[str]:
+        told = timetabler().status(scope.key)
+        is_applying = told.mode == Mode.MIRROR_ONLY and told.flags["engine_responses"]
+        parked = timetabler().backlog(scope.key).engine_responses if is_applying else 0
+        return [f"engine responses ({parked})"] if parked else []
+
+    wait_for_none(responses, "Timetabler has not been paused. Check that its worker runs.")
+    switching.pause_both(scope, by)
+
+
+def drain(scope: Scope, by: Operator) -> Details:
+    started = time.monotonic()
+
+    def outstanding() -> list[str]:
+        _take_a_turn_at_settling(scope, started)
+        return [*attest(scope).undrained, *commands_in_flight(scope)]
+
+    wait_for_none(outstanding, f"Check Kafka, the publishers and the consumers. {STAYS_PAUSED}")
+    return {"parked_engine_responses": timetabler().backlog(scope.key).engine_responses}
+
+
+def reconcile_mirror(scope: Scope, by: Operator) -> Details:
+    """The ledger is seeded from the mirror, so the mirror must hold all that Timetabler does."""
+    if uncaptured := timetabler().uncaptured(scope.key):
+        raise StepFailed(
+            f"Activities and terms that were changed without capture: {uncaptured}. "
+            "Roll back to mirror-only, and run backfill_term."
+        )
+    first, last = reconcile(scope=scope, repair=True, by=by)
+    if last.divergence:
+        raise StepFailed(f"Differences after repair: {last.divergence} (run {last.pk}). {STAYS_PAUSED}")
+    return {"run": first.pk, **counts_of(first)}
+
+
+def verify(scope: Scope, by: Operator) -> None:
+    """A paused scope cannot be edited, so clashes send it back to where they can be fixed."""
+    if clashes := find_clashes(scope):
+        switching.return_to_mirror_only(scope, by)
+        raise ClashesFound(clashes)
+
+
+def seed(scope: Scope, by: Operator) -> Details:
+    token = next_token()
+    with transaction.atomic(durable=True):
+        # Shared, so that bookings of Resource Booking's own rooms go on however long this takes.
+        lock_flags(scope, Side.BOOKING)
+        lock_cursor(scope)
+        claims = seed_claims(scope, mirrored_demands(scope), token=token, spared_prefix=LOCAL_PREFIX)
+        audit(scope, Side.BOOKING, "ledger.seed", token, by=by, claims=claims)
+    set_token_floor(scope=scope, side=Side.BOOKING, token=token, by=by)
+    timetabler().set_token_floor(scope.key, token=token, operator=by.name, reason=by.reason)
+    if not attest(scope).shares_a_seed:
+        raise StepFailed(f"The sides do not attest the same token floor. {STAYS_PAUSED}")
+    return {"claims": claims, "token_floor": token}
+
+
+def pass_canary(scope: Scope, by: Operator) -> Details:
+    return {"booking": try_canary(scope, by)}
+
+
+def check_patterns(scope: Scope, patterns: Sequence[str]) -> None:
+    if not patterns:
+        raise Invalid("patterns", f"Name the resources to open, or any of {', '.join(GROUPS)}")
+    named = Resource.objects.filter(scope=scope, key__in=patterns).exclude(key__startswith=LOCAL_PREFIX)
+    for unknown in sorted(set(patterns) - {*GROUPS, *named.values_list("key", flat=True)}):
+        raise Invalid("patterns", f"{unknown!r} is not a resource of Timetabler's, nor {' or '.join(GROUPS)}")
+
+
+def open_resources(scope: Scope, by: Operator, patterns: Sequence[str]) -> None:
+    rows = [Opening(scope=scope, pattern=pattern) for pattern in patterns]
+    with transaction.atomic(durable=True):
+        Opening.objects.bulk_create(rows, ignore_conflicts=True)
+        audit(scope, Side.BOOKING, "resources.open", by=by, patterns=list(patterns))
+
+
+def settle_everything(scope: Scope, by: Operator) -> None:
+    started = time.monotonic()
+
+    def outstanding() -> list[str]:
+        _take_a_turn_at_settling(scope, started)
+        return attest(scope).unsettled
+
+    wait_for_none(
+        outstanding,
+        "A cancellation is never voided, and an applied request needs its echo. Check Kafka, the "
+        "publishers, the consumers and Timetabler's reverse_delivery flag. The scope stays paused.",
+    )
+
+
+def resume(scope: Scope, by: Operator) -> None:
+    switching.enforce_timetabler(scope, by)
+    switching.enforce_booking(scope, by)
+    switching.turn_ingress_on(scope, by)
+    remove_canary(scope, by)
+
+
+def give_up_enforcing(scope: Scope, by: Operator) -> None:
+    switching.return_to_mirror_only(scope, by)
+    remove_canary(scope, by)
+
+
+def _take_a_turn_at_settling(scope: Scope, started: float) -> None:
+    """Commands get half of the wait to drain. Then each hold with a lease is voided, expired or not."""
+    is_stuck = time.monotonic() - started >= settings.BRIDGE_CUTOVER_WAIT_SECONDS / 2
+    voidable = Q(lease_expires_at__isnull=False) if is_stuck else Q(lease_expires_at__lte=Now())
+    for key, is_voidable in holds(scope).annotate(voidable=voidable).values_list("key", "voidable"):
+        settle(scope, key, void_reason=STUCK if is_voidable else None)
+    with transaction.atomic(durable=True):
+        close_workflows(scope, applied_sequence(scope))

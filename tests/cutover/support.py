@@ -1,0 +1,62 @@
+"""Running cutover and rollback in this process, where nothing moves unless it is carried."""
+
+import json
+from io import StringIO
+
+import pytest
+from django.core.management import CommandError, call_command
+
+from apps.booking.clashes import mirrored_demands
+from apps.core.models import Flags, Scope, Side
+from apps.ledger.models import Claim
+from apps.outbox.publishing import publish_pending
+from tests.enforcing import pump
+from tests.support import manage
+
+SIGNED = ("--operator", "operator", "--reason", "a test")
+LATER = ("2027-02-01T14:00", "2027-02-01T15:00")
+
+
+class Crash(BaseException):
+    pass
+
+
+def carry_while_waiting(monkeypatch, broker):
+    """Whenever a step waits, do what the publishers and consumers would."""
+
+    def carry():
+        for scope in Scope.objects.all():
+            publish_pending(scope=scope, side=Side.BOOKING, broker=broker)
+            pump(scope)
+
+    monkeypatch.setattr("apps.cutover.attesting.let_others_work", carry)
+
+
+def run(scope, line):
+    return manage(*line.split(), "--scope", scope.key, *SIGNED)
+
+
+def refused(scope, line):
+    """Return the message of a command that must fail, and any report that it printed."""
+    output = StringIO()
+    with pytest.raises(CommandError) as failure:
+        call_command(*line.split(), "--scope", scope.key, *SIGNED, "--json", stdout=output, stderr=StringIO())
+    return str(failure.value), json.loads(output.getvalue() or "null")
+
+
+def both(scope, name="mode"):
+    """Give a flag on Timetabler's side, and on Resource Booking's."""
+    return tuple(getattr(Flags.objects.get(scope=scope, side=side), name) for side in Side.values)
+
+
+def claims(scope):
+    rows = Claim.objects.filter(scope=scope, hold=None).values_list(
+        "resource__key", "during", "owner", "holder"
+    )
+    return sorted((key, during.lower, during.upper, owner, holder) for key, during, owner, holder in rows)
+
+
+def is_fully_claimed(scope):
+    return [claim for claim in claims(scope) if not claim[0].startswith("local:")] == sorted(
+        mirrored_demands(scope)
+    )
