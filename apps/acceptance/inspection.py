@@ -94,7 +94,8 @@ QUERIES = {
     },
 }
 DEADLOCKS = "SELECT deadlocks FROM pg_stat_database WHERE datname = current_database()"
-REVERSE_SCOPES = "SELECT count(DISTINCT scope_id) FROM core_flags WHERE reverse_delivery"
+# A scope that has been cut over may have it on. A run makes scopes of its own, and checks each of those.
+REVERSE_SCOPES = "SELECT count(DISTINCT scope_id) FROM core_flags WHERE reverse_delivery AND NOT seeded"
 
 
 def inspect_scopes(*, side: str, keys: Sequence[str]) -> dict[str, Any]:

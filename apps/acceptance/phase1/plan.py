@@ -49,7 +49,7 @@ def run_plan(
 ) -> evidence.Report:
     run = Run(target, folder, record, check)
     if any(side.scopes_with_reverse_delivery for side in run.before):
-        raise AcceptanceError("Reverse delivery is on in this environment. Phase 1 is tested with it off.")
+        raise AcceptanceError("Reverse delivery is on in a scope that has not been cut over. Turn it off.")
     run.execute(steps)
     return _report(run)
 
