@@ -211,7 +211,7 @@ UNFOLD = {
     "STYLES": [f"{STATIC_URL}bridge/console.css", f"{STATIC_URL}bridge/operations.css"],
     "SHOW_HISTORY": False,
     "ENVIRONMENT": "apps.console.navigation.environment",
-    "DASHBOARD_CALLBACK": "apps.console.navigation.first_page",
+    "DASHBOARD_CALLBACK": "apps.console.overview.page.first_page",
     "SIDEBAR": {"navigation": "apps.console.navigation.sidebar"},
 }
 

@@ -9,6 +9,7 @@ from rest_framework.authentication import SessionAuthentication
 from rest_framework.permissions import IsAdminUser
 
 from apps.console.api import SchemaView, StatusView
+from apps.console.manual import manual_page
 from apps.core import health
 from apps.core.api.problems import no_such_route
 from apps.monitoring.views import scrape
@@ -38,6 +39,7 @@ urlpatterns = [
     path("readyz", health.ready),
     path("metrics", scrape),
     path("admin/api/", admin.site.admin_view(api_docs), name="api-docs"),
+    path("admin/manual/<path:name>", admin.site.admin_view(manual_page), name="manual"),
     path("admin/", admin.site.urls),
     path("api/v1/", include(api)),
     re_path(r"^api/", no_such_route),

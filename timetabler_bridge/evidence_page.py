@@ -1,7 +1,7 @@
 """A completion report as one HTML page that loads nothing and runs nothing."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from xml.etree.ElementTree import Element, tostring
 
 from timetabler_bridge import evidence
@@ -62,7 +62,7 @@ def _sections(report: Report) -> Iterator[Element]:
     yield _table(_facts(report))
     if drawn := [series for series in report.series if series.points]:
         yield _tag("h2", "Latency and lag")
-        yield _tag("div", *map(_plot, drawn), class_="plots")
+        yield _tag("div", *map(plot, drawn), class_="plots")
     titles = {step.id: step.title for step in report.plan.steps}
     required = evidence.REQUIREMENTS[report.phase]
     titles |= required.invariants | {name: meaning for name, (_, meaning) in required.thresholds.items()}
@@ -78,7 +78,8 @@ def _sections(report: Report) -> Iterator[Element]:
         yield _table(map(row, checks))
 
 
-def _plot(series: Series) -> Element:
+def plot(series: Series, label: Callable[[int], str] = "{:,} s".format) -> Element:
+    """Draw a series. `label` words a tick of the time axis, given its seconds."""
     points = sorted(series.points)
     values = [value for _, value in points]
     start, low = points[0][0] // 1000, min(0, *values)
@@ -96,7 +97,7 @@ def _plot(series: Series) -> Element:
             [
                 _tag("line", x1=x(0), x2=x(TICKS), y1=y(tick), y2=y(tick)),
                 _tag("text", f"{low + tick * y_step:,}", x=x(-0.08), y=y(tick - 0.08), text_anchor="end"),
-                _tag("text", f"{start + tick * x_step:,} s", x=x(tick), y=y(-0.42), text_anchor="middle"),
+                _tag("text", label(start + tick * x_step), x=x(tick), y=y(-0.42), text_anchor="middle"),
             ]
         )
     # The first point is drawn twice, so that a series of one still shows as a dot.

@@ -191,7 +191,7 @@ class ReservationScreen(TimelineScreen):
         """Fetches the receipt, and confirms or releases as it says. If there is none, the hold stays."""
         return _settle(call, void=False)
 
-    @action("Void", offered=_is_held)
+    @action("Void", offered=lambda reservation: _is_held(reservation) and reservation.lease_expires_at)
     def void(self, call: Call) -> str:
         """Has Timetabler forbid the commit, then frees the claims. One that it has committed is confirmed."""
         return _settle(call, void=True)

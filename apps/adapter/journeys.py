@@ -89,9 +89,9 @@ class Narrator:
     def _request_events(self, request: BookingRequest, entry: AuditEntry | None) -> Iterator[Event]:
         who = f"By {entry.actor}. {entry.reason}".strip() if entry else ""
         if request.action == BookingRequest.TIMETABLER_EDIT:
-            yield Event("Edited in Timetabler", "done", who, request.created_at, entry)
             if entry:
-                yield self._echo(entry.details["sequence"])
+                yield from self._edit_events(entry.details["sequence"])
+            yield Event("Edited in Timetabler", "done", "The booking follows it.", request.created_at, entry)
             return
         yield Event("Requested", "done", who, request.created_at, entry)
         workflow = getattr(request, "workflow", None)
@@ -105,6 +105,11 @@ class Narrator:
             yield Event("Workflow closed", standing, outcome, workflow.closed_at, workflow)
         else:
             yield Event("Workflow open", "pending", "Its occurrences show as pending.", row=workflow)
+
+    def _edit_events(self, sequence: int) -> Iterator[Event]:
+        echo = InboxEntry.objects.filter(scope=self.scope, sequence=sequence).first()
+        held = reservations_named([self.scope], echo.event_id).first() if echo else None
+        yield from self._reservation_events(held) if held else [self._echo(sequence)]
 
     def _reservation_events(self, held: Reservation, command: ChangeSet | None = None) -> Iterator[Event]:
         ids = f"Reservation {held.key}, token {held.fencing_token}, correlation id {held.correlation_id}."

@@ -13,6 +13,7 @@ from apps.adapter.workflows import close_workflows
 from apps.core.alerts import raise_alert, resolve_alert
 from apps.core.audit import Operator, audit
 from apps.core.correlation import correlated
+from apps.core.errors import NotAllowedNow
 from apps.core.models import Alert, Scope, Side
 from apps.core.ports import PortRefused, PortUnavailable, timetabler
 from apps.ledger.models import Reservation
@@ -63,6 +64,8 @@ def settle(scope: Scope, reservation_id: str, *, void_reason: str | None = None)
 
 def settle_by_hand(*, reservation: Reservation, void: bool, by: Operator) -> Verdict | None:
     """Settle one reservation now. The request is audited first, since a void may land with no answer."""
+    if void and reservation.lease_expires_at is None:
+        raise NotAllowedNow("A cancellation is never voided: its user has been told that it will arrive.")
     with transaction.atomic(durable=True):
         action = "reservation.void" if void else "reservation.look_up"
         audit(reservation.scope, Side.BOOKING, action, reservation.key, by=by)

@@ -9,6 +9,8 @@ from django.http import HttpRequest
 from django.urls import reverse
 from django.utils.text import capfirst
 
+from apps.core.admin.display import runbook_of
+
 SECTIONS = (
     "Operations",
     "Delivery",
@@ -31,6 +33,7 @@ def sidebar(request: HttpRequest) -> list[dict[str, Any]]:
         title = capfirst(screen.opts.verbose_name_plural)
         sections[screen.section].append({"title": title, "icon": screen.icon, "link": link, "active": active})
     sections["Setup"].append({"title": "API reference", "icon": "api", "link": reverse("api-docs")})
+    sections["Operations"].append({"title": "Runbooks", "icon": "menu_book", "link": runbook_of("")})
     home = {"title": "Home", "icon": "home", "link": reverse("admin:index")}
     return [
         {"items": [home, *queues]},
@@ -38,16 +41,16 @@ def sidebar(request: HttpRequest) -> list[dict[str, Any]]:
     ]
 
 
-def first_page(request: HttpRequest, context: dict[str, Any]) -> dict[str, Any]:
-    waiting = [
-        {
-            "title": queue.title,
-            "link": link,
-            "count": screen.get_queryset(request).filter(**queue.lookups).count(),
-        }
+def waiting_work(request: HttpRequest) -> list[dict[str, Any]]:
+    def count(screen: Any, queue: Any) -> int:
+        rows = screen.get_queryset(request).filter(**queue.lookups)
+        return int((rows.filter(pk__in=queue.among()) if queue.among else rows).count())
+
+    return [
+        {"title": queue.title, "link": link, "count": count(screen, queue)}
         for screen, queue, link in _queues(request)
+        if queue.urgent
     ]
-    return context | {"title": "Home", "waiting": waiting}
 
 
 def environment(request: HttpRequest) -> list[str]:

@@ -4,6 +4,7 @@ from apps.core.admin.actions import Call, action
 from apps.core.admin.display import Queue, Table, badge, badge_column
 from apps.core.admin.screens import Screen
 from apps.outbox.models import ChangeSet, MemberEntry
+from apps.outbox.queries import next_change_sets
 from apps.outbox.replay import replay_change_set
 
 MAX_ROWS_SHOWN = 200
@@ -12,7 +13,11 @@ MAX_ROWS_SHOWN = 200
 @admin.register(ChangeSet)
 class ChangeSetScreen(Screen):
     section, icon = "Delivery", "outbox"
-    queues = [Queue("Dead letters", "report", {"status__exact": ChangeSet.Status.DEAD_LETTER})]
+    queues = [
+        Queue(
+            "Dead letters", "report", {"status__exact": ChangeSet.Status.DEAD_LETTER}, among=next_change_sets
+        )
+    ]
     list_display = (
         "__str__",
         badge_column("status"),

@@ -1,5 +1,8 @@
 from typing import NamedTuple
 
+from django.db.models import F, OuterRef, Subquery
+from django.db.models.functions import Coalesce
+
 from apps.core.models import Flags, Scope, Side
 from apps.outbox.models import ChangeSet, Delivery, Stream
 
@@ -49,6 +52,15 @@ def position(scope: Scope, side: str) -> Position:
     published = Delivery.objects.filter(scope=scope, side=side).values_list("published_sequence").first()
     source = Stream.objects.filter(scope=scope, side=side).values_list("last_sequence").first()
     return Position(source[0] if source else 0, published[0] if published else 0)
+
+
+def next_change_sets() -> list[int]:
+    """The id of each stream's first unpublished change set. A failure can be nowhere else."""
+    stream = {"scope": OuterRef("scope"), "side": OuterRef("side")}
+    published = Subquery(Delivery.objects.filter(**stream).values("published_sequence"))
+    following = ChangeSet.objects.filter(**stream, sequence=OuterRef("due")).values("pk")
+    streams = Stream.objects.annotate(due=Coalesce(published, 0) + 1).filter(due__lte=F("last_sequence"))
+    return list(streams.annotate(next=Subquery(following)).values_list("next", flat=True))
 
 
 def delivers(flags: Flags) -> bool:

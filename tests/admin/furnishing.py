@@ -1,6 +1,9 @@
 """A scope with a row on every screen."""
 
+from datetime import timedelta
+
 from django.contrib import admin
+from django.utils import timezone
 
 from apps.adapter.inbox import receive_records
 from apps.adapter.models import Workflow
@@ -62,7 +65,13 @@ def furnish(scope, text="Algebra"):
 
 def _leave_a_hold(scope, text):
     """Phase 2's rows, written directly so that the scope stays mirror-only for the other screens."""
-    hold = Reservation.objects.create(scope=scope, key=text, fencing_token=next_token(), owners=[text])
+    hold = Reservation.objects.create(
+        scope=scope,
+        key=text,
+        fencing_token=next_token(),
+        owners=[text],
+        lease_expires_at=timezone.now() + timedelta(hours=1),
+    )
     request = BookingRequest.objects.filter(booking__scope=scope).first()
     Workflow.objects.create(
         scope=scope, request=request, reservation=hold, command=change_sets(scope).first()

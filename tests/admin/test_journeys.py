@@ -46,9 +46,10 @@ def test_the_timeline_follows_a_booking_and_an_edit_in_timetabler(root, scope, a
     pump(scope)
     api.change(activity(FIRST, "S"))
     deliver(scope)
+    committed = ["Timetabler committed it", "Confirmed in the ledger", "Echo applied"]
     assert told(root, InboxEntry.objects.latest("sequence").event_id) == [
-        ["Edited in Timetabler", "Echo applied"],
-        [*start, "Timetabler committed it", "Confirmed in the ledger", "Echo applied", "Workflow closed"],
+        ["Reserved", *committed, "Edited in Timetabler"],
+        [*start, *committed, "Workflow closed"],
     ]
 
 
@@ -81,3 +82,10 @@ def test_a_lookup_frees_nothing_and_a_void_does(root, api, hold):
     assert "the reservation is released" in settle("void")
     assert api.get("bookings/b").json()["last_request"]["reason"] == "voided_by_operator"
     assert {"Timetabler voided it", "Audit: reservation.void"} <= set(told(root)[0])
+
+
+def test_a_cancellation_cannot_be_voided(root, api, hold):
+    api.delete("bookings/b", version=2)
+    page = page_of(Reservation.objects.latest("pk"))
+    assert list(dict(root.get(page).context["buttons"])) == ["Ask Timetabler"]
+    assert "never voided" in root.post(page.replace("change", "void"), {"reason": "Stuck"}).text

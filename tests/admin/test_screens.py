@@ -101,7 +101,7 @@ def test_lists_take_a_fixed_number_of_queries_and_load_no_payload(root, make_sco
 
 @pytest.mark.parametrize(
     ("role", "own", "other"),
-    [("timetabler", "outbox/changeset", "booking/mirror"), ("booking", "cutover/gate", "timetable/receipt")],
+    [("timetabler", "timetable/receipt", "booking/mirror"), ("booking", "cutover/gate", "timetable/receipt")],
 )
 def test_a_split_role_shows_only_its_own_side(root, scope, settings, role, own, other):
     settings.BRIDGE_SIDES = (role,)

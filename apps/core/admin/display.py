@@ -56,5 +56,9 @@ def page_of(row: Model) -> str:
     return reverse(f"admin:{row._meta.app_label}_{row._meta.model_name}_change", args=[row.pk])
 
 
+def runbook_of(alert_name: str) -> str:
+    return reverse("manual", args=["runbooks.md"], fragment=alert_name)
+
+
 def link(url: str, text: object) -> str:
     return format_html('<a href="{}" class="text-link">{}</a>', url, text)

@@ -9,7 +9,7 @@ from django.http import HttpRequest, HttpResponse
 from unfold.widgets import UnfoldAdminSelectWidget
 
 from apps.core.admin.actions import Call, ReasonForm, action, attachment
-from apps.core.admin.display import Queue, badge_column
+from apps.core.admin.display import Queue, badge_column, link, runbook_of
 from apps.core.admin.screens import Screen
 from apps.core.flags import SWITCHES, set_flags
 from apps.core.held import dismiss_record, retry_record
@@ -27,7 +27,7 @@ class AlertScreen(Screen):
     fields = (*list_display[:1], "runbook", "severity", *list_display[2:], "details")
 
     def runbook(self, alert: Alert) -> str:
-        return f"docs/runbooks.md#{alert.name}"
+        return link(runbook_of(alert.name), "What to do")
 
     @action("Resolve", offered=lambda alert: alert.resolved_at is None)
     def resolve(self, call: Call) -> str:
