@@ -7,6 +7,7 @@ from django.conf import settings
 from django.urls import path
 from msgspec import Meta
 
+from apps.adapter.conflicts import counting_conflicts
 from apps.adapter.settling import settle
 from apps.booking.models import Resource
 from apps.core.api.views import ApiView, endpoint
@@ -54,7 +55,10 @@ class ReservationView(ApiView):
         shared = set(places.values_list("key", flat=True))
         wishes = {owner: _checked(owner, wish, shared) for owner, wish in body.wishes.items()}
         seconds = body.lease_seconds or settings.BRIDGE_LEASE_SECONDS
-        reserve(scope=self.scope, key=id, wishes=wishes, origin=Reservation.Origin.API, lease_seconds=seconds)
+        with counting_conflicts(self.scope, Reservation.Origin.API):
+            reserve(
+                scope=self.scope, key=id, wishes=wishes, origin=Reservation.Origin.API, lease_seconds=seconds
+            )
         return known_reservation(self.scope, id)
 
 
