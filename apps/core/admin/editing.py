@@ -1,0 +1,99 @@
+"""What the forms that make and edit things in a scope have in common."""
+
+import re
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any
+from urllib.parse import urlencode
+from zoneinfo import ZoneInfo
+
+from django import forms
+from django.contrib import messages
+from django.contrib.auth.models import User
+from django.http import HttpResponse
+from django.shortcuts import redirect
+from django.utils.html import format_html, format_html_join
+from unfold.widgets import UnfoldAdminSelect2MultipleWidget, UnfoldAdminTextInputWidget
+
+from apps.core.access.models import scopes_for
+from apps.core.admin.actions import Call, ReasonForm
+from apps.core.admin.display import link
+from apps.core.errors import BridgeError, Invalid
+from apps.core.models import Scope
+
+EDITED_SINCE = "It has changed since this form was opened, so nothing was saved. Open the form again."
+
+
+def typed(kind: str, **attrs: object) -> forms.Widget:
+    """The browser's own input for a date, a time or a number."""
+    widget: forms.Widget = UnfoldAdminTextInputWidget({"type": kind, **attrs})
+    return widget
+
+
+def wall_clock(instant: datetime, zone: ZoneInfo) -> str:
+    """Write an instant so that it reads back the same: with an offset only where the clock repeats."""
+    local = instant.astimezone(zone)
+    exact = local if local.fold else local.replace(tzinfo=None)
+    return exact.isoformat(" ", "seconds" if local.second else "minutes")
+
+
+def span(start: datetime, end: datetime, zone: ZoneInfo) -> str:
+    first, last = wall_clock(start, zone), wall_clock(end, zone)
+    return f"{first} to {last.removeprefix(first[: len('2027-02-01 ')])}"
+
+
+def done(call: Call, message: str, page: str) -> HttpResponse:
+    """End an action on another page than the one it began on."""
+    messages.success(call.request, message)
+    return redirect(page)
+
+
+class Picker(forms.MultipleChoiceField):
+    """Its choices only suggest. The use case judges them, under its locks."""
+
+    widget = UnfoldAdminSelect2MultipleWidget
+
+    def valid_value(self, value: str) -> bool:
+        return True
+
+    def suggest(self, rows: Iterable[tuple[str, str]]) -> None:
+        self.choices = [(key, name if key.endswith(name) else f"{name} ({key})") for key, name in rows]
+
+
+class EditingForm(ReasonForm):
+    """A form in one scope: its row's, or else the one that was asked for, or else the user's first."""
+
+    scope: Scope | None
+
+    def prepare(self, user: User, row: Any) -> None:
+        self.user, self.row = user, row
+        self.scope = row.scope if row else self._choose_scope()
+        if self.scope:
+            self.fill(self.scope)
+
+    def fill(self, scope: Scope) -> None:
+        """Give the fields their choices and first values."""
+
+    def refuse(self, error: BridgeError) -> None:
+        if isinstance(error, Invalid):  # It names a path, such as changes[0].state.pattern.weeks[3].
+            visible = {field.name for field in self.visible_fields()}
+            if name := next((part for part in re.findall(r"\w+", error.field) if part in visible), None):
+                error = Invalid(name, error.message)
+        super().refuse(error)
+
+    def _choose_scope(self) -> Scope | None:
+        granted = scopes_for(self.user)
+        asked = self.data.get("scope") or self.query.get("scope")
+        scope = next((each for each in granted if asked in (None, each.key)), None)
+        others = [
+            (link(f"?{urlencode({'scope': each.key})}", each.key),) for each in granted if each != scope
+        ]
+        self.fields["scope"] = forms.ModelChoiceField(
+            granted,
+            to_field_name="key",
+            initial=scope and scope.key,
+            widget=typed("text", readonly=True),
+            help_text=format_html("Switch to {}.", format_html_join(", ", "{}", others)) if others else "",
+        )
+        self.order_fields(["scope"])
+        return scope

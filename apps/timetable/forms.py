@@ -1,0 +1,142 @@
+"""An activity as a person types it."""
+
+import re
+import uuid
+from itertools import groupby
+from typing import Any
+
+import msgspec
+from django import forms
+from django.db.models import Q
+from unfold.widgets import (
+    UnfoldAdminCheckboxSelectMultipleWidget,
+    UnfoldAdminSelectWidget,
+    UnfoldAdminTextareaWidget,
+)
+
+from apps.core.admin.editing import EDITED_SINCE, EditingForm, Picker, span, typed
+from apps.core.errors import BridgeError, Invalid, ResourceConflict
+from apps.core.models import Scope
+from apps.core.parsing import parse_value
+from apps.timetable.editing import EditedSince, fingerprint
+from apps.timetable.models import Location, Staff, Term
+from apps.timetable.storage import load_states
+from timetabler_bridge.changes import ActivityChange
+from timetabler_bridge.claims import OccupancyRow
+from timetabler_bridge.states import WEEKDAYS, ActivityState, Key
+
+MAX_CONFLICTS_SHOWN = 5
+PATTERN_FIELDS = ("weeks", "days", "start", "minutes")
+DATED = re.compile(r"(?P<day>\d{4}-\d\d-\d\d)[ T]+(?P<start>\S+) +to +(?:(?P<last>\S+) +)?(?P<end>\S+)")
+
+
+class OpenedForm(EditingForm):
+    """Remembers which form it is, and what the activity was when it was opened."""
+
+    form_id = forms.CharField(widget=forms.HiddenInput)
+    seen = forms.CharField(widget=forms.HiddenInput, required=False)
+
+    def fill(self, scope: Scope) -> None:
+        key = self.row and Key("activity", self.row.key)
+        self.state = load_states(scope, [key]).get(key) if key else None
+        self.initial |= {"form_id": uuid.uuid4(), "seen": fingerprint(self.state)}
+
+    def refuse(self, error: BridgeError) -> None:
+        super().refuse(EditedSince(EDITED_SINCE) if isinstance(error, EditedSince) else error)
+        if isinstance(error, ResourceConflict) and self.scope:
+            for row in msgspec.convert(error.details["conflicts"], list[OccupancyRow])[:MAX_CONFLICTS_SHOWN]:
+                self.add_error(
+                    None, f"{row.owner} has {row.resource}, {span(row.start, row.end, self.scope.zone)}."
+                )
+
+
+class ActivityForm(OpenedForm):
+    id = forms.CharField(widget=typed("text"), help_text="Such as MATH101-L1. It never changes.")
+    name = forms.CharField(widget=typed("text"))
+    locations = Picker(required=False)
+    staff = Picker(required=False)
+    term = forms.ChoiceField(required=False, widget=UnfoldAdminSelectWidget)
+    weeks = forms.CharField(
+        required=False,
+        max_length=500,
+        widget=typed("text"),
+        help_text="For a weekly class: the term's weeks, such as 1-5, 7. Then its days, start and length.",
+    )
+    days = forms.MultipleChoiceField(
+        required=False,
+        choices=[(day, day.title()) for day in WEEKDAYS],
+        widget=UnfoldAdminCheckboxSelectMultipleWidget,
+    )
+    start = forms.CharField(required=False, widget=typed("time"))
+    minutes = forms.IntegerField(label="Length in minutes", required=False, widget=typed("number"))
+    occurrences = forms.CharField(
+        label="Or dates",
+        required=False,
+        widget=UnfoldAdminTextareaWidget({"rows": 4}),
+        help_text="One a line, in the scope's zone, such as 2027-02-01 09:00 to 11:00.",
+    )
+    share_key = forms.CharField(
+        required=False, widget=typed("text"), help_text="Activities with one key may share rooms and staff."
+    )
+
+    def fill(self, scope: Scope) -> None:
+        super().fill(scope)
+        if self.row:
+            del self.fields["id"]
+        if isinstance(self.state, ActivityState):
+            self.initial |= _as_typed(self.state, scope)
+        fields: dict[str, Any] = self.fields
+        for name, model in (("locations", Location), ("staff", Staff)):
+            usable = Q(archived=False) | Q(key__in=self.initial.get(name, []))
+            fields[name].suggest(
+                model.objects.filter(usable, scope=scope).order_by("name").values_list("key", "name")
+            )
+        terms = Term.objects.filter(scope=scope).order_by("first_day").values_list("key", "name")
+        fields["term"].choices = [("", "None"), *terms]
+
+    def clean_weeks(self) -> list[int]:
+        weeks: list[int] = []
+        for part in filter(str.strip, self.cleaned_data["weeks"].split(",")):
+            found = re.fullmatch(r"(\d{1,3})(?: *[-\N{EN DASH}] *(\d{1,3}))?", part.strip())
+            run = range(int(found[1]), int(found[2] or found[1]) + 1) if found else ()
+            if not run:
+                raise forms.ValidationError("Write weeks as in 1-5, 7.")
+            weeks += run
+        return sorted(set(weeks))
+
+    def clean_occurrences(self) -> list[dict[str, str]]:
+        dated = []
+        for number, line in enumerate(self.cleaned_data["occurrences"].splitlines(), 1):
+            if found := DATED.fullmatch(line.strip()):
+                last = found["last"] or found["day"]
+                dated.append({"start": f"{found['day']}T{found['start']}", "end": f"{last}T{found['end']}"})
+            elif line.strip():
+                raise forms.ValidationError(f"Write line {number} as in 2027-02-01 09:00 to 11:00.")
+        return dated
+
+
+def read_activity(id: str, values: dict[str, Any]) -> ActivityChange:
+    """Turn an `ActivityForm`'s values into the change that the API would take."""
+    state = {name: values[name] for name in ("name", "locations", "staff", "occurrences")}
+    state |= {name: values[name] or None for name in ("term", "share_key")}
+    if any(values[name] for name in PATTERN_FIELDS):
+        for name in PATTERN_FIELDS:
+            if not values[name]:
+                raise Invalid(name, "A weekly class needs its weeks, days, start and length")
+        state["pattern"] = {name: values[name] for name in PATTERN_FIELDS}
+    change: ActivityChange = parse_value({"type": "activity", "id": id, "state": state}, ActivityChange)
+    return change
+
+
+def _as_typed(state: ActivityState, scope: Scope) -> dict[str, Any]:
+    values = {name: getattr(state, name) for name in ("name", "locations", "staff", "term", "share_key")}
+    if not state.pattern:
+        return values | {
+            "occurrences": "\n".join(span(each.start, each.end, scope.zone) for each in state.occurrences)
+        }
+    runs = [
+        [week for _, week in run]
+        for _, run in groupby(enumerate(state.pattern.weeks), lambda at: at[1] - at[0])
+    ]
+    weeks = ", ".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)
+    return values | msgspec.structs.asdict(state.pattern) | {"weeks": weeks}
