@@ -208,7 +208,7 @@ UNFOLD = {
     "SITE_URL": None,
     "SITE_ICON": f"{STATIC_URL}bridge/icon.svg",
     "SITE_FAVICONS": [{"rel": "icon", "type": "image/svg+xml", "href": f"{STATIC_URL}bridge/icon.svg"}],
-    "STYLES": [f"{STATIC_URL}bridge/console.css", f"{STATIC_URL}bridge/operations.css"],
+    "STYLES": [f"{STATIC_URL}bridge/{name}.css" for name in ("console", "operations", "office")],
     "SHOW_HISTORY": False,
     "ENVIRONMENT": "apps.console.navigation.environment",
     "DASHBOARD_CALLBACK": "apps.console.overview.page.first_page",

@@ -40,9 +40,12 @@ urlpatterns = [
     path("metrics", scrape),
     path("admin/api/", admin.site.admin_view(api_docs), name="api-docs"),
     path("admin/manual/<path:name>", admin.site.admin_view(manual_page), name="manual"),
+    path("admin/", include("apps.console.office.pages")),
     path("admin/", admin.site.urls),
     path("api/v1/", include(api)),
     re_path(r"^api/", no_such_route),
 ]
+if "booking" in settings.BRIDGE_SIDES:
+    urlpatterns.append(path("", include("apps.booking.feeds")))
 handler400 = "apps.core.api.problems.bad_request"
 handler500 = "apps.core.api.problems.server_error"

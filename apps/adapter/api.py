@@ -7,6 +7,7 @@ from rest_framework.response import Response
 
 from apps.adapter import bookings
 from apps.adapter.bookings import BookingBody, OccurrenceBody, Version
+from apps.adapter.offers import BookingConflict
 from apps.adapter.statuses import (
     BookingStatus,
     WorkflowStatus,
@@ -32,6 +33,11 @@ class BookingWriteView(ApiView):
     @property
     def by(self) -> Operator:
         return Operator(self.caller.name)
+
+    def handle_exception(self, exc: Exception) -> Response:
+        if isinstance(exc, BookingConflict) and self.caller.may(Right.OCCUPANCY_READ):
+            exc.details["free_rooms"] = exc.free_rooms(self.scope)
+        return super().handle_exception(exc)
 
     def reply(self, id: str) -> Response:
         status = booking_status(self.scope, id)

@@ -8,6 +8,7 @@ from django.db import transaction
 from msgspec import Meta
 
 from apps.adapter.conflicts import counting_conflicts
+from apps.adapter.offers import asking_for
 from apps.adapter.workflows import open_workflow
 from apps.booking.models import LOCAL_PREFIX, Booking, BookingRequest, Resource
 from apps.booking.queries import closed_resources
@@ -168,7 +169,7 @@ def _submit(
         standing.save()
         audit(scope, Side.BOOKING, f"booking.{action}", key, by=by, version=version)
         if travels:
-            with counting_conflicts(scope, BOOKING_ORIGIN):
+            with asking_for(wanted), counting_conflicts(scope, BOOKING_ORIGIN):
                 open_workflow(scope, flags, standing, request)
     return booking
 
@@ -231,6 +232,7 @@ def _claim_at_once(scope: Scope, standing: Standing, wanted: Wanted) -> None:
         else Wish()
         for day, slot in wanted.items()
     }
-    replace_claims(scope, wishes)
+    with asking_for(wanted):
+        replace_claims(scope, wishes)
     for day, slot in wanted.items():
         standing.acknowledge(day, slot)

@@ -9,14 +9,15 @@ from apps.booking.clashes import Clash, find_clashes
 from apps.booking.models import LOCAL_PREFIX, Resource
 from apps.booking.queries import occupancy_between
 from apps.booking.resources import put_resource
+from apps.booking.rooms import FreeRoom, RoomSearch
 from apps.core.api.views import ApiView, endpoint
 from apps.core.audit import Operator
 from apps.core.errors import Invalid
 from apps.core.models import Right
-from apps.core.parsing import parse_bound
+from apps.core.parsing import parse_bound, parse_instant
 from timetabler_bridge.changes import Moment
 from timetabler_bridge.claims import OccupancyRow, ResourceKey
-from timetabler_bridge.states import RESOURCE_TYPES, Capacity, Name, Strict
+from timetabler_bridge.states import RESOURCE_TYPES, Capacity, Name, Period, Strict
 
 RESOURCE_PREFIXES = (LOCAL_PREFIX, *(f"{kind}:" for kind in RESOURCE_TYPES))
 PageSize = Annotated[int, Meta(ge=1, le=5000)]
@@ -85,6 +86,19 @@ class ClashesView(ApiView):
         )
 
 
+class FreeRoomQuery(Struct):
+    start: Moment = field(name="from")
+    end: Moment = field(name="to")
+    capacity: Capacity = 0
+    after: ResourceKey | None = None
+    limit: PageSize = 1000
+
+
+class FreeRoomPage(Struct):
+    results: list[FreeRoom]
+    next: str | None
+
+
 class OccupancyView(ApiView):
     @endpoint(Right.OCCUPANCY_READ, query=OccupancyQuery, reply=OccupancyPage)
     def get(self, query: OccupancyQuery) -> OccupancyPage:
@@ -108,6 +122,19 @@ class OccupancyView(ApiView):
             return OccupancyPage(results, None)
         last = page[query.limit - 1]
         return OccupancyPage(results, self.next_page(after=f"{last['start'].timestamp():.0f}-{last['pk']}"))
+
+
+class FreeRoomsView(ApiView):
+    @endpoint(Right.OCCUPANCY_READ, query=FreeRoomQuery, reply=FreeRoomPage)
+    def get(self, query: FreeRoomQuery) -> FreeRoomPage:
+        """List the rooms that are free for all of a window and seat at least `capacity`, in order of id."""
+        zone = self.scope.zone
+        period = Period(parse_instant(query.start, zone, "from"), parse_instant(query.end, zone, "to"))
+        if period.end <= period.start:
+            raise Invalid("to", "Must be after from")
+        search = RoomSearch(self.scope, [period], capacity=query.capacity)
+        rooms = search.describe(search.rooms.filter(key__gt=query.after or "").order_by("key")[: query.limit])
+        return FreeRoomPage(rooms, self.next_page(after=rooms[-1].key) if len(rooms) == query.limit else None)
 
 
 class ResourcesView(ApiView):
@@ -134,6 +161,7 @@ class ResourceView(ApiView):
 urlpatterns = [
     path("clashes", ClashesView.as_view()),
     path("occupancy", OccupancyView.as_view()),
+    path("free-rooms", FreeRoomsView.as_view()),
     path("resources", ResourcesView.as_view()),
     path("resources/<str:id>", ResourceView.as_view()),
 ]

@@ -153,3 +153,24 @@ class BookingRequest(models.Model):
         constraints = [
             models.UniqueConstraint(fields=["booking", "version"], name="bookingrequest_version_once")
         ]
+
+
+class Feed(Scoped):
+    """A secret link to one resource's calendar."""
+
+    resource = models.CharField(max_length=220)
+    name = models.CharField("given to", max_length=100)
+    secret_hash = models.CharField(max_length=64, unique=True)
+    created_at = models.DateTimeField(default=timezone.now)
+    revoked_at = models.DateTimeField(null=True)
+
+    class Meta:
+        verbose_name = "calendar feed"
+        constraints = [
+            models.UniqueConstraint(
+                fields=["scope", "resource", "name"], condition=Q(revoked_at=None), name="feed_name_once"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.name

@@ -9,6 +9,7 @@ from django.http import HttpRequest
 from django.urls import reverse
 from django.utils.text import capfirst
 
+from apps.console.office.pages import sidebar_links
 from apps.core.admin.display import runbook_of
 
 SECTIONS = (
@@ -36,7 +37,7 @@ def sidebar(request: HttpRequest) -> list[dict[str, Any]]:
     sections["Operations"].append({"title": "Runbooks", "icon": "menu_book", "link": runbook_of("")})
     home = {"title": "Home", "icon": "home", "link": reverse("admin:index")}
     return [
-        {"items": [home, *queues]},
+        {"items": [home, *sidebar_links(request), *queues]},
         *({"title": title, "items": items} for title, items in sections.items()),
     ]
 

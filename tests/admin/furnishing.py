@@ -7,7 +7,8 @@ from django.utils import timezone
 
 from apps.adapter.inbox import receive_records
 from apps.adapter.models import Workflow
-from apps.booking.models import BookingRequest, Mirror
+from apps.booking.feeds import create_feed
+from apps.booking.models import BookingRequest, Mirror, Resource
 from apps.core.admin.screens import Screen
 from apps.core.audit import Operator
 from apps.core.keys import create_key
@@ -50,6 +51,7 @@ def furnish(scope, text="Algebra"):
     api.put("resources/van", named)
     times = {"start": "2027-02-01T09:00", "end": "2027-02-01T10:00"}
     api.put("bookings/trip", {"version": 1, "title": text, "resources": ["local:van"], **times})
+    create_feed(resource=Resource.objects.get(scope=scope, key="local:van"), name=text, by=by)
     api.post("timetable/engine-requests", {"request_id": "solve-1", "problem": named})
     receive_responses([record(scope.key, b'{"request_id": "solve-1", "changes": []}')])
     Mirror.objects.filter(scope=scope, aggregate_type="staff").delete()

@@ -5,6 +5,7 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.test import Client
 
+from apps.booking.models import Booking, Feed, Occurrence
 from apps.core.keys import create_key, find_key
 from apps.core.models import Alert, ApiKey, AuditEntry, Flags, HeldRecord, Scope
 from apps.cutover.models import Approval, Evidence
@@ -37,6 +38,9 @@ def held_is(state):
     return lambda response: HeldRecord.objects.get(consumer="adapter").state == state
 
 
+LATER = {"title": "Later", "resources": ["local:van"], "start": "2027-02-01T14:00", "end": "2027-02-01T15:00"}
+THE_DAY = {"day": "2027-02-01"}
+
 # For each action's permission: what its form needs besides a scope and a reason, and what must follow.
 CASES = {
     "core.resolve_alert": ({}, lambda _: Alert.objects.latest("pk").resolved_at),
@@ -59,6 +63,16 @@ CASES = {
     "outbox.replay_changeset": ({}, lambda _: change_sets(Scope.objects.get()).get().status == "retrying"),
     "ledger.look_up_reservation": ({}, lambda _: Reservation.objects.get().state == "released"),
     "ledger.void_reservation": ({}, lambda _: Reservation.objects.get().state == "released"),
+    "timetable.create_activity": ({"id": "B", "name": "Botany"}, lambda _: Activity.objects.get(key="B")),
+    "timetable.edit_activity": ({"name": "Botany"}, lambda _: Activity.objects.get().name == "Botany"),
+    "timetable.remove_activity": ({}, lambda _: not Activity.objects.exists()),
+    "booking.create_booking": (LATER, lambda _: Booking.objects.get(title="Later").version == 1),
+    "booking.edit_booking": (LATER, lambda _: Booking.objects.get().start.hour == 14),
+    "booking.cancel_booking": ({}, lambda _: Booking.objects.get().status == "cancelled"),
+    "booking.edit_date_booking": (LATER | THE_DAY, lambda _: Occurrence.objects.get().start.hour == 14),
+    "booking.cancel_date_booking": (THE_DAY, lambda _: Occurrence.objects.get().status == "cancelled"),
+    "booking.create_feed_resource": ({"name": "Door"}, lambda response: "/feeds/" in response.text),
+    "booking.revoke_feed": ({}, lambda _: Feed.objects.get().revoked_at),
     "reconciliation.start_run": ({}, queued("report")),
     "reconciliation.repair_run": ({}, queued("repair")),
     "reconciliation.restore_finding": ({}, lambda _: Activity.objects.filter(key="lost").exists()),

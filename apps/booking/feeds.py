@@ -1,0 +1,104 @@
+"""A resource's iCalendar feed. Its link is the only credential, so only the link's hash is kept."""
+
+import secrets
+import uuid
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from datetime import date, datetime, timedelta
+
+from django.db import IntegrityError, transaction
+from django.http import HttpRequest, HttpResponse, HttpResponseNotFound
+from django.urls import path
+from django.utils import timezone
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_safe
+from icalendar import Calendar, Event
+
+from apps.booking.models import Allocation, Feed, Resource, Status
+from apps.booking.owners import name_owners
+from apps.booking.queries import occupancy_between
+from apps.core.audit import Operator, audit
+from apps.core.errors import Invalid
+from apps.core.keys import hash_secret
+from apps.core.models import Scope, Side
+from timetabler_bridge.claims import BOOKING_PREFIX
+
+DAYS_BACK = 60
+DAYS_AHEAD = 400
+MAX_EVENTS = 5000
+UID_NAMESPACE = uuid.UUID("6f0c1c0e-5b1d-4f5e-9d53-0b7a3e8c41d2")
+# RFC 5545 has no escape for these. The library escapes line breaks.
+UNWRITABLE = dict.fromkeys({*range(0x20), 0x7F} - set(b"\t\r\n"), " ")
+
+
+def create_feed(*, resource: Resource, name: str, by: Operator) -> str:
+    """Make a link, and return its secret."""
+    secret = secrets.token_urlsafe(32)
+    try:
+        with transaction.atomic():
+            Feed.objects.create(
+                scope=resource.scope, resource=resource.key, name=name, secret_hash=hash_secret(secret)
+            )
+            audit(resource.scope, Side.BOOKING, "feed.create", resource.key, by=by, name=name)
+    except IntegrityError:
+        raise Invalid("name", "This resource has a live link with that name already") from None
+    return secret
+
+
+def revoke_feed(*, feed: Feed, by: Operator) -> None:
+    """Stop a link working. Repeating the call changes nothing."""
+    with transaction.atomic():
+        if Feed.objects.filter(pk=feed.pk, revoked_at=None).update(revoked_at=timezone.now()):
+            audit(feed.scope, Side.BOOKING, "feed.revoke", feed.resource, by=by, name=feed.name)
+
+
+def calendar_of(scope: Scope, resource: Resource, now: datetime) -> bytes:
+    start, end = now - timedelta(DAYS_BACK), now + timedelta(DAYS_AHEAD)
+    rows = list(occupancy_between(scope, start, end).filter(resource=resource.key)[: MAX_EVENTS + 1])
+    if len(rows) > MAX_EVENTS:
+        end = rows.pop().start
+    names, place = name_owners(scope, (row.owner for row in rows)), resource.name.translate(UNWRITABLE)
+    calendar = Calendar()
+    calendar.add("prodid", "-//Timetabler Bridge//Resource feed//EN")
+    calendar.add("version", "2.0")
+    calendar.add("name", place)
+    calendar.add("x-wr-calname", place)
+    calendar.add("x-wr-caldesc", f"From {start:%Y-%m-%d} to {end:%Y-%m-%d}")
+    for row, uid in _with_uids(scope, rows):
+        event = Event()
+        event.add("uid", uid)
+        event.add("dtstamp", now)
+        event.add("dtstart", row.start)
+        event.add("dtend", row.end)
+        event.add("summary", names[row.owner].title.translate(UNWRITABLE))
+        event.add("status", "TENTATIVE" if row.status == Status.PENDING else "CONFIRMED")
+        if not resource.key.startswith("staff:"):
+            event.add("location", place)
+        calendar.add_component(event)
+    return bytes(calendar.to_ical())
+
+
+def _with_uids(scope: Scope, rows: Sequence[Allocation]) -> Iterator[tuple[Allocation, str]]:
+    """A booking's date keeps its UID wherever it moves, and a class keeps its own within its day."""
+    seen: Counter[tuple[str, date | None]] = Counter()
+    for row in rows:
+        day = None if row.owner.startswith(BOOKING_PREFIX) else row.start.astimezone(scope.zone).date()
+        seen[row.owner, day] += 1
+        identity = f"{scope.key}\n{row.resource}\n{row.owner}\n{day}\n{seen[row.owner, day]}"
+        yield row, str(uuid.uuid5(UID_NAMESPACE, identity))
+
+
+@require_safe
+@never_cache
+def serve_feed(request: HttpRequest, secret: str) -> HttpResponse:
+    feed = (
+        Feed.objects.select_related("scope").filter(secret_hash=hash_secret(secret), revoked_at=None).first()
+    )
+    resource = feed and Resource.objects.filter(scope=feed.scope, key=feed.resource).first()
+    if not (feed and resource):
+        return HttpResponseNotFound("This link is unknown or revoked.", content_type="text/plain")
+    content = calendar_of(feed.scope, resource, timezone.now())
+    return HttpResponse(content, content_type="text/calendar; charset=utf-8")
+
+
+urlpatterns = [path("feeds/<slug:secret>.ics", serve_feed, name="feed")]

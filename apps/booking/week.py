@@ -1,0 +1,143 @@
+"""One resource's week, laid out by the wall clock of its scope."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import date, datetime, time, timedelta
+from zoneinfo import ZoneInfo
+
+from apps.booking.models import Allocation, Resource, Status
+from apps.booking.queries import occupancy_between
+from apps.core.parsing import to_utc
+from timetabler_bridge.claims import BOOKING_PREFIX, Demand, clashes_in, holder_of
+
+MAX_ALLOCATIONS = 1000
+DAY_MINUTES = 24 * 60
+SHORTEST_MINUTES = 30  # Anything shorter is drawn this tall, to be legible.
+OFFICE_HOURS = (8, 18)
+
+
+@dataclass
+class Block:
+    """The part of an allocation that falls on one day. `top` and `bottom` are minutes on the clock."""
+
+    owner: str
+    kind: str
+    clashes: bool
+    times: str
+    top: int
+    bottom: int
+    lane: int = 0
+    lanes: int = 1
+
+
+@dataclass
+class Day:
+    date: date
+    clock_change: str
+    blocks: list[Block] = field(default_factory=list)
+
+    @property
+    def lanes(self) -> int:
+        return max((block.lanes for block in self.blocks), default=1)
+
+
+@dataclass
+class Week:
+    days: list[Day]
+    complete: bool
+
+    @property
+    def blocks(self) -> list[Block]:
+        return [block for day in self.days for block in day.blocks]
+
+    @property
+    def hours(self) -> range:
+        first = min([OFFICE_HOURS[0], *(block.top // 60 for block in self.blocks)])
+        return range(first, max([OFFICE_HOURS[1], *(-(-block.bottom // 60) for block in self.blocks)]))
+
+
+def midnight(day: date, zone: ZoneInfo) -> datetime:
+    return to_utc(datetime.combine(day, time()), zone)
+
+
+def week_of(resource: Resource, monday: date) -> Week:
+    scope, dates = resource.scope, [monday + timedelta(days) for days in range(8)]
+    bounds = [midnight(day, scope.zone) for day in dates]
+    found = occupancy_between(scope, bounds[0], bounds[-1]).filter(resource=resource.key)
+    rows = list(found[: MAX_ALLOCATIONS + 1])
+    shown = rows[:MAX_ALLOCATIONS]
+    clashing = _clashing(resource, shown)
+    days = []
+    for day, start, end in zip(dates, bounds, bounds[1:], strict=False):
+        longer = end - start - timedelta(days=1)
+        change = "" if not longer else "Clocks go back" if longer > timedelta() else "Clocks go forward"
+        blocks = [
+            _block(
+                row, start, end, scope.zone, clashes=(row.owner, row.start) in clashing, zoned=bool(change)
+            )
+            for row in shown
+            if row.start < end and row.end > start
+        ]
+        _share_width(blocks)
+        days.append(Day(day, change, blocks))
+    return Week(days, complete=len(rows) == len(shown))
+
+
+def _clashing(resource: Resource, rows: Sequence[Allocation]) -> set[tuple[str, datetime]]:
+    demands = (
+        Demand(
+            row.resource,
+            row.start,
+            row.end,
+            row.owner,
+            holder_of(row.owner, row.share_key, exclusive=resource.exclusive),
+        )
+        for row in rows
+        if row.status == Status.CONFIRMED
+    )
+    return {(demand.owner, demand.start) for pair in clashes_in(demands) for demand in pair}
+
+
+def _block(
+    row: Allocation, day_start: datetime, day_end: datetime, zone: ZoneInfo, *, clashes: bool, zoned: bool
+) -> Block:
+    start, end = row.start.astimezone(zone), row.end.astimezone(zone)
+    top = 0 if row.start < day_start else start.hour * 60 + start.minute
+    bottom = DAY_MINUTES if row.end >= day_end else end.hour * 60 + end.minute
+    top = min(top, DAY_MINUTES - SHORTEST_MINUTES)
+    # On the day that the clocks change, a time of day alone can mean two instants.
+    clock = "%H:%M %Z" if zoned else "%H:%M"
+    if row.start < day_start or row.end > day_end:
+        clock = f"%d %b {clock}"
+    kind = "booking" if row.owner.startswith(BOOKING_PREFIX) else "teaching"
+    return Block(
+        owner=row.owner,
+        kind="pending" if row.status == Status.PENDING else kind,
+        clashes=clashes,
+        times=f"{start:{clock}}\N{EN DASH}{end:{clock}}",
+        top=top,
+        bottom=max(bottom, top + SHORTEST_MINUTES),
+    )
+
+
+def _share_width(blocks: Sequence[Block]) -> None:
+    """Put blocks that would cover each other side by side."""
+    for group in _overlapping(blocks):
+        bottoms: list[int] = []
+        for block in group:
+            block.lane = next((n for n, bottom in enumerate(bottoms) if bottom <= block.top), len(bottoms))
+            bottoms[block.lane : block.lane + 1] = [block.bottom]
+        for block in group:
+            block.lanes = len(bottoms)
+
+
+def _overlapping(blocks: Sequence[Block]) -> Iterator[list[Block]]:
+    group: list[Block] = []
+    reach = 0
+    for block in sorted(blocks, key=lambda block: block.top):
+        if block.top >= reach:
+            yield group
+            group = []
+        group.append(block)
+        reach = max(reach, block.bottom)
+    yield group

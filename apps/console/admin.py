@@ -1,0 +1,5 @@
+"""Screens that need more than their own app."""
+
+from apps.console.office import bookings
+
+__all__ = ["bookings"]

@@ -1,0 +1,1 @@
+"""The timetabling office's pages: week grids, clashes, free rooms and bookings."""

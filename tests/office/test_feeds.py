@@ -1,0 +1,62 @@
+import re
+from datetime import UTC, datetime
+
+import pytest
+from django.test import Client
+from icalendar import Calendar
+
+from apps.booking.feeds import calendar_of
+from apps.booking.models import Feed, Resource
+from tests.enforcing import enforce, pump
+from tests.support import activity, booking, deliver, stored_rows, write
+
+pytestmark = pytest.mark.usefixtures("campus")
+
+
+def events(scope):
+    room = Resource.objects.get(key="location:R")
+    return Calendar.from_ical(calendar_of(scope, room, datetime(2027, 2, 1, tzinfo=UTC))).events
+
+
+def test_a_link_is_shown_once_kept_nowhere_and_dies_when_revoked(clerk):
+    address = f"/admin/booking/resource/{Resource.objects.get(key='location:R').pk}/create_feed/"
+    made, again = (clerk.post(address, {"name": "Door", "reason": "New"}) for _ in range(2))
+    link, secret = re.search(r"http://testserver/feeds/([\w-]{43})\.ics", made.text).group(0, 1)
+    assert list(again.context["form"].errors) == ["name"]
+    assert secret not in str([stored_rows(), dict(clerk.session), again.text])
+
+    fetched = Client().get(link)
+    assert fetched["Content-Type"] == "text/calendar; charset=utf-8"
+    assert Calendar.from_ical(fetched.content)["X-WR-CALNAME"] == "Room R"
+    assert Client().get(link.replace(secret, secret[::-1])).status_code == 404
+    clerk.post(f"/admin/booking/feed/{Feed.objects.get().pk}/revoke/", {"reason": "Leaked"})
+    assert Client().get(link).status_code == 404
+
+
+def test_uids_outlast_renaming_moving_and_confirming(scope, api):
+    enforce(scope)
+    pattern = {"weeks": [4, 5], "days": ["tue"], "start": "09:00", "minutes": 60}
+    write(scope, activity("A", "R", term="spring", pattern=pattern))
+    deliver(scope)
+    api.put("bookings/b", booking("location:R"))
+    before = events(scope)
+    assert [event["STATUS"] for event in before] == ["TENTATIVE", "CONFIRMED", "CONFIRMED"]
+
+    write(scope, activity("A", "R", name="New", term="spring", pattern=pattern | {"start": "14:00"}))
+    api.put("bookings/b", booking("location:R", version=2, at=("2027-02-01T11:00", "2027-02-01T12:00")))
+    pump(scope)
+
+    after = events(scope)
+    assert [(event["SUMMARY"], event.start.hour) for event in after] == [("Meeting", 11), *[("New", 14)] * 2]
+    assert [event.uid for event in after] == [event.uid for event in before]
+    assert len({event.uid for event in after}) == 3
+
+
+def test_the_window_is_bounded_and_text_stays_text(scope):
+    name = "a, b; c\r\nEND:VEVENT\nBEGIN:VEVENT\rX\x0b" + "é" * 80
+    days = ("2026-11-01", "2026-12-15", "2028-02-01", "2028-06-01")
+    dates = [{"start": f"{day}T09:00", "end": f"{day}T10:00"} for day in days]
+    write(scope, activity("A", "R", name=name, occurrences=dates))
+    deliver(scope)
+    assert [str(event.start.date()) for event in events(scope)] == list(days[1:3])
+    assert events(scope)[0]["SUMMARY"] == "a, b; c\nEND:VEVENT\nBEGIN:VEVENT\nX " + "é" * 80

@@ -1,0 +1,98 @@
+from datetime import UTC, datetime
+
+import pytest
+from django.db import transaction
+
+from apps.booking.models import Opening
+from apps.booking.rooms import MAX_OFFERS
+from apps.core.flags import set_mode
+from apps.ledger.reservations import reserve
+from tests.enforcing import enforce, pump
+from tests.support import OPERATOR, activity, booking, deliver, location, refusal, write
+from timetabler_bridge.claims import Wish
+from timetabler_bridge.states import Period
+
+pytestmark = pytest.mark.usefixtures("campus")
+
+NINE = {"from": "2027-02-01T09:00", "to": "2027-02-01T10:00"}
+
+
+def free(api, **query):
+    return [room["id"].partition(":")[2] for room in api.get("free-rooms", **NINE | query).json()["results"]]
+
+
+def test_only_rooms_that_are_free_and_big_enough_are_listed(api, scope):
+    write(scope, activity("A", "R"), location("Old", archived=True), location("Online", exclusive=False))
+    deliver(scope)
+    api.put("resources/van", {"name": "Van"})
+    api.put("resources/hut", {"name": "Hut", "capacity": 5})
+
+    assert set(free(api)) == {"hut", "S", "T"}
+    assert free(api, capacity=40) == ["S"]
+    assert free(api, capacity=30, **{"from": "2027-02-01T10:00", "to": "2027-02-01T11:00"}) == ["R", "S"]
+    first = api.get("free-rooms", **NINE, limit=2).json()
+    assert len(first["results"] + api.client.get(first["next"]).json()["results"]) == 3
+    assert refusal(api.get("free-rooms", **NINE | {"to": NINE["from"]})) == (400, "invalid", "to")
+
+
+def test_a_hold_and_a_write_that_the_mirror_has_not_seen_both_block(api, scope):
+    enforce(scope)
+    write(scope, activity("A", "R"))
+    assert free(api) == ["S", "T"]
+    period = Period(*(datetime(2027, 2, 1, hour, tzinfo=UTC) for hour in (9, 10)))
+    with transaction.atomic():
+        wishes = {"activity:B": Wish(["location:S"], [period])}
+        reserve(scope=scope, key="r", wishes=wishes, origin="timetabler", lease_seconds=30)
+    assert free(api) == ["T"]
+
+
+def test_a_pending_move_blocks_both_rooms(api, scope):
+    enforce(scope)
+    api.put("bookings/b", booking("location:R"))
+    pump(scope)
+    api.put("bookings/b", booking("location:S", version=2))
+    assert free(api) == ["T"]
+    pump(scope)
+    assert free(api) == ["R", "T"]
+
+
+def test_each_room_says_what_a_booking_of_it_would_be_told(api, scope):
+    api.put("resources/hut", {"name": "Hut", "capacity": 5})
+
+    def reasons(day):
+        at = (f"2027-03-{day}T09:00", f"2027-03-{day}T10:00")
+        rooms = api.get("free-rooms", **{"from": at[0], "to": at[1]}).json()["results"]
+        for room in rooms:
+            reply = api.put(f"bookings/{day}{room['id']}", booking(room["id"], at=at))
+            assert (room["bookable"], room["reason"]) == (reply.status_code < 300, reply.json().get("code"))
+        return {room["reason"] for room in rooms}
+
+    assert reasons("01") == {None, "mirror_only"}
+    enforce(scope)
+    assert reasons("02") == {None}
+    Opening.objects.update(pattern="location:R")
+    assert reasons("03") == {None, "mirror_only"}
+    set_mode(scope=scope, side="booking", mode="paused", by=OPERATOR)
+    assert reasons("04") == {None, "paused"}
+
+
+def test_a_refusal_offers_rooms_that_are_free_on_every_date(api, api_for, scope):
+    enforce(scope)
+    write(scope, *(location(f"H{n}", capacity=100 + n) for n in range(MAX_OFFERS + 1)))
+    write(
+        scope,
+        activity("A", "R", staff=["1"]),
+        activity("B", "H0", at=("2027-02-08T09:30", "2027-02-08T11:00")),
+    )
+    deliver(scope)
+    weekly = booking("location:R", rrule="FREQ=WEEKLY;COUNT=2")
+
+    offers = api.put("bookings/b", weekly).json()["free_rooms"]
+    assert [room["name"] for room in offers] == ["Room S", "Room H1", "Room H2", "Room H3", "Room H4"]
+    assert api.put("bookings/b", booking("location:S", "staff:1")).json()["free_rooms"] == []
+    blind = api_for(scope, ["bookings.write"])
+    assert blind.put("bookings/b", weekly).json().keys() & {"conflicts", "free_rooms"} == {"conflicts"}
+    assert blind.get("free-rooms", **NINE).status_code == 403
+    assert api.put("bookings/b", weekly | {"resources": [offers[0]["id"]]}).status_code == 202
+    moved = api.put("bookings/b/occurrences/2027-02-01", {"version": 2, "resources": ["location:R"]})
+    assert moved.json()["free_rooms"][0]["name"] == "Room H0"
