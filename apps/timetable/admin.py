@@ -11,6 +11,7 @@ from apps.core.admin.screens import Screen
 from apps.core.models import Scope, Side
 from apps.timetable.editing import edit_activity, request_id_of
 from apps.timetable.forms import ActivityForm, OpenedForm, read_activity
+from apps.timetable.imports import screen  # noqa: F401 - registers the Imports screen
 from apps.timetable.models import (
     Activity,
     EngineRequest,

@@ -189,3 +189,23 @@ class ReservationReceipt(Scoped):
 
     def __str__(self) -> str:
         return self.reservation_id
+
+
+class Upload(Scoped):
+    """A file that was sent to the console, and what importing it would do. Applying it drops the file."""
+
+    source = models.CharField(max_length=100)
+    filename = models.CharField("file", max_length=255)
+    content = models.BinaryField()
+    options = models.BinaryField()
+    preview = models.JSONField()
+    uploaded_by = models.TextField()
+    uploaded_at = models.DateTimeField(default=timezone.now)
+    applied_at = models.DateTimeField(null=True)
+
+    class Meta:
+        verbose_name = "import"
+        indexes = [models.Index(fields=["scope", "id"], name="upload_by_scope")]
+
+    def __str__(self) -> str:
+        return self.filename

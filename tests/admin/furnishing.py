@@ -20,6 +20,8 @@ from apps.outbox.models import ChangeSet
 from apps.outbox.replay import replay_change_set
 from apps.reconciliation.reconciling import reconcile
 from apps.timetable.engine.responses import receive_responses
+from apps.timetable.imports.drafts import Options
+from apps.timetable.imports.uploads import preview_upload
 from apps.timetable.models import Owner, ReservationReceipt
 from tests.gate.reports import sealed
 from tests.support import Api, activity, change_sets, deliver, location, record, staff, term, write
@@ -60,6 +62,8 @@ def furnish(scope, text="Algebra"):
     change_sets(scope).update(attempts=3)
     replay_change_set(scope=scope, side=Side.TIMETABLER, sequence=1, by=by)
     change_sets(scope).update(status=ChangeSet.Status.DEAD_LETTER, last_error="KafkaTimeoutError")
+    table = f"Name,Date,Start,End\n'{text},2027-02-01,09:00,10:00".encode()
+    preview_upload(scope=scope, source=text, filename=text, content=table, options=Options(), by=by)
     import_evidence(scope=scope, document=sealed(hardware=text), by=by)
     _leave_a_hold(scope, text)
     return scope

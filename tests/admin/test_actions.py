@@ -60,6 +60,7 @@ CASES = {
         lambda response: find_key(secret_in(response)).rights == ["bookings.read"],
     ),
     "core.revoke_apikey": ({}, lambda _: ApiKey.objects.get(name="client").revoked_at),
+    "timetable.apply_upload": ({}, lambda _: Activity.objects.get(source="Algebra").name == "'Algebra"),
     "outbox.replay_changeset": ({}, lambda _: change_sets(Scope.objects.get()).get().status == "retrying"),
     "ledger.look_up_reservation": ({}, lambda _: Reservation.objects.get().state == "released"),
     "ledger.void_reservation": ({}, lambda _: Reservation.objects.get().state == "released"),

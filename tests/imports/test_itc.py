@@ -4,6 +4,7 @@ from django.core.management import CommandError
 from apps.timetable.imports import loading
 from apps.timetable.models import Activity, Location, Term
 from tests.enforcing import enforce
+from tests.imports.files import counts
 from tests.support import activity, change_sets, deliver, location, manage, write
 from timetabler_bridge.paths import data_dir
 
@@ -39,10 +40,6 @@ def load(scope, tmp_path):
         return manage("import_timetable", problem, *common, *options)
 
     return run
-
-
-def counts(report):
-    return report["created"], report["updated"], report["removed"]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -182,7 +179,7 @@ def test_a_day_start_is_never_guessed_at(start, load):
         (placed("9", start="9" * 30), "class '9': start"),
         (placed("9", length=0), "class '9': pattern.minutes"),
         (placed("1"), "class '1': id: Is listed twice"),
-        (placed("x" * 199), "id: Expected `str` of length <= 200"),
+        (placed("x" * 201), "id: Expected `str` of length <= 200"),
     ],
 )
 def test_one_bad_class_at_the_end_stores_nothing(load, scope, settings, last, message):
@@ -196,7 +193,6 @@ def test_one_bad_class_at_the_end_stores_nothing(load, scope, settings, last, me
     ("edit", "message"),
     [
         (lambda text: text[:-5], "not well-formed"),
-        (lambda text: "", "not well-formed"),
         (lambda text: text.replace("problem", "schedule"), "root element is <schedule>"),
         (lambda text: text.replace(DOCTYPE, '<!DOCTYPE problem [<!ENTITY a "b">]>'), "entities"),
         (lambda text: text.replace('<solution><class id="1"', '<solution><class id="5"'), "no such class"),

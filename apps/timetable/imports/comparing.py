@@ -1,20 +1,25 @@
 """A draft against what is stored: every check, and the changes that would make the two agree."""
 
-from collections.abc import Iterator
-from typing import Annotated, Any, NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, NamedTuple, cast
 
 from django.db.models import Q
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from apps.core.errors import Invalid
 from apps.core.models import Scope
 from apps.core.parsing import parse_value
-from apps.timetable.imports.drafts import Draft
+from apps.timetable.imports.clashes import Clashes, find_clashes
+from apps.timetable.imports.drafts import BadFile, Draft, Fault
+from apps.timetable.imports.identities import assign_ids
 from apps.timetable.models import Activity, Term
 from apps.timetable.planning import Wanted, differences, read_changes
 from apps.timetable.storage import states_where
 from timetabler_bridge.changes import Change
-from timetabler_bridge.states import ID_PATTERN, ActivityState, Key, State, as_json
+from timetabler_bridge.states import ID_PATTERN, ActivityState, State, as_json
+
+SHARED_ROOM = "online"
 
 Source = Annotated[str, Meta(min_length=1, max_length=100, pattern=ID_PATTERN)]
 
@@ -36,10 +41,16 @@ class Step(NamedTuple):
 
 
 class Comparison(NamedTuple):
-    """The steps are in an order in which any prefix is a valid timetable."""
+    """The steps are in an order in which any prefix is a valid timetable.
+
+    `before` and `after` are all the source's activities, by id.
+    """
 
     summary: Summary
     steps: list[Step]
+    before: dict[str, ActivityState]
+    after: dict[str, ActivityState]
+    clashes: Clashes
 
 
 def compare(scope: Scope, source: str, draft: Draft) -> Comparison:
@@ -47,45 +58,76 @@ def compare(scope: Scope, source: str, draft: Draft) -> Comparison:
     parse_value(source, Source, "--source")
     # A new first day makes a new term, so classes move in chunks and not in one re-emitted whole.
     term_id = f"{source}/{draft.first_day}" if draft.first_day else None
-    ids = [f"{source}/{id}" for id in draft.activities]
-    activities = Activity.objects.filter(scope=scope)
-    stored = set(activities.filter(source=source).values_list("key", flat=True))
-    foreign = set(activities.filter(key__in=set(ids) - stored).values_list("key", flat=True))
-    removed = sorted(stored - set(ids))
+    before = {key.id: state for key, state in states_where(scope, "activity", Q(source=source)).items()}
+    activities = _identified(scope, source, draft, term_id, before)
+    removed = sorted(before.keys() - activities.keys())
     entries = [
-        *_catalogue(scope, draft, term_id),
-        *((source, "activity", id, None) for id in removed),
-        *(
-            (place, "activity", id, state | {"term": term_id})
-            for id, (place, state) in zip(ids, draft.activities.values(), strict=True)
-        ),
-        *((source, "term", id, None) for id in _unused_terms(scope, source, term_id)),
+        *(_entry(scope, draft, *each) for each in _catalogue(scope, draft, term_id)),
+        *(_entry(scope, draft, source, "activity", id, None) for id in removed),
+        *activities.values(),
+        *(_entry(scope, draft, source, "term", id, None) for id in _unused_terms(scope, source, term_id)),
     ]
-    changes: dict[Key, Change] = {}
-    wanted: dict[Key, Wanted] = {}
-    for place, kind, id, state in entries:
-        with draft.checking(place):
-            if kind == "activity" and id in foreign:
-                raise Invalid("id", f"activity:{id} exists, and did not come from this source")
-            change = parse_value({"type": kind, "id": id, "state": state}, Change)
-            changes[change.key] = change
-            wanted[change.key] = Wanted(place, read_changes([change], scope.zone)[change.key].state)
     draft.refuse_faults()
-    changed = dict(differences(scope, wanted))
+    changes = {entry.change.key: entry.change for entry in entries if entry}
+    try:
+        changed = dict(differences(scope, {entry.change.key: entry.wanted for entry in entries if entry}))
+    except Invalid as error:
+        raise BadFile([Fault(error.field.rpartition(".")[0] or source, error.message)]) from None
     written = {key.id: state for key, state in changed.items() if isinstance(state, ActivityState)}
-    unchanged = states_where(scope, "activity", Q(key__in=set(ids) - written.keys()))
-    final = [*written.values(), *unchanged.values()]
-    draft.warn(sum(not state.occurrences for state in final), "Activities with no time")
-    draft.warn(sum(not state.locations for state in final), "Activities with no room")
+    after = {id: written.get(id) or before[id] for id in activities}
+    shared = {key.id for key, state in changed.items() if not getattr(state, "exclusive", True)}
+    clashes = find_clashes(scope, source, after, shared)
+    draft.warn(sum(not state.occurrences for state in after.values()), "Activities with no time")
+    draft.warn(sum(not state.locations for state in after.values()), "Activities with no room")
+    if not after:
+        draft.warnings.append("The file has no activities")
+    if clashes.pairs:
+        draft.warnings.append(f"Pairs of activities that clash: {clashes.amount}")
     summary = Summary(
-        activities=len(ids),
-        occurrences=sum(len(state.occurrences) for state in final),
-        created=len(written.keys() - stored),
-        updated=len(written.keys() & stored),
+        activities=len(after),
+        occurrences=sum(len(state.occurrences) for state in after.values()),
+        created=len(written.keys() - before.keys()),
+        updated=len(written.keys() & before.keys()),
         removed=len(removed),
         warnings=draft.warnings,
     )
-    return Comparison(summary, [Step(changes[key], state) for key, state in changed.items()])
+    steps = [Step(changes[key], state) for key, state in changed.items()]
+    return Comparison(summary, steps, before, after, clashes)
+
+
+class Entry(NamedTuple):
+    change: Change
+    wanted: Wanted
+
+
+def _entry(scope: Scope, draft: Draft, place: str, kind: str, id: str, state: Any) -> Entry | None:
+    with draft.checking(place):
+        change = parse_value({"type": kind, "id": id, "state": state}, Change)
+        return Entry(change, Wanted(place, read_changes([change], scope.zone)[change.key].state))
+    return None
+
+
+def _identified(
+    scope: Scope, source: str, draft: Draft, term_id: str | None, before: Mapping[str, ActivityState]
+) -> dict[str, Entry]:
+    """Check each activity, and give it the id of the stored one that it continues, or else a new id."""
+    checked = [
+        (id, entry)
+        for place, id, state in draft.activities
+        if (entry := _entry(scope, draft, place, "activity", "unnamed", state | {"term": term_id}))
+    ]
+    draft.refuse_faults()
+    rows = [(id, cast(ActivityState, entry.wanted.state)) for id, entry in checked]
+    stored = {id.removeprefix(f"{source}/"): state for id, state in before.items()}
+    entries = {
+        f"{source}/{id}": Entry(replace(entry.change, id=f"{source}/{id}"), entry.wanted)
+        for id, (_, entry) in zip(assign_ids(rows, stored), checked, strict=True)
+    }
+    others = Activity.objects.filter(scope=scope, key__startswith=f"{source}/").exclude(source=source)
+    for id in sorted(entries.keys() & others.values_list("key", flat=True)):
+        with draft.checking(entries[id].wanted.field):
+            raise Invalid("id", f"activity:{id} exists, and did not come from this source")
+    return entries
 
 
 def _catalogue(scope: Scope, draft: Draft, term_id: str | None) -> Iterator[tuple[str, str, str, Any]]:
@@ -96,7 +138,7 @@ def _catalogue(scope: Scope, draft: Draft, term_id: str | None) -> Iterator[tupl
         yield "term", "term", term_id, term | dates
     rooms, disputed = _stored(scope, "location", list(draft.locations)), 0
     for id, capacity in draft.locations.items():
-        room = rooms.get(id) or {"name": id, "capacity": None}
+        room = rooms.get(id) or {"name": id, "capacity": None, "exclusive": id.lower() != SHARED_ROOM}
         if room["capacity"] is None:
             yield f"room {id!r}", "location", id, room | {"capacity": capacity}
         elif capacity not in (None, room["capacity"]):

@@ -6,10 +6,12 @@ from dataclasses import dataclass, field
 from datetime import date, time
 from typing import Any, NamedTuple
 
-from apps.core.errors import BridgeError, Invalid
+from apps.core.errors import BridgeError, Invalid, TooLarge
 
 MAX_FILE_BYTES = 64 * 1024 * 1024
 MAX_FAULTS = 50
+MAX_ACTIVITIES = 300_000
+MAX_ALLOCATIONS = 1_000_000  # Occurrences times resources, in one file.
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,28 @@ class Options:
     solution: bytes | None = None
     day_start: time | None = None
     slot_minutes: int | None = None
+    mapping: dict[str, str] = field(default_factory=dict)  # From a field to its column's heading.
+    date_order: str | None = None
+    separator: str | None = None
+    sheet: str | None = None
+    encoding: str | None = None
+    horizon: date | None = None
+
+
+def decode(content: bytes, options: Options) -> str:
+    try:
+        return content.decode(options.encoding or "utf-8").removeprefix("\ufeff")
+    except UnicodeError:
+        problem = f"The file is not {options.encoding or 'UTF-8'} text"
+        advice = "Save it as UTF-8, or name its encoding, such as cp1252 or utf-16"
+        raise Invalid("--encoding", f"{problem}. {advice}") from None
+    except (LookupError, ValueError):
+        raise Invalid("--encoding", "Name an encoding such as cp1252 or utf-16") from None
+
+
+def check_allocations(count: int) -> None:
+    if count > MAX_ALLOCATIONS:
+        raise TooLarge(f"file: Must give at most {MAX_ALLOCATIONS} allocations (occurrences times resources)")
 
 
 class Fault(NamedTuple):
@@ -46,20 +70,38 @@ class DraftActivity(NamedTuple):
     """An activity's state as the API would take it, less its term, and where in the file it was."""
 
     place: str
+    id: str | None  # The file's own, which need not be unique.
     state: dict[str, Any]
 
 
 @dataclass
 class Draft:
-    """Ids are the file's own. Patterns count their weeks from `first_day`."""
+    """Patterns count their weeks from `first_day`."""
 
     first_day: date | None = None
     weeks: int = 0
     locations: dict[str, int | None] = field(default_factory=dict)  # Each with its capacity, if known.
     staff: set[str] = field(default_factory=set)
-    activities: dict[str, DraftActivity] = field(default_factory=dict)
+    activities: list[DraftActivity] = field(default_factory=list)
+    headings: dict[str, str] = field(
+        default_factory=dict
+    )  # Of a table: the column that each field came from.
+    allocations: int = 0
     warnings: list[str] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
+
+    def add(self, place: str, id: str | None, state: dict[str, Any]) -> None:
+        """Add an activity and the resources that it names, unless that makes the file too large."""
+        locations, staff, pattern = state.get("locations", []), state.get("staff", []), state.get("pattern")
+        times = len(pattern["weeks"]) * len(pattern["days"]) if pattern else len(state.get("occurrences", []))
+        self.allocations += times * max(1, len(locations) + len(staff))
+        check_allocations(self.allocations)
+        if len(self.activities) == MAX_ACTIVITIES:
+            raise TooLarge(f"file: Must have at most {MAX_ACTIVITIES} activities")
+        self.activities.append(DraftActivity(place, id, state))
+        for room in locations:
+            self.locations.setdefault(room, None)
+        self.staff.update(staff)
 
     @contextmanager
     def checking(self, place: str) -> Iterator[None]:
@@ -67,7 +109,11 @@ class Draft:
         try:
             yield
         except Invalid as error:
-            self.faults.append(Fault(place, str(error).removeprefix("changes[0].").removeprefix("state.")))
+            name = error.field.removeprefix("changes[0].").removeprefix("state.")
+            if heading := self.headings.get(name.partition("[")[0]):
+                self.faults.append(Fault(f"{place}, column {heading!r}", error.message))
+            else:
+                self.faults.append(Fault(place, f"{name}: {error.message}"))
             if len(self.faults) >= MAX_FAULTS:
                 self.refuse_faults()
 

@@ -8,10 +8,10 @@ from msgspec import Meta
 
 from apps.core.errors import Invalid
 from apps.core.parsing import check_year, parse_value
-from apps.timetable.imports.drafts import Draft, DraftActivity, Options
+from apps.timetable.imports.cells import MINUTES_A_DAY
+from apps.timetable.imports.drafts import Draft, Options
 from timetabler_bridge.states import MAX_WEEKS, WEEKDAYS, Capacity, Id, Week
 
-MINUTES_A_DAY = 24 * 60
 STANDARD_SLOTS = 288  # Five minutes each, from midnight.
 
 Slots = Annotated[int, Meta(ge=0, le=MINUTES_A_DAY)]
@@ -38,17 +38,18 @@ def read_itc(content: bytes, options: Options) -> Draft:
     for element in solution.iterfind("class"):
         with draft.checking(f"solution, class {element.get('id')!r}"):
             placements[_new_id(element, placements)] = element
+    classes: dict[str, Element] = {}
     for course in problem.iterfind("courses/course"):
         for element in course.iterfind("config/subpart/class"):
             with draft.checking(place := f"class {element.get('id')!r}"):
-                id = _new_id(element, draft.activities)
+                classes[id := _new_id(element, classes)] = element
                 state: dict[str, Any] = {"name": f"Course {_text(course, 'id')}, class {id}"}
-                draft.activities[id] = DraftActivity(place, state)
                 if (placement := placements.pop(id, None)) is not None:
                     state |= {
                         "locations": _rooms(placement, draft),
                         "pattern": _pattern(placement, element, grid),
                     }
+                draft.add(place, id, state)
     for id in placements:
         with draft.checking(f"solution, class {id!r}"):
             raise Invalid("id", "The problem has no such class. Is this its solution?")

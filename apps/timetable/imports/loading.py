@@ -2,22 +2,23 @@
 
 import uuid
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 
 from django.conf import settings
 from django.db import transaction
 
 from apps.core.audit import Operator, audit
 from apps.core.correlation import correlated
-from apps.core.errors import BridgeError, TooLarge
+from apps.core.errors import BridgeError, ResourceConflict, TooLarge
 from apps.core.flags import read_flags
 from apps.core.models import Mode, Scope, Side
-from apps.timetable.imports.comparing import Step, Summary, compare
+from apps.timetable.imports.comparing import Comparison, Step, Summary, compare
 from apps.timetable.imports.drafts import Draft
 from apps.timetable.models import Origin
 from apps.timetable.writing import apply_changes
 from timetabler_bridge.changes import Change, ChangeRequest
 from timetabler_bridge.states import ActivityState
-from timetabler_bridge.wire import canonical_json
+from timetabler_bridge.wire import canonical_json, digest
 
 # Chunks stay well under the limits of a change set, so that other writers and the mirror keep moving.
 CHUNK_MEMBERS = 500
@@ -34,30 +35,85 @@ class RemovalsNotConfirmed(BridgeError):
     code = "removals_not_confirmed"
 
 
-def load_draft(
+class PreviewOutdated(BridgeError):
+    """The timetable has changed since the preview. Nothing was stored; upload the file again."""
+
+    code = "preview_outdated"
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A checked import, and what stands in the way of applying it."""
+
+    scope: Scope
+    source: str
+    comparison: Comparison
+    enforcing: bool
+    change_sets: list[list[Change]]
+
+    @property
+    def removes_much(self) -> bool:
+        return self.comparison.summary.removed * 5 > len(self.comparison.before)
+
+    @property
+    def needs_chunks(self) -> bool:
+        return self.enforcing and len(self.change_sets) > 1
+
+    def fingerprint(self) -> str:
+        """Identify what a preview shows: what each step replaces and writes, the clashes, and how it goes."""
+        _, steps, before, _, clashes = self.comparison
+        writes = sorted((change.key, before.get(change.id), state) for change, state in steps)
+        return digest([writes, clashes.pairs, self.enforcing])
+
+    def refusals(
+        self, *, confirm_removals: bool = False, allow_chunks: bool = False
+    ) -> Iterator[BridgeError]:
+        summary, steps, before, _, clashes = self.comparison
+        if self.removes_much and not confirm_removals:
+            yield RemovalsNotConfirmed(
+                f"This would remove {summary.removed} of the {len(before)} activities of {self.source!r}. "
+                "If that is right, add --confirm-removals."
+            )
+        # The authority has the last word. Asking first spares an import that would stop part of the way.
+        if self.enforcing and clashes.pairs:
+            yield ResourceConflict(
+                f"The scope enforces, so a file with clashes stores nothing. The first: {clashes.pairs[0]}."
+            )
+        if self.needs_chunks and not allow_chunks:
+            yield TooLarge(
+                f"While the scope enforces, an import is one change set, and these {len(steps)} changes are "
+                "too large for one. Add --chunks to write them in several: "
+                "classes that swap places may then be refused, part of the way through."
+            )
+
+
+def plan_import(scope: Scope, source: str, draft: Draft) -> Plan:
+    """Check all that can be checked before the first write, and store nothing."""
+    comparison = compare(scope, source, draft)
+    enforcing = read_flags(scope, Side.TIMETABLER).mode == Mode.ENFORCING
+    max_bytes = settings.BRIDGE_MAX_ENVELOPE_BYTES - ENVELOPE_OVERHEAD_BYTES
+    limits = (settings.BRIDGE_MAX_MEMBERS, max_bytes, settings.BRIDGE_MAX_ALLOCATIONS)
+    # Under enforcement each change set is judged alone, so a swap works only if it is in one.
+    budget = limits if enforcing else tuple(map(min, limits, CHUNK_BUDGET))
+    return Plan(scope, source, comparison, enforcing, list(_chunks(comparison.steps, limits, budget)))
+
+
+def apply_plan(
     *,
-    scope: Scope,
-    source: str,
-    draft: Draft,
+    plan: Plan,
     by: Operator,
-    dry_run: bool = False,
     confirm_removals: bool = False,
     allow_chunks: bool = False,
     progress: Callable[[str], None] = lambda message: None,
 ) -> Summary:
-    """Make a source's activities match a draft, and touch no other source.
+    """Make a source's activities match its file, and touch no other source.
 
-    All is checked before the first write. An import that is cut short is finished by running it again.
+    An import that is cut short is finished by running it again.
     """
-    summary, steps = compare(scope, source, draft)
-    chunks = _change_sets(scope, steps, allow_chunks=allow_chunks)
-    stored = summary.activities - summary.created + summary.removed
-    if summary.removed * 5 > stored and not confirm_removals:
-        message = f"This would remove {summary.removed} of the {stored} activities of {source!r}"
-        if not dry_run:
-            raise RemovalsNotConfirmed(f"{message}. If that is right, add --confirm-removals.")
-        summary.warnings.append(f"{message}, which needs confirming")
-    if dry_run or not chunks:
+    for refusal in plan.refusals(confirm_removals=confirm_removals, allow_chunks=allow_chunks):
+        raise refusal
+    scope, source, summary, chunks = plan.scope, plan.source, plan.comparison.summary, plan.change_sets
+    if not chunks:
         return summary
     with correlated(f"import-{uuid.uuid4()}") as run:
         with transaction.atomic():
@@ -68,23 +124,6 @@ def load_draft(
             apply_changes(scope=scope, request=request, origin=Origin.IMPORT, actor=by.name, source=source)
             progress(f"Wrote change set {number} of {len(chunks)}")
     return summary
-
-
-def _change_sets(scope: Scope, steps: Sequence[Step], *, allow_chunks: bool) -> list[list[Change]]:
-    """Under enforcement each change set is judged alone, so a swap works only if it is in one."""
-    max_bytes = settings.BRIDGE_MAX_ENVELOPE_BYTES - ENVELOPE_OVERHEAD_BYTES
-    limits = (settings.BRIDGE_MAX_MEMBERS, max_bytes, settings.BRIDGE_MAX_ALLOCATIONS)
-    if read_flags(scope, Side.TIMETABLER).mode == Mode.ENFORCING:
-        whole = list(_chunks(steps, limits, limits))
-        if len(whole) <= 1:
-            return whole
-        if not allow_chunks:
-            raise TooLarge(
-                f"While the scope enforces, an import is one change set, and these {len(steps)} changes are "
-                "too large for one. Nothing was stored. Add --chunks to write them in several: "
-                "classes that swap places may then be refused, part of the way through."
-            )
-    return list(_chunks(steps, limits, list(map(min, limits, CHUNK_BUDGET))))
 
 
 def _chunks(steps: Sequence[Step], limits: Sequence[int], budget: Sequence[int]) -> Iterator[list[Change]]:

@@ -3,18 +3,22 @@ from pathlib import Path
 from typing import Any
 
 from django.core.management.base import CommandParser
+from msgspec.structs import asdict
 
 from apps.core.commands import BridgeCommand, add_operator_options, add_scope_option, operator_from
-from apps.core.errors import Invalid, TooLarge
+from apps.core.errors import Invalid
 from apps.core.models import Side
 from apps.core.scopes import get_scope
-from apps.timetable.imports.drafts import MAX_FILE_BYTES, Options
-from apps.timetable.imports.itc import read_itc
-from apps.timetable.imports.loading import load_draft
+from apps.timetable.imports.dates import DATE_ORDERS
+from apps.timetable.imports.drafts import Options
+from apps.timetable.imports.headings import FIELDS, read_mapping
+from apps.timetable.imports.loading import apply_plan, plan_import
+from apps.timetable.imports.previews import changes_in
+from apps.timetable.imports.reading import read_bounded, read_file
 
 
 class Command(BridgeCommand):
-    help = "Import an ITC 2019 timetable. Importing a source again applies only the difference."
+    help = "Import a CSV, XLSX, iCalendar or ITC 2019 file. Importing a source again applies the difference."
     side = Side.TIMETABLER
 
     def add_arguments(self, parser: CommandParser) -> None:
@@ -27,49 +31,68 @@ class Command(BridgeCommand):
         parser.add_argument("--solution", type=Path, metavar="FILE", help="The solution of an ITC problem.")
         parser.add_argument("--day-start", metavar="HH:MM", help="When an ITC day's first slot starts.")
         parser.add_argument("--slot-minutes", type=int, metavar="N", help="The length of an ITC slot.")
-        parser.add_argument("--dry-run", action="store_true", help="Check and count, and store nothing.")
-        parser.add_argument("--confirm-removals", action="store_true", help="Allow removing over a fifth.")
         parser.add_argument(
-            "--chunks", action="store_true", help="Allow several change sets while enforcing."
+            "--map",
+            action="append",
+            default=[],
+            metavar="FIELD=HEADING",
+            help=f"Which column holds a field: {', '.join(FIELDS)}.",
         )
+        parser.add_argument(
+            "--date-order", choices=DATE_ORDERS, help="How to read a date such as 01/02/2027."
+        )
+        parser.add_argument(
+            "--separator", metavar="SIGN", help="What alone parts the rooms or staff in a cell."
+        )
+        parser.add_argument("--sheet", metavar="NAME", help="A workbook's sheet. Default: the first.")
+        parser.add_argument("--encoding", metavar="NAME", help="Of a file that is not UTF-8, such as cp1252.")
+        parser.add_argument("--horizon", metavar="DATE", help="The last day of an endless series.")
+        parser.add_argument("--dry-run", action="store_true", help="Check and count, and store nothing.")
+        parser.add_argument("--list", action="store_true", help="Also list each change and clash.")
+        parser.add_argument("--confirm-removals", action="store_true", help="Allow removing over a fifth.")
+        parser.add_argument("--chunks", action="store_true", help="Allow several change sets if enforcing.")
         add_operator_options(parser, required=False)
 
     def run(self, **options: Any) -> object:
-        scope = get_scope(options["scope"])
+        scope, by = get_scope(options["scope"]), operator_from(options)
         reading = Options(
-            first_day=_day(options["first_day"]) if options["first_day"] else None,
+            first_day=_day(options["first_day"], "--first-day"),
             solution=options["solution"] and _content(options["solution"], "--solution"),
             day_start=_clock(options["day_start"]) if options["day_start"] else None,
-            slot_minutes=options["slot_minutes"],
+            mapping=read_mapping(options["map"]),
+            horizon=_day(options["horizon"], "--horizon"),
+            **{
+                name: options[name]
+                for name in ("slot_minutes", "date_order", "separator", "sheet", "encoding")
+            },
         )
-        return load_draft(
-            scope=scope,
-            source=options["source"] or options["file"].name,
-            draft=read_itc(_content(options["file"], "file"), reading),
-            by=operator_from(options),
-            dry_run=options["dry_run"],
-            confirm_removals=options["confirm_removals"],
-            allow_chunks=options["chunks"],
-            progress=self.progress,
-        )
+        draft = read_file(_content(options["file"], "file"), reading, scope.zone)
+        plan = plan_import(scope, options["source"] or options["file"].name, draft)
+        allowed = {"confirm_removals": options["confirm_removals"], "allow_chunks": options["chunks"]}
+        if options["dry_run"]:
+            plan.comparison.summary.warnings.extend(map(str, plan.refusals(**allowed)))
+        else:
+            apply_plan(plan=plan, by=by, progress=self.progress, **allowed)
+        report = asdict(plan.comparison.summary)
+        if options["list"]:
+            report["changes"] = list(map(str, changes_in(plan)))
+            report["clashes"] = list(map(str, plan.comparison.clashes.pairs))
+        return report
 
 
 def _content(path: Path, field: str) -> bytes:
     try:
         with path.open("rb") as file:
-            content = file.read(MAX_FILE_BYTES + 1)
+            return read_bounded(file, field)
     except OSError as error:
         raise Invalid(field, f"Cannot read {path}: {error.strerror}") from None
-    if len(content) > MAX_FILE_BYTES:
-        raise TooLarge(f"{field}: Must be at most {MAX_FILE_BYTES // 2**20} MiB")
-    return content
 
 
-def _day(text: str) -> date:
+def _day(text: str | None, option: str) -> date | None:
     try:
-        return date.fromisoformat(text)
+        return date.fromisoformat(text) if text else None
     except ValueError:
-        raise Invalid("--first-day", "Write it as YYYY-MM-DD") from None
+        raise Invalid(option, "Write it as YYYY-MM-DD") from None
 
 
 def _clock(text: str) -> time:

@@ -1,0 +1,58 @@
+"""The clashes that a source would have, within itself and with all else that is stored."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from itertools import islice
+from typing import NamedTuple
+
+from django.db.models import Q
+from msgspec import Struct
+
+from apps.core.models import Scope
+from apps.timetable.models import Location
+from apps.timetable.storage import states_where
+from timetabler_bridge.claims import Wish, clashes_in, demands_of
+from timetabler_bridge.states import ActivityState
+
+MAX_OVERLAPS = 200_000  # Classes in one room at one time make pairs by the square of their number.
+
+
+class Clash(Struct):
+    """Two activities, and where and when they first meet."""
+
+    first: str
+    second: str
+    resource: str
+    start: datetime
+
+    def __str__(self) -> str:
+        return f"{self.first} and {self.second} both have {self.resource} at {self.start:%Y-%m-%d %H:%M}"
+
+
+class Clashes(NamedTuple):
+    pairs: list[Clash]
+    complete: bool
+
+    @property
+    def amount(self) -> str:
+        return f"{'' if self.complete else 'at least '}{len(self.pairs)}"
+
+
+def find_clashes(
+    scope: Scope, source: str, final: Mapping[str, ActivityState], new_shared: set[str]
+) -> Clashes:
+    """`final` is the source as it would be, and `new_shared` the rooms it would add as not exclusive."""
+    rooms = list({id for state in final.values() for id in state.locations})
+    staff = list({id for state in final.values() for id in state.staff})
+    nearby = (Q(locations__overlap=rooms) | Q(staff__overlap=staff)) & ~Q(source=source)
+    others = {key.id: state for key, state in states_where(scope, "activity", nearby).items()}
+    stored_shared = Location.objects.filter(scope=scope, exclusive=False).values_list("key", flat=True)
+    shared = {f"location:{id}" for id in (*stored_shared, *new_shared)}
+    wishes = {id: Wish.of(state, shared) for id, state in (others | dict(final)).items()}
+    overlaps = clashes_in(sorted(demands_of(wishes)))
+    pairs: dict[tuple[str, str], Clash] = {}
+    for earlier, later in islice(overlaps, MAX_OVERLAPS):
+        first, second = sorted((earlier.owner, later.owner))
+        if (first in final or second in final) and (first, second) not in pairs:
+            pairs[first, second] = Clash(first, second, later.resource, later.start.astimezone(scope.zone))
+    return Clashes(list(pairs.values()), complete=next(overlaps, None) is None)

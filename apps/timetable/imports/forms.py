@@ -1,0 +1,130 @@
+"""The console's forms for uploading a timetable and for applying its preview."""
+
+import re
+from dataclasses import fields
+from typing import Any
+
+from django import forms
+from django.contrib.auth.models import User
+from unfold import widgets
+
+from apps.core.admin.actions import ReasonForm, ScopeForm
+from apps.core.errors import BridgeError, Invalid
+from apps.timetable.imports.dates import DATE_ORDERS
+from apps.timetable.imports.drafts import MAX_FILE_BYTES, Options
+from apps.timetable.imports.headings import FIELDS, read_mapping
+from apps.timetable.imports.reading import read_bounded
+
+ENCODINGS = {
+    "": "UTF-8",
+    "cp1252": "Windows, Western European",
+    "cp1250": "Windows, Central European",
+    "utf-16": "UTF-16 (Unicode text)",
+    "mac-roman": "Mac OS Roman",
+}
+OPTION = re.compile(r"--(sheet|separator|horizon|day-start|slot-minutes)\b")
+
+
+def in_form_terms(message: str) -> str:
+    """Name the form's field where a message names the command's option."""
+    return OPTION.sub(lambda match: f'"{match[1].replace("-", " ").capitalize()}"', message)
+
+
+def _text(help_text: str, **options: Any) -> forms.CharField:
+    widget = widgets.UnfoldAdminTextInputWidget
+    return forms.CharField(required=False, max_length=100, help_text=help_text, widget=widget, **options)
+
+
+def _date(help_text: str) -> forms.DateField:
+    widget = widgets.UnfoldAdminTextInputWidget({"type": "date"})
+    return forms.DateField(required=False, input_formats=["%Y-%m-%d"], help_text=help_text, widget=widget)
+
+
+def _choice(choices: dict[str, str], help_text: str) -> forms.ChoiceField:
+    widget = widgets.UnfoldAdminSelectWidget
+    return forms.ChoiceField(required=False, choices=choices, help_text=help_text, widget=widget)
+
+
+class UploadForm(ScopeForm):
+    file = forms.FileField(
+        allow_empty_file=True,
+        widget=widgets.UnfoldAdminFileFieldWidget,
+        help_text=f"CSV, XLSX, iCalendar or an ITC 2019 problem, of up to {MAX_FILE_BYTES // 2**20} MiB.",
+    )
+    source = _text("A new version replaces what its source had. Leave it empty to use the file's name.")
+    first_day = _date("The first day of week 1, if the file counts in weeks.")
+    date_order = _choice(
+        {"": "Ask me if the file does not tell"} | {order: order.capitalize() for order in DATE_ORDERS},
+        "Day-first reads 01/02/2027 as 1 February.",
+    )
+    map = forms.CharField(
+        label="Headings",
+        required=False,
+        max_length=5000,
+        widget=widgets.UnfoldAdminTextareaWidget({"rows": 3}),
+        help_text=f"For unusual ones, a line each, such as locations=Sala. The fields: {', '.join(FIELDS)}.",
+    )
+    sheet = _text("Of a workbook. Leave it empty to read the first.")
+    separator = _text("The one sign that parts the rooms or staff in a cell, if their names hold commas.")
+    encoding = _choice(ENCODINGS, "Of a CSV or iCalendar file.")
+    horizon = _date("The last day of a calendar's endless series. Otherwise each runs for a year.")
+    solution = forms.FileField(
+        required=False, widget=widgets.UnfoldAdminFileFieldWidget, help_text="Of an ITC problem."
+    )
+    day_start = forms.TimeField(
+        required=False,
+        widget=widgets.UnfoldAdminTextInputWidget({"type": "time"}),
+        help_text="When an ITC day's first slot starts, unless a day has 288 slots.",
+    )
+    slot_minutes = forms.IntegerField(
+        required=False, widget=widgets.UnfoldAdminIntegerFieldWidget, help_text="The length of such a slot."
+    )
+
+    USUAL = ("scope", "file", "source", "first_day", "date_order", "map")
+
+    def prepare(self, user: User, row: Any) -> None:
+        super().prepare(user, row)
+        del self.fields["reason"]  # A preview changes nothing. Applying it asks for one.
+        scopes = self.fields["scope"].queryset[:2]  # type: ignore[attr-defined]
+        if len(scopes) == 1:
+            self.initial["scope"] = scopes[0].key
+
+    def usual(self) -> list[forms.BoundField]:
+        return [self[name] for name in self.USUAL]
+
+    def unusual(self) -> list[forms.BoundField]:
+        return [field for field in self if field.name not in self.USUAL]
+
+    def unusual_in_use(self) -> bool:
+        return any(field.errors or field.data for field in self.unusual())
+
+    def options(self) -> Options:
+        values = {field.name: self.cleaned_data.get(field.name) for field in fields(Options)}
+        given = {name: value for name, value in values.items() if value not in (None, "")}
+        if "solution" in given:
+            given["solution"] = read_bounded(self.cleaned_data["solution"], "solution")
+        pairs = filter(str.strip, self.cleaned_data["map"].splitlines())
+        return Options(**given, mapping=read_mapping(list(pairs)))
+
+    def refuse(self, error: BridgeError) -> None:
+        if isinstance(error, Invalid):
+            error = Invalid(error.field.removeprefix("--").replace("-", "_"), in_form_terms(error.message))
+        super().refuse(error)
+
+
+class ApplyForm(ReasonForm):
+    confirm_removals = forms.BooleanField(label="Remove them", widget=widgets.UnfoldBooleanWidget)
+    allow_chunks = forms.BooleanField(
+        label="Write several change sets",
+        widget=widgets.UnfoldBooleanWidget,
+        help_text="This is too large for one. Classes that swap places may be refused part-way.",
+    )
+
+    def prepare(self, user: User, row: Any) -> None:
+        removed = row.preview["summary"]["removed"]
+        self.fields[
+            "confirm_removals"
+        ].help_text = f"Over a fifth of this source would be removed: {removed}."
+        for name, needed in (("confirm_removals", "removes_much"), ("allow_chunks", "needs_chunks")):
+            if not row.preview[needed]:
+                del self.fields[name]

@@ -1,0 +1,90 @@
+from datetime import timedelta
+
+import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
+from django.utils import timezone
+
+from apps.timetable.imports import reading
+from apps.timetable.models import Activity, Upload
+from tests.admin.people import make_user, signed_in
+from tests.enforcing import enforce
+from tests.imports.files import slots, table
+
+SCREEN = "/admin/timetable/upload/"
+PERMISSIONS = ("timetable.view_upload", "timetable.apply_upload")
+MATHS = "Maths,A,2027-02-01,9:00,10:00"
+
+
+@pytest.fixture
+def office(scope):
+    return signed_in(make_user(*PERMISSIONS, scopes=[scope]))
+
+
+def upload(client, scope, content, **values):
+    file = SimpleUploadedFile("t", content.encode())
+    return client.post(f"{SCREEN}upload/", {"scope": scope.key, "file": file, **values})
+
+
+def apply(client, **values):
+    return client.post(f"{SCREEN}{Upload.objects.latest('pk').pk}/apply/", {"reason": "Spring", **values})
+
+
+def test_uploading_needs_the_permission_and_the_scope(scope, make_scope, office):
+    viewer = signed_in(make_user(PERMISSIONS[0], scopes=[scope]))
+    assert upload(viewer, scope, table(MATHS)).status_code == 403
+    assert "Upload a timetable" not in viewer.get(SCREEN).text
+    assert list(upload(office, make_scope(), table(MATHS)).context["form"].errors) == ["scope"]
+    assert not Upload.objects.exists()
+
+
+def test_an_upload_is_applied_once_with_its_options_and_its_file_is_dropped(scope, office):
+    content = table("Maths,A,Mon,2,9:00-10:00", headings="Name,Sala,Day,Weeks,Time")
+    assert list(upload(office, scope, content).context["form"].errors) == ["first_day"]
+    upload(office, scope, content, first_day="2027-02-01", map="locations=Sala\r\n")
+    assert not Activity.objects.exists()
+
+    assert apply(office).status_code == 302
+
+    assert slots(scope) == ["A 2027-02-08T09:00-10:00"]
+    assert not Upload.objects.get().content
+    assert "applied already" in apply(office).text
+
+
+@pytest.mark.parametrize(
+    ("meanwhile", "source"), [(MATHS.replace(",A,", ",C,"), "t"), (MATHS.replace(",A,", ",B,"), "other")]
+)
+def test_a_difference_or_clash_that_was_not_previewed_is_not_applied(
+    scope, office, load_file, meanwhile, source
+):
+    load_file(table(MATHS, "Art,B,,,"))
+    upload(office, scope, table(MATHS.replace(",A,", ",B,"), "Art,B,,,"))
+    load_file(table(meanwhile, "Art,B,,,"), "--source", source)
+    before = slots(scope)
+
+    assert "preview_outdated" in apply(office).text
+    assert slots(scope) == before
+
+
+def test_an_empty_upload_needs_its_removals_ticked(scope, office, load_file):
+    load_file(table(MATHS))
+    upload(office, scope, "")
+    assert list(apply(office).context["form"].errors) == ["confirm_removals"]
+    apply(office, confirm_removals="on")
+    assert not Activity.objects.exists()
+
+
+def test_under_enforcement_a_preview_with_clashes_cannot_be_applied(scope, office):
+    enforce(scope)
+    page = office.get(upload(office, scope, table(MATHS, MATHS.replace("Maths", "Art"))).url)
+    assert page.context["buttons"] == []
+    assert "cannot be applied" in page.text
+    assert "resource_conflict" in apply(office).text
+
+
+def test_an_oversize_upload_is_not_kept_and_nor_is_an_abandoned_one(scope, office, monkeypatch):
+    upload(office, scope, table(MATHS), source="abandoned")
+    Upload.objects.update(uploaded_at=timezone.now() - timedelta(days=8))
+    monkeypatch.setattr(reading, "MAX_FILE_BYTES", len(table(MATHS)))
+    assert "too_large" in upload(office, scope, table(MATHS, MATHS)).text
+    upload(office, scope, table(MATHS))
+    assert Upload.objects.get().source == "t"
