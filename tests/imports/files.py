@@ -13,10 +13,11 @@ def table(*rows, headings=DATED):
     return "\n".join([headings, *rows]) + "\n"
 
 
-def workbook(*rows):
+def workbook(*rows, cover=False):
     book, output = openpyxl.Workbook(), io.BytesIO()
+    sheet = book.create_sheet("Classes") if cover else book.active
     for row in rows:
-        book.active.append(row)
+        sheet.append(row)
     book.save(output)
     return output.getvalue()
 

@@ -132,6 +132,11 @@ def test_a_bad_or_absurd_event_is_named_and_nothing_is_stored(load_file, lines, 
     assert not Activity.objects.exists()
 
 
+def test_spaces_at_the_ends_of_lines_lose_no_event(load_file, scope):
+    load_file(calendar(event(*WEEKLY)).replace("\r\n", "  \n"))
+    assert slots(scope) == WEEKS
+
+
 def test_a_calendar_that_is_cut_short_is_refused(load_file):
     with pytest.raises(CommandError, match="cut short"):
         load_file(calendar(event(*WEEKLY)).removesuffix("END:VCALENDAR\r\n"))

@@ -28,6 +28,7 @@ READINGS = [
         [26, 27, 28, 32],
         ["26-28, 32", "26 \u2013 28;32", "Weeks 32, 26 to 28", "w26-w28 w32"],
     ),
+    (cells.read_weeks, [3], ["3", "3.0"]),
     (cells.read_weeks, [2, 3, 6], ["011001"]),
     (
         cells.read_days,

@@ -14,7 +14,8 @@ FIRST_DAY = ("--first-day", "2027-03-15")
 TWO_WEDNESDAYS = ["A+B 2027-03-24T14:00-15:30", "A+B 2027-03-31T13:00-14:30"]
 EXPORTS = {
     "Syllabus Plus": "Course Name,Activity,Teaching Week Pattern,Scheduled Days,Scheduled Start Time,"
-    'Duration,Allocated Location Name,Allocated Staff Name\nMaths,Algebra,2-3,Wednesday,14:00,01:30,"A,B",Tutor 1',
+    "Duration,Allocated Location Name,Allocated Staff Name\n"
+    'Maths,Algebra,2-3,Wednesday,14:00,01:30,"A,B",Tutor 1',
     "TimeEdit": "Maths, spring\n\nBegin date,Begin time,End date,End time,Course,Room,Room,Teacher\n"
     "2027-03-24, 14:00, 2027-03-24, 15:30, Algebra, A, B, Tutor 1\n"
     "2027-03-31, 14:00, 2027-03-31, 15:30, Algebra, A, B, Tutor 1",
@@ -58,6 +59,16 @@ def test_rows_with_no_room_or_no_time_and_repeats_are_counted(load_file):
         "Rows left out, as they repeat another: 1",
         "Activities with no time: 2",
         "Activities with no room: 2",
+    ]
+
+
+def test_a_cover_sheet_and_a_total_row_are_passed_over(load_file):
+    rows = (DATED.split(","), ["A", 101, date(2027, 2, 1), time(9), time(10)], ["Total"])
+    report = load_file(workbook(*rows, cover=True))
+    assert report["activities"] == 1
+    assert report["warnings"] == [
+        "Only the sheet 'Classes' was read. --sheet names another",
+        "Rows left out, as they are totals or name no class: 1",
     ]
 
 

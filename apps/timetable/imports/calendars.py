@@ -59,9 +59,10 @@ def _calendars(content: bytes, options: Options) -> list[Any]:
     text = unicodedata.normalize("NFC", decode(re.sub(rb"\r?\n[ \t]", b"", content), options)).strip()
     if not text.upper().endswith("END:VCALENDAR"):
         raise Invalid("file", "The calendar is cut short: its last line must be END:VCALENDAR")
+    lines = "\n".join(line.rstrip() for line in re.split(r"[\r\n]+", text))
     try:
         with warnings.catch_warnings(action="ignore"):  # Of zones that it guesses. `Zones` decides those.
-            calendars: list[Any] = Calendar.from_ical(re.sub(r"\r\n?", "\n", text).encode(), multiple=True)
+            calendars: list[Any] = Calendar.from_ical(lines.encode(), multiple=True)
     except Exception as error:  # Mostly a ValueError, but a damaged VTIMEZONE raises what it runs into.
         raise Invalid("file", f"Is not valid iCalendar: {printable(str(error))}") from None
     if not calendars:

@@ -32,7 +32,7 @@ def read_weeks(text: str) -> list[int]:
     if re.fullmatch(r"[01]{5,}", text):  # A digit for each week of the year.
         ranges = [(number, number) for number, bit in enumerate(text, 1) if bit == "1"]
     else:
-        bare = re.sub(r"\b(?:weeks?|wks?|w)\.?\s*(?=\d)", "", text.lower())
+        bare = re.sub(r"\b(?:weeks?|wks?|w)\.?\s*(?=\d)", "", re.sub(r"^(\d+)\.0$", r"\1", text.lower()))
         parts = re.split(r"[,;&\s]+", re.sub(TO, "-", bare).strip(",; "))
         matches = [re.fullmatch(r"(\d{1,3})(?:-(\d{1,3}))?", part) for part in parts]
         if not all(matches):

@@ -64,7 +64,7 @@ class UploadForm(ScopeForm):
         widget=widgets.UnfoldAdminTextareaWidget({"rows": 3}),
         help_text=f"For unusual ones, a line each, such as locations=Sala. The fields: {', '.join(FIELDS)}.",
     )
-    sheet = _text("Of a workbook. Leave it empty to read the first.")
+    sheet = _text("Of a workbook. Leave it empty to read the first with a timetable.")
     separator = _text("The one sign that parts the rooms or staff in a cell, if their names hold commas.")
     encoding = _choice(ENCODINGS, "Of a CSV or iCalendar file.")
     horizon = _date("The last day of a calendar's endless series. Otherwise each runs for a year.")

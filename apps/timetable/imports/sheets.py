@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime, time, timedelta
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import openpyxl
 
@@ -54,17 +54,28 @@ def xlsx_rows(content: bytes, options: Options, draft: Draft) -> list[Row]:
             sheets = {sheet.title: sheet for sheet in book.worksheets if sheet.sheet_state == "visible"}
             if options.sheet and options.sheet not in sheets:
                 raise Invalid("--sheet", f"The sheets are: {printable(', '.join(sheets))}")
-            title = options.sheet or next(iter(sheets))
+            title = options.sheet or next(
+                (title for title, sheet in sheets.items() if _has_classes(sheet, options)), next(iter(sheets))
+            )
             if len(sheets) > 1 and not options.sheet:
-                draft.warnings.append(f"Only the first sheet, {title!r}, was read. --sheet names another")
-            sheets[title].reset_dimensions()  # Many exporters state them wrongly.
-            return list(_filled(sheets[title].iter_rows(max_col=MAX_COLUMNS, values_only=True)))
+                draft.warnings.append(f"Only the sheet {title!r} was read. --sheet names another")
+            return list(_sheet_rows(sheets[title]))
     except BridgeError:
         raise
     except Exception:  # openpyxl has no error of its own: a damaged part raises whatever it runs into.
         raise Invalid(
             "file", "Is not an XLSX workbook, or is damaged. Save it again as XLSX or CSV"
         ) from None
+
+
+def _sheet_rows(sheet: Any) -> Iterator[Row]:
+    sheet.reset_dimensions()  # Many exporters state them wrongly.
+    return _filled(sheet.iter_rows(max_col=MAX_COLUMNS, values_only=True))
+
+
+def _has_classes(sheet: Any, options: Options) -> bool:
+    top = [row.cells for row in islice(_sheet_rows(sheet), MAX_TITLE_ROWS)]
+    return bool(top) and "start" in best_headings(top, options.mapping)[1]
 
 
 def _refuse_bomb(content: bytes) -> None:

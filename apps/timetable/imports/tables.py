@@ -21,6 +21,7 @@ T = TypeVar("T")
 
 EARLIEST_USUAL_START = 6 * 60
 MAX_CELL_LENGTH = 5000
+NO_CLASS = re.compile(r"(?:grand |sub-?)?totals?:?|\W*", re.IGNORECASE)
 # A minus sign starts an offset only in an ISO time. Elsewhere it joins a start and an end.
 OFFSET = re.compile(r"(?:\dT[\d:.]+(-\d\d:?\d\d)|:\d\d(?:\.0+)? ?(Z|UTC|\+\d\d:?\d\d))$")
 
@@ -75,8 +76,9 @@ class RowReader:
         self.lacking: Invalid | None = None
 
     def read(self, line: Line) -> None:
-        if not any(line.text.values()):
-            self.oddities["Rows left out, as no column that is read has anything in them"] += 1
+        timed_or_placed = line["start"] or line["locations"] or line["staff"] or line["date"]
+        if not timed_or_placed and NO_CLASS.fullmatch(line["id"] + line["name"]):
+            self.oddities["Rows left out, as they are totals or name no class"] += 1
             return
         for field, text in line.text.items():
             if len(text) > MAX_CELL_LENGTH:
@@ -117,6 +119,8 @@ class RowReader:
         start, end = line.read("start", cells.read_clock_range, text=start_text)
         if end_text:
             end = line.read("end", cells.read_clock, text=end_text)
+            if start_offset and end_offset:
+                end += _offset_minutes(start_offset) - _offset_minutes(end_offset)
         if start == MINUTES_A_DAY:
             raise Invalid("start", "Write 24:00 as 00:00 of the next day")
         if 0 < start < EARLIEST_USUAL_START:
@@ -134,7 +138,7 @@ class RowReader:
                 "occurrences": [
                     {
                         "start": begins.isoformat() + start_offset,
-                        "end": ends.isoformat() + (end_offset or start_offset),
+                        "end": ends.isoformat() + start_offset,
                     }
                     for begins, ends in spans
                 ]
@@ -185,6 +189,10 @@ def _parts(text: str) -> tuple[str, str, str]:
     """Return a cell's date, time and offset, each of which may be empty."""
     offset = (match[1] or match[2]) if (match := OFFSET.search(text)) else ""
     return *split_moment(text.removesuffix(offset).strip()), offset.replace("UTC", "Z")
+
+
+def _offset_minutes(offset: str) -> int:
+    return 0 if offset == "Z" else int(f"{offset[0]}1") * (int(offset[1:3]) * 60 + int(offset[-2:]))
 
 
 def _minutes(line: Line, start: int, end: int | None) -> int:

@@ -44,7 +44,7 @@ class Command(BridgeCommand):
         parser.add_argument(
             "--separator", metavar="SIGN", help="What alone parts the rooms or staff in a cell."
         )
-        parser.add_argument("--sheet", metavar="NAME", help="A workbook's sheet. Default: the first.")
+        parser.add_argument("--sheet", metavar="NAME", help="Default: the first that holds a timetable.")
         parser.add_argument("--encoding", metavar="NAME", help="Of a file that is not UTF-8, such as cp1252.")
         parser.add_argument("--horizon", metavar="DATE", help="The last day of an endless series.")
         parser.add_argument("--dry-run", action="store_true", help="Check and count, and store nothing.")
