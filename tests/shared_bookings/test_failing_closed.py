@@ -9,7 +9,7 @@ from apps.core.errors import BridgeError, Unavailable
 from apps.core.models import Side
 from apps.timetable.engine.responses import drain_responses, receive_responses
 from apps.timetable.imports.drafts import Draft
-from apps.timetable.imports.loading import apply_plan, plan_import
+from apps.timetable.imports.loading import load_draft
 from apps.timetable.models import Activity
 from tests.engine.support import receipts, response, states, switch
 from tests.shared_bookings.tools import assert_sound, claims, hour, outcomes, pause, silent, sweep
@@ -22,7 +22,7 @@ def load(scope, room):
     state = activity("A", room)["state"]
     draft = Draft(date(2027, 1, 11), 12)
     draft.add("row 1", "A", state)
-    apply_plan(plan=plan_import(scope, "file", draft), by=OPERATOR)
+    load_draft(scope=scope, source="file", draft=draft, by=OPERATOR)
 
 
 def test_the_api_fails_closed_and_its_request_can_be_repeated(api, scope):

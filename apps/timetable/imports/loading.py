@@ -126,6 +126,11 @@ def apply_plan(
     return summary
 
 
+def load_draft(*, scope: Scope, source: str, draft: Draft, by: Operator) -> Summary:
+    """Plan and apply at once, for a caller that has no preview to show and nothing to confirm."""
+    return apply_plan(plan=plan_import(scope, source, draft), by=by)
+
+
 def _chunks(steps: Sequence[Step], limits: Sequence[int], budget: Sequence[int]) -> Iterator[list[Change]]:
     chunk: list[Change] = []
     used = [0, 0, 0]
