@@ -221,7 +221,15 @@ REQUIREMENTS = {
             "lease_used_per_mille": (500, "Most of a lease that any hold used, under load with no fault"),
             "unhandled_deadlocks": (0, "Unhandled deadlocks"),
         },
-        least_load={"clients": 8, "load_operations": 500, "operations": 20_000, "faults": 100},
+        least_load={
+            "clients": 8,
+            "load_operations": 500,
+            "operations": 20_000,
+            "faults": 100,
+            "kills": 16,
+            "broker_restarts": 2,
+            "database_restarts": 2,
+        },
     ),
 }
 

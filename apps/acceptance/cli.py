@@ -15,6 +15,7 @@ from apps.acceptance.errors import AcceptanceError
 from apps.acceptance.folder import Folder
 from apps.acceptance.interrupted import InterruptedStep
 from apps.acceptance.phase1 import plan as phase1
+from apps.acceptance.phase2 import plan as phase2
 from apps.acceptance.runner import new_record
 from apps.acceptance.suites import read_suites, run_suites
 from apps.acceptance.target import SiteTarget, StackTarget, Target, checkout_commit
@@ -22,7 +23,7 @@ from timetabler_bridge import evidence
 from timetabler_bridge.launcher.stack import Stack, throwaway_stack
 from timetabler_bridge.paths import IS_CHECKOUT
 
-PLANS = {"phase1": phase1}
+PLANS = {"phase1": phase1, "phase2": phase2}
 TOOLS = {
     "checkpoint": (InterruptedStep.checkpoint, "Seal how far an interrupted load step came"),
     "diagnose": (InterruptedStep.diagnose, "Say why a checkpoint is refused"),

@@ -51,7 +51,7 @@ class Client:
 
     def send(self, kind: str, id: str, method: str, route: str, body: Document) -> Told:
         """Make a request, again if no answer comes: each one is idempotent by its id."""
-        content = msgspec.json.encode(body)
+        content = None if method == "DELETE" else msgspec.json.encode(body)
         for _ in range(ATTEMPTS):
             started = time.perf_counter_ns()
             try:
@@ -140,7 +140,13 @@ def answer(told: Told) -> tuple[int, str | None]:
     return told.status, told.reply.get("code")
 
 
-def wait_for(what: str, done: Callable[[], object], progress: Callable[[], object] = bool) -> None:
+def wait_for(
+    what: str,
+    done: Callable[[], object],
+    progress: Callable[[], object] = bool,
+    *,
+    poll_seconds: float = POLL_SECONDS,
+) -> None:
     """Poll until something is done. Slow is no failure; standing still is."""
     seen = progress()
     deadline = time.monotonic() + STALL_SECONDS
@@ -150,7 +156,7 @@ def wait_for(what: str, done: Callable[[], object], progress: Callable[[], objec
             if seen == before:
                 raise AcceptanceError(f"{what} did not come, and nothing moved for {STALL_SECONDS} s.")
             deadline = time.monotonic() + STALL_SECONDS
-        time.sleep(POLL_SECONDS)
+        time.sleep(poll_seconds)
 
 
 def _document(response: httpx.Response) -> Document:

@@ -34,6 +34,10 @@ def _seconds(column: str) -> str:
     return f'extract(epoch FROM "{column}")::bigint'
 
 
+def _age_ms(column: str) -> str:
+    return f"(1000 * extract(epoch FROM {column} - created_at))::bigint"
+
+
 EITHER_SIDE = {
     "mode": f"SELECT mode FROM core_flags WHERE {SIDED}",
     "reverse_delivery": f"""
@@ -91,6 +95,28 @@ QUERIES = {
         "booked": _rows(f"""
             SELECT resource, {_seconds("start")} AS start, {_seconds("end")} AS end, owner
             FROM booking_allocation WHERE {OURS} AND NOT starts_with(owner, 'activity:')"""),
+        "acknowledged": _rows(f"""
+            SELECT resource, {_seconds("start")} AS start, {_seconds("end")} AS end,
+                'booking:' || booking.key || '/' || day AS owner
+            FROM booking_occurrence, unnest(resources) AS resource,
+                (SELECT id, key FROM booking_booking WHERE {OURS}) booking
+            WHERE booking.id = booking_id AND status = 'confirmed'"""),
+        "claims": _rows(f"""
+            SELECT key AS resource, extract(epoch FROM lower(during))::bigint AS start,
+                extract(epoch FROM upper(during))::bigint AS end, owner, hold_id IS NOT NULL AS held
+            FROM ledger_claim claim JOIN ledger_claimable resource ON resource.id = resource_id
+            WHERE claim.{OURS}"""),
+        "reservations": _rows(f"""
+            SELECT key AS id, fencing_token AS token, state, owners, source_sequence,
+                {_age_ms("closed_at")} AS used_ms, {_age_ms("lease_expires_at")} AS lease_ms
+            FROM ledger_reservation WHERE {OURS} ORDER BY fencing_token"""),
+        "requests": _rows(f"""
+            SELECT booking.key AS booking, request.version, action, request.outcome, hold.key AS workflow,
+                workflow.id IS NOT NULL AND workflow.closed_at IS NULL AS open
+            FROM booking_bookingrequest request JOIN booking_booking booking ON booking.id = booking_id
+                LEFT JOIN adapter_workflow workflow ON request_id = request.id
+                LEFT JOIN ledger_reservation hold ON hold.id = reservation_id
+            WHERE booking.{OURS} ORDER BY request.id"""),
     },
 }
 DEADLOCKS = "SELECT deadlocks FROM pg_stat_database WHERE datname = current_database()"

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import msgspec
 
 from apps.acceptance.target import Target, Usage
+from timetabler_bridge.evidence import Series
 from timetabler_bridge.launcher.reporting import LauncherError
 
 SAMPLE_SECONDS = 2
@@ -59,6 +60,14 @@ def cpu_share(window: Sequence[Sample]) -> int:
 
 def memory_share(window: Sequence[Sample]) -> int:
     return round(1000 * fmean(each.usage.memory_bytes / each.usage.total_memory_bytes for each in window))
+
+
+def usage_series(samples: Sequence[Sample]) -> list[Series]:
+    usage = [(round(1000 * pair[1].seconds), pair) for pair in pairwise(samples)]
+    return [
+        Series("CPU", "per mille", [(at, cpu_share(pair)) for at, pair in usage]),
+        Series("Memory", "per mille", [(at, memory_share(pair)) for at, pair in usage]),
+    ]
 
 
 def sustained_windows(samples: Sequence[Sample], run_seconds: float) -> Iterator[Sequence[Sample]]:

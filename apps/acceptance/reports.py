@@ -1,6 +1,8 @@
 """Sealing a run's report, and telling the user how it stands."""
 
 import os
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -9,12 +11,49 @@ from rich.table import Table
 
 from apps.acceptance.errors import AcceptanceError
 from apps.acceptance.folder import Folder
+from apps.acceptance.runner import FINAL, Run
 from apps.acceptance.suites import read_suites
 from timetabler_bridge import evidence
 from timetabler_bridge.evidence_page import render_report
 
 REPORT, WITH_SUITES = "report", "report-with-suites"
 KEY_VARIABLE = "BRIDGE_EVIDENCE_KEY"
+
+
+def compile_report(
+    run: Run,
+    phase: int,
+    taken: Sequence[evidence.StepResult],
+    measured: Mapping[str, int | None],
+    series: list[evidence.Series],
+) -> evidence.Report:
+    plan = run.record.plan
+    steps = {s.id: evidence.StepResult(s.id, s.kind, "not_run") for s in plan.steps}
+    steps |= {step.id: step for step in taken if step.id in steps}
+    recovery = [step for step in steps.values() if step.kind in ("restart", "rollback")]
+    results = {step.result for step in recovery}
+    return evidence.Report(
+        phase=phase,
+        profile=run.record.profile,
+        run_id=run.id,
+        environment=run.before[0].environment,
+        commit=run.record.commit,
+        hardware=run.target.hardware,
+        plan=plan,
+        started_at=run.started_at,
+        finished_at=datetime.now(UTC),
+        steps=list(steps.values()),
+        invariants=run.invariant_results(),
+        thresholds=[evidence.measure(limit, measured.get(limit.name)) for limit in plan.thresholds],
+        reconciliation=evidence.Reconciliation(
+            filtered=False, compared=steps[FINAL.id].figures.get("compared", 0), findings=dict(run.findings)
+        ),
+        rollback=evidence.RollbackReadiness(
+            "failed" if "failed" in results else "not_run" if "not_run" in results else "passed",
+            ", ".join(f"{step.id} {step.result}" for step in recovery),
+        ),
+        series=series,
+    )
 
 
 def seal(folder: Folder, report: evidence.Report, name: str = REPORT) -> Path:

@@ -5,9 +5,11 @@ import time
 import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Literal
 
 from msgspec import Struct, convert
@@ -16,8 +18,9 @@ from apps.acceptance.checker.facts import BookingStore, Facts, TimetablerStore, 
 from apps.acceptance.client import Client
 from apps.acceptance.errors import AcceptanceError, expect
 from apps.acceptance.folder import Folder
-from apps.acceptance.gathering import Deliveries, Topic, inspect_both
+from apps.acceptance.gathering import Deliveries, Inspection, Topic, inspect_both
 from apps.acceptance.measuring import Sample, sampling
+from apps.acceptance.relay import Relay, relaying
 from apps.acceptance.target import Target
 from timetabler_bridge import evidence
 from timetabler_bridge.launcher import reporting
@@ -59,6 +62,7 @@ class Run:
         self.before = self.after = inspect_both(target)
         self.started_at = datetime.now(UTC)
         self.step_id = ""
+        self.deadlocks = 0
         self.results: list[evidence.StepResult] = []
         self.figures: dict[str, dict[str, int]] = {}
         self.violations: dict[str, list[str]] = {}
@@ -71,11 +75,18 @@ class Run:
         self.made_by: dict[tuple[str, int], str] = {}
         self.cleanup = ExitStack()
         self._unchecked: set[str] = set()
-        self._deliveries = Deliveries(
-            Topic(target.kafka, self.before[0].topics["change-sets"], key_prefix=self.id)
-        )
+        self._deliveries = Deliveries(self.topic("change-sets"))
+        self._commands = Deliveries(self.topic("booking-commands"))
 
     # For steps
+
+    @cached_property
+    def relay(self) -> Relay:
+        """A go-between for port calls, which listens from its first use until the run ends."""
+        return self.cleanup.enter_context(relaying(self.target.urls, scope_prefix=self.id))
+
+    def topic(self, name: str) -> Topic:
+        return Topic(self.target.kafka, self.before[0].topics[name], key_prefix=self.id)
 
     def setting(self, name: str) -> int:
         return int(self.record.plan.settings[name])
@@ -85,7 +96,7 @@ class Run:
         key = f"{self.id}-{name}"
         if key not in self.clients:
             secret = self.target.install_key("create_scope", key, "--timezone", TIMEZONE, "--sandbox")
-            self.clients[key] = Client(key, api_key=secret, urls=self.target.urls, journal=self._journal)
+            self.clients[key] = Client(key, api_key=secret, urls=self.target.urls, journal=self.journal)
             self.cleanup.callback(self.clients[key].close)
         self.clients[key].step = self.step_id
         self._unchecked.add(key)
@@ -114,10 +125,18 @@ class Run:
         longest = self.figures.get(self.step_id, {}).get("drain_ms", 0)
         self.note(drain_ms=max(longest, round(1000 * (time.monotonic() - started))))
 
+    def inspect(self, scopes: Sequence[str] = ()) -> list[Inspection]:
+        """Look at both sides, and add up their deadlocks. PostgreSQL forgets its count if it crashes."""
+        earlier, self.after = self.after, inspect_both(self.target, scopes)
+        for was, now in zip(earlier, self.after, strict=True):
+            self.deadlocks += now.deadlocks - (was.deadlocks if was.deadlocks <= now.deadlocks else 0)
+        return self.after
+
     def check(self, scopes: Sequence[str]) -> None:
         """Check the invariants. A violation stands for the rest of the run, whatever happens later."""
-        self.after = source, mirror = inspect_both(self.target, scopes)
+        source, mirror = self.inspect(scopes)
         delivered = self._deliveries.refreshed()
+        commands = self._commands.refreshed()
         for scope in scopes:
             self.facts[scope] = facts = Facts(
                 TIMEZONE,
@@ -125,6 +144,7 @@ class Run:
                 delivered[scope],
                 convert(source.scopes[scope], TimetablerStore),
                 convert(mirror.scopes[scope], BookingStore),
+                commands[scope],
             )
             for name, found in self._checker(facts).items():
                 self.violations.setdefault(name, []).extend(f"{scope}: {each}" for each in found)
@@ -191,9 +211,20 @@ class Run:
             except Exception as error:
                 reporting.console.print(f"  After the failure: {error}", style="yellow")
 
-    def _journal(self, told: Told) -> None:
+    def journal(self, told: Told) -> None:
         self.told.append(told)
         self.folder.append(JOURNAL_FILE, told)
+
+
+def finish(run: Run) -> None:
+    """Check before reconciling, so that nothing could mend what the checker should see."""
+    run.check(list(run.clients))
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(run.reconcile, run.clients))
+    run.note(compared=sum(len(facts.booking.mirrors) for facts in run.facts.values()))
+
+
+FINAL = Step("FINAL", "end_to_end", "Every scope checked and reconciled", finish)
 
 
 def new_record(

@@ -3,6 +3,7 @@
 import os
 import platform
 import shutil
+import signal
 import subprocess
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
@@ -59,6 +60,14 @@ class Target(ABC):
     @abstractmethod
     def kill(self, name: str) -> None:
         """End a process with no warning, and return once another has taken its place."""
+
+    @abstractmethod
+    def freeze(self, name: str) -> None:
+        """Suspend a process and its children where they stand, with their locks and connections."""
+
+    @abstractmethod
+    def thaw(self, name: str) -> None:
+        """Let a frozen process go on. One that runs is left alone."""
 
     @abstractmethod
     def configure(self, settings: Mapping[str, str]) -> None:
@@ -122,6 +131,14 @@ class Target(ABC):
             self.start(*names)
 
     @contextmanager
+    def frozen(self, name: str) -> Iterator[None]:
+        try:
+            self.freeze(name)
+            yield
+        finally:
+            self.thaw(name)
+
+    @contextmanager
     def configured(self, settings: Mapping[str, str], *names: str) -> Iterator[None]:
         """Restart processes with other settings, and roll those back whatever happens."""
         try:
@@ -162,6 +179,12 @@ class StackTarget(Target):
     def kill(self, name: str) -> None:
         self.stack.crash(name)
 
+    def freeze(self, name: str) -> None:
+        self._signal(name, signal.SIGSTOP)
+
+    def thaw(self, name: str) -> None:
+        self._signal(name, signal.SIGCONT)
+
     def configure(self, settings: Mapping[str, str]) -> None:
         self.stack.reconfigure(self._usual_settings | dict(settings))
 
@@ -180,6 +203,11 @@ class StackTarget(Target):
     def save_logs(self, folder: Path) -> None:
         shutil.copytree(self.stack.home / "logs", folder, dirs_exist_ok=True)
 
+    def _signal(self, name: str, number: signal.Signals) -> None:
+        for process in _family(self.stack.pid(name)):
+            with suppress(psutil.NoSuchProcess):
+                process.send_signal(number)
+
 
 class SiteSide(Struct, forbid_unknown_fields=True):
     url: str
@@ -193,6 +221,8 @@ class SiteCommands(Struct, forbid_unknown_fields=True):
     configure: Command
     usage: Command
     logs: Command
+    freeze: Command | None = None  # Only Phase 2 needs these two.
+    thaw: Command | None = None
 
 
 class Site(Struct, forbid_unknown_fields=True):
@@ -227,6 +257,12 @@ class SiteTarget(Target):
     def kill(self, name: str) -> None:
         self._run("kill", [name])
 
+    def freeze(self, name: str) -> None:
+        self._run("freeze", [name])
+
+    def thaw(self, name: str) -> None:
+        self._run("thaw", [name])
+
     def configure(self, settings: Mapping[str, str]) -> None:
         self._run("configure", [f"{name}={value}" for name, value in settings.items()])
 
@@ -238,7 +274,9 @@ class SiteTarget(Target):
         self._run("logs", [str(folder)])
 
     def _run(self, name: str, arguments: Sequence[str]) -> None:
-        words = [*getattr(self._commands, name), *arguments]
+        if not (command := getattr(self._commands, name)):
+            raise AcceptanceError(f"This plan needs a `{name}` command in the target's description.")
+        words = [*command, *arguments]
         run(f"run the target's `{name}` command", words, timeout=COMMAND_TIMEOUT_SECONDS)
 
 

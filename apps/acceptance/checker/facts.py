@@ -9,6 +9,7 @@ import rfc8785
 from msgspec import Struct
 
 Document = dict[str, Any]
+FAILED_CLOSED = ("paused", "authority_unavailable")  # Each promises that nothing was written.
 
 
 class Told(Struct):
@@ -32,13 +33,18 @@ class Told(Struct):
         return 400 <= self.status < 500
 
     @property
+    def unknown(self) -> bool:
+        """Whether the answer leaves it open if the request took effect."""
+        return not (self.accepted or self.refused or self.reply.get("code") in FAILED_CLOSED)
+
+    @property
     def changes(self) -> list[Document]:
         """What a write asks for, or what the scripted engine will answer."""
         return list(self.body.get("problem", self.body)["changes"])
 
 
 class Delivered(Struct):
-    """One record of the change-set topic. A record that is no envelope has sequence 0."""
+    """One record of the change-set or command topic. A record that is no envelope has sequence 0."""
 
     sha256: str
     sequence: int = 0
@@ -108,6 +114,33 @@ class BookedRow(Struct, order=True):
     owner: str
 
 
+class ClaimRow(BookedRow):
+    held: bool
+
+
+class ReservationRow(Struct):
+    """`used_ms` is how long it was held, and `lease_ms` how long it could have been."""
+
+    id: str
+    token: int
+    state: str
+    owners: list[str]
+    source_sequence: int | None
+    used_ms: int | None
+    lease_ms: int | None
+
+
+class RequestRow(Struct):
+    """One version of a booking. `workflow` is its reservation's id, if it went to Timetabler."""
+
+    booking: str
+    version: int
+    action: str
+    outcome: str
+    workflow: str | None
+    open: bool
+
+
 class Store(Struct):
     mode: str
     reverse_delivery: bool
@@ -131,6 +164,10 @@ class BookingStore(Store):
     resources: dict[str, Document]
     allocation_digests: dict[str, str]
     booked: list[BookedRow]
+    acknowledged: list[BookedRow]
+    claims: list[ClaimRow]
+    reservations: list[ReservationRow]
+    requests: list[RequestRow]
 
 
 class Facts(Struct):
@@ -141,6 +178,7 @@ class Facts(Struct):
     delivered: list[Delivered]
     timetabler: TimetablerStore
     booking: BookingStore
+    commands: list[Delivered] = []
 
     def stream(self) -> dict[int, Delivered]:
         """Return the first delivery of each sequence, in the order of the topic."""

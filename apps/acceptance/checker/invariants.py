@@ -1,12 +1,14 @@
 """What must hold of a scope once it is quiet. Each invariant yields its violations, naming only ids."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import islice, pairwise
 from zoneinfo import ZoneInfo
 
 from apps.acceptance.checker.facts import BookedRow, Document, Facts, Store, members_of
 from apps.acceptance.checker.model import DEFAULTS, HELD_IN, Timetable, allocation_digest, instant
+
+Invariant = Callable[[Facts], Iterator[str]]
 
 MAX_VIOLATIONS = 10
 # These send stored states again, so no client's request stands behind their change sets.
@@ -62,7 +64,11 @@ def unexplained_drift(facts: Facts) -> Iterator[str]:
     )
     yield from _differences(
         "the occupancy of",
-        {key: allocation_digest(state) for key, state in live.items() if key.startswith("activity:")},
+        {
+            key: allocation_digest(state)
+            for key, state in live.items()
+            if key.startswith("activity:") and not key.startswith("activity:booking:")
+        },
         booking.allocation_digests,
     )
 
@@ -163,7 +169,7 @@ def broken_promise(facts: Facts) -> Iterator[str]:
         yield "Resource Booking does not hold what its clients booked"
 
 
-INVARIANTS: tuple[Callable[[Facts], Iterator[str]], ...] = (
+INVARIANTS: tuple[Invariant, ...] = (
     accepted_conflict,
     partial_apply,
     unexplained_drift,
@@ -177,9 +183,9 @@ INVARIANTS: tuple[Callable[[Facts], Iterator[str]], ...] = (
 )
 
 
-def check(facts: Facts) -> dict[str, list[str]]:
+def check(facts: Facts, invariants: Sequence[Invariant] = INVARIANTS) -> dict[str, list[str]]:
     """Return the first few violations of each invariant, by its name."""
-    return {each.__name__: list(islice(each(facts), MAX_VIOLATIONS)) for each in INVARIANTS}
+    return {each.__name__: list(islice(each(facts), MAX_VIOLATIONS)) for each in invariants}
 
 
 def _promised_bookings(facts: Facts) -> list[BookedRow]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from datetime import UTC, date, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
-from apps.acceptance.checker.facts import Document
+from apps.acceptance.checker.facts import BookedRow, Document
 
 DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 DEFAULTS: dict[str, Document] = {
@@ -75,17 +75,47 @@ def instant(text: str, zone: ZoneInfo) -> datetime:
     return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).astimezone(UTC)
 
 
-def allocation_digest(activity: Document) -> str | None:
-    """Digest the rows that an activity should occupy, as `inspect_scopes` digests those that it does."""
-    times = [
-        "|".join(str(int(datetime.fromisoformat(period[edge]).timestamp())) for edge in ("start", "end"))
+def booked_activities(booking_id: str, body: Document, zone: ZoneInfo) -> dict[str, Document]:
+    """Return the activity for each date of a booking, whose rule is at most a FREQ and a COUNT."""
+    rule = dict(part.split("=") for part in body.get("rrule", "FREQ=DAILY;COUNT=1").split(";"))
+    first, length = instant(body["start"], zone), instant(body["end"], zone) - instant(body["start"], zone)
+    step = timedelta(days={"DAILY": 1, "WEEKLY": 7}[rule["FREQ"]])
+    starts = [first.astimezone(zone) + step * n for n in range(int(rule["COUNT"]))]  # By the wall clock.
+    named = [resource.split(":", 1) for resource in body["resources"]]
+    held = {field: sorted(id for kind, id in named if kind == each) for each, field in HELD_IN.items()}
+    return {
+        f"activity:booking:{booking_id}/{start.date()}": DEFAULTS["activity"]
+        | held
+        | {
+            "name": body["title"],
+            "occurrences": [
+                {"start": _text(start.astimezone(UTC)), "end": _text(start.astimezone(UTC) + length)}
+            ],
+        }
+        for start in starts
+    }
+
+
+def owner_of(key: str) -> str:
+    """A booking's occurrence and its activity are one owner."""
+    return key.removeprefix("activity:") if key.startswith("activity:booking:") else key
+
+
+def allocations_of(key: str, activity: Document | None) -> list[BookedRow]:
+    return [
+        BookedRow(f"{kind}:{id}", _seconds(period["start"]), _seconds(period["end"]), owner_of(key))
+        for kind, field in HELD_IN.items()
+        if activity
+        for id in activity[field]
         for period in activity["occurrences"]
     ]
+
+
+def allocation_digest(activity: Document) -> str | None:
+    """Digest the rows that an activity should occupy, as `inspect_scopes` digests those that it does."""
     rows = sorted(
-        f"{kind}:{id}|{span}|{activity['share_key'] or ''}"
-        for kind, field in HELD_IN.items()
-        for id in activity[field]
-        for span in times
+        f"{row.resource}|{row.start}|{row.end}|{activity['share_key'] or ''}"
+        for row in allocations_of("", activity)
     )
     return hashlib.sha256("\n".join(rows).encode()).hexdigest() if rows else None
 
@@ -104,3 +134,7 @@ def _teaching_days(pattern: Document, term: Document) -> list[date]:
 
 def _text(moment: datetime) -> str:
     return moment.isoformat().replace("+00:00", "Z")
+
+
+def _seconds(text: str) -> int:
+    return int(datetime.fromisoformat(text).timestamp())

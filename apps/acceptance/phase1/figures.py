@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from apps.acceptance.checker.facts import Told
-from apps.acceptance.measuring import cpu_share, memory_share, percentile, sustained_windows
+from apps.acceptance.measuring import cpu_share, memory_share, percentile, sustained_windows, usage_series
 from apps.acceptance.runner import Run
 from timetabler_bridge.evidence import Series
 
@@ -106,9 +106,7 @@ def measured(run: Run, samples: Samples, steps: Mapping[str, Mapping[str, int]])
         figures["booking_error_increase_per_million"] = beside[errors] - alone[errors]
     return figures | {
         "lag_drain_ms": _highest(step.get("drain_ms") for step in steps.values()),
-        "unhandled_deadlocks": sum(
-            b.deadlocks - a.deadlocks for a, b in zip(run.before, run.after, strict=True)
-        ),
+        "unhandled_deadlocks": run.deadlocks,
         "cpu_sustained_per_mille": _highest(map(cpu_share, windows)),
         "memory_sustained_per_mille": _highest(map(memory_share, windows)),
         "memory_growth_per_mille": steps.get(STABILITY_STEP, {}).get("memory_growth_per_mille"),
@@ -129,12 +127,10 @@ def series(run: Run) -> list[Series]:
         for slot in range(reached, at + 1, PLOT_STEP_MS):
             lag[slot] = max(lag[slot], waiting)
         waiting, reached = waiting + change, _slot(at)
-    usage = [(round(1000 * b.seconds), [a, b]) for a, b in zip(run.samples, run.samples[1:], strict=False)]
     return [
         Series("Commit to mirror, slowest", "ms", [(at, max(v)) for at, v in sorted(latencies.items())]),
         Series("Lag", "change sets", list(lag.items())),
-        Series("CPU", "per mille", [(at, cpu_share(pair)) for at, pair in usage]),
-        Series("Memory", "per mille", [(at, memory_share(pair)) for at, pair in usage]),
+        *usage_series(run.samples),
     ]
 
 
