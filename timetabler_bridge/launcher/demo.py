@@ -1,7 +1,8 @@
-"""The demo: mirror a sample term, and check each claim that it makes through the public API."""
+"""The demo: mirror a sample term, cut over, share its rooms, and check each claim through the public API."""
 
 import secrets
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from datetime import date, datetime, time, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -23,6 +24,7 @@ EXTRA_CLASS = "revision-class"
 MIRROR_TIMEOUT_SECONDS = 120
 REQUEST_TIMEOUT_SECONDS = 60
 TERM_WEEKS_AT_MOST = 26
+RACERS = 12
 
 Json = dict[str, Any]
 
@@ -42,10 +44,17 @@ def run_demo(stack: Stack, *, stop_afterwards: bool) -> None:
         stack.up()
         memory = _set_up(stack)
         story = Story(stack, memory)
+        if story.mode() == "paused":  # An earlier demo was stopped part-way.
+            story.cut_over()
         story.mirror_the_term()
         story.move_a_class()
         story.book_a_room()
-        story.refuse_a_timetabled_room()
+        if story.mode() == "mirror_only":
+            story.refuse_a_timetabled_room()
+        story.cut_over()
+        story.book_a_timetabled_room()
+        story.refuse_a_clash_from_each_side()
+        story.race_for_a_room()
         keep_running = not stop_afterwards
     except httpx.TransportError as error:
         raise LauncherError(f"The API did not answer: {error!r}") from error
@@ -80,7 +89,7 @@ def _set_up(stack: Stack) -> Memory:
 
 
 class Story:
-    """Each public method is one scene."""
+    """Each public method but `mode` is one scene."""
 
     def __init__(self, stack: Stack, memory: Memory) -> None:
         self.stack = stack
@@ -90,6 +99,9 @@ class Story:
             f"{stack.booking_url}/api/v1",
         )
         self.headers = {"Authorization": f"Bearer {memory.api_key}"}
+
+    def mode(self) -> str:
+        return str(self._call("GET", f"{self.booking}/status")["mode"])
 
     def mirror_the_term(self) -> None:
         fixtures = data_dir("fixtures")
@@ -105,7 +117,7 @@ class Story:
             rows = [
                 row
                 for row in self._occupancy()
-                if row["owner"].startswith("activity:") and row["owner"] != f"activity:{EXTRA_CLASS}"
+                if not row["owner"].startswith(("booking:", f"activity:{EXTRA_CLASS}", "activity:racer-"))
             ]
             meetings = {(row["owner"], row["start"]) for row in rows}
             _expect("meetings in the mirror", len(meetings), imported["occurrences"])
@@ -117,14 +129,7 @@ class Story:
         for verb, start in (("Scheduling", time(18)), ("Moving", time(19, 30))):
             begins = self._at(start)
             with step(f"{verb} a revision class in Timetabler: {room}, {begins:%A at %H:%M}"):
-                state = {
-                    "name": "Revision class",
-                    "locations": [room.removeprefix("location:")],
-                    "occurrences": [_one_hour_from(begins)],
-                }
-                change = {"type": "activity", "id": EXTRA_CLASS, "state": state}
-                request = {"request_id": f"demo-{secrets.token_hex(8)}", "changes": [change]}
-                receipt = self._call("POST", f"{self.timetabler}/timetable/changes", request)
+                receipt = self._schedule(EXTRA_CLASS, _class_in(room, begins))
                 self._wait_for_mirror()
                 mirrored = [
                     (row["resource"], datetime.fromisoformat(row["start"]))
@@ -156,10 +161,81 @@ class Story:
             _expect("the refusal's code", refusal["code"], "mirror_only")
         _tell("Refused, mirror_only: until cutover, only Timetabler may allocate its rooms.")
 
-    def _book(self, name: str, title: str, resource: str, start: time, status: int = 200) -> Json:
+    def cut_over(self) -> None:
+        with step("Cutting over, so that both systems may book the same rooms"):
+            report = self.stack.manage_json(
+                "cutover", "run", "--scope", SCOPE, "--operator", OPERATOR, "--reason", "The demo"
+            )
+            _expect("the cutover", report, {"mode": "enforcing", "conflicts": []})
+        _tell("Nothing clashed. Every class has its claim, and every write must now reserve first.")
+
+    def book_a_timetabled_room(self) -> None:
+        room = self._a_timetabled_room()
+        with step(f"Booking {room} for a film night"):
+            self._book("film-night", "Film night", room, time(21), 200, 202)
+            _expect("the booking's status", self._settled("film-night"), "confirmed")
+        _tell("Its command went through Kafka, Timetabler committed it, and the echo confirmed it.")
+
+    def refuse_a_clash_from_each_side(self) -> None:
+        room = self._a_timetabled_room()
+        with step("Trying to book over the revision class"):
+            refusal = self._book("quiz", "Quiz", room, time(19, 45), 409)
+        _tell_conflict("Resource Booking", refusal, f"activity:{EXTRA_CLASS}")
+        with step("Trying to timetable a class over the film night"):
+            refusal = self._schedule("late-class", _class_in(room, self._at(time(21, 30))), 409)
+        _tell_conflict("Timetabler", refusal, f"booking:film-night/{self._at(time(21)).date()}")
+
+    def race_for_a_room(self) -> None:
+        room, start = self._a_timetabled_room(), time(6)
+        names = [f"racer-{secrets.token_hex(4)}" for _ in range(RACERS)]
+        classes = names[::2]
+
+        def race(name: str) -> Json:
+            if name in classes:
+                return self._schedule(name, _class_in(room, self._at(start)), 200, 409)
+            return self._book(name, "Early meeting", room, start, 200, 202, 409)
+
+        self._clear(room, start)
+        with step(f"Sending {RACERS} requests for {room} at {start:%H:%M} at once, half from each system"):
+            with ThreadPoolExecutor(RACERS) as pool:
+                codes = [reply.get("code") for reply in pool.map(race, names)]
+            _expect("the racers refused", codes.count("resource_conflict"), RACERS - 1)
+            winner = names[codes.index(None)]
+            if winner not in classes:
+                _expect("the winner's status", self._settled(winner), "confirmed")
+            holders = self._holders(room, start)
+            _expect("the room's holders", [winner in owner for owner in holders], [True])
+        _tell(f"{holders[0]} has the room. The other {RACERS - 1} were refused.")
+
+    def _clear(self, room: str, start: time) -> None:
+        """Delete an earlier demo's winner. Timetabler knows a booking's activity by its owner's name."""
+        for owner in self._holders(room, start):
+            self._schedule(owner.removeprefix("activity:"), None)
+
+    def _holders(self, room: str, start: time) -> list[str]:
+        self._wait_for_mirror()
+        place = (room, self._at(start))
+        rows = self._occupancy()
+        return [
+            row["owner"] for row in rows if (row["resource"], datetime.fromisoformat(row["start"])) == place
+        ]
+
+    def _settled(self, name: str) -> str:
+        def status() -> str:
+            return str(self._call("GET", f"{self.booking}/bookings/{name}")["status"])
+
+        wait_until(lambda: status() != "pending", MIRROR_TIMEOUT_SECONDS)
+        return status()
+
+    def _schedule(self, name: str, state: Json | None, *statuses: int) -> Json:
+        change = {"type": "activity", "id": name, "state": state}
+        request = {"request_id": f"demo-{secrets.token_hex(8)}", "changes": [change]}
+        return self._call("POST", f"{self.timetabler}/timetable/changes", request, *statuses)
+
+    def _book(self, name: str, title: str, resource: str, start: time, *statuses: int) -> Json:
         body = {"version": 1, "title": title, "resources": [resource]}
         body |= _one_hour_from(self._at(start))
-        return self._call("PUT", f"{self.booking}/bookings/{name}", body, status=status)
+        return self._call("PUT", f"{self.booking}/bookings/{name}", body, *statuses)
 
     def _a_timetabled_room(self) -> str:
         resources: set[str] = {row["resource"] for row in self._occupancy()}
@@ -189,7 +265,7 @@ class Story:
             yield from page["results"]
             url = page["next"]
 
-    def _call(self, method: str, url: str, body: Json | None = None, *, status: int = 200) -> Json:
+    def _call(self, method: str, url: str, body: Json | None = None, *statuses: int) -> Json:
         reply = httpx.request(
             method,
             url,
@@ -198,12 +274,25 @@ class Story:
             timeout=REQUEST_TIMEOUT_SECONDS,
             trust_env=False,
         )
-        if reply.status_code != status:
+        if reply.status_code not in (statuses or [200]):
             raise LauncherError(
-                f"{method} {url} answered {reply.status_code}, not {status}: {reply.text[:500]}"
+                f"{method} {url} unexpectedly answered {reply.status_code}: {reply.text[:500]}"
             )
         document: Json = reply.json()
         return document
+
+
+def _class_in(room: str, start: datetime) -> Json:
+    return {
+        "name": "Revision class",
+        "locations": [room.removeprefix("location:")],
+        "occurrences": [_one_hour_from(start)],
+    }
+
+
+def _tell_conflict(side: str, refusal: Json, owner: str) -> None:
+    _expect("what is in the way", [row["owner"] for row in refusal.get("conflicts", [])], [owner])
+    _tell(f"{side} refused, {refusal['code']}: {owner} is in the way.")
 
 
 def _one_hour_from(start: datetime) -> Json:
