@@ -58,6 +58,14 @@ class Gate(Scope):
         verbose_name = "evidence gate"
 
 
+class Cutover(Scope):
+    """A scope, as the cutover screen shows it."""
+
+    class Meta:
+        proxy = True
+        default_permissions = ("view",)
+
+
 class Step(models.TextChoices):
     """Cutover's steps in order, and then rollback's, which ends in one of the last two."""
 

@@ -8,7 +8,7 @@ from django.test import Client
 from apps.booking.models import Booking, Feed, Occurrence
 from apps.core.keys import create_key, find_key
 from apps.core.models import Alert, ApiKey, AuditEntry, Flags, HeldRecord, Scope
-from apps.cutover.models import Approval, Evidence
+from apps.cutover.models import Approval, Cutover, Evidence
 from apps.ledger.models import Reservation
 from apps.ledger.reservations import AUTHORITY
 from apps.reconciliation.models import Run
@@ -23,6 +23,7 @@ ACTIONS = {
     f"{screen.opts.app_label}.{action.codename(screen.model)}": (screen, action)
     for screen in SCREENS
     for action in screen.operations
+    if screen.model is not Cutover  # Its steps need their turn, so test_cutover_screen.py walks them.
 }
 
 

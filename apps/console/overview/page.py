@@ -70,7 +70,7 @@ def _advise(request: HttpRequest, scope: Scope, fault: Fault) -> Advice:
     remedy = fault.remedy
     if remedy is None:
         return Advice(scope, fault)
-    if remedy.side not in (None, *settings.BRIDGE_SIDES):
+    if remedy.side and remedy.side not in settings.BRIDGE_SIDES:
         return Advice(scope, fault, f"Use {Side(remedy.side).label}'s console.")
     screen: Any = admin.site.get_model_admin(remedy.model)
     if not screen.has_view_permission(request):

@@ -9,6 +9,7 @@ from django.db.models import Model
 
 from apps.console.overview.facts import Facts, Outbox
 from apps.core.models import Alert, Flags, HeldRecord, Mode, Side
+from apps.cutover.models import Cutover
 from apps.ledger.models import Reservation
 from apps.monitoring.watches import STALL_ALERT
 from apps.outbox.models import ChangeSet
@@ -124,7 +125,7 @@ def _mirror_fault(facts: Facts) -> Fault | None:
 def _other_faults(facts: Facts) -> Iterator[Fault]:
     if facts.silence:
         yield Fault(BLOCKED, f"{facts.silence} Check that the other side is running.")
-    cutover = Remedy("Open the flags", Flags)
+    cutover = Remedy("Open the cutover screen", Cutover, side=Side.BOOKING)
     if Mode.PAUSED in facts.modes.values():
         yield Fault(ATTENTION, "Shared writes are paused, for a cutover or a rollback.", cutover)
     elif len(set(facts.modes.values())) > 1:

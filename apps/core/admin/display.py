@@ -15,8 +15,8 @@ TONES = {
         "enforcing done"
     ),
     "warning": "voided released retrying parked warning missing paused",
-    "danger": "dead_letter failed quarantined rejected high failing closed",
-    "info": "held awaiting_publication awaiting_timetabler awaiting_echo pending running",
+    "danger": "blocked interrupted dead_letter failed quarantined rejected high failing closed",
+    "info": "queued held awaiting_publication awaiting_timetabler awaiting_echo pending running",
 }
 TONE_OF = {value: tone for tone, values in TONES.items() for value in values.split()}
 
