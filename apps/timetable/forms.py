@@ -39,7 +39,7 @@ class OpenedForm(EditingForm):
     def fill(self, scope: Scope) -> None:
         key = self.row and Key("activity", self.row.key)
         self.state = load_states(scope, [key]).get(key) if key else None
-        self.initial |= {"form_id": uuid.uuid4(), "seen": fingerprint(self.state)}
+        self.initial.update({"form_id": uuid.uuid4(), "seen": fingerprint(self.state)})
 
     def refuse(self, error: BridgeError) -> None:
         super().refuse(EditedSince(EDITED_SINCE) if isinstance(error, EditedSince) else error)
@@ -84,7 +84,7 @@ class ActivityForm(OpenedForm):
         if self.row:
             del self.fields["id"]
         if isinstance(self.state, ActivityState):
-            self.initial |= _as_typed(self.state, scope)
+            self.initial.update(_as_typed(self.state, scope))
         fields: dict[str, Any] = self.fields
         for name, model in (("locations", Location), ("staff", Staff)):
             usable = Q(archived=False) | Q(key__in=self.initial.get(name, []))

@@ -137,3 +137,15 @@ def test_a_refused_booking_keeps_its_values_and_can_take_an_offer(clerk, campus)
     assert [room.name for room in form.offers] == ["Room S", "Room T"]
     assert send(**typed, taken=form.taken, instead=form.offers[0].key).status_code == 302
     assert Booking.objects.get().resources == ["location:S", "staff:1"]
+
+
+def test_an_offer_for_one_date_keeps_its_staff(clerk, campus, api):
+    enforce(campus)
+    write(campus, activity("A", "R", at=("2027-02-01T14:00", "2027-02-01T15:00")))
+    api.put("bookings/b", booking("location:R", "staff:1", rrule="FREQ=DAILY;COUNT=2"))
+    pump(campus)
+    send = opened(clerk, f"{BOOKINGS}/{Booking.objects.get().pk}/edit_date/")
+    later = {"day": "2027-02-01", "start": "2027-02-01T14:00", "end": "2027-02-01T15:00"}
+    form = send(**later).context["form"]
+    send(**later, taken=form.taken, asked=form.asked, instead="location:S")
+    assert api.get("bookings/b").json()["occurrences"][0]["resources"] == ["location:S", "staff:1"]

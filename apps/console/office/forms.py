@@ -54,9 +54,8 @@ class SlotForm(VersionForm):
         self.fields["start"].help_text = f"Times are in {scope.timezone}."
         if isinstance(self.data, QueryDict) and "instead" in self.data:
             self.data = data = self.data.copy()
-            kept = [
-                key for key in data.getlist("resources") if key not in (data.get("taken"), data["instead"])
-            ]
+            asked = data.getlist("resources") or data.getlist("asked")  # One date's form may name none.
+            kept = [key for key in asked if key not in (data.get("taken"), data["instead"])]
             data.setlist("resources", [*kept, str(data["instead"])])
 
     def refuse(self, error: BridgeError) -> None:
@@ -74,7 +73,7 @@ class SlotForm(VersionForm):
                 for row in rows
             ]
             self.more_conflicts = len(error.conflicts) > len(rows)
-            self.offers = error.free_rooms(scope)
+            self.offers, self.asked = error.free_rooms(scope), error.slots[0].resources
             self.taken = next(
                 (row.resource for row in error.conflicts if not row.resource.startswith("staff:")), ""
             )
@@ -91,13 +90,15 @@ class BookingForm(SlotForm):
     def fill(self, scope: Scope) -> None:
         super().fill(scope)
         if self.row:
-            self.initial |= {name: getattr(self.row, name) for name in ("title", "resources", "rrule")}
-            self.initial |= {name: self._shown(getattr(self.row, name)) for name in ("start", "end")}
+            self.initial.update({name: getattr(self.row, name) for name in ("title", "resources", "rrule")})
+            self.initial.update({name: self._shown(getattr(self.row, name)) for name in ("start", "end")})
         else:
             # The id is chosen now, so that a form sent twice makes one booking.
             self.fields["key"] = forms.SlugField(widget=forms.HiddenInput, max_length=40)
-            self.initial |= {name: self.query.get(name) for name in ("start", "end")}
-            self.initial |= {"key": f"b-{secrets.token_hex(6)}", "resources": [self.query.get("resource")]}
+            self.initial.update({name: self.query.get(name) for name in ("start", "end")})
+            self.initial.update(
+                {"key": f"b-{secrets.token_hex(6)}", "resources": [self.query.get("resource")]}
+            )
 
     def clean(self) -> dict[str, Any]:
         # The input holds no seconds, nor which of a repeated hour is meant. Left alone, a time stays exact.
