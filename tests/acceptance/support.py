@@ -1,10 +1,27 @@
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 from apps.acceptance.folder import Folder
 from apps.acceptance.phase1 import plan
 from apps.acceptance.runner import new_record
 from apps.acceptance.target import StackTarget
+from timetabler_bridge import evidence
 from timetabler_bridge.launcher.stack import Stack
+from timetabler_bridge.paths import ROOT
+
+
+def run_quick(phase, stack, folder):
+    """Run a phase's quick profile as a user does, and see that it leaves the stack as it was."""
+    settings = stack.state.settings
+    command = ["-m", "timetabler_bridge.launcher", "accept", phase, "--stack", "--output", folder]
+    environment = os.environ | {"BRIDGE_HOME": str(stack.home), "PYTHONPATH": str(ROOT)}
+    result = subprocess.run([sys.executable, *command], env=environment, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    assert stack.state.settings == settings
+    assert {process["state"] for process in stack.status()["processes"]} == {"RUNNING"}
+    return folder, evidence.open_report((folder / "report.json").read_bytes(), key="")
 
 
 def record_for(profile="quick", **settings):

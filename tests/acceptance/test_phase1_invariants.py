@@ -116,6 +116,7 @@ def run_on(stack, path, damaged, *versions):
         for facts in versions:
             target.facts, run.told = facts, facts.told
             run._deliveries = SimpleNamespace(refreshed=lambda facts=facts: {scope: facts.delivered})
+            run._commands = SimpleNamespace(refreshed=lambda: {scope: []})
             run.clients[scope] = SimpleNamespace(step="", planned_backlog=set())
             try:
                 run.check([scope])

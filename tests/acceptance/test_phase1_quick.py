@@ -1,26 +1,16 @@
 """The quick profile, run as a user runs it."""
 
 import json
-import os
-import subprocess
-import sys
 
 import pytest
 
+from tests.acceptance.support import run_quick
 from timetabler_bridge import evidence
-from timetabler_bridge.paths import ROOT
 
 
 @pytest.fixture(scope="module")
 def quick(split_stack, tmp_path_factory):
-    folder, settings = tmp_path_factory.mktemp("quick"), split_stack.state.settings
-    command = ["-m", "timetabler_bridge.launcher", "accept", "phase1", "--stack", "--output", folder]
-    environment = os.environ | {"BRIDGE_HOME": str(split_stack.home), "PYTHONPATH": str(ROOT)}
-    result = subprocess.run([sys.executable, *command], env=environment, capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
-    assert split_stack.state.settings == settings
-    assert {process["state"] for process in split_stack.status()["processes"]} == {"RUNNING"}
-    return folder, evidence.open_report((folder / "report.json").read_bytes(), key="")
+    return run_quick("phase1", split_stack, tmp_path_factory.mktemp("quick"))
 
 
 def test_every_step_and_invariant_passes(quick):

@@ -9,22 +9,22 @@ from timetabler_bridge import evidence as e
 BEGAN = datetime(2024, 1, 8, 9, tzinfo=UTC)
 
 
-def passing_report(run_id="run-1", day=0, **changes):
-    required, began = e.REQUIREMENTS[1], BEGAN + timedelta(days=day)
+def passing_report(run_id="run-1", day=0, phase=1, **changes):
+    required, began = e.REQUIREMENTS[phase], BEGAN + timedelta(days=day)
     steps = [e.PlannedStep(id, kind) for id, kind in required.steps.items()]
     report = e.Report(
-        phase=1,
+        phase=phase,
         profile="full",
         run_id=run_id,
         environment="staging",
         commit="0123abc",
         hardware="2 cores",
-        plan=e.Plan("1", began, steps, e.standard_limits(1), required.least_load),
+        plan=e.Plan("1", began, steps, e.standard_limits(phase), required.least_load),
         started_at=began,
         finished_at=began + timedelta(minutes=30),
         steps=[e.StepResult(step.id, step.kind, "passed", figures={"change_sets": 3}) for step in steps],
         invariants=[e.InvariantResult(name, "passed") for name in required.invariants],
-        thresholds=[e.measure(limit, limit.limit) for limit in e.standard_limits(1)],
+        thresholds=[e.measure(limit, limit.limit) for limit in e.standard_limits(phase)],
         suites=[e.SuiteResult(side, "passed", passed=10) for side in ("timetabler", "booking")],
         reconciliation=e.Reconciliation(filtered=False, compared=40),
         rollback=e.RollbackReadiness("passed"),

@@ -95,7 +95,7 @@ def refused(told: Told, refusal: tuple[int, str] = CONFLICT) -> None:
 def settled(client: Client, id: str) -> Document:
     """Wait until a booking has no open request, and return it."""
     route = f"bookings/{id}"
-    wait_for(f"The outcome of {id}", lambda: client.get(route)["status"] != "pending")
+    wait_for(f"The outcome of {id}", lambda: client.get(route)["status"] != "pending", client.position)
     return client.get(route)
 
 
@@ -155,4 +155,8 @@ def await_quiet(run: Run, client: Client) -> None:
         return not left
 
     with run.draining():
+        # A voided command may still be on its way. They keep their order, and this last one never expires.
+        id = f"last-of-{run.step_id}"
+        accepted(book(client, id, begin(run)[1].later(days=60)))
+        applied(client, cancel(client, id, version=2))
         wait_for("The end of open work", is_quiet, left.copy, poll_seconds=INSPECTION_PAUSE_SECONDS)

@@ -1,0 +1,114 @@
+"""What a Phase 2 run must show before an ordinary scope can enforce."""
+
+import pytest
+from msgspec.structs import replace
+
+from apps.acceptance.checker.facts import ReservationRow
+from apps.acceptance.errors import AcceptanceError
+from apps.acceptance.phase2 import plan
+from apps.acceptance.phase2.chaos import plan_trouble
+from apps.core.flags import set_flags
+from apps.cutover.evidence import approve_evidence, import_evidence
+from apps.cutover.gates import GateClosed, gate_status
+from tests.admin.people import make_user
+from tests.cutover.support import both, carry_while_waiting, refused, run
+from tests.gate.reports import passing_report
+from tests.support import OPERATOR
+from timetabler_bridge import evidence as e
+
+SIDES = ("timetabler", "booking")
+GOOD = passing_report(phase=2)
+LOAD = {"first_token": 10, "last_token": 20}
+
+
+@pytest.fixture
+def scope(make_scope, monkeypatch, broker):
+    carry_while_waiting(monkeypatch, broker)
+    scope = make_scope(sandbox=False)
+    set_flags(scope=scope, side="timetabler", by=OPERATOR, activation_approved=True, publication=True)
+    return scope
+
+
+def store(scope, report):
+    return import_evidence(scope=scope, document=e.seal_report(report, key=""), by=OPERATOR)
+
+
+def approve(evidence):
+    for side in SIDES:
+        owner = make_user(f"cutover.approve_for_{side}_evidence", scopes=[evidence.scope])
+        approve_evidence(evidence=evidence, side=side, approver=owner, reason="Read it all")
+
+
+def hold(token, used_ms, lease_ms=10_000):
+    return ReservationRow(f"r{token}", token, "confirmed", [], None, used_ms, lease_ms)
+
+
+def with_margin(report, *holds):
+    used = plan.lease_used(holds, LOAD)
+    figures = {"lease_used_per_mille": used, "unhandled_deadlocks": 0}
+    return replace(report, thresholds=[e.measure(limit, figures[limit.name]) for limit in plan.LIMITS])
+
+
+@pytest.mark.parametrize(("first", "second"), [(1, 2), (2, 1)])
+def test_an_ordinary_scope_enforces_only_once_both_gates_pass(scope, first, second):
+    approve(store(scope, passing_report("one", phase=first)))
+    assert f"phase {second} gate is closed" in refused(scope, "cutover run")[0]
+    assert both(scope) == ("mirror_only", "mirror_only")
+
+    approve(store(scope, passing_report("other", phase=second)))
+
+    assert run(scope, "cutover run")["mode"] == "enforcing"
+
+
+@pytest.mark.parametrize("name", ["double_booking", "unclaimed_allocation"])
+def test_an_overlap_or_a_missing_claim_blocks_cutover_though_reconciliation_is_clean(scope, name):
+    approve(store(scope, passing_report("phase-1")))
+    approve(store(scope, GOOD))
+    later = passing_report("later", day=1, phase=2)
+    broken = [replace(each, result="failed") if each.name == name else each for each in later.invariants]
+
+    evidence = store(scope, replace(later, invariants=broken))
+
+    with pytest.raises(GateClosed, match=f"{name} is failing"):
+        approve(evidence)
+    assert f"{name} is failing" in refused(scope, "cutover run")[0]
+    assert both(scope) == ("mirror_only", "mirror_only")
+
+
+def test_a_margin_breach_blocks_cutover_until_a_later_run_passes(scope):
+    approve(store(scope, passing_report("phase-1")))
+    store(scope, with_margin(GOOD, hold(11, 100), hold(12, 5010)))
+    assert "lease_used_per_mille is failing" in refused(scope, "cutover run")[0]
+
+    longer_lease = hold(12, 5010, lease_ms=30_000)
+    approve(store(scope, with_margin(passing_report("later", day=1, phase=2), longer_lease)))
+
+    assert gate_status(scope, 2).state == "open"
+
+
+def test_the_margin_is_the_worst_among_the_leases_of_the_load_step():
+    outside, cancellation = [hold(10, 9000), hold(20, 9000)], hold(13, 9000, lease_ms=None)
+    assert plan.lease_used([*outside, cancellation, hold(11, 300), hold(19, 200, 1000)], LOAD) == 200
+    assert plan.lease_used([hold(11, None)], LOAD) == 1000
+    assert plan.lease_used(outside, LOAD) is None
+    assert not e.is_complete(with_margin(GOOD))
+
+
+@pytest.mark.parametrize("lighter", [{"operations": 19_999}, {"faults": 99}, {"broker_restarts": 0}])
+def test_a_lighter_run_is_no_evidence(lighter):
+    def planned(settings):
+        return replace(GOOD, plan=replace(GOOD.plan, settings=settings))
+
+    assert e.is_complete(planned(plan.FULL))
+    assert not e.is_complete(planned(plan.FULL | lighter))
+
+
+def test_the_seed_decides_the_faults():
+    processes, ports = plan_trouble(plan.FULL)
+    assert (processes, ports) == plan_trouble(plan.FULL) != plan_trouble(plan.FULL | {"seed": 2})
+    assert len(processes + ports) == plan.FULL["faults"]
+    assert {(t.kind, t.subject) for t in processes} >= {
+        (kind, service) for kind in ("restart", "crash") for service in ("kafka", "postgres")
+    }
+    with pytest.raises(AcceptanceError, match="at least the kills"):
+        plan_trouble(plan.FULL | {"faults": 3})

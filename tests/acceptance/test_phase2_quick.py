@@ -1,0 +1,175 @@
+"""The quick profile, run as a user runs it. What it leaves is then falsified, one invariant at a time."""
+
+from types import SimpleNamespace
+
+import msgspec
+import pytest
+from msgspec.structs import replace
+
+from apps.acceptance.checker import enforcement
+from apps.acceptance.checker.facts import BookingStore, ClaimRow, Facts, TimetablerStore, Told, members_of
+from apps.acceptance.folder import Folder
+from apps.acceptance.gathering import Deliveries, Topic, inspect_both
+from apps.acceptance.runner import JOURNAL_FILE, TIMEZONE
+from apps.acceptance.target import StackTarget
+from tests.acceptance.support import run_quick
+from timetabler_bridge import evidence
+
+
+@pytest.fixture(scope="module")
+def quick(split_stack, tmp_path_factory):
+    folder, report = run_quick("phase2", split_stack, tmp_path_factory.mktemp("quick"))
+    target, scope = StackTarget(split_stack), f"{report.run_id}-shared"
+    source, mirror = inspect_both(target, [scope])
+    delivered, commands = (
+        Deliveries(Topic(target.kafka, source.topics[name], key_prefix=scope)).refreshed()[scope]
+        for name in ("change-sets", "booking-commands")
+    )
+    facts = Facts(
+        TIMEZONE,
+        [each for each in Folder(folder).entries(JOURNAL_FILE, Told) if each.scope == scope],
+        delivered,
+        msgspec.convert(source.scopes[scope], TimetablerStore),
+        msgspec.convert(mirror.scopes[scope], BookingStore),
+        commands,
+    )
+    return SimpleNamespace(folder=folder, report=report, facts=msgspec.json.encode(facts))
+
+
+@pytest.fixture
+def facts(quick):
+    return msgspec.json.decode(quick.facts, type=Facts)
+
+
+def test_every_suite_and_invariant_passes(quick):
+    required, report = evidence.REQUIREMENTS[2], quick.report
+    assert {step.id for step in report.steps if step.result == "passed"} >= required.steps.keys()
+    assert {each.name for each in report.invariants if each.result == "passed"} == required.invariants.keys()
+    assert None not in [each.measured for each in report.thresholds]
+    assert report.rollback.result == "passed"
+    assert not evidence.is_complete(report)
+    assert not [file.name for file in quick.folder.rglob("*.*") if b'"tb_' in file.read_bytes()]
+
+
+def test_chaos_does_all_that_its_plan_recorded(quick):
+    [figures] = [step.figures for step in quick.report.steps if step.id == "CHAOS"]
+    planned = quick.report.plan.settings
+    assert figures["accepted"] + figures["refused"] == figures["operations"] >= planned["operations"]
+    assert figures["faults"] == planned["faults"]
+    kinds = ("kill", "freeze", "restart", "drop_request", "drop_reply", "delay_request", "delay_reply")
+    assert all(figures[f"faults_{kind}"] for kind in kinds)
+    for outcome in ("accepted_timetabler", "accepted_booking", "refused_resource_conflict"):
+        assert figures[outcome]
+
+
+def test_the_scope_is_left_mirror_only_with_every_invariant_whole(facts):
+    for store in (facts.timetabler, facts.booking):
+        assert store.mode == "mirror_only"
+    assert not any(enforcement.check(facts).values())
+
+
+def told(facts, id):
+    return [each for each in facts.told if each.id == id][-1]
+
+
+def request(facts, id, version=1):
+    return next(row for row in facts.booking.requests if (row.booking, row.version) == (id, version))
+
+
+def envelope(facts, request_id):
+    return next(r.envelope for r in facts.delivered if r.envelope["request_id"] == request_id)
+
+
+def member(facts, request_id, key):
+    return members_of(envelope(facts, request_id))[key]
+
+
+def hold(facts, request_id):
+    id = envelope(facts, request_id)["reservation_id"]
+    return next(row for row in facts.booking.reservations if row.id == id)
+
+
+def change(row, **fields):
+    for name, value in fields.items():
+        setattr(row, name, value)
+
+
+def overlap_until_the_swap(facts):
+    member(facts, "pair", "activity:a")["state"] |= member(facts, "pair", "activity:b")["state"]
+
+
+def repeat(records, original):
+    records.append(replace(original, sequence=max(each.sequence for each in records) + 1))
+
+
+FAULTS = [
+    ("lost_acknowledgement", "not in Kafka where", lambda f: f.told.append(replace(told(f, "swap"), id="x"))),
+    ("lost_acknowledgement", "no accepted request", lambda f: change(told(f, "swap"), status=409)),
+    ("lost_acknowledgement", "applied twice", lambda f: envelope(f, "swap").update(request_id="pair")),
+    ("lost_acknowledgement", "not what request pair", overlap_until_the_swap),
+    ("lost_acknowledgement", "is gone", lambda f: f.booking.requests.remove(request(f, "obstacle"))),
+    (
+        "lost_acknowledgement",
+        "version 1 of booking obstacle",
+        lambda f: change(told(f, "obstacle"), status=409),
+    ),
+    ("lost_acknowledgement", "says otherwise", lambda f: change(request(f, "obstacle"), outcome="voided")),
+    (
+        "lost_acknowledgement",
+        "not applied as asked",
+        lambda f: told(f, "obstacle").body.update(title="Other"),
+    ),
+    ("lost_acknowledgement", "occupancy and Kafka", lambda f: f.booking.booked.pop()),
+    ("lost_acknowledgement", "occurrences and Kafka", lambda f: f.booking.acknowledged.pop()),
+    ("double_booking", "activity:b is over activity:a", overlap_until_the_swap),
+    ("unclaimed_allocation", "with no claim", lambda f: f.booking.claims.pop()),
+    ("unclaimed_allocation", "with no claim", lambda f: change(f.booking.claims[0], held=True)),
+    ("unclaimed_allocation", "no confirmed reservation", lambda f: change(hold(f, "pair"), state="released")),
+    ("unclaimed_allocation", "no confirmed reservation", lambda f: hold(f, "pair").owners.pop()),
+    ("unclaimed_allocation", "no confirmed reservation", lambda f: envelope(f, "pair").pop("reservation_id")),
+    (
+        "orphaned_claim",
+        "no allocation",
+        lambda f: f.booking.claims.append(ClaimRow("staff:t", 0, 1, "x", False)),
+    ),
+    (
+        "orphaned_claim",
+        "no change set",
+        lambda f: f.booking.reservations.append(replace(hold(f, "pair"), id="x")),
+    ),
+    ("open_work", "is held", lambda f: change(hold(f, "pair"), state="held")),
+    ("open_work", "still holds", lambda f: change(f.booking.claims[0], held=True)),
+    ("open_work", "is open", lambda f: change(request(f, "obstacle"), open=True)),
+    ("echo_loop", "no request explains", lambda f: repeat(f.commands, f.commands[-1])),
+    ("echo_loop", "no request explains", lambda f: f.told.remove(told(f, "obstacle"))),
+    ("echo_loop", "commands were made", lambda f: change(f.booking, sent_back=f.booking.sent_back + 1)),
+    (
+        "echo_loop",
+        "2 echoes",
+        lambda f: repeat(f.delivered, f.stream()[hold(f, request(f, "obstacle").workflow).source_sequence]),
+    ),
+    ("echo_loop", "did not make", lambda f: change(request(f, "obstacle"), action=enforcement.EDIT)),
+    ("token_order", "one token", lambda f: change(hold(f, "swap"), token=hold(f, "pair").token)),
+    ("token_order", "not its reservation's", lambda f: member(f, "pair", "activity:a").pop("fencing_token")),
+    ("token_order", "does not rise", lambda f: member(f, "pair", "activity:a").update(fencing_token=2**50)),
+]
+
+
+@pytest.mark.parametrize(("name", "message", "falsify"), FAULTS)
+def test_each_invariant_fails_when_it_is_broken(facts, name, message, falsify):
+    falsify(facts)
+    assert message in "; ".join(getattr(enforcement, name)(facts))
+
+
+def test_an_overlap_that_a_later_change_set_mended_still_counts(facts):
+    overlap_until_the_swap(facts)
+    found = enforcement.check(facts)
+    assert found["double_booking"]
+    assert not found["unexplained_drift"] + found["unclaimed_allocation"] + found["orphaned_claim"]
+
+
+def test_an_overlap_under_one_share_key_is_no_double_booking(facts):
+    overlap_until_the_swap(facts)
+    for key in ("activity:a", "activity:b"):
+        member(facts, "pair", key)["state"]["share_key"] = "exam"
+    assert not list(enforcement.double_booking(facts))
