@@ -1,6 +1,6 @@
 """The Phase 2 plan, and the report that a run of it leaves."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from apps.acceptance.changes import put
 from apps.acceptance.checker.enforcement import check
@@ -60,7 +60,7 @@ def provision(run: Run) -> None:
     refused(book(client, "over-seeded", slot))
 
 
-SUITES = {
+SUITES: dict[str, tuple[str, Callable[[Run], None]]] = {
     "CROSS-01": ("Timetabler against Resource Booking", rules.timetabler_against_booking),
     "CROSS-02": ("Timetabler against itself", rules.timetabler_against_itself),
     "CROSS-03": ("Resource Booking against itself", rules.booking_against_itself),
