@@ -2,7 +2,6 @@
 
 import re
 import uuid
-from itertools import groupby
 from typing import Any
 
 import msgspec
@@ -19,11 +18,12 @@ from apps.core.errors import BridgeError, Invalid, ResourceConflict
 from apps.core.models import Scope
 from apps.core.parsing import parse_value
 from apps.timetable.editing import EditedSince, fingerprint
+from apps.timetable.imports.cells import Unreadable, read_weeks, write_weeks
 from apps.timetable.models import Location, Staff, Term
 from apps.timetable.storage import load_states
 from timetabler_bridge.changes import ActivityChange
 from timetabler_bridge.claims import OccupancyRow
-from timetabler_bridge.states import WEEKDAYS, ActivityState, Key
+from timetabler_bridge.states import MAX_WEEKS, WEEKDAYS, ActivityState, Key
 
 MAX_CONFLICTS_SHOWN = 5
 PATTERN_FIELDS = ("weeks", "days", "start", "minutes")
@@ -95,14 +95,10 @@ class ActivityForm(OpenedForm):
         fields["term"].choices = [("", "None"), *terms]
 
     def clean_weeks(self) -> list[int]:
-        weeks: list[int] = []
-        for part in filter(str.strip, self.cleaned_data["weeks"].split(",")):
-            found = re.fullmatch(r"(\d{1,3})(?: *[-\N{EN DASH}] *(\d{1,3}))?", part.strip())
-            run = range(int(found[1]), int(found[2] or found[1]) + 1) if found else ()
-            if not run:
-                raise forms.ValidationError("Write weeks as in 1-5, 7.")
-            weeks += run
-        return sorted(set(weeks))
+        try:
+            return read_weeks(self.cleaned_data["weeks"]) if self.cleaned_data["weeks"] else []
+        except Unreadable:
+            raise forms.ValidationError(f"Write weeks as in 1-5, 7, from 1 to {MAX_WEEKS}.") from None
 
     def clean_occurrences(self) -> list[dict[str, str]]:
         dated = []
@@ -134,9 +130,5 @@ def _as_typed(state: ActivityState, scope: Scope) -> dict[str, Any]:
         return values | {
             "occurrences": "\n".join(span(each.start, each.end, scope.zone) for each in state.occurrences)
         }
-    runs = [
-        [week for _, week in run]
-        for _, run in groupby(enumerate(state.pattern.weeks), lambda at: at[1] - at[0])
-    ]
-    weeks = ", ".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)
+    weeks = write_weeks(state.pattern.weeks)
     return values | msgspec.structs.asdict(state.pattern) | {"weeks": weeks}

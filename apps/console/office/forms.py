@@ -96,9 +96,7 @@ class BookingForm(SlotForm):
             # The id is chosen now, so that a form sent twice makes one booking.
             self.fields["key"] = forms.SlugField(widget=forms.HiddenInput, max_length=40)
             self.initial.update({name: self.query.get(name) for name in ("start", "end")})
-            self.initial.update(
-                {"key": f"b-{secrets.token_hex(6)}", "resources": [self.query.get("resource")]}
-            )
+            self.initial.update(key=f"b-{secrets.token_hex(6)}", resources=[self.query.get("resource")])
 
     def clean(self) -> dict[str, Any]:
         # The input holds no seconds, nor which of a repeated hour is meant. Left alone, a time stays exact.

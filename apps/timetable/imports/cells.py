@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from itertools import groupby
 
 from timetabler_bridge.states import MAX_WEEKS
 
@@ -43,6 +44,11 @@ def read_weeks(text: str) -> list[int]:
     if not all(1 <= first <= last <= MAX_WEEKS for first, last in ranges):
         raise Unreadable(f"Weeks run upwards, from 1 to {MAX_WEEKS}")
     return sorted({week for first, last in set(ranges) for week in range(first, last + 1)})
+
+
+def write_weeks(weeks: list[int]) -> str:
+    runs = ([week for _, week in run] for _, run in groupby(enumerate(weeks), lambda pair: pair[1] - pair[0]))
+    return ", ".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)
 
 
 def read_days(text: str) -> list[int]:

@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import groupby, islice
+from itertools import islice
 from zoneinfo import ZoneInfo
 
 from msgspec import Struct
 
+from apps.timetable.imports.cells import write_weeks
 from apps.timetable.imports.comparing import Summary
 from apps.timetable.imports.drafts import Draft
 from apps.timetable.imports.loading import Plan
@@ -107,7 +108,7 @@ def _when(state: ActivityState, other: ActivityState | None, zone: ZoneInfo) -> 
     """Of dated occurrences, name those that the other state lacks."""
     if pattern := state.pattern:
         days = ", ".join(map(str.title, pattern.days))
-        return f"{days} {pattern.start} for {pattern.minutes} min, weeks {_ranges(pattern.weeks)}"
+        return f"{days} {pattern.start} for {pattern.minutes} min, weeks {write_weeks(pattern.weeks)}"
     own = sorted(set(state.occurrences) - set(other.occurrences if other else ()))
     named = [
         f"{each.start.astimezone(zone):%a %Y-%m-%d %H:%M}-{each.end.astimezone(zone):%H:%M}"
@@ -115,8 +116,3 @@ def _when(state: ActivityState, other: ActivityState | None, zone: ZoneInfo) -> 
     ]
     total = len(state.occurrences)
     return ", ".join([*named, *([f"{total} in all"] if total > len(named) else [])]) or "no time"
-
-
-def _ranges(weeks: list[int]) -> str:
-    runs = ([week for _, week in run] for _, run in groupby(enumerate(weeks), lambda pair: pair[1] - pair[0]))
-    return ", ".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)
