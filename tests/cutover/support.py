@@ -11,14 +11,10 @@ from apps.core.models import Flags, Scope, Side
 from apps.ledger.models import Claim
 from apps.outbox.publishing import publish_pending
 from tests.enforcing import pump
-from tests.support import manage
+from tests.support import booking, manage
 
 SIGNED = ("--operator", "operator", "--reason", "a test")
 LATER = ("2027-02-01T14:00", "2027-02-01T15:00")
-
-
-class Crash(BaseException):
-    pass
 
 
 def carry_while_waiting(monkeypatch, broker):
@@ -60,3 +56,14 @@ def is_fully_claimed(scope):
     return [claim for claim in claims(scope) if not claim[0].startswith("local:")] == sorted(
         mirrored_demands(scope)
     )
+
+
+def book(api, key="b", room="R2", **fields):
+    """Return the status of a booking request, or the code of its refusal."""
+    reply = api.put(f"bookings/{key}", booking(f"location:{room}", **fields)).json()
+    return reply.get("code", reply["status"])
+
+
+def perform(scope, procedure, steps):
+    for step in steps.split():
+        run(scope, f"{procedure} {step}")

@@ -1,0 +1,145 @@
+"""Dying before and after every change that a procedure makes, and then running the same command again."""
+
+import itertools
+import subprocess
+from contextlib import closing
+
+import pytest
+
+from apps.booking.models import Resource
+from apps.cutover import canary, procedures, steps, switching
+from apps.cutover.models import CUTOVER, StepRecord
+from apps.timetable.port import LocalTimetabler
+from tests.cutover.support import LATER, SIGNED, book, both, is_fully_claimed, run
+from tests.live import LiveScope
+from tests.protocol.network import Crash
+from tests.support import activity, booking, eventually, location, rolled_back, write
+from timetabler_bridge.launcher.management import DJANGO
+
+# A step starts after `_admit` and is recorded by `_finish`. The others are the halves of its work.
+DIES_AFTER = [
+    (procedures, "_admit"),
+    (switching, "_read_back"),
+    (steps, "seed_claims"),
+    (steps, "set_token_floor"),
+    (LocalTimetabler, "set_canary"),
+    (canary, "place_booking"),
+    (canary, "cancel_booking"),
+]
+
+
+def crashes(monkeypatch, attempt):
+    """Yield after each way for `attempt` to die, and then undo all that it and the caller did."""
+    left = 0
+
+    def tick():
+        nonlocal left
+        left -= 1
+        if left == 0:
+            raise Crash
+
+    def dying(real, *, before=False):
+        def call(*arguments, **keywords):
+            if before:
+                tick()
+            result = real(*arguments, **keywords)
+            if not before:
+                tick()
+            return result
+
+        return call
+
+    for owner, name in DIES_AFTER:
+        monkeypatch.setattr(owner, name, dying(getattr(owner, name)))
+    monkeypatch.setattr(procedures, "_finish", dying(procedures._finish, before=True))
+    for point in itertools.count(1):
+        left = point
+        with rolled_back():
+            try:
+                attempt()
+            except Crash:
+                yield StepRecord.objects.latest("pk").step
+            else:
+                return
+
+
+def assert_safe(scope):
+    timetabler, booking = both(scope)
+    assert booking != "enforcing" or timetabler != "mirror_only"
+
+
+def assert_whole(scope, api):
+    assert (both(scope), both(scope, "reverse_delivery")) == (("enforcing",) * 2, (True, True))
+    assert is_fully_claimed(scope)
+    assert book(api, "after", "R1") == "resource_conflict"
+    assert not [row for row in api.occupancy() if "canary" in row["owner"]]
+    assert not Resource.objects.filter(key__contains="canary").exists()
+
+
+def test_a_cutover_that_dies_anywhere_is_finished_by_running_it_again(term, api, monkeypatch):
+    died_in = set()
+    for step in crashes(monkeypatch, lambda: run(term, "cutover run")):
+        died_in.add(step)
+        assert_safe(term)
+        run(term, "cutover run")
+        assert_whole(term, api)
+        assert not StepRecord.objects.filter(outcome="running").exists()
+    assert died_in == set(CUTOVER)
+
+
+def test_a_blocked_cutover_that_dies_on_its_way_back_still_ends_mirror_only(term, monkeypatch):
+    write(term, activity("A2", "R1"))
+    for step in ("gates", "pause", "drain", "reconcile"):
+        run(term, f"cutover {step}")
+
+    def blocked(line):
+        with pytest.raises(Exception, match="clashes_found"):
+            run(term, line)
+
+    died_in = []
+    for step in crashes(monkeypatch, lambda: blocked("cutover verify")):
+        died_in.append(step)
+        blocked("cutover run")
+        assert (both(term), both(term, "seeded")) == (("mirror_only",) * 2, (False, False))
+    assert set(died_in) == {"verify"}
+
+
+@pytest.mark.parametrize("ending", ["resume", "mirror-only"])
+def test_a_rollback_that_dies_anywhere_is_finished_by_running_it_again(enforcing, api, monkeypatch, ending):
+    book(api, at=LATER)
+    line, died_in = f"rollback run --to {ending}", set()
+    for step in crashes(monkeypatch, lambda: run(enforcing, line)):
+        died_in.add(step)
+        assert_safe(enforcing)
+        run(enforcing, line)
+        assert api.get("bookings/b").json()["status"] == "confirmed"
+        if ending == "resume":
+            assert_whole(enforcing, api)
+        else:
+            assert (both(enforcing), book(api, "after")) == (("mirror_only",) * 2, "mirror_only")
+    assert died_in == {"rollback_pause", "settle", "ingress_off", ending.replace("-", "_")}
+
+
+def test_the_real_command_is_killed_part_way_and_run_again(split_stack):
+    with closing(LiveScope(split_stack)) as live:
+        live.change(location("R1"), activity("A1", "R1")).raise_for_status()
+        command = ["cutover", "run", "--scope", live.key, *SIGNED]
+        record = "SELECT step, outcome FROM cutover_steprecord WHERE scope_id = %(scope)s"
+        split_stack.stop("commands")  # So the canary cannot pass before the kill.
+        with subprocess.Popen([*DJANGO, *command], env=split_stack.environment("booking")) as first:
+            try:
+                eventually(lambda: live.occupancy()[1:] or first.poll() is not None, pause=0.5)
+            finally:
+                first.kill()
+        split_stack.start("commands")
+
+        assert split_stack.manage_json(*command) == {"mode": "enforcing", "conflicts": []}
+
+        assert {("canary", "interrupted"), ("canary", "done")} <= set(live.rows("booking", record))
+        assert [row["owner"] for row in live.occupancy()] == ["activity:A1"]
+        assert (
+            live.booking.put("bookings/b", json=booking("location:R1")).json()["code"] == "resource_conflict"
+        )
+        assert (
+            split_stack.manage_json("rollback", *command[1:], "--to", "mirror-only")["mode"] == "mirror_only"
+        )
