@@ -114,7 +114,7 @@ def run_rollback(
     with sole_operator(scope):
         turn = read_turn(scope)
         if turn.seen.mode == Mode.MIRROR_ONLY and ending == Step.MIRROR_ONLY:
-            left = [ending] if turn.reached == Step.INGRESS_OFF else []
+            left: list[Step] = [ending] if turn.reached == Step.INGRESS_OFF else []
         else:
             left = [Step.ROLLBACK_PAUSE, Step.SETTLE, Step.INGRESS_OFF, *([ending] if ending else [])]
         _run(scope, left, by, progress)

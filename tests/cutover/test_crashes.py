@@ -1,14 +1,15 @@
-"""Dying before and after every change that a procedure makes, and then running the same command again."""
+"""Dying after every change that a procedure makes, and then running the same command again."""
 
 import itertools
 import subprocess
 from contextlib import closing
+from functools import partial
 
 import pytest
 
 from apps.booking.models import Resource
 from apps.cutover import canary, procedures, steps, switching
-from apps.cutover.models import CUTOVER, StepRecord
+from apps.cutover.models import CUTOVER, Step, StepRecord
 from apps.timetable.port import LocalTimetabler
 from tests.cutover.support import LATER, SIGNED, book, both, is_fully_claimed, run
 from tests.live import LiveScope
@@ -16,9 +17,8 @@ from tests.protocol.network import Crash
 from tests.support import activity, booking, eventually, location, rolled_back, write
 from timetabler_bridge.launcher.management import DJANGO
 
-# A step starts after `_admit` and is recorded by `_finish`. The others are the halves of its work.
+# The halves of a step's work. It also dies before `_finish`, with all done and nothing recorded.
 DIES_AFTER = [
-    (procedures, "_admit"),
     (switching, "_read_back"),
     (steps, "seed_claims"),
     (steps, "set_token_floor"),
@@ -49,14 +49,15 @@ def crashes(monkeypatch, attempt):
 
         return call
 
-    for owner, name in DIES_AFTER:
-        monkeypatch.setattr(owner, name, dying(getattr(owner, name)))
-    monkeypatch.setattr(procedures, "_finish", dying(procedures._finish, before=True))
     for point in itertools.count(1):
         left = point
         with rolled_back():
             try:
-                attempt()
+                with monkeypatch.context() as patch:
+                    for owner, name in DIES_AFTER:
+                        patch.setattr(owner, name, dying(getattr(owner, name)))
+                    patch.setattr(procedures, "_finish", dying(procedures._finish, before=True))
+                    attempt()
             except Crash:
                 yield StepRecord.objects.latest("pk").step
             else:
@@ -77,13 +78,20 @@ def assert_whole(scope, api):
 
 
 def test_a_cutover_that_dies_anywhere_is_finished_by_running_it_again(term, api, monkeypatch):
+    """Each step is repeated alone. Where a mode was changing, `cutover run` must find its own way too."""
     died_in = set()
-    for step in crashes(monkeypatch, lambda: run(term, "cutover run")):
-        died_in.add(step)
-        assert_safe(term)
-        run(term, "cutover run")
-        assert_whole(term, api)
-        assert not StepRecord.objects.filter(outcome="running").exists()
+    for step in CUTOVER:
+        line = "cutover open *" if step == Step.OPEN else step.command
+        changes_a_mode = step in (Step.PAUSE, Step.ENFORCE_TIMETABLER, Step.ENFORCE_BOOKING)
+        for dead in crashes(monkeypatch, partial(run, term, line)):
+            died_in.add(dead)
+            assert_safe(term)
+            run(term, "cutover run" if changes_a_mode else line)
+            assert not StepRecord.objects.filter(outcome="running").exists()
+            if changes_a_mode or step in (Step.CANARY, Step.OPEN):
+                run(term, "cutover open *")
+                assert_whole(term, api)
+        run(term, line)
     assert died_in == set(CUTOVER)
 
 

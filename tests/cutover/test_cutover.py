@@ -3,7 +3,7 @@ from django.db import connection
 
 from apps.booking.models import Resource
 from apps.core.db import run_sql
-from apps.core.models import AuditEntry, Flags, Scope, Side
+from apps.core.models import AuditEntry, Flags, Side
 from apps.cutover import switching
 from apps.cutover.gates import GateClosed
 from apps.cutover.models import CUTOVER, Step, StepRecord
@@ -90,12 +90,12 @@ def test_a_side_that_does_not_attest_enforcement_keeps_shared_writes_paused(term
     assert both(term) == ("paused", "paused")
 
 
-def test_an_ordinary_scope_needs_both_gates_at_the_start_and_again_at_enforcement(term, monkeypatch):
-    scopes = Scope.objects.filter(pk=term.pk)
-    scopes.update(sandbox=False)
-    assert "phase 1 gate is closed" in refused(term, "cutover run")[0]
-    assert both(term) == ("mirror_only", "mirror_only")
-    scopes.update(sandbox=True)
+def test_an_ordinary_scope_needs_both_gates_at_the_start_and_again_at_enforcement(
+    term, make_scope, monkeypatch
+):
+    ordinary = make_scope(sandbox=False)
+    assert "phase 1 gate is closed" in refused(ordinary, "cutover run")[0]
+    assert both(ordinary) == ("mirror_only", "mirror_only")
     perform(term, "cutover", TO_SEED)
 
     def second_is_closed(scope, phase):
