@@ -40,6 +40,13 @@ READINGS = [
     (cells.read_days, [4], ["F", "FR", "Fri"]),
     (cells.read_days, [5, 6], ["SaSu", "Sat/Sun"]),
     (
+        cells.read_days,
+        [0, 1, 2, 3, 4, 5, 6],
+        ["MTWRFSU", "mtwrfsu", "MTWTFSS", "MTWThFSaSu", "MOTUWETHFRSASU"],
+    ),
+    (cells.read_days, [4, 5, 6], ["FSU", "F S U", "FSaSu"]),
+    (cells.read_days, [4, 6], ["FU", "FSu", "FR,SU", "FRSU"]),
+    (
         cells.read_clock,
         14 * 60 + 30,
         ["14:30", "14:30:00", "14.30", "1430", "14h30", "2:30 PM", "2:30p", "2.30 p.m."],

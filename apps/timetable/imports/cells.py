@@ -19,6 +19,8 @@ DAY_WORDS = {
 } | {"weds": 2}
 DAY_LETTERS = {"m": 0, "t": 1, "w": 2, "r": 3, "h": 3, "f": 4, "s": 5, "u": 6}
 DAY_CODE = "mo|tu|we|th|fr|sa|su|[mtwrhfsu]"
+# After single letters, SU is two more of them. Alone, or as Su, it is Sunday.
+WEEKEND_LETTERS = re.compile(r"\b((?i:(?=[mtwrf])m?t?w?r?f?))(?:SU|su)\b")
 CLOCK = re.compile(r"(\d{1,2})(?:[:.h]?(\d\d)(?::00(?:\.0+)?)?|h)?\s*(?:([ap])\.?(?:\s?m\.?)?)?")
 LENGTH = re.compile(
     r"(?:(\d{1,2}(?:[.,]\d{1,4})?)\s*(?:h|hrs?|hours?))?\s*(?:(\d{1,4})\s*(?:m|mins?|minutes?)?)?"
@@ -54,6 +56,7 @@ def write_weeks(weeks: list[int]) -> str:
 def read_days(text: str) -> list[int]:
     """Return days with Monday as 0, from names, ranges such as Mon-Thu, or letters such as MTWR and TTh."""
     days: set[int] = set()
+    text = WEEKEND_LETTERS.sub(r"\1 sat sun", text)
     for part in re.split(r"(?:[,;/&+|.\s]|\band\b)+", re.sub(rf"\.?{TO}", "-", text.lower())):
         ends = [DAY_WORDS.get(end, DAY_LETTERS.get(end)) for end in part.split("-")]
         first, last = ends[0], ends[-1]
@@ -67,7 +70,7 @@ def read_days(text: str) -> list[int]:
 
 
 def _lettered_days(letters: str) -> list[int]:
-    spelt = re.sub("^mtwtf", "mtwrf", letters).replace("fss", "fsu")
+    spelt = re.sub("^mtwtf", "mtwrf", letters).replace("fss", "fsasu")
     codes = re.findall(DAY_CODE, spelt)
     days = [(DAY_WORDS | DAY_LETTERS)[code] for code in codes]
     if "".join(codes) != spelt or len(set(days)) < len(days):
