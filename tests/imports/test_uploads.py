@@ -65,6 +65,13 @@ def test_a_difference_or_clash_that_was_not_previewed_is_not_applied(
     assert slots(scope) == before
 
 
+def test_what_an_upload_could_not_keep_is_refused_or_made_printable(scope, office):
+    page = upload(office, scope, table(MATHS), slot_minutes=10**30)
+    assert list(page.context["form"].errors) == ["slot_minutes"]
+    upload(office, scope, table(MATHS, headings="Name\0,Room,Date,Start,End"))
+    assert Upload.objects.get().preview["headings"][0] == ["name", "Name?"]
+
+
 def test_an_empty_upload_needs_its_removals_ticked(scope, office, load_file):
     load_file(table(MATHS))
     upload(office, scope, "")

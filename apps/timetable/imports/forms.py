@@ -10,6 +10,7 @@ from unfold import widgets
 
 from apps.core.admin.actions import ReasonForm, ScopeForm
 from apps.core.errors import BridgeError, Invalid
+from apps.timetable.imports.cells import MINUTES_A_DAY
 from apps.timetable.imports.dates import DATE_ORDERS
 from apps.timetable.imports.drafts import MAX_FILE_BYTES, Options
 from apps.timetable.imports.headings import FIELDS, read_mapping
@@ -77,7 +78,11 @@ class UploadForm(ScopeForm):
         help_text="When an ITC day's first slot starts, unless a day has 288 slots.",
     )
     slot_minutes = forms.IntegerField(
-        required=False, widget=widgets.UnfoldAdminIntegerFieldWidget, help_text="The length of such a slot."
+        required=False,
+        min_value=1,
+        max_value=MINUTES_A_DAY,
+        widget=widgets.UnfoldAdminIntegerFieldWidget,
+        help_text="The length of such a slot.",
     )
 
     USUAL = ("scope", "file", "source", "first_day", "date_order", "map")

@@ -32,7 +32,7 @@ def read_table(rows: Sequence[Row], options: Options, draft: Draft) -> None:
     index, columns = best_headings([row.cells for row in rows[:MAX_TITLE_ROWS]], options.mapping)
     headings = rows[index].cells
     check_headings(headings, columns, options.mapping)
-    draft.headings = {field: found[0].heading for field, found in columns.items()}
+    draft.headings = {field: printable(found[0].heading) for field, found in columns.items()}
     lines = [Line(row, columns) for row in rows[index + 1 :] if row.cells != headings]
     order = options.date_order or settle_order(
         (line.place, line.text[field]) for line in lines for field in ("date", "end_date", "start", "end")
