@@ -2,10 +2,11 @@ import io
 import zipfile
 from datetime import date, time, timedelta
 
+import openpyxl
 import pytest
 from django.core.management import CommandError
 
-from apps.timetable.imports import drafts, reading
+from apps.timetable.imports import drafts, reading, sheets
 from apps.timetable.models import Activity, Location
 from tests.imports.files import DATED, slots, table, workbook
 from tests.support import change_sets
@@ -70,6 +71,15 @@ def test_a_cover_sheet_and_a_total_row_are_passed_over(load_file):
         "Only the sheet 'Classes' was read. --sheet names another",
         "Rows left out, as they are totals or name no class: 1",
     ]
+
+
+def test_only_the_top_of_a_sheet_is_searched_for_headings(load_file, monkeypatch):
+    content = workbook(DATED.split(","), ["A", "R", "2027-02-01", "9:00", "10:00"], cover=True)
+    book, output = openpyxl.load_workbook(io.BytesIO(content)), io.BytesIO()
+    book.worksheets[0].cell(3 * sheets.HEADING_LINES, 1, "A stray note")
+    book.save(output)
+    monkeypatch.setattr(sheets, "MAX_LINES", 2 * sheets.HEADING_LINES)
+    assert load_file(output.getvalue())["activities"] == 1
 
 
 def test_the_order_of_a_date_is_proved_by_the_file_or_asked_about(load_file, scope):

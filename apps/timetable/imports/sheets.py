@@ -20,6 +20,7 @@ from apps.timetable.imports.headings import MAX_TITLE_ROWS, best_headings
 
 MAX_COLUMNS = 200
 MAX_LINES = 1_048_576  # Empty ones too. A spreadsheet holds no more.
+HEADING_LINES = 1000  # How far down a sheet its headings are looked for, to choose among sheets.
 MAX_UNPACKED_BYTES = 128 * 1024 * 1024
 MAX_PACKING_RATIO = 100  # Real workbooks reach about 20.
 HARMLESS_BYTES = 2 * 1024 * 1024
@@ -68,13 +69,13 @@ def xlsx_rows(content: bytes, options: Options, draft: Draft) -> list[Row]:
         ) from None
 
 
-def _sheet_rows(sheet: Any) -> Iterator[Row]:
+def _sheet_rows(sheet: Any, lines: int | None = None) -> Iterator[Row]:
     sheet.reset_dimensions()  # Many exporters state them wrongly.
-    return _filled(sheet.iter_rows(max_col=MAX_COLUMNS, values_only=True))
+    return _filled(islice(sheet.iter_rows(max_col=MAX_COLUMNS, values_only=True), lines))
 
 
 def _has_classes(sheet: Any, options: Options) -> bool:
-    top = [row.cells for row in islice(_sheet_rows(sheet), MAX_TITLE_ROWS)]
+    top = [row.cells for row in islice(_sheet_rows(sheet, HEADING_LINES), MAX_TITLE_ROWS)]
     return bool(top) and "start" in best_headings(top, options.mapping)[1]
 
 
