@@ -63,6 +63,12 @@ def test_rows_with_no_room_or_no_time_and_repeats_are_counted(load_file):
     ]
 
 
+def test_an_unknown_heading_for_rooms_is_named_as_why_there_are_none(load_file):
+    content = table("A,R,2027-02-01,9:00,10:00", headings=DATED.replace("Room", "Space"))
+    assert "No column is known to hold the rooms" in load_file(content, "--dry-run")["warnings"][0]
+    assert load_file(content, "--map", "locations=")["warnings"] == ["Activities with no room: 1"]
+
+
 def test_a_cover_sheet_and_a_total_row_are_passed_over(load_file):
     rows = (DATED.split(","), ["A", 101, date(2027, 2, 1), time(9), time(10)], ["Total"])
     report = load_file(workbook(*rows, cover=True))

@@ -33,6 +33,8 @@ def read_table(rows: Sequence[Row], options: Options, draft: Draft) -> None:
     headings = rows[index].cells
     check_headings(headings, columns, options.mapping)
     draft.headings = {field: printable(found[0].heading) for field, found in columns.items()}
+    if "locations" not in columns and "locations" not in options.mapping:
+        draft.warnings.append("No column is known to hold the rooms. Name it, as locations=HEADING")
     lines = [Line(row, columns) for row in rows[index + 1 :] if row.cells != headings]
     order = options.date_order or settle_order(
         (line.place, line.text[field]) for line in lines for field in ("date", "end_date", "start", "end")
