@@ -26,15 +26,19 @@ from apps.cutover.canary import remove_canary, try_canary
 from apps.cutover.gates import gate_status
 from apps.ledger.reservations import next_token
 from apps.ledger.seeding import seed_claims
+from apps.reconciliation.models import Finding
 from apps.reconciliation.reconciling import reconcile
 from apps.reconciliation.runs import counts_of
 from timetabler_bridge.claims import MAX_CONFLICTS
 from timetabler_bridge.states import RESOURCE_TYPES
 
+Cause = Finding.Cause
 Details = dict[str, object]
 
 EVERYTHING = "*"
 GROUPS = (EVERYTHING, *(f"{kind}:*" for kind in RESOURCE_TYPES))
+# Repairing these takes a reservation, which a pause refuses. The seed replaces every claim anyway.
+MENDED_BY_SEEDING = (Cause.NO_CLAIM, Cause.CLAIMS, Cause.LEDGER_TOKEN, Cause.NO_OWNER)
 STUCK = "stuck_in_pause"
 STAYS_PAUSED = "The scope stays paused. Repeat the step when the cause is mended, or roll back."
 
@@ -91,8 +95,8 @@ def reconcile_mirror(scope: Scope, by: Operator) -> Details:
             "Roll back to mirror-only, and run backfill_term."
         )
     first, last = reconcile(scope=scope, repair=True, by=by)
-    if last.divergence:
-        raise StepFailed(f"Differences after repair: {last.divergence} (run {last.pk}). {STAYS_PAUSED}")
+    if left := last.findings.exclude(cause__in=MENDED_BY_SEEDING).count():
+        raise StepFailed(f"Differences after repair: {left} (run {last.pk}). {STAYS_PAUSED}")
     return {"run": first.pk, **counts_of(first)}
 
 
