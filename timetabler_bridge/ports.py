@@ -106,7 +106,7 @@ class Timetabler(Protocol):
         """Count the commands and engine responses that wait their turn."""
 
     def uncaptured(self, scope_key: str) -> int:
-        """Count the activities and terms whose present state is in no change set."""
+        """Count the resources, terms and activities whose present state is in no change set."""
 
 
 class Authority(Protocol):

@@ -91,8 +91,8 @@ def reconcile_mirror(scope: Scope, by: Operator) -> Details:
     """The ledger is seeded from the mirror, so the mirror must hold all that Timetabler does."""
     if uncaptured := timetabler().uncaptured(scope.key):
         raise StepFailed(
-            f"Activities and terms that were changed without capture: {uncaptured}. "
-            "Roll back to mirror-only, and run backfill_term."
+            f"Resources, terms and activities that were changed without capture: {uncaptured}. "
+            "Roll back to mirror-only, and run bootstrap_resources and then backfill_term."
         )
     first, last = reconcile(scope=scope, repair=True, by=by)
     if left := last.findings.exclude(cause__in=MENDED_BY_SEEDING).count():

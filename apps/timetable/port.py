@@ -1,7 +1,5 @@
 """Timetabler's answers to Resource Booking."""
 
-from typing import cast
-
 import msgspec
 
 from apps.core.audit import Operator
@@ -15,7 +13,7 @@ from apps.outbox.snapshot import snapshot_page
 from apps.timetable.control import backlog_of, change_mode, set_canary
 from apps.timetable.receipts import find_receipt
 from apps.timetable.repairing import activity_ids, inspect_activities, reemit_activities
-from apps.timetable.uncaptured import survey
+from apps.timetable.uncaptured import count_uncaptured
 from apps.timetable.verdicts import find_verdict, forbid
 from timetabler_bridge.inspection import Inspection
 from timetabler_bridge.ports import Backlog, ReceiptSummary, SnapshotPage, Timetabler, TimetablerStatus
@@ -76,7 +74,7 @@ class LocalTimetabler(Timetabler):
         return backlog_of(get_scope(scope_key))
 
     def uncaptured(self, scope_key: str) -> int:
-        return cast(int, survey(get_scope(scope_key))["total"])
+        return count_uncaptured(get_scope(scope_key))
 
 
 urlpatterns = port_routes(Timetabler, LocalTimetabler())

@@ -11,7 +11,7 @@ from apps.core.models import Scope, Side
 from apps.outbox.capture import Head
 from apps.outbox.models import Aggregate
 from apps.timetable.reemitting import current_states, stored_keys, vanished_keys
-from apps.timetable.storage import ids_by_type
+from apps.timetable.storage import MODELS, ids_by_type
 from timetabler_bridge.states import ActivityState, Key, State
 from timetabler_bridge.wire import digest
 
@@ -76,6 +76,12 @@ def survey(scope: Scope) -> dict[str, object]:
         "terms": dict(sorted(terms.items())),
         "deleted": deleted,
     }
+
+
+def count_uncaptured(scope: Scope) -> int:
+    """Count all that the mirror cannot know of. A room matters too, since it says whether it is exclusive."""
+    keys = [key for kind in MODELS for key in stored_keys(scope, kind) + vanished_keys(scope, kind)]
+    return sum(1 for _ in uncaptured(scope, keys))
 
 
 def _read_heads(scope: Scope, keys: Collection[Key]) -> dict[Key, Head]:
