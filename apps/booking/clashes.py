@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 
+from django.db.models import CharField, Func
 from msgspec import Struct
 
 from apps.booking.mirrors import ALLOCATION_FIELDS, mirrored_allocations
 from apps.booking.models import Resource
+from apps.booking.occurrences import OCCURRENCE_AS_OWNER, unmirrored_occurrences
 from apps.core.models import Scope
 from timetabler_bridge.claims import Demand, clashes_in, holder_of
 from timetabler_bridge.states import Instant
@@ -22,10 +24,17 @@ class Clash(Struct):
 
 
 def mirrored_demands(scope: Scope) -> Iterator[Demand]:
-    """Stream the claims that reserving the mirrored timetable would give, by resource and start."""
+    """Stream the claims that reserving the mirrored timetable would give, by resource and start.
+
+    A confirmed booking that the mirror lacks is among them. Its user still counts on the room.
+    """
     shared = set(Resource.objects.filter(scope=scope, exclusive=False).values_list("key", flat=True))
-    rows = mirrored_allocations(scope).order_by("resource", "start").values_list(*ALLOCATION_FIELDS)
-    for owner, resource, start, end, share_key in rows.iterator():
+    resources = Func("resources", function="unnest", output_field=CharField())
+    forgotten = unmirrored_occurrences(scope).values_list(
+        OCCURRENCE_AS_OWNER, resources, "start", "end", "share_key"
+    )
+    rows = mirrored_allocations(scope).order_by().values_list(*ALLOCATION_FIELDS).union(forgotten, all=True)
+    for owner, resource, start, end, share_key in rows.order_by("resource", "start").iterator():
         yield Demand(
             resource, start, end, owner, holder_of(owner, share_key, exclusive=resource not in shared)
         )

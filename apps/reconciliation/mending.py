@@ -7,13 +7,13 @@ from django.db import transaction
 from apps.adapter.queries import applied_sequence
 from apps.adapter.settling import LEASE_EXPIRED, holds, settle
 from apps.adapter.workflows import close_workflows
+from apps.booking.occurrences import shared_occurrences
 from apps.core.audit import Operator, audit
 from apps.core.errors import NotAllowedNow
 from apps.core.models import Scope, Side
 from apps.core.ports import PortRefused, timetabler
 from apps.outbox.replay import replay_change_set
 from apps.reconciliation.models import Finding, Run
-from apps.reconciliation.owners import shared_occurrences
 from timetabler_bridge.claims import owner_of
 
 Cause = Finding.Cause

@@ -9,12 +9,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
-from django.db.models import QuerySet, TextField, Value
-from django.db.models.functions import Concat
+from django.db.models import QuerySet
 
 from apps.adapter.queries import applied_sequence
 from apps.adapter.settling import holds
 from apps.booking.models import LOCAL_PREFIX, Occurrence, Status
+from apps.booking.occurrences import OCCURRENCE_AS_OWNER, shared_occurrences
 from apps.booking.standing import Slot
 from apps.core.flags import read_flags
 from apps.core.models import Scope, Side
@@ -22,15 +22,12 @@ from apps.core.ports import timetabler
 from apps.ledger.models import Claim, Ownership
 from apps.reconciliation.models import Finding
 from apps.reconciliation.worksheet import Worksheet
-from timetabler_bridge.claims import BOOKING_PREFIX, Demand, demands_of, occurrence_of, owner_of
+from timetabler_bridge.claims import Demand, demands_of, occurrence_of, owner_of
 from timetabler_bridge.inspection import MAX_INSPECTED, ActivityRecord
 
 Cause = Finding.Cause
 
 ACTIVITY_PREFIX = "activity:"
-OCCURRENCE_AS_OWNER = Concat(
-    Value(BOOKING_PREFIX), "booking__key", Value("/"), "day", output_field=TextField()
-)
 CONDITION_CAUSES = {
     "vanished": Cause.NO_ACTIVITY,
     "unreadable": Cause.UNREADABLE,
@@ -85,10 +82,6 @@ def judge_owners(scope: Scope, owners: Sequence[str]) -> list[Finding]:
     after = timetabler().inspect(scope.key, ids=list(found))
     still = after.activities if after.token_floor == before.token_floor else {}
     return [finding for id, finding in found.items() if still.get(id) == before.activities[id]]
-
-
-def shared_occurrences(scope: Scope) -> QuerySet[Occurrence]:
-    return Occurrence.objects.filter(booking__scope=scope, booking__shared=True).order_by()
 
 
 def _claims(scope: Scope) -> QuerySet[Claim]:

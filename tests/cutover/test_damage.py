@@ -1,9 +1,12 @@
 """Cutting over and rolling back when a database, a gate or a side is not as it should be."""
 
+from apps.adapter.settling import holds, settle
+from apps.booking.models import Booking, Occurrence
 from apps.ledger.models import Claim
 from apps.timetable.models import Location
-from tests.cutover.support import claims, perform, refused, run
-from tests.support import activity, location, write
+from tests.cutover.support import book, claims, perform, refused, run
+from tests.enforcing import pump
+from tests.support import activity, deleted, location, write
 
 BOOKED = "booking:b/2027-02-01"
 
@@ -23,3 +26,26 @@ def test_a_room_that_became_exclusive_without_capture_blocks_the_cutover(term):
 
     assert "bootstrap_resources" in refused(term, "cutover run")[0]
     assert claims(term) == []
+
+
+def test_a_seed_keeps_the_room_of_a_booking_that_timetabler_has_forgotten(enforcing, api):
+    book(api)
+    # As if its commit had been lost in a restore of Timetabler's database, and its echo had not.
+    settle(enforcing, holds(enforcing).get().key, void_reason="lost")
+    start, end = Booking.objects.values_list("start", "end").get(key="b")
+    Occurrence.objects.filter(booking__key="b").update(
+        status="confirmed", title="Meeting", resources=["location:R2"], start=start, end=end
+    )
+    run(enforcing, "rollback run --to mirror-only")
+    write(enforcing, activity("A2", "R2"))
+
+    assert [clash["owners"] for clash in refused(enforcing, "cutover run")[1]["conflicts"]] == [
+        ["activity:A2", BOOKED]
+    ]
+    write(enforcing, deleted("activity", "A2"))
+    run(enforcing, "cutover run")
+
+    assert book(api, "c") == "resource_conflict"
+    api.delete("bookings/b", version=2)
+    pump(enforcing)
+    assert book(api, "c") == "pending"

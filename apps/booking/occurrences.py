@@ -1,0 +1,23 @@
+"""The occurrences of bookings of Timetabler's resources, as owners."""
+
+from django.db.models import Exists, OuterRef, QuerySet, TextField, Value
+from django.db.models.functions import Concat
+
+from apps.booking.mirrors import mirrored_allocations
+from apps.booking.models import Occurrence, Status
+from apps.core.models import Scope
+from timetabler_bridge.claims import BOOKING_PREFIX
+
+OCCURRENCE_AS_OWNER = Concat(
+    Value(BOOKING_PREFIX), "booking__key", Value("/"), "day", output_field=TextField()
+)
+
+
+def shared_occurrences(scope: Scope) -> QuerySet[Occurrence]:
+    return Occurrence.objects.filter(booking__scope=scope, booking__shared=True).order_by()
+
+
+def unmirrored_occurrences(scope: Scope) -> QuerySet[Occurrence]:
+    """Select those that are confirmed, though Timetabler has forgotten them, as it may after a restore."""
+    confirmed = shared_occurrences(scope).filter(status=Status.CONFIRMED).alias(owner=OCCURRENCE_AS_OWNER)
+    return confirmed.exclude(Exists(mirrored_allocations(scope).filter(owner=OuterRef("owner"))))
