@@ -137,6 +137,7 @@ def check_patterns(scope: Scope, patterns: Sequence[str]) -> None:
 def open_resources(scope: Scope, by: Operator, patterns: Sequence[str]) -> None:
     rows = [Opening(scope=scope, pattern=pattern) for pattern in patterns]
     with transaction.atomic(durable=True):
+        switching.require_gates(scope)
         Opening.objects.bulk_create(rows, ignore_conflicts=True)
         audit(scope, Side.BOOKING, "resources.open", by=by, patterns=list(patterns))
 

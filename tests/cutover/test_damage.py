@@ -1,7 +1,12 @@
 """Cutting over and rolling back when a database, a gate or a side is not as it should be."""
 
+from dataclasses import replace
+
 from apps.adapter.settling import holds, settle
-from apps.booking.models import Booking, Occurrence
+from apps.booking.models import Booking, Occurrence, Opening
+from apps.cutover import gates
+from apps.cutover.gates import gate_status
+from apps.cutover.models import CUTOVER
 from apps.ledger.models import Claim
 from apps.timetable.models import Location
 from tests.cutover.support import book, claims, perform, refused, run
@@ -49,3 +54,12 @@ def test_a_seed_keeps_the_room_of_a_booking_that_timetabler_has_forgotten(enforc
     api.delete("bookings/b", version=2)
     pump(enforcing)
     assert book(api, "c") == "pending"
+
+
+def test_a_gate_that_closes_after_enforcement_opens_no_more_resources(term, monkeypatch):
+    for step in CUTOVER[:-1]:
+        run(term, step.command)
+    monkeypatch.setattr(gates, "gate_status", lambda *asked: replace(gate_status(*asked), sandbox=False))
+
+    assert "gate_closed" in refused(term, "cutover run")[0]
+    assert not Opening.objects.exists()
