@@ -37,8 +37,9 @@ class Turn:
     def obstacle(self, step: Step) -> str | None:
         """Say why a step is not allowed now, if it is not."""
         if step == Step.ROLLBACK_PAUSE:  # The way out needs no record, and no answer from Timetabler.
-            is_idle = self.seen.modes & {Mode.PAUSED, Mode.ENFORCING} == set()
-            return "The scope is mirror-only, so there is nothing to roll back." if is_idle else None
+            if self.seen.modes & {Mode.PAUSED, Mode.ENFORCING}:
+                return None
+            return self.seen.silence or "The scope is mirror-only, so there is nothing to roll back."
         if self.seen.silence:
             return self.seen.silence
         if step in FOLLOWS and self.reached not in (FOLLOWS[step], step):

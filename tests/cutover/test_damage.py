@@ -4,14 +4,18 @@ from dataclasses import replace
 
 from apps.adapter.settling import holds, settle
 from apps.booking.models import Booking, Occurrence, Opening
+from apps.core.errors import Unavailable
+from apps.core.flags import set_mode
+from apps.core.models import Side
 from apps.cutover import gates
 from apps.cutover.gates import gate_status
 from apps.cutover.models import CUTOVER
 from apps.ledger.models import Claim
 from apps.timetable.models import Location
-from tests.cutover.support import book, claims, perform, refused, run
+from apps.timetable.port import LocalTimetabler
+from tests.cutover.support import book, both, claims, perform, refused, run
 from tests.enforcing import pump
-from tests.support import activity, deleted, location, write
+from tests.support import OPERATOR, activity, deleted, location, write
 
 BOOKED = "booking:b/2027-02-01"
 
@@ -63,3 +67,18 @@ def test_a_gate_that_closes_after_enforcement_opens_no_more_resources(term, monk
 
     assert "gate_closed" in refused(term, "cutover run")[0]
     assert not Opening.objects.exists()
+
+
+def test_a_silent_timetabler_is_not_taken_for_mirror_only(term, monkeypatch):
+    def silent(*_, **__):
+        raise Unavailable("No answer.")
+
+    set_mode(scope=term, side=Side.TIMETABLER, mode="paused", by=OPERATOR)
+    with monkeypatch.context() as patch:
+        patch.setattr(LocalTimetabler, "status", silent)
+        message = refused(term, "rollback run --to mirror-only")[0]
+    assert "not_allowed_now" in message
+    assert "nothing to roll back" not in message
+
+    run(term, "rollback run --to mirror-only")
+    assert both(term) == ("mirror_only", "mirror_only")
