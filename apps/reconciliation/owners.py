@@ -69,7 +69,7 @@ def judge_owners(scope: Scope, owners: Sequence[str]) -> list[Finding]:
         record = before.activities.get(id) if owner_of(id) == owner else None
         if record and (
             cause := CONDITION_CAUSES.get(record.condition)
-            or _stranger(record, holding)
+            or _stranger(record, holding, flags.token_floor)
             or (
                 record.fencing_token not in unconfirmed
                 and _in_ledger(owner, record, holding, flags.token_floor)
@@ -111,13 +111,16 @@ def _holdings(scope: Scope, owners: Sequence[str]) -> Mapping[str, Holding]:
     }
 
 
-def _stranger(record: ActivityRecord, holding: Holding) -> Finding.Cause | None:
+def _stranger(record: ActivityRecord, holding: Holding, floor: int) -> Finding.Cause | None:
     """Judge an owner of which Timetabler has no trace."""
     if record.condition != "unknown":
         return None
     if _acknowledged(holding.occurrence):
         return Cause.UNKNOWN_BOOKING
-    return Cause.NO_OWNER if holding.claims else None
+    if not holding.claims:
+        return None
+    # Only a commit gives a token above the floor, so Timetabler did once have this owner.
+    return Cause.LEDGER_AHEAD if holding.token > floor else Cause.NO_OWNER
 
 
 def _in_ledger(owner: str, record: ActivityRecord, holding: Holding, floor: int) -> Finding.Cause | None:

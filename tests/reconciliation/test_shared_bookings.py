@@ -133,6 +133,16 @@ def test_a_claim_of_nobody_is_ended_by_a_tombstone_under_a_reservation(api, scop
     assert [owner for owner, *_ in claims()] == ["activity:A", BOOKED]
 
 
+def test_an_activity_that_timetabler_has_wholly_forgotten_keeps_its_claims(scope):
+    before = claims()
+    for rows in (Activity.objects.filter(key="A"), Owner.objects.filter(key="A")):
+        rows.delete()
+    Aggregate.objects.filter(aggregate_id="A").delete()
+
+    assert found(repair(scope).last) == {"activity:A": ("ambiguous", "ledger_ahead")}
+    assert claims() == before
+
+
 def _forget_a_commit():
     Ownership.objects.filter(owner=BOOKED).update(fencing_token=F("fencing_token") + 1)
     DAMAGE["claims"]()
