@@ -166,3 +166,22 @@ def test_a_file_over_a_limit_is_refused(load_file, monkeypatch, module, limit):
     monkeypatch.setattr(module, limit, 1)
     with pytest.raises(CommandError, match="too_large"):
         load_file(EXPORTS["TimeEdit"])
+
+
+def test_a_date_that_may_start_with_a_short_year_is_asked_about(load_file, scope):
+    with pytest.raises(CommandError, match="could start or end with its year"):
+        load_file(table("A,R,24-03-27,9:00,10:00"))
+    load_file(table("A,R,24-03-27,9:00,10:00"), "--date-order", "day-first")
+    assert slots(scope) == ["R 2027-03-24T09:00-10:00"]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (table("A,R,2027-03-24,9:00,10:00+02:00"), "give the start one too"),
+        ("Name,Room,Day,Weeks,Start,End\nA,R,Mon,1,9:00+02:00,10:00+02:00", "takes no offset"),
+    ],
+)
+def test_an_offset_that_cannot_be_used_is_not_dropped(load_file, content, message):
+    with pytest.raises(CommandError, match=message):
+        load_file(content, *FIRST_DAY)

@@ -25,6 +25,9 @@ def settle_order(cells: Iterable[tuple[str, str]]) -> str:
     for place, text in cells:
         for match in YEAR_LAST.finditer(text):
             first, second, example = int(match[1]), int(match[2]), f"{match[0]} ({place})"
+            if "-" in match[0] and len(match[1]) == len(match[3]) and second <= 12 and int(match[3]) <= 31:
+                remedy = "Write years in full or, if it ends with the year, say which order it is in"
+                raise Invalid("--date-order", f"{example} could start or end with its year. {remedy}")
             if min(first, second) <= 12 < max(first, second) <= 31:
                 proofs.setdefault(DAY_FIRST if first > 12 else MONTH_FIRST, example)
             elif first != second and max(first, second) <= 12:

@@ -119,6 +119,8 @@ class RowReader:
         start_date, start_text, start_offset = _parts(line["start"])
         end_date, end_text, end_offset = _parts(line["end"])
         start, end = line.read("start", cells.read_clock_range, text=start_text)
+        if end_offset and not start_offset:
+            raise Invalid("start", "The end has an offset from UTC, so give the start one too")
         if end_text:
             end = line.read("end", cells.read_clock, text=end_text)
             if start_offset and end_offset:
@@ -145,6 +147,8 @@ class RowReader:
                     for begins, ends in spans
                 ]
             }
+        if start_offset:
+            raise Invalid("start", "A weekly time is by the scope's own clock, and takes no offset from UTC")
         return self._weekly(line, start, end)
 
     def _weekly(self, line: Line, start: int, end: int | None) -> dict[str, Any]:
