@@ -1,0 +1,56 @@
+"""The targets, and the judging of what was measured."""
+
+from typing import NamedTuple
+
+from msgspec import Struct
+
+
+class Target(NamedTuple):
+    limit: float
+    at_least: bool
+    unit: str
+
+
+class Result(Struct):
+    """`ratio` is `measured` over `baseline`, and `bound` says on which side of `target` it must be."""
+
+    name: str
+    ratio: float
+    target: float
+    met: bool
+    bound: str
+    measured: float
+    baseline: float
+    unit: str
+
+
+# Each group of measurements, with the function that takes it.
+GROUPS = {
+    "latency": "latency.measure_latency",
+    "writes": "throughput.measure_writes",
+    "backlog": "throughput.measure_backlog",
+    "reserving": "reserving.measure_reserving",
+    "bulk": "bulk.measure_bulk",
+}
+BULK_JOBS = ("import", "snapshot", "reconcile", "seed")
+TARGETS = {
+    "writes_vs_capture_off": Target(0.6, True, "writes/s"),
+    "publisher_vs_bare_producer": Target(0.6, True, "records/s"),
+    "publisher_vs_jaiminho": Target(1.5, True, "records/s"),
+    "adapter_vs_publisher": Target(1, True, "records/s"),
+    "commit_to_mirror_p95_vs_floor": Target(10, False, "ms"),
+    "commit_to_topic_p95_vs_jaiminho": Target(0.05, False, "ms"),
+    "reserve_vs_bare_sql": Target(0.4, True, "reserves/s"),
+    "reserve_time_at_tenfold_claims": Target(1.5, False, "ms"),
+    **{f"{job}_time_at_tenfold_size": Target(12, False, "s") for job in BULK_JOBS},
+    **{f"{job}_memory_at_tenfold_size": Target(1.5, False, "MiB") for job in BULK_JOBS if job != "import"},
+}
+
+
+def judge(name: str, measured: float, baseline: float) -> Result:
+    target, ratio = TARGETS[name], measured / baseline
+    met = ratio >= target.limit if target.at_least else ratio <= target.limit
+    bound = "at least" if target.at_least else "at most"
+    return Result(
+        name, round(ratio, 4), target.limit, met, bound, round(measured, 2), round(baseline, 2), target.unit
+    )

@@ -1,0 +1,7 @@
+"""The product's settings, plus the outbox library that the benchmarks compare it with."""
+
+from config.settings import *  # noqa: F403
+from config.settings import INSTALLED_APPS
+
+INSTALLED_APPS.append("jaiminho")
+JAIMINHO_CONFIG = {"PUBLISH_STRATEGY": "keep-order"}
