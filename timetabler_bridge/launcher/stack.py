@@ -204,7 +204,9 @@ class Stack:
     def crash(self, name: str) -> None:
         """Kill a process with no warning, and return once its replacement is ready."""
         killed = self.kill(name)
-        self._supervisor.wait_until_ready(name, lambda: self.pid(name) != killed and self._answers(name))
+        # Two waits: until supervisor notices, the dead one counts as running, and its orphans still answer.
+        self._supervisor.wait_until_ready(name, lambda: self.pid(name) != killed)
+        self.wait_until_ready(name)
 
     def wait_until_ready(self, *names: str) -> None:
         for name in names:
