@@ -1,24 +1,16 @@
 """A scope that enforces, with both sides in this process and the messages carried by hand."""
 
-from apps.booking.models import Opening
-from apps.core.flags import set_flags, set_mode, set_token_floor
-from apps.core.models import Mode, Side
-from apps.ledger.reservations import next_token
+from apps.acceptance.bench import tools
+from apps.core.models import Side
 from apps.timetable.commands.receiving import receive_commands
 from apps.timetable.models import ReservationReceipt
-from tests.support import OPERATOR, change_sets, deliver, record
+from tests.support import change_sets, deliver, record
 
 
 def enforce(scope):
     """Take a scope that has no activities yet straight to enforcing, with every resource open."""
     deliver(scope)
-    token = next_token()
-    for side in Side.values:
-        set_mode(scope=scope, side=side, mode=Mode.PAUSED, by=OPERATOR)
-        set_token_floor(scope=scope, side=side, token=token, by=OPERATOR)
-        set_mode(scope=scope, side=side, mode=Mode.ENFORCING, by=OPERATOR)
-        set_flags(scope=scope, side=side, by=OPERATOR, reverse_delivery=True)
-    Opening.objects.create(scope=scope, pattern="*")
+    tools.enforce(scope)
 
 
 def commands(scope):

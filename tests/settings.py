@@ -19,6 +19,9 @@ OVERRIDES = {
     "BRIDGE_KAFKA_PREFIX": f"test-{RUN}",
 }
 
+# Pooled, the series of every test's scope would be in each scrape. Running stacks have pools of their own.
+os.environ.pop("PROMETHEUS_MULTIPROC_DIR", None)
+
 # The environment is put back afterwards, because the stacks that tests start inherit it.
 _outer = dict(os.environ)
 os.environ.update(DEFAULTS | _outer | OVERRIDES)

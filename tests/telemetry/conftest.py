@@ -7,9 +7,10 @@ import pytest
 import sentry_sdk
 from django.test import Client
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from prometheus_client.metrics import MetricWrapperBase
 from prometheus_client.parser import text_string_to_metric_families
 
-from apps.core import logs, tracing
+from apps.core import logs, metrics, tracing
 from config.telemetry import export_traces, sentry_reporter
 
 
@@ -61,9 +62,7 @@ class Telemetry:
         return reply.text
 
     def metric(self, name, **labels):
-        # Every scope that the run has made is in a scrape, and the parser is slow.
-        lines = "\n".join(line for line in self.scrape().splitlines() if line.startswith(name))
-        samples = [s for family in text_string_to_metric_families(lines) for s in family.samples]
+        samples = [s for family in text_string_to_metric_families(self.scrape()) for s in family.samples]
         [value] = [s.value for s in samples if s.name == name and labels.items() <= s.labels.items()]
         return value
 
@@ -79,7 +78,10 @@ class Telemetry:
 
 @pytest.fixture
 def telemetry(settings, capfd, monkeypatch):
-    """Switch every outlet on, at the most talkative level."""
+    """Switch every outlet on, at the most talkative level, with no series left from earlier tests."""
+    for family in vars(metrics).values():
+        if isinstance(family, MetricWrapperBase):
+            family.clear()
     server = ThreadingHTTPServer(("127.0.0.1", 0), Receiver)
     server.received = []
     threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()

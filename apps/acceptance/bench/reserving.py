@@ -7,16 +7,15 @@ from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
-from django.db import connection, transaction
+from django.db import transaction
 
 from apps.acceptance.bench.results import Result, judge
-from apps.acceptance.bench.tools import BENCH, alternate, new_scope, rate
+from apps.acceptance.bench.tools import alternate, clone_database, enforce, new_scope, rate, use_database
 from apps.core.db import run_sql
-from apps.core.flags import set_mode, set_token_floor
-from apps.core.models import Mode, Scope, Side
+from apps.core.models import Scope
 from apps.ledger.claims import LOCK_RESOURCES
 from apps.ledger.models import Reservation
-from apps.ledger.reservations import next_token, reserve
+from apps.ledger.reservations import reserve
 from timetabler_bridge.claims import Wish
 from timetabler_bridge.states import Period
 
@@ -49,21 +48,21 @@ Reserver = Callable[[Scope, str, Wish], object]
 
 
 def measure_reserving(scale: float) -> Iterator[Result]:
-    """The small ledger has a database of its own, since shared indexes would hide the gap."""
-    count, large = max(round(RESERVES * scale), 2), connection.settings_dict["NAME"]
-    small, scope, wishes = f"{large}_small", _enforcing_scope(), _free_wishes()
+    """Each ledger has a database of its own, since shared indexes would hide the gap."""
+    count, scope, wishes = max(round(RESERVES * scale), 2), new_scope(), _free_wishes()
+    enforce(scope)
     run_sql(LOCK_RESOURCES, [scope.pk, [f"location:{number}" for number in range(RESOURCES)]])
-    _use("postgres")
-    run_sql(f'CREATE DATABASE "{small}" TEMPLATE "{large}"')
+    small, large = clone_database("small"), clone_database("large")
     for name, claims in ((small, CLAIMS / 10), (large, CLAIMS)):
-        _use(name)
+        use_database(name)
         run_sql(
             FILL, {"scope": scope.pk, "monday": MONDAY, "each": max(round(claims * scale / RESOURCES), 1)}
         )
         run_sql("VACUUM ANALYZE ledger_claim")
+    run_sql("CHECKPOINT")
 
     def reserves_a_second(database: str, reserver: Reserver) -> float:
-        _use(database)
+        use_database(database)
         reserver(scope, "activity:warm", next(wishes))
         chosen = [(f"activity:{uuid.uuid4()}", next(wishes)) for _ in range(count)]
         return rate(count, lambda: [reserver(scope, owner, wish) for owner, wish in chosen])
@@ -102,16 +101,3 @@ def _free_wishes() -> Iterator[Wish]:
         starts = [MONDAY + timedelta(weeks=week, hours=hour) for week in range(WEEKS)]
         periods = [Period(start, start + timedelta(hours=1)) for start in starts]
         yield Wish([f"location:{resource}", f"location:{resource + 1}"], periods)
-
-
-def _enforcing_scope() -> Scope:
-    scope = new_scope()
-    set_mode(scope=scope, side=Side.BOOKING, mode=Mode.PAUSED, by=BENCH)
-    set_token_floor(scope=scope, side=Side.BOOKING, token=next_token(), by=BENCH)
-    set_mode(scope=scope, side=Side.BOOKING, mode=Mode.ENFORCING, by=BENCH)
-    return scope
-
-
-def _use(database: str) -> None:
-    connection.close()
-    connection.settings_dict["NAME"] = database

@@ -29,10 +29,12 @@ GROUPS = {
     "latency": "latency.measure_latency",
     "writes": "throughput.measure_writes",
     "backlog": "throughput.measure_backlog",
+    "history": "history.measure_history",
     "reserving": "reserving.measure_reserving",
     "bulk": "bulk.measure_bulk",
 }
 BULK_JOBS = ("import", "snapshot", "reconcile", "seed")
+HOT_JOBS = ("write", "book", "deliver", "read", "sweep", "watch")
 TARGETS = {
     "writes_vs_capture_off": Target(0.6, True, "writes/s"),
     "publisher_vs_bare_producer": Target(0.6, True, "records/s"),
@@ -44,6 +46,7 @@ TARGETS = {
     "reserve_time_at_tenfold_claims": Target(1.5, False, "ms"),
     **{f"{job}_time_at_tenfold_size": Target(12, False, "s") for job in BULK_JOBS},
     **{f"{job}_memory_at_tenfold_size": Target(1.5, False, "MiB") for job in BULK_JOBS if job != "import"},
+    **{f"{job}_time_at_hundredfold_history": Target(1.5, False, "ms") for job in HOT_JOBS},
 }
 
 

@@ -6,12 +6,16 @@ import uuid
 from collections.abc import Callable, Mapping, Sequence
 
 import msgspec
+from django.db import connection
 
+from apps.booking.models import Opening
 from apps.core.audit import Operator
-from apps.core.flags import set_flags
-from apps.core.models import Scope, Side
+from apps.core.db import run_sql
+from apps.core.flags import set_flags, set_mode, set_token_floor
+from apps.core.models import Mode, Scope, Side
 from apps.core.scopes import create_scope
 from apps.core.stopwatch import Stopwatch
+from apps.ledger.reservations import next_token
 from apps.timetable.models import Origin, Receipt
 from apps.timetable.writing import apply_changes
 from timetabler_bridge.changes import ChangeRequest
@@ -36,12 +40,37 @@ def campus(**switches: bool) -> Scope:
     return scope
 
 
+def enforce(scope: Scope) -> None:
+    """Take a scope that has no activities straight to enforcing, with every resource open."""
+    token = next_token()
+    for side in Side.values:
+        set_mode(scope=scope, side=side, mode=Mode.PAUSED, by=BENCH)
+        set_token_floor(scope=scope, side=side, token=token, by=BENCH)
+        set_mode(scope=scope, side=side, mode=Mode.ENFORCING, by=BENCH)
+        set_flags(scope=scope, side=side, by=BENCH, reverse_delivery=True)
+    Opening.objects.create(scope=scope, pattern="*")
+
+
+def use_database(name: str) -> None:
+    connection.close()
+    connection.settings_dict["NAME"] = name
+
+
+def clone_database(suffix: str) -> str:
+    """Copy the database that is in use, to which nothing else may be connected, and name the copy."""
+    original = connection.settings_dict["NAME"]
+    use_database("postgres")
+    run_sql(f'CREATE DATABASE "{original}_{suffix}" TEMPLATE "{original}"')
+    use_database(original)
+    return f"{original}_{suffix}"
+
+
 def write(scope: Scope, changes: Sequence[object]) -> Receipt:
     request = msgspec.convert({"request_id": str(uuid.uuid4()), "changes": changes}, ChangeRequest)
     return apply_changes(scope=scope, request=request, origin=Origin.API, actor=BENCH.name)
 
 
-def move_a_class(scope: Scope, number: int) -> Receipt:
+def move_a_class(scope: Scope, number: int, *, name: str = "") -> Receipt:
     """Write one weekly activity of twelve occurrences. Each number gives a different state."""
     pattern = {
         "weeks": list(range(1, 13)),
@@ -49,7 +78,8 @@ def move_a_class(scope: Scope, number: int) -> Receipt:
         "start": f"{9 + number % 8:02}:00",
         "minutes": 50,
     }
-    state = {"name": f"Class {number}", "term": "t", "locations": [f"R{number % ROOMS}"], "pattern": pattern}
+    place = {"term": "t", "locations": [f"R{number % ROOMS}"], "pattern": pattern}
+    state = {"name": name or f"Class {number}", **place}
     return write(scope, [{"type": "activity", "id": f"A{number % ACTIVITIES}", "state": state}])
 
 

@@ -1,0 +1,41 @@
+"""No everyday job reads more of a table or index as closed history gathers in it."""
+
+from apps.acceptance.bench.ageing import age
+from apps.acceptance.bench.history import Workday
+from apps.core.db import run_sql
+from apps.outbox import snapshot
+from apps.timetable.models import Receipt
+
+BLOCKS_READ = """
+    SELECT relname, pg_stat_get_xact_blocks_fetched(oid) FROM pg_class
+    WHERE relnamespace = 'public'::regnamespace
+"""
+
+
+def blocks_read_in_a_day(workday):
+    def count_receipts():
+        Receipt.objects.filter(actor="nobody").count()
+
+    read = {}
+    for name, job in [*workday.jobs(), ("a scan", count_receipts)]:
+        before = dict(run_sql(BLOCKS_READ))
+        job()
+        read |= {(name, relation): blocks - before[relation] for relation, blocks in run_sql(BLOCKS_READ)}
+    return read
+
+
+def test_hot_queries_read_no_more_blocks_as_history_grows(db, broker, settings, monkeypatch):
+    monkeypatch.setattr(snapshot, "MAX_SCANNED_MEMBERS", 100)  # So that the short past fills a page too.
+    settings.BRIDGE_METRICS_TOKEN = "a token"
+    workday, readings = Workday(broker), []
+    blocks_read_in_a_day(workday)
+    for members in (10_000, 40_000):
+        age(workday.scope, members)
+        run_sql("ANALYZE")
+        readings.append(blocks_read_in_a_day(workday))
+
+    short, long = readings
+    grown = {
+        place: (short[place], blocks) for place, blocks in long.items() if blocks > 2 * short[place] + 20
+    }
+    assert list(grown) == [("a scan", "timetable_receipt")], grown
