@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
+import psycopg
 from django.db import connection, migrations, models, transaction
 
 M = TypeVar("M", bound=models.Model)
@@ -24,6 +25,24 @@ def run_sql(statement: str, parameters: Any = None) -> list[Any]:
     with connection.cursor() as cursor:
         cursor.execute(statement, parameters)
         return cursor.fetchall() if cursor.description else []
+
+
+def run_prepared(statement: str, parameters: Any) -> list[Any]:
+    """The same for a statement on a hot path, which PostgreSQL then parses and plans once a connection.
+
+    A plan lasts until its tables are next analysed, so one that searches a table needs `note_growth`.
+    """
+    with connection.cursor() as cursor:
+        cursor.cursor = psycopg.Cursor(connection.connection)
+        cursor.execute(statement, parameters)
+        return cursor.fetchall() if cursor.description else []
+
+
+def load_prepared(model: type[M], statement: str, parameters: Any) -> list[M]:
+    """Make instances of the rows of a hot statement, in which `{columns}` stands for all the model's."""
+    names = [field.attname for field in model._meta.concrete_fields]
+    rows = run_prepared(statement.format(columns=", ".join(names)), parameters)
+    return [model.from_db(connection.alias, names, row) for row in rows]
 
 
 def copy_rows(model: type[models.Model], columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

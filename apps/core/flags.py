@@ -3,7 +3,7 @@
 from django.db import transaction
 
 from apps.core.audit import Operator, audit
-from apps.core.db import require_transaction, run_sql
+from apps.core.db import load_prepared, require_transaction, run_prepared
 from apps.core.errors import Invalid, NotAllowedNow
 from apps.core.models import Flags, Mode, Scope, Side
 
@@ -17,10 +17,13 @@ SWITCHES: dict[str, tuple[str, ...]] = {
     ),
     Side.BOOKING: ("application", "reverse_delivery"),
 }
+READ_FLAGS = "SELECT {columns} FROM core_flags WHERE scope_id = %s AND side = %s"
 
 
 def read_flags(scope: Scope, side: str) -> Flags:
-    return Flags.objects.get(scope=scope, side=side)
+    for flags in load_prepared(Flags, READ_FLAGS, [scope.pk, side]):
+        return flags
+    raise Flags.DoesNotExist()
 
 
 def lock_flags(scope: Scope, side: str, *, exclusive: bool = False) -> Flags:
@@ -31,7 +34,7 @@ def lock_flags(scope: Scope, side: str, *, exclusive: bool = False) -> Flags:
     """
     require_transaction()
     function = "pg_advisory_xact_lock" if exclusive else "pg_advisory_xact_lock_shared"
-    run_sql(f"SELECT {function}(%s::int, %s::int)", [Side.values.index(side) + 1, scope.pk])
+    run_prepared(f"SELECT {function}(%s::int, %s::int)", [Side.values.index(side) + 1, scope.pk])
     return read_flags(scope, side)
 
 

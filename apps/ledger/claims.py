@@ -5,7 +5,7 @@ from itertools import islice
 
 from psycopg.types.range import Range
 
-from apps.core.db import copy_rows, require_transaction, run_sql
+from apps.core.db import copy_rows, require_transaction, run_prepared
 from apps.core.errors import ResourceConflict
 from apps.core.models import Scope
 from apps.ledger.models import Claim, Reservation
@@ -60,7 +60,7 @@ def replace_claims(scope: Scope, wishes: Mapping[str, Wish]) -> None:
 
 def lock_resources(scope: Scope, keys: Iterable[str]) -> dict[str, int]:
     """Lock resources in sorted order and return their ids. The constraint alone would deadlock racers."""
-    return dict(run_sql(LOCK_RESOURCES, [scope.pk, list(set(keys))]))
+    return dict(run_prepared(LOCK_RESOURCES, [scope.pk, list(set(keys))]))
 
 
 def refuse_conflicts(ordered: Sequence[Demand], ids: Mapping[str, int], *, owners: Collection[str]) -> None:
@@ -99,4 +99,4 @@ def _conflicts_with_others(
         "owners": list(owners),
         "limit": MAX_CONFLICTS,
     }
-    return [OccupancyRow(*row) for row in run_sql(CONFLICTS, parameters)] if contested else []
+    return [OccupancyRow(*row) for row in run_prepared(CONFLICTS, parameters)] if contested else []

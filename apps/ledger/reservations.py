@@ -11,7 +11,7 @@ from django.db.models.functions import Greatest, Now
 from apps.core.alerts import raise_alert
 from apps.core.audit import Operator, audit
 from apps.core.correlation import current_correlation_id
-from apps.core.db import require_transaction, run_sql
+from apps.core.db import load_prepared, require_transaction, run_prepared, run_sql
 from apps.core.errors import (
     BridgeError,
     MirrorOnly,
@@ -36,6 +36,18 @@ State = Reservation.State
 CONTRADICTION_ALERT = "receipt_contradicts_ledger"
 AUTHORITY = "reservation authority"
 
+# Run under the resources' locks: a request may pass over its owners' earlier holds only because its
+# token is the higher, so that Timetabler can never commit one of them after it.
+HOLD = """
+    INSERT INTO ledger_reservation (
+        scope_id, key, fencing_token, origin, state, owners, wishes_hash, correlation_id,
+        lease_expires_at, lookups, last_error, outcome, reason
+    ) VALUES (
+        %(scope)s, %(key)s, nextval('ledger_fencing_token'), %(origin)s, 'held', %(owners)s, %(hash)s,
+        %(correlation)s, statement_timestamp() + make_interval(secs => %(lease)s), 0, '', '', ''
+    ) ON CONFLICT ON CONSTRAINT reservation_once DO NOTHING
+    RETURNING {columns}
+"""
 LOCK_OWNERS = """
     INSERT INTO ledger_ownership (scope_id, owner)
     SELECT %s, owner FROM unnest(%s::text[]) AS owner ORDER BY owner
@@ -72,29 +84,17 @@ def reserve(
     with transaction.atomic():
         flags = lock_flags(scope, Side.BOOKING)
         ids = lock_resources(scope, (demand.resource for demand in demands))
-        reservation, created = Reservation.objects.get_or_create(
-            scope=scope,
-            key=key,
-            defaults={
-                # Taken under the locks: a request may pass over its owners' earlier holds only because
-                # its token is the higher, so that Timetabler can never commit one of them after it.
-                "fencing_token": next_token(),
-                "origin": origin,
-                "owners": sorted(wishes),
-                "wishes_hash": wishes_hash,
-                "correlation_id": current_correlation_id(),
-                "lease_expires_at": None
-                if lease_seconds is None
-                else Now() + timedelta(seconds=lease_seconds),
-            },
-        )
-        if reservation.wishes_hash != wishes_hash:
-            raise RequestIdReused(request_id=key)
-        if created:
+        hold = {"scope": scope.pk, "key": key, "origin": origin, "lease": lease_seconds, "hash": wishes_hash}
+        hold |= {"owners": sorted(wishes), "correlation": current_correlation_id()}
+        for reservation in load_prepared(Reservation, HOLD, hold):
             require_enforcing(flags)
             refuse_conflicts(demands, ids, owners=wishes)
             insert_claims(scope, demands, ids, hold=reservation)
-    return reservation
+            return reservation
+        standing = Reservation.objects.get(scope=scope, key=key)
+    if standing.wishes_hash != wishes_hash:
+        raise RequestIdReused(request_id=key)
+    return standing
 
 
 def renew(*, scope: Scope, key: str, token: int, lease_seconds: float) -> None:
@@ -135,7 +135,7 @@ def close_reservations(scope: Scope, verdicts: Sequence[Verdict]) -> None:
         elif (reservation.state == State.CONFIRMED) != (verdict.outcome == "applied"):
             raise_alert(scope, Side.BOOKING, CONTRADICTION_ALERT, reservation.key, outcome=verdict.outcome)
     owners = {owner for each, verdict in held if verdict.outcome == "applied" for owner in each.owners}
-    tokens = dict(run_sql(LOCK_OWNERS, [scope.pk, list(owners)])) if owners else {}
+    tokens = dict(run_prepared(LOCK_OWNERS, [scope.pk, list(owners)])) if owners else {}
     for reservation, verdict in held:
         if verdict.outcome == "applied":
             _confirm(scope, reservation, tokens)

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from apps.core import tracing
 from apps.core.correlation import current_correlation_id
-from apps.core.db import require_transaction, run_sql
+from apps.core.db import note_growth, require_transaction, run_prepared
 from apps.core.errors import TooLarge
 from apps.core.models import Flags, Scope
 from apps.core.stopwatch import Stopwatch
@@ -44,7 +44,7 @@ NEXT_SEQUENCE = """
     RETURNING last_sequence
 """
 # The heads exist already. An upsert finds each by its index, whatever the planner believes of the table.
-APPEND_MEMBERS = """
+APPEND = """
     WITH member AS (
         SELECT * FROM unnest(
             %(types)s::text[], %(ids)s::text[], %(versions)s::bigint[],
@@ -53,14 +53,23 @@ APPEND_MEMBERS = """
     ), entries AS (
         INSERT INTO outbox_memberentry
             (scope_id, side, aggregate_type, aggregate_id, version, sequence, operation_key)
-        SELECT %(scope)s, %(side)s, type, id, version, %(sequence)s, operation_key FROM member
+        SELECT %(scope)s, %(side)s::text, type, id, version, %(sequence)s, operation_key FROM member
+    ), heads AS (
+        INSERT INTO outbox_aggregate
+            (scope_id, side, aggregate_type, aggregate_id, version, sequence, state_hash, deleted)
+        SELECT %(scope)s, %(side)s::text, type, id, version, %(sequence)s, state_hash, deleted FROM member
+        ON CONFLICT ON CONSTRAINT aggregate_once DO UPDATE SET
+            version = excluded.version, sequence = excluded.sequence,
+            state_hash = excluded.state_hash, deleted = excluded.deleted
     )
-    INSERT INTO outbox_aggregate
-        (scope_id, side, aggregate_type, aggregate_id, version, sequence, state_hash, deleted)
-    SELECT %(scope)s, %(side)s, type, id, version, %(sequence)s, state_hash, deleted FROM member
-    ON CONFLICT ON CONSTRAINT aggregate_once DO UPDATE SET
-        version = excluded.version, sequence = excluded.sequence,
-        state_hash = excluded.state_hash, deleted = excluded.deleted
+    INSERT INTO outbox_changeset (
+        scope_id, side, sequence, transaction_id, transaction_hash, origin, request_id, correlation_id,
+        trace_parent, member_count, size, payload, captured_at, status, attempts, failures, last_error
+    ) VALUES (
+        %(scope)s, %(side)s, %(sequence)s, %(transaction_id)s, %(transaction_hash)s, %(origin)s,
+        %(request_id)s, %(correlation_id)s, %(trace_parent)s, %(member_count)s, %(size)s, %(payload)s,
+        %(captured_at)s, 'pending', 0, 0, ''
+    ) RETURNING id
 """
 
 
@@ -80,7 +89,7 @@ def lock_aggregates(scope: Scope, side: str, keys: Iterable[Key]) -> dict[Key, H
     """Lock aggregates in sorted order, whether or not they exist yet, and return their heads."""
     require_transaction()
     unique = list(set(keys))
-    rows = run_sql(
+    rows = run_prepared(
         LOCK_AGGREGATES, [scope.pk, side, [key.type for key in unique], [key.id for key in unique]]
     )
     return {Key(*row[:2]): Head(*row[2:]) for row in rows}
@@ -126,7 +135,7 @@ def capture(
     }
     transaction_id = str(uuid.uuid4())
     with waiting or Stopwatch():
-        [(sequence,)] = run_sql(NEXT_SEQUENCE, [scope.pk, flags.side])
+        [(sequence,)] = run_prepared(NEXT_SEQUENCE, [scope.pk, flags.side])
     envelope = wire.seal(
         wire.Envelope(
             schema_version=wire.SCHEMA_VERSION,
@@ -147,23 +156,23 @@ def capture(
     )
     payload = wire.canonical_json(envelope)
     check_envelope_size(len(payload))
-    run_sql(APPEND_MEMBERS, {"scope": scope.pk, "side": flags.side, "sequence": sequence, **columns})
-    change_set = ChangeSet.objects.create(
-        scope=scope,
-        side=flags.side,
-        sequence=sequence,
-        transaction_id=transaction_id,
-        transaction_hash=envelope.transaction_hash,
-        origin=origin,
-        request_id=request_id or "",
-        correlation_id=envelope.correlation_id,
-        trace_parent=tracing.trace_parent(),
-        member_count=len(members),
-        size=len(payload),
-        payload=payload,
-        captured_at=envelope.captured_at,
-    )
+    row = {
+        "side": flags.side,
+        "sequence": sequence,
+        "transaction_id": transaction_id,
+        "transaction_hash": envelope.transaction_hash,
+        "origin": envelope.origin,
+        "request_id": request_id or "",
+        "correlation_id": envelope.correlation_id,
+        "trace_parent": tracing.trace_parent(),
+        "member_count": len(members),
+        "size": len(payload),
+        "payload": payload,
+        "captured_at": envelope.captured_at,
+    }
+    [(pk,)] = run_prepared(APPEND, {"scope": scope.pk, **row, **columns})
     tracing.annotate(sequence=sequence, event_id=transaction_id)
     if delivers(flags):
         wake_on_commit(publish_stream, scope.pk, flags.side)
-    return change_set
+    note_growth(ChangeSet, scope.pk, 1)
+    return ChangeSet(pk=pk, scope=scope, **row)

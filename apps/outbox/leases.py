@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from django.conf import settings
 
-from apps.core.db import run_sql
+from apps.core.db import run_prepared
 from apps.core.models import Scope
 from apps.outbox.models import ChangeSet, Delivery
 
@@ -56,19 +56,19 @@ class Lease:
             "sequence": change_set.sequence,
             "seconds": settings.BRIDGE_PUBLISH_LEASE_SECONDS,
         }
-        return bool(run_sql(ACKNOWLEDGE, parameters))
+        return bool(run_prepared(ACKNOWLEDGE, parameters))
 
     def lock_if_held(self) -> bool:
         """Keep the lease from passing on until the transaction ends, if it is still ours."""
         return bool(Delivery.objects.select_for_update().filter(pk=self.delivery_id, holder=self.holder))
 
     def release(self) -> None:
-        run_sql(RELEASE, [self.delivery_id, self.holder])
+        run_prepared(RELEASE, [self.delivery_id, self.holder])
 
 
 def take_lease(scope: Scope, side: str) -> Lease | None:
     holder, seconds = uuid.uuid4(), settings.BRIDGE_PUBLISH_LEASE_SECONDS
-    rows = run_sql(TAKE, {"scope": scope.pk, "side": side, "holder": holder, "seconds": seconds})
+    rows = run_prepared(TAKE, {"scope": scope.pk, "side": side, "holder": holder, "seconds": seconds})
     if not rows:
         return None
     [(delivery_id, published_sequence, has_replays, _)] = rows

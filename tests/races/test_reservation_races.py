@@ -14,8 +14,8 @@ from tests.shared_bookings.tools import FIRST, assert_sound, claims, go_mirror_o
 from tests.support import OPERATOR, activity, booking, deleted, deliver, location, term, write
 
 # The statements after which the first of two racers waits.
-RESERVED = 'INSERT INTO "ledger_reservation"'
-WRITTEN = 'INSERT INTO "outbox_changeset"'
+RESERVED = "INSERT INTO ledger_reservation"
+WRITTEN = "INSERT INTO outbox_changeset"
 DECIDED = 'INSERT INTO "timetable_reservationreceipt"'
 MONDAY = {"weeks": [1], "days": ["mon"], "start": "09:00", "minutes": 60}
 

@@ -11,7 +11,7 @@ from django.db import transaction
 
 from apps.acceptance.bench.results import Result, judge
 from apps.acceptance.bench.tools import alternate, clone_database, enforce, new_scope, rate, use_database
-from apps.core.db import run_sql
+from apps.core.db import run_prepared, run_sql
 from apps.core.models import Scope
 from apps.ledger.claims import LOCK_RESOURCES
 from apps.ledger.models import Reservation
@@ -84,13 +84,15 @@ def _ours(scope: Scope, owner: str, wish: Wish) -> None:
 
 
 def _bare(scope: Scope, owner: str, wish: Wish) -> None:
-    """The same locks and inserts, with no look for conflicts."""
+    """The same locks and inserts, prepared as ours are, with no look for conflicts."""
     with transaction.atomic():
-        run_sql("SELECT pg_advisory_xact_lock_shared(2, %s::int)", [scope.pk])
-        ids = [id for _, id in run_sql(LOCK_RESOURCES, [scope.pk, wish.resources])]
-        [(hold,)] = run_sql(BARE_RESERVATION, [scope.pk, str(uuid.uuid4()), [owner]])
+        run_prepared("SELECT pg_advisory_xact_lock_shared(2, %s::int)", [scope.pk])
+        ids = [id for _, id in run_prepared(LOCK_RESOURCES, [scope.pk, wish.resources])]
+        [(hold,)] = run_prepared(BARE_RESERVATION, [scope.pk, str(uuid.uuid4()), [owner]])
         starts = [period.start for period in wish.periods]
-        run_sql(BARE_CLAIMS, {"scope": scope.pk, "owner": owner, "hold": hold, "ids": ids, "starts": starts})
+        run_prepared(
+            BARE_CLAIMS, {"scope": scope.pk, "owner": owner, "hold": hold, "ids": ids, "starts": starts}
+        )
 
 
 def _free_wishes() -> Iterator[Wish]:
