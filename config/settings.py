@@ -183,7 +183,7 @@ AXES_ENABLE_ADMIN = AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
 DATABASES = {"default": {**env.db_url("DATABASE_URL"), "CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True}}
 DATABASES["default"]["OPTIONS"] = {
     "connect_timeout": 5,
-    "prepare_threshold": 5,  # For `run_prepared` alone: the ORM's cursors never prepare.
+    "prepare_threshold": 5,  # For `preparing_cursor` alone: the ORM's cursors never prepare.
     # No wait for a lock is endless, and a frozen process loses its locks.
     "options": "-c lock_timeout=20s -c idle_in_transaction_session_timeout=30s",
     **DATABASES["default"].get("OPTIONS", {}),

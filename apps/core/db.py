@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import psycopg
 from django.db import connection, migrations, models, transaction
+from django.db.backends.utils import CursorWrapper
 
 M = TypeVar("M", bound=models.Model)
 
@@ -27,15 +28,21 @@ def run_sql(statement: str, parameters: Any = None) -> list[Any]:
         return cursor.fetchall() if cursor.description else []
 
 
-def run_prepared(statement: str, parameters: Any) -> list[Any]:
-    """The same for a statement on a hot path, which PostgreSQL then parses and plans once a connection.
+def preparing_cursor() -> CursorWrapper:
+    """Open a cursor whose statements, once they recur, PostgreSQL parses and plans once a connection.
 
     A plan lasts until its tables are next analysed, so one that searches a table needs `note_growth`.
     """
-    with connection.cursor() as cursor:
-        cursor.cursor = psycopg.Cursor(connection.connection)
+    cursor = connection.cursor()
+    cursor.cursor = psycopg.Cursor(connection.connection)
+    return cursor
+
+
+def run_prepared(statement: str, parameters: Any) -> list[Any]:
+    """Run one statement of a hot path, which must return rows."""
+    with preparing_cursor() as cursor:
         cursor.execute(statement, parameters)
-        return cursor.fetchall() if cursor.description else []
+        return cursor.fetchall()
 
 
 def load_prepared(model: type[M], statement: str, parameters: Any) -> list[M]:

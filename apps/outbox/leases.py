@@ -1,11 +1,12 @@
 """The right to publish one stream. Each update is fenced, so a holder that wakes late changes nothing."""
 
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from django.conf import settings
+from django.db.backends.utils import CursorWrapper
 
-from apps.core.db import run_prepared
+from apps.core.db import preparing_cursor, run_prepared
 from apps.core.models import Scope
 from apps.outbox.models import ChangeSet, Delivery
 
@@ -46,6 +47,8 @@ class Lease:
     holder: uuid.UUID
     published_sequence: int
     has_replays: bool
+    # One cursor serves the whole turn: opening it costs a third as much as an acknowledgement.
+    cursor: CursorWrapper = field(default_factory=preparing_cursor)
 
     def acknowledge(self, change_set: ChangeSet) -> bool:
         """Mark a change set published and renew the lease. False means that it has passed to another."""
@@ -56,14 +59,16 @@ class Lease:
             "sequence": change_set.sequence,
             "seconds": settings.BRIDGE_PUBLISH_LEASE_SECONDS,
         }
-        return bool(run_prepared(ACKNOWLEDGE, parameters))
+        self.cursor.execute(ACKNOWLEDGE, parameters)
+        return bool(self.cursor.rowcount)
 
     def lock_if_held(self) -> bool:
         """Keep the lease from passing on until the transaction ends, if it is still ours."""
         return bool(Delivery.objects.select_for_update().filter(pk=self.delivery_id, holder=self.holder))
 
     def release(self) -> None:
-        run_prepared(RELEASE, [self.delivery_id, self.holder])
+        with self.cursor:
+            self.cursor.execute(RELEASE, [self.delivery_id, self.holder])
 
 
 def take_lease(scope: Scope, side: str) -> Lease | None:

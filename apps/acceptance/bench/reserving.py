@@ -11,7 +11,7 @@ from django.db import transaction
 
 from apps.acceptance.bench.results import Result, judge
 from apps.acceptance.bench.tools import alternate, clone_database, enforce, new_scope, rate, use_database
-from apps.core.db import run_prepared, run_sql
+from apps.core.db import preparing_cursor, run_prepared, run_sql
 from apps.core.models import Scope
 from apps.ledger.claims import LOCK_RESOURCES
 from apps.ledger.models import Reservation
@@ -19,7 +19,7 @@ from apps.ledger.reservations import reserve
 from timetabler_bridge.claims import Wish
 from timetabler_bridge.states import Period
 
-ROUNDS, RESERVES, CLAIMS = 5, 100, 1_000_000
+ROUNDS, RESERVES, CLAIMS = 11, 100, 1_000_000
 RESOURCES, WEEKS = 1000, 12
 MONDAY = datetime(2027, 1, 11, tzinfo=UTC)
 
@@ -90,9 +90,9 @@ def _bare(scope: Scope, owner: str, wish: Wish) -> None:
         ids = [id for _, id in run_prepared(LOCK_RESOURCES, [scope.pk, wish.resources])]
         [(hold,)] = run_prepared(BARE_RESERVATION, [scope.pk, str(uuid.uuid4()), [owner]])
         starts = [period.start for period in wish.periods]
-        run_prepared(
-            BARE_CLAIMS, {"scope": scope.pk, "owner": owner, "hold": hold, "ids": ids, "starts": starts}
-        )
+        claims = {"scope": scope.pk, "owner": owner, "hold": hold, "ids": ids, "starts": starts}
+        with preparing_cursor() as cursor:
+            cursor.execute(BARE_CLAIMS, claims)
 
 
 def _free_wishes() -> Iterator[Wish]:

@@ -21,7 +21,7 @@ from apps.outbox.publishing import publish_pending
 from apps.outbox.queries import due_streams, position
 from timetabler_bridge.kafka import KafkaBroker, Record
 
-ROUNDS, WRITES, BACKLOG = 5, 200, 500
+ROUNDS, WRITES, BACKLOG = 11, 100, 300
 
 
 def measure_writes(scale: float) -> Iterator[Result]:

@@ -1,0 +1,37 @@
+"""The benchmarks run, and judge what they measure. No test here looks at a speed."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from apps.acceptance.bench.results import TARGETS, judge
+from timetabler_bridge.paths import ROOT
+
+
+@pytest.mark.parametrize(
+    ("name", "measured", "met"),
+    [
+        ("writes_vs_capture_off", 60, True),
+        ("writes_vs_capture_off", 59.9, False),
+        ("commit_to_mirror_p95_vs_floor", 1000, True),
+        ("commit_to_mirror_p95_vs_floor", 1001, False),
+    ],
+)
+def test_a_ratio_is_judged_on_the_right_side_of_its_target(name, measured, met):
+    assert judge(name, measured, 100).met is met
+
+
+def test_a_small_run_reports_its_groups_and_exits_by_its_verdicts():
+    groups = ["--only=writes", "--only=backlog", "--only=reserving"]
+    command = [sys.executable, "-m", "timetabler_bridge.launcher", "bench", "--json", "--scale=0.01", *groups]
+    run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+
+    assert run.stdout, run.stderr
+    results = json.loads(run.stdout)["results"]
+    expected = [name for name in TARGETS if name.startswith(("writes", "publisher", "adapter", "reserve"))]
+    assert [result["name"] for result in results] == expected
+    for result in results:
+        assert result["ratio"] == pytest.approx(result["measured"] / result["baseline"], rel=0.02)
+    assert run.returncode == (0 if all(result["met"] for result in results) else 1)
