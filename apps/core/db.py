@@ -42,7 +42,7 @@ def run_prepared(statement: str, parameters: Any) -> list[Any]:
     """Run one statement of a hot path, which must return rows."""
     with preparing_cursor() as cursor:
         cursor.execute(statement, parameters)
-        return cursor.fetchall()
+        return list(cursor.fetchall())
 
 
 def load_prepared(model: type[M], statement: str, parameters: Any) -> list[M]:

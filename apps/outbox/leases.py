@@ -2,6 +2,7 @@
 
 import uuid
 from dataclasses import dataclass, field
+from typing import Any
 
 from django.conf import settings
 from django.db.backends.utils import CursorWrapper
@@ -52,7 +53,7 @@ class Lease:
 
     def acknowledge(self, change_set: ChangeSet) -> bool:
         """Mark a change set published and renew the lease. False means that it has passed to another."""
-        parameters = {
+        parameters: dict[str, Any] = {
             "delivery": self.delivery_id,
             "holder": self.holder,
             "change_set": change_set.pk,

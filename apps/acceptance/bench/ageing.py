@@ -44,10 +44,10 @@ def age(scope: Scope, members: int) -> None:
 
     def copy(rows: QuerySet[Model], **changed: str) -> None:
         table, template = rows.model._meta.db_table, rows.latest("pk")
-        values = {field.column: f'"{field.column}"' for field in rows.model._meta.concrete_fields}
+        values = {field.attname: f'"{field.attname}"' for field in rows.model._meta.concrete_fields}
         values |= {"id": id} | ({"correlation_id": name} if "correlation_id" in values else {}) | changed
         run_sql(
-            f"""INSERT INTO {table} ("{'", "'.join(map(str, values))}") SELECT {", ".join(values.values())}
+            f"""INSERT INTO {table} ("{'", "'.join(values)}") SELECT {", ".join(values.values())}
             FROM {table}, generate_series(1, {count}) AS n WHERE id = {template.pk}"""
         )
         run_sql(f"SELECT setval(pg_get_serial_sequence('{table}', 'id'), max(id)) FROM {table}")
