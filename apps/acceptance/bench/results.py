@@ -38,6 +38,7 @@ HOT_JOBS = ("write", "book", "deliver", "read", "sweep", "watch")
 TARGETS = {
     "writes_vs_capture_off": Target(0.6, True, "writes/s"),
     "publisher_vs_bare_producer": Target(0.6, True, "records/s"),
+    "publisher_vs_producer_with_a_query": Target(0.6, True, "records/s"),
     "publisher_vs_jaiminho": Target(1.5, True, "records/s"),
     "adapter_vs_publisher": Target(1, True, "records/s"),
     "commit_to_mirror_p95_vs_floor": Target(10, False, "ms"),

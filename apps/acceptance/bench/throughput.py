@@ -1,7 +1,7 @@
 """Writing, publishing and applying, each as fast as one client or process can."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
 
@@ -15,6 +15,7 @@ from apps.acceptance.bench.tools import alternate, campus, move_a_class, rate
 from apps.adapter.inbox import receive_records
 from apps.adapter.queries import applied_sequence
 from apps.core.consuming import POLL_MS, group_of
+from apps.core.db import preparing_cursor
 from apps.core.models import Scope, Side
 from apps.outbox.models import ChangeSet
 from apps.outbox.publishing import publish_pending
@@ -53,10 +54,13 @@ def measure_backlog(scale: float) -> Iterator[Result]:
         payloads[:] = map(bytes, waiting.values_list("payload", flat=True))
         return rate(count, publish)
 
-    def bare() -> float:
+    def bare(*, with_a_query: bool = False) -> float:
         def send_all() -> None:
-            for payload in payloads:
-                send_and_wait(key, payload)
+            with preparing_cursor() as cursor:
+                for payload in payloads:
+                    send_and_wait(key, payload)
+                    if with_a_query:
+                        cursor.execute("SELECT 1")
 
         return rate(count, send_all)
 
@@ -79,9 +83,14 @@ def measure_backlog(scale: float) -> Iterator[Result]:
     with closing(broker), closing(consumer):
         partitions = [TopicPartition(topic, number) for number in consumer.partitions_for_topic(topic)]
         consumer.assign(partitions)
-        rates = alternate(
-            ROUNDS, {"ours": ours, "bare": bare, "peer": peer, "adapter": partial(rate, count, apply)}
-        )
+        senders: dict[str, Callable[[], float]] = {
+            "ours": ours,
+            "bare": bare,
+            "querying": partial(bare, with_a_query=True),
+            "peer": peer,
+        }
+        rates = alternate(ROUNDS, senders | {"adapter": partial(rate, count, apply)})
     yield judge("publisher_vs_bare_producer", rates["ours"], rates["bare"])
+    yield judge("publisher_vs_producer_with_a_query", rates["ours"], rates["querying"])
     yield judge("publisher_vs_jaiminho", rates["ours"], rates["peer"])
     yield judge("adapter_vs_publisher", rates["adapter"], rates["ours"])
