@@ -21,9 +21,9 @@ SWEEPS: list[tuple[str, float, str | None]] = [
     ("apps.cutover.tasks.sweep_queued_steps", 2, "booking"),
     ("apps.cutover.tasks.sweep_ingress", 2, "booking"),
     ("apps.reconciliation.tasks.sweep_reconciliations", 15, "booking"),
-    ("apps.monitoring.tasks.watch_outbox", 10, None),
-    ("apps.monitoring.tasks.watch_adapters", 10, "booking"),
-    ("apps.monitoring.tasks.watch_confirmations", 10, "booking"),
+    ("apps.console.tasks.watch_outbox", 10, None),
+    ("apps.console.tasks.watch_adapters", 10, "booking"),
+    ("apps.console.tasks.watch_confirmations", 10, "booking"),
 ]
 
 app = Celery("timetabler_bridge")

@@ -132,7 +132,6 @@ INSTALLED_APPS = [
     "apps.adapter",
     "apps.reconciliation",
     "apps.cutover",
-    "apps.monitoring",
     "apps.console",
     "apps.acceptance",
 ]

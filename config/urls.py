@@ -10,9 +10,9 @@ from rest_framework.permissions import IsAdminUser
 
 from apps.console.api import SchemaView, StatusView
 from apps.console.manual import manual_page
+from apps.console.monitoring.views import scrape
 from apps.core import health
 from apps.core.api.problems import no_such_route
-from apps.monitoring.views import scrape
 
 API_MODULES = {
     "timetabler": [

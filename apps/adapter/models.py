@@ -14,6 +14,14 @@ class Cursor(models.Model):
     applied_sequence = models.BigIntegerField(default=0)
 
 
+class Milestone(models.Model):
+    """A sequence that Timetabler was seen to have published, and that the adapter has yet to reach."""
+
+    scope = models.OneToOneField(Scope, on_delete=models.PROTECT, related_name="+")
+    sequence = models.BigIntegerField()
+    seen_at = models.DateTimeField()
+
+
 class InboxEntry(Scoped):
     """A change set that has been applied. It commits with the mirrors that it changed."""
 

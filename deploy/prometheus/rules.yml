@@ -40,7 +40,7 @@ groups:
       - alert: sweeps_stopped
         expr: >
           time() - max by (environment, role) (
-            bridge_task_succeeded_timestamp_seconds{task="apps.monitoring.tasks.watch_outbox"}
+            bridge_task_succeeded_timestamp_seconds{task="apps.console.tasks.watch_outbox"}
           ) > 120
         labels: {severity: high}
         annotations:

@@ -1,8 +1,8 @@
 from apps.adapter.tasks import sweep_held_records
+from apps.console.monitoring.readings import Readings
 from apps.core.db import run_sql
 from apps.core.held import park
 from apps.core.models import HeldRecord
-from apps.monitoring.readings import Readings
 from apps.timetable.engine.responses import receive_responses, scopes_with_parked_responses
 from tests.engine.support import applied, response
 from tests.support import record

@@ -3,9 +3,9 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from apps.console.monitoring.watches import check_adapters, check_outbox_lag
 from apps.core.flags import set_flags
 from apps.core.models import Alert, Side
-from apps.monitoring.watches import check_adapters, check_outbox_lag
 from apps.outbox.publishing import publish_pending
 from apps.reconciliation.models import Run
 from tests.support import OPERATOR, change_sets, deliver, location, write

@@ -7,10 +7,10 @@ from django.utils import timezone
 
 from apps.adapter.port import LocalAuthority
 from apps.adapter.settling import settle_overdue
+from apps.console.monitoring.confirmations import check_confirmations
 from apps.core.errors import Unavailable
 from apps.core.models import Alert
 from apps.ledger.models import Reservation
-from apps.monitoring.confirmations import check_confirmations
 from apps.timetable.commands.receiving import receive_commands
 from apps.timetable.port import LocalTimetabler
 from tests.enforcing import commands, enforce, pump, send

@@ -7,11 +7,11 @@ from typing import NamedTuple
 from django.conf import settings
 from django.db.models import Model
 
+from apps.console.monitoring.watches import STALL_ALERT
 from apps.console.overview.facts import Facts, Outbox
 from apps.core.models import Alert, Flags, HeldRecord, Mode, Side
 from apps.cutover.models import Cutover
 from apps.ledger.models import Reservation
-from apps.monitoring.watches import STALL_ALERT
 from apps.outbox.models import ChangeSet
 
 WELL, ATTENTION, BLOCKED = STANDINGS = ("well", "attention", "blocked")

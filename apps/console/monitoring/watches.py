@@ -5,12 +5,12 @@ from datetime import datetime
 import structlog
 from django.conf import settings
 
+from apps.adapter.models import Milestone
 from apps.adapter.queries import applied_sequence
 from apps.core.alerts import raise_alert, resolve_alert
 from apps.core.flags import read_flags
 from apps.core.models import Scope, Side
 from apps.core.ports import PortRefused, PortUnavailable, timetabler
-from apps.monitoring.models import Milestone
 from apps.outbox.backlog import backlogs
 from apps.outbox.queries import delivers
 

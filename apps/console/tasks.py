@@ -3,8 +3,8 @@
 from celery import shared_task
 from django.utils import timezone
 
-from apps.monitoring.confirmations import check_confirmations
-from apps.monitoring.watches import check_adapters, check_outbox_lag
+from apps.console.monitoring.confirmations import check_confirmations
+from apps.console.monitoring.watches import check_adapters, check_outbox_lag
 
 
 @shared_task

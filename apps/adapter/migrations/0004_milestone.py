@@ -3,10 +3,8 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-    initial = True
-
     dependencies = [
-        ("core", "0001_initial"),
+        ("adapter", "0003_journeys"),
     ]
 
     operations = [

@@ -6,10 +6,10 @@ from django.views.decorators.http import require_safe
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
 
+from apps.console.monitoring.readings import Readings
 from apps.core.api.problems import problem
 from apps.core.metrics import REGISTRY
 from apps.core.processes import metrics_folder
-from apps.monitoring.readings import Readings
 
 
 @require_safe
