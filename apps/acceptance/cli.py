@@ -20,6 +20,7 @@ from apps.acceptance.runner import new_record
 from apps.acceptance.suites import read_suites, run_suites
 from apps.acceptance.target import SiteTarget, StackTarget, Target, checkout_commit
 from timetabler_bridge import evidence
+from timetabler_bridge.evidence.judging import is_correct, is_joint
 from timetabler_bridge.launcher.stack import Stack, throwaway_stack
 from timetabler_bridge.paths import IS_CHECKOUT
 
@@ -40,7 +41,7 @@ def run_phase(options: argparse.Namespace) -> int:
         evidence.Limit(name, limit, options.agreed_by if limit > standard[name] else [])
         for name, limit in _overridden(standard, options.limit, least=0).items()
     ]
-    if any(each.limit > standard[each.name] for each in limits) and not evidence.is_joint(options.agreed_by):
+    if any(each.limit > standard[each.name] for each in limits) and not is_joint(options.agreed_by):
         raise AcceptanceError("A looser threshold needs both sides' agreement: give --agreed-by twice.")
     suites = read_suites(options.suites) if options.suites else []
     folder = Folder.create(options.output or Path(f"evidence/{datetime.now(UTC):%Y%m%d-%H%M%S}"))
@@ -56,7 +57,7 @@ def run_phase(options: argparse.Namespace) -> int:
         report = plan.run_plan(target, folder, record)
     try:
         wanted = options.profile == "full" and not (options.suites or options.no_suites)
-        if wanted and IS_CHECKOUT and report.commit == checkout_commit() and evidence.is_correct(report):
+        if wanted and IS_CHECKOUT and report.commit == checkout_commit() and is_correct(report):
             suites = run_suites(folder.path / "suites.xml")
     finally:
         report = replace(report, suites=suites)

@@ -14,7 +14,9 @@ from apps.acceptance.folder import Folder
 from apps.acceptance.runner import FINAL, Run
 from apps.acceptance.suites import read_suites
 from timetabler_bridge import evidence
-from timetabler_bridge.evidence_page import render_report
+from timetabler_bridge.evidence.judging import is_complete, is_correct, judge, measure
+from timetabler_bridge.evidence.page import render_report
+from timetabler_bridge.evidence.sealing import open_report, seal_report
 
 REPORT, WITH_SUITES = "report", "report-with-suites"
 KEY_VARIABLE = "BRIDGE_EVIDENCE_KEY"
@@ -44,7 +46,7 @@ def compile_report(
         finished_at=datetime.now(UTC),
         steps=list(steps.values()),
         invariants=run.invariant_results(),
-        thresholds=[evidence.measure(limit, measured.get(limit.name)) for limit in plan.thresholds],
+        thresholds=[measure(limit, measured.get(limit.name)) for limit in plan.thresholds],
         reconciliation=evidence.Reconciliation(
             filtered=False, compared=steps[FINAL.id].figures.get("compared", 0), findings=dict(run.findings)
         ),
@@ -57,7 +59,7 @@ def compile_report(
 
 
 def seal(folder: Folder, report: evidence.Report, name: str = REPORT) -> Path:
-    sealed = folder.write(f"{name}.json", evidence.seal_report(report, key=os.environ.get(KEY_VARIABLE, "")))
+    sealed = folder.write(f"{name}.json", seal_report(report, key=os.environ.get(KEY_VARIABLE, "")))
     folder.write(f"{name}.html", render_report(report).encode())
     return sealed
 
@@ -65,7 +67,7 @@ def seal(folder: Folder, report: evidence.Report, name: str = REPORT) -> Path:
 def attach_suites(folder: Folder, *, suites: Path, commit: str) -> evidence.Report:
     """Seal a second report, with the test results that the first one lacks and nothing else changed."""
     sealed = (folder.path / f"{REPORT}.json").read_bytes()
-    report = evidence.open_report(sealed, key=os.environ.get(KEY_VARIABLE, ""))
+    report = open_report(sealed, key=os.environ.get(KEY_VARIABLE, ""))
     if report.suites:
         raise AcceptanceError("The report holds test results already, and they are never replaced.")
     if commit != report.commit or not commit.isalnum() or commit == "unknown":
@@ -79,7 +81,7 @@ def attach_suites(folder: Folder, *, suites: Path, commit: str) -> evidence.Repo
 
 
 def has_passed(report: evidence.Report) -> bool:
-    return evidence.is_complete(report) if report.profile == "full" else evidence.is_correct(report)
+    return is_complete(report) if report.profile == "full" else is_correct(report)
 
 
 def summarise(report: evidence.Report, folder: Folder) -> None:
@@ -90,9 +92,9 @@ def summarise(report: evidence.Report, folder: Folder) -> None:
             figure = "none" if each.measured is None else str(each.measured)
             table.add_row(each.name, figure, str(each.limit), "met" if each.met else "MISSED")
         out.print(table)
-        for check in evidence.judge(report):
+        for check in judge(report):
             if check.standing != "present" and check.group != "Thresholds":
                 out.print(f"{check.group}: {check.name} is {check.standing}. {check.detail}")
-    out.print(f"Correctness: {'passed' if evidence.is_correct(report) else 'FAILED'}")
+    out.print(f"Correctness: {'passed' if is_correct(report) else 'FAILED'}")
     verdict = "passed" if has_passed(report) else "FAILED"
     out.print(f"Phase {report.phase}, {report.profile}: {verdict}. Evidence: {folder.path}", soft_wrap=True)

@@ -14,8 +14,11 @@ from apps.core.models import Side
 from apps.cutover.evidence import approve_evidence, export_evidence, import_evidence
 from apps.cutover.gates import checks_of, deciding_evidence, gate_status
 from apps.cutover.models import Evidence, Gate
-from timetabler_bridge.evidence import MAX_REPORT_BYTES, REQUIREMENTS, Check, InvalidEvidence
-from timetabler_bridge.evidence_page import render_report
+from timetabler_bridge.evidence import InvalidEvidence
+from timetabler_bridge.evidence.judging import Check
+from timetabler_bridge.evidence.page import render_report
+from timetabler_bridge.evidence.requirements import REQUIREMENTS
+from timetabler_bridge.evidence.sealing import MAX_REPORT_BYTES
 
 
 def _checks_table(title: str, checks: list[Check]) -> Table:

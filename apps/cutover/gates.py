@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from apps.core.errors import BridgeError
 from apps.core.models import Scope, Side
 from apps.cutover.models import Evidence
-from timetabler_bridge.evidence import Check, InvalidEvidence, judge
+from timetabler_bridge.evidence import InvalidEvidence
+from timetabler_bridge.evidence.judging import Check, judge
 
 APPROVALS = "Approvals"
 MAX_NAMED = 8

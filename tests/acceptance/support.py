@@ -7,7 +7,7 @@ from apps.acceptance.folder import Folder
 from apps.acceptance.phase1 import plan
 from apps.acceptance.runner import new_record
 from apps.acceptance.target import StackTarget
-from timetabler_bridge import evidence
+from timetabler_bridge.evidence.sealing import open_report
 from timetabler_bridge.launcher.stack import Stack
 from timetabler_bridge.paths import ROOT
 
@@ -21,7 +21,7 @@ def run_quick(phase, stack, folder):
     assert result.returncode == 0, result.stderr
     assert stack.state.settings == settings
     assert {process["state"] for process in stack.status()["processes"]} == {"RUNNING"}
-    return folder, evidence.open_report((folder / "report.json").read_bytes(), key="")
+    return folder, open_report((folder / "report.json").read_bytes(), key="")
 
 
 def record_for(profile="quick", **settings):

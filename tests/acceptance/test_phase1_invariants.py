@@ -20,7 +20,7 @@ from apps.acceptance.reports import has_passed, seal
 from apps.acceptance.runner import Step
 from apps.acceptance.target import StackTarget
 from tests.acceptance.support import record_for
-from timetabler_bridge import evidence
+from timetabler_bridge.evidence.sealing import open_report
 
 NAMES = [each.__name__ for each in invariants.INVARIANTS]
 TERM = put("term", "spring", first_day="2027-03-22", weeks=2)
@@ -88,7 +88,7 @@ def test_damage_to_the_databases_stops_the_run_and_keeps_its_evidence(damaged):
     assert {each.name: each.result for each in report.invariants} == dict.fromkeys(NAMES, "failed")
     kept = {path.name for path in folder.path.rglob("*")}
     assert kept >= {"plan.json", "journal.jsonl", "steps.jsonl", "stored.json", "adapter.log", "failure.log"}
-    assert not has_passed(evidence.open_report(seal(folder, report).read_bytes(), key=""))
+    assert not has_passed(open_report(seal(folder, report).read_bytes(), key=""))
     with pytest.raises(AcceptanceError, match="never overwritten"):
         Folder.create(folder.path)
     with pytest.raises(AcceptanceError, match="never replaced"):

@@ -6,6 +6,8 @@ import pytest
 
 from tests.acceptance.support import run_quick
 from timetabler_bridge import evidence
+from timetabler_bridge.evidence.judging import is_complete
+from timetabler_bridge.evidence.requirements import REQUIREMENTS
 
 
 @pytest.fixture(scope="module")
@@ -16,9 +18,9 @@ def quick(split_stack, tmp_path_factory):
 def test_every_step_and_invariant_passes(quick):
     _, report = quick
     assert {step.result for step in report.steps} == {"passed"}
-    assert {step.id for step in report.steps} >= evidence.REQUIREMENTS[1].steps.keys()
+    assert {step.id for step in report.steps} >= REQUIREMENTS[1].steps.keys()
     assert {each.name for each in report.invariants if each.result == "passed"} >= set(
-        evidence.REQUIREMENTS[1].invariants
+        REQUIREMENTS[1].invariants
     )
     assert report.reconciliation.compared > 5000
 
@@ -51,5 +53,5 @@ def test_a_planned_backlog_is_judged_by_its_drain_time(quick):
 
 def test_quick_is_no_evidence_and_keeps_no_secret(quick):
     folder, report = quick
-    assert not evidence.is_complete(report)
+    assert not is_complete(report)
     assert not [file.name for file in folder.rglob("*.*") if b'"tb_' in file.read_bytes()]

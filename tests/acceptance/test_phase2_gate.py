@@ -14,7 +14,8 @@ from tests.admin.people import make_user
 from tests.cutover.support import both, carry_while_waiting, refused, run
 from tests.gate.reports import passing_report
 from tests.support import OPERATOR
-from timetabler_bridge import evidence as e
+from timetabler_bridge.evidence.judging import is_complete, measure
+from timetabler_bridge.evidence.sealing import seal_report
 
 SIDES = ("timetabler", "booking")
 GOOD = passing_report(phase=2)
@@ -30,7 +31,7 @@ def scope(make_scope, monkeypatch, broker):
 
 
 def store(scope, report):
-    return import_evidence(scope=scope, document=e.seal_report(report, key=""), by=OPERATOR)
+    return import_evidence(scope=scope, document=seal_report(report, key=""), by=OPERATOR)
 
 
 def approve(evidence):
@@ -46,7 +47,7 @@ def hold(token, used_ms, lease_ms=10_000):
 def with_margin(report, *holds):
     used = plan.lease_used(holds, LOAD)
     figures = {"lease_used_per_mille": used, "unhandled_deadlocks": 0}
-    return replace(report, thresholds=[e.measure(limit, figures[limit.name]) for limit in plan.LIMITS])
+    return replace(report, thresholds=[measure(limit, figures[limit.name]) for limit in plan.LIMITS])
 
 
 @pytest.mark.parametrize(("first", "second"), [(1, 2), (2, 1)])
@@ -91,7 +92,7 @@ def test_the_margin_is_the_worst_among_the_leases_of_the_load_step():
     assert plan.lease_used([*outside, cancellation, hold(11, 300), hold(19, 200, 1000)], LOAD) == 200
     assert plan.lease_used([hold(11, None)], LOAD) == 1000
     assert plan.lease_used(outside, LOAD) is None
-    assert not e.is_complete(with_margin(GOOD))
+    assert not is_complete(with_margin(GOOD))
 
 
 @pytest.mark.parametrize("lighter", [{"operations": 19_999}, {"faults": 99}, {"broker_restarts": 0}])
@@ -99,8 +100,8 @@ def test_a_lighter_run_is_no_evidence(lighter):
     def planned(settings):
         return replace(GOOD, plan=replace(GOOD.plan, settings=settings))
 
-    assert e.is_complete(planned(plan.FULL))
-    assert not e.is_complete(planned(plan.FULL | lighter))
+    assert is_complete(planned(plan.FULL))
+    assert not is_complete(planned(plan.FULL | lighter))
 
 
 def test_the_seed_decides_the_faults():

@@ -13,7 +13,8 @@ from apps.acceptance.gathering import Deliveries, Topic, inspect_both
 from apps.acceptance.runner import JOURNAL_FILE, TIMEZONE
 from apps.acceptance.target import StackTarget
 from tests.acceptance.support import run_quick
-from timetabler_bridge import evidence
+from timetabler_bridge.evidence.judging import is_complete
+from timetabler_bridge.evidence.requirements import REQUIREMENTS
 
 
 @pytest.fixture(scope="module")
@@ -42,12 +43,12 @@ def facts(quick):
 
 
 def test_every_suite_and_invariant_passes(quick):
-    required, report = evidence.REQUIREMENTS[2], quick.report
+    required, report = REQUIREMENTS[2], quick.report
     assert {step.id for step in report.steps if step.result == "passed"} >= required.steps.keys()
     assert {each.name for each in report.invariants if each.result == "passed"} == required.invariants.keys()
     assert None not in [each.measured for each in report.thresholds]
     assert report.rollback.result == "passed"
-    assert not evidence.is_complete(report)
+    assert not is_complete(report)
     assert not [file.name for file in quick.folder.rglob("*.*") if b'"tb_' in file.read_bytes()]
 
 

@@ -18,6 +18,8 @@ from apps.acceptance.suites import read_suites
 from apps.acceptance.target import SiteTarget, Usage
 from tests.acceptance.support import record_for
 from timetabler_bridge import evidence
+from timetabler_bridge.evidence.judging import is_correct, measure
+from timetabler_bridge.evidence.requirements import REQUIREMENTS
 
 SITE = """
 commit = "c0ffee"
@@ -52,8 +54,8 @@ def report():
     return evidence.Report(
         *(1, "full", "run", "staging", "c0ffee", "", plan, now, now),
         steps=[evidence.StepResult(step.id, step.kind, "passed") for step in plan.steps],
-        invariants=[evidence.InvariantResult(name, "passed") for name in evidence.REQUIREMENTS[1].invariants],
-        thresholds=[evidence.measure(limit, 0) for limit in plan.thresholds],
+        invariants=[evidence.InvariantResult(name, "passed") for name in REQUIREMENTS[1].invariants],
+        thresholds=[measure(limit, 0) for limit in plan.thresholds],
         reconciliation=evidence.Reconciliation(filtered=False, compared=1),
         rollback=evidence.RollbackReadiness("passed"),
     )
@@ -92,13 +94,13 @@ def test_a_minute_with_no_samples_leaves_cpu_and_memory_unmeasured(silent_from):
     assert list(sustained_windows([Sample(at, Usage(0, 2, 1, 2, 1)) for at in times], 300)) == []
 
 
-@pytest.mark.parametrize("missed", evidence.REQUIREMENTS[1].thresholds)
+@pytest.mark.parametrize("missed", REQUIREMENTS[1].thresholds)
 def test_a_missed_threshold_fails_only_the_full_verdict(report, tmp_path, missed):
     report = replace(report, suites=read_suites(junit(tmp_path, outbox="", adapter="")))
     assert reports.has_passed(report)
     limits = report.plan.thresholds
-    slow = replace(report, thresholds=[evidence.measure(t, t.limit + (t.name == missed)) for t in limits])
-    assert evidence.is_correct(slow)
+    slow = replace(report, thresholds=[measure(t, t.limit + (t.name == missed)) for t in limits])
+    assert is_correct(slow)
     assert not reports.has_passed(slow)
     assert reports.has_passed(replace(slow, profile="quick"))
 

@@ -5,12 +5,15 @@ from datetime import UTC, datetime, timedelta
 from msgspec.structs import replace
 
 from timetabler_bridge import evidence as e
+from timetabler_bridge.evidence.judging import measure
+from timetabler_bridge.evidence.requirements import REQUIREMENTS, standard_limits
+from timetabler_bridge.evidence.sealing import seal_report
 
 BEGAN = datetime(2024, 1, 8, 9, tzinfo=UTC)
 
 
 def passing_report(run_id="run-1", day=0, phase=1, **changes):
-    required, began = e.REQUIREMENTS[phase], BEGAN + timedelta(days=day)
+    required, began = REQUIREMENTS[phase], BEGAN + timedelta(days=day)
     steps = [e.PlannedStep(id, kind) for id, kind in required.steps.items()]
     report = e.Report(
         phase=phase,
@@ -19,12 +22,12 @@ def passing_report(run_id="run-1", day=0, phase=1, **changes):
         environment="staging",
         commit="0123abc",
         hardware="2 cores",
-        plan=e.Plan("1", began, steps, e.standard_limits(phase), required.least_load),
+        plan=e.Plan("1", began, steps, standard_limits(phase), required.least_load),
         started_at=began,
         finished_at=began + timedelta(minutes=30),
         steps=[e.StepResult(step.id, step.kind, "passed", figures={"change_sets": 3}) for step in steps],
         invariants=[e.InvariantResult(name, "passed") for name in required.invariants],
-        thresholds=[e.measure(limit, limit.limit) for limit in e.standard_limits(phase)],
+        thresholds=[measure(limit, limit.limit) for limit in standard_limits(phase)],
         suites=[e.SuiteResult(side, "passed", passed=10) for side in ("timetabler", "booking")],
         reconciliation=e.Reconciliation(filtered=False, compared=40),
         rollback=e.RollbackReadiness("passed"),
@@ -37,4 +40,4 @@ def passing_report(run_id="run-1", day=0, phase=1, **changes):
 
 
 def sealed(run_id="run-1", key="", **changes):
-    return e.seal_report(passing_report(run_id, **changes), key=key)
+    return seal_report(passing_report(run_id, **changes), key=key)

@@ -9,33 +9,36 @@ from msgspec.structs import replace
 
 from tests.gate.reports import BEGAN, passing_report, sealed
 from timetabler_bridge import evidence as e
-from timetabler_bridge.evidence_page import render_report
+from timetabler_bridge.evidence.judging import is_complete, is_correct, judge, measure
+from timetabler_bridge.evidence.page import render_report
+from timetabler_bridge.evidence.requirements import DISASTER_RECOVERY_KINDS, REQUIREMENTS, check_plan
+from timetabler_bridge.evidence.sealing import MAX_REPORT_BYTES, open_report, seal_report
 
 GOOD = passing_report()
 
 
 def unmet(**changes):
-    checks = e.judge(passing_report(**changes))
+    checks = judge(passing_report(**changes))
     return {check.name: check.standing for check in checks if check.standing != "present"}
 
 
 def test_a_report_survives_its_seal_and_an_editors_saving():
-    document = e.seal_report(GOOD, key="k")
+    document = seal_report(GOOD, key="k")
     resaved = json.dumps(json.loads(document), indent=2).replace("\n", "\r\n").encode("utf-8-sig")
-    assert e.open_report(resaved, key="k") == e.open_report(document, key="") == GOOD
-    assert e.is_complete(GOOD)
+    assert open_report(resaved, key="k") == open_report(document, key="") == GOOD
+    assert is_complete(GOOD)
 
 
 def test_an_altered_report_is_refused():
     failed = sealed(key="k", rollback=e.RollbackReadiness("failed"))
     with pytest.raises(e.InvalidEvidence, match="altered"):
-        e.open_report(failed.replace(b'"failed","detail"', b'"passed","detail"'), key="k")
+        open_report(failed.replace(b'"failed","detail"', b'"passed","detail"'), key="k")
 
 
 @pytest.mark.parametrize("other_key", ["", "another"])
 def test_a_report_sealed_again_without_the_key_is_refused(other_key):
     with pytest.raises(e.InvalidEvidence, match="BRIDGE_EVIDENCE_KEY"):
-        e.open_report(sealed(key=other_key), key="k")
+        open_report(sealed(key=other_key), key="k")
 
 
 @pytest.mark.parametrize(
@@ -48,13 +51,13 @@ def test_a_report_sealed_again_without_the_key_is_refused(other_key):
         (sealed().replace(b'"compared":40', b'"compared":40.5'), "compared"),
         (sealed().replace(b'"phase":1', b'"passed":true,"phase":1'), "unknown field `passed`"),
         (sealed().replace(b"2 cores", rb"\u0000"), "hardware"),
-        (b" " * (e.MAX_REPORT_BYTES + 1), "at most"),
+        (b" " * (MAX_REPORT_BYTES + 1), "at most"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_file_that_is_no_report_is_refused_with_its_cause(document, cause):
     with pytest.raises(e.InvalidEvidence, match=cause):
-        e.open_report(document, key="")
+        open_report(document, key="")
 
 
 @pytest.mark.parametrize("field", ["steps", "invariants", "thresholds", "suites"])
@@ -73,10 +76,10 @@ def test_a_threshold_that_the_plan_adds_is_required_too():
 
 def test_a_plan_that_has_not_run_proves_nothing():
     planned = e.Report(1, "full", "run-1", "staging", "", "", GOOD.plan, BEGAN, BEGAN)
-    steps = [check.standing for check in e.judge(planned) if check.group == "Steps"]
+    steps = [check.standing for check in judge(planned) if check.group == "Steps"]
     assert steps == ["missing"] * 21
-    assert not e.is_correct(planned)
-    assert not e.is_complete(planned)
+    assert not is_correct(planned)
+    assert not is_complete(planned)
 
 
 def test_a_later_pass_does_not_hide_a_failure():
@@ -105,7 +108,7 @@ def test_the_verdict_comes_from_the_contents(changes, expected):
     assert unmet(**changes) == expected
 
 
-@pytest.mark.parametrize(("name", "least"), e.REQUIREMENTS[1].least_load.items())
+@pytest.mark.parametrize(("name", "least"), REQUIREMENTS[1].least_load.items())
 def test_a_full_run_with_a_lighter_load_is_no_evidence(name, least):
     def judged(settings):
         return unmet(plan=replace(GOOD.plan, settings=settings))
@@ -122,15 +125,15 @@ def test_a_threshold_is_judged_by_its_figures_and_the_limit_recorded_before():
 
     stricter, looser = e.Limit("end_to_end_p95_ms", 100), e.Limit("end_to_end_p95_ms", 9000)
     assert judged(e.ThresholdResult(looser.name, 5000, 5001, met=True)) == ["failing"]
-    assert judged(e.measure(stricter, 101), stricter) == ["failing"]
-    assert judged(e.measure(stricter, None), stricter) == ["missing"]
-    assert judged(e.measure(looser, 6000)) == ["failing"]
+    assert judged(measure(stricter, 101), stricter) == ["failing"]
+    assert judged(measure(stricter, None), stricter) == ["missing"]
+    assert judged(measure(looser, 6000)) == ["failing"]
     for second in ("owner 1", "Owner 1 ", ""):
-        assert judged(e.measure(looser, 6000), replace(looser, agreed_by=["owner 1", second])) == ["failing"]
-    assert judged(e.measure(looser, 6000), replace(looser, agreed_by=["owner 1", "owner 2"])) == []
+        assert judged(measure(looser, 6000), replace(looser, agreed_by=["owner 1", second])) == ["failing"]
+    assert judged(measure(looser, 6000), replace(looser, agreed_by=["owner 1", "owner 2"])) == []
 
 
-@pytest.mark.parametrize("kind", e.DISASTER_RECOVERY_KINDS)
+@pytest.mark.parametrize("kind", DISASTER_RECOVERY_KINDS)
 def test_disaster_recovery_is_refused_as_evidence(kind):
     with pytest.raises(e.InvalidEvidence, match="DR-1 is disaster recovery"):
         sealed(plan=replace(GOOD.plan, steps=[*GOOD.plan.steps, e.PlannedStep("DR-1", kind)]))
@@ -141,7 +144,7 @@ def test_disaster_recovery_is_refused_as_evidence(kind):
 def test_the_restart_and_rollback_steps_are_still_demanded():
     kept = [step for step in GOOD.plan.steps if step.kind not in ("restart", "rollback")]
     with pytest.raises(e.InvalidEvidence, match=r"E2E-09 \(restart\), E2E-13 \(rollback\), LOAD-06"):
-        e.check_plan(1, replace(GOOD.plan, steps=kept))
+        check_plan(1, replace(GOOD.plan, steps=kept))
 
 
 def test_the_page_plots_each_series_and_keeps_text_as_text():

@@ -12,9 +12,10 @@ from apps.acceptance.reports import compile_report
 from apps.acceptance.runner import FINAL, Record, Run, Step
 from apps.acceptance.target import Target
 from timetabler_bridge import evidence
+from timetabler_bridge.evidence.requirements import REQUIREMENTS, standard_limits
 
 PHASE, VERSION = 1, "1"
-FULL = {"seed": 1, "backlog_rate": 100} | evidence.REQUIREMENTS[PHASE].least_load
+FULL = {"seed": 1, "backlog_rate": 100} | REQUIREMENTS[PHASE].least_load
 QUICK = FULL | {
     "booking_seconds": 2,
     "steady_seconds": 3,
@@ -25,7 +26,7 @@ QUICK = FULL | {
 }
 PROFILES = {"quick": QUICK, "full": FULL}
 LIMITS = [
-    *evidence.standard_limits(PHASE),
+    *standard_limits(PHASE),
     evidence.Limit("memory_growth_per_mille", 100),
     evidence.Limit("steady_overrun_per_mille", 100),
 ]

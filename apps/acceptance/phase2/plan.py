@@ -13,9 +13,10 @@ from apps.acceptance.reports import compile_report
 from apps.acceptance.runner import FINAL, Record, Run, Step
 from apps.acceptance.target import Target
 from timetabler_bridge import evidence
+from timetabler_bridge.evidence.requirements import REQUIREMENTS, standard_limits
 
 PHASE, VERSION = 2, "1"
-REQUIRED = evidence.REQUIREMENTS[PHASE]
+REQUIRED = REQUIREMENTS[PHASE]
 FULL = {
     "seed": 1,
     "races": 20,
@@ -38,7 +39,7 @@ QUICK = FULL | {
     "database_restarts": 1,
 }
 PROFILES = {"quick": QUICK, "full": FULL}
-LIMITS = evidence.standard_limits(PHASE)
+LIMITS = standard_limits(PHASE)
 LOAD_STEP = "CROSS-12"
 
 

@@ -12,7 +12,7 @@ from apps.adapter.models import InboxEntry
 from apps.core.models import Scope, Side
 from apps.outbox.models import ChangeSet
 from timetabler_bridge.evidence import Series
-from timetabler_bridge.evidence_page import plot
+from timetabler_bridge.evidence.page import plot
 
 CHANGE_SETS_DRAWN = 200
 Trips = Sequence[tuple[datetime, datetime | None]]  # When each was captured, and when it arrived.

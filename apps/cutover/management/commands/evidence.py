@@ -11,7 +11,8 @@ from apps.core.scopes import get_scope
 from apps.cutover.evidence import approve_evidence, export_evidence, import_evidence
 from apps.cutover.gates import deciding_evidence, gate_status
 from apps.cutover.models import Evidence
-from timetabler_bridge.evidence import MAX_REPORT_BYTES, REQUIREMENTS
+from timetabler_bridge.evidence.requirements import REQUIREMENTS
+from timetabler_bridge.evidence.sealing import MAX_REPORT_BYTES
 
 
 class Command(BridgeCommand):

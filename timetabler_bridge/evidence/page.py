@@ -4,8 +4,10 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from xml.etree.ElementTree import Element, tostring
 
-from timetabler_bridge import evidence
-from timetabler_bridge.evidence import Check, Report, Series
+from timetabler_bridge.evidence import Report, Series
+from timetabler_bridge.evidence.judging import Check, is_complete, is_correct, judge
+from timetabler_bridge.evidence.requirements import REQUIREMENTS
+from timetabler_bridge.evidence.sealing import digest_of
 
 STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; color: #1f2937; max-width: 62rem; margin: 2rem auto;
@@ -47,15 +49,15 @@ def _facts(report: Report) -> list[tuple[str, str]]:
         ("Settings", _pairs(report.plan.settings.items())),
         ("Started", f"{report.started_at:%F %T %Z}"),
         ("Finished", f"{report.finished_at:%F %T %Z}"),
-        ("Digest", evidence.digest_of(report)),
+        ("Digest", digest_of(report)),
     ]
 
 
 def _sections(report: Report) -> Iterator[Element]:
     yield _tag("h1", f"Phase {report.phase} completion report")
-    if evidence.is_complete(report):
+    if is_complete(report):
         yield _tag("h2", "Complete: all required evidence is present", class_="present")
-    elif evidence.is_correct(report):
+    elif is_correct(report):
         yield _tag("h2", "Correct, but not enough to open the gate", class_="missing")
     else:
         yield _tag("h2", "Failed or unfinished", class_="failing")
@@ -64,7 +66,7 @@ def _sections(report: Report) -> Iterator[Element]:
         yield _tag("h2", "Latency and lag")
         yield _tag("div", *map(plot, drawn), class_="plots")
     titles = {step.id: step.title for step in report.plan.steps}
-    required = evidence.REQUIREMENTS[report.phase]
+    required = REQUIREMENTS[report.phase]
     titles |= required.invariants | {name: meaning for name, (_, meaning) in required.thresholds.items()}
     figures = {step.id: _pairs(step.figures.items()) for step in report.steps}
 
@@ -73,7 +75,7 @@ def _sections(report: Report) -> Iterator[Element]:
         standing = _tag("b", check.standing, class_=check.standing)
         return [check.name, standing, _tag("div", *(_tag("div", note) for note in notes))]
 
-    for group, checks in itertools.groupby(evidence.judge(report), key=lambda check: check.group):
+    for group, checks in itertools.groupby(judge(report), key=lambda check: check.group):
         yield _tag("h2", group)
         yield _table(map(row, checks))
 

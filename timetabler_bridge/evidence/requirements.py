@@ -1,0 +1,131 @@
+"""What each phase requires of a report and of its plan."""
+
+from dataclasses import dataclass
+
+from timetabler_bridge.evidence import InvalidEvidence, Limit, Plan, PlannedStep, StepResult
+
+STEP_KINDS = ("provision", "end_to_end", "load", "restart", "rollback")
+
+DISASTER_RECOVERY_KINDS = (
+    "disaster_recovery",
+    "backup_restore",
+    "point_in_time_restore",
+    "kafka_rebuild",
+    "failover",
+    "infrastructure_rebuild",
+    "business_continuity",
+)
+
+
+@dataclass(frozen=True)
+class Requirements:
+    """What a phase's report must show. Steps map to their kind, thresholds to a limit and a meaning.
+
+    `least_load` is the lowest that each of the plan's rates and lengths may be.
+    """
+
+    steps: dict[str, str]
+    invariants: dict[str, str]
+    thresholds: dict[str, tuple[int, str]]
+    least_load: dict[str, int]
+
+
+REQUIREMENTS = {
+    1: Requirements(
+        steps={f"E2E-{number:02}": "end_to_end" for number in range(1, 14)}
+        | {f"LOAD-{number:02}": "load" for number in range(1, 9)}
+        | {"E2E-09": "restart", "E2E-13": "rollback", "LOAD-06": "restart"},
+        invariants={
+            "accepted_conflict": "No conflicting request was accepted",
+            "partial_apply": "No change set was applied in part",
+            "unexplained_drift": "Both sides hold the same state",
+            "mirror_only_violation": "No booking took a Timetabler resource",
+            "sequence_gap": "The sequence has no gap",
+            "unresolved_quarantine": "Nothing is left in quarantine",
+            "unresolved_dead_letter": "No dead letter is left",
+            "final_backlog": "No backlog is left",
+            "reverse_delivery": "Nothing was delivered back to Timetabler",
+        },
+        thresholds={
+            "end_to_end_p95_ms": (5_000, "Commit to mirror, p95"),
+            "end_to_end_p99_ms": (15_000, "Commit to mirror, p99"),
+            "lag_drain_ms": (300_000, "Longest time for lag to drain"),
+            "apply_p95_ms": (2_000, "Applying a change set, p95"),
+            "apply_p99_ms": (5_000, "Applying a change set, p99"),
+            "lock_wait_p95_ms": (500, "Timetabler's wait for locks, p95"),
+            "unhandled_deadlocks": (0, "Unhandled deadlocks"),
+            "booking_p95_impact_per_mille": (200, "Rise in the booking API's p95"),
+            "booking_error_increase_per_million": (999, "Rise in the booking API's error rate"),
+            "cpu_sustained_per_mille": (800, "Highest CPU use held for 60 s"),
+            "memory_sustained_per_mille": (800, "Highest memory use held for 60 s"),
+        },
+        least_load={  # Rates are a second.
+            "booking_rate": 10,
+            "booking_seconds": 60,
+            "steady_rate": 10,
+            "steady_seconds": 180,
+            "burst_size": 2000,
+            "writers": 8,
+            "writers_rate": 10,
+            "restart_seconds": 60,
+            "backlog_size": 10_000,
+            "stability_seconds": 600,
+        },
+    ),
+    2: Requirements(
+        steps={f"CROSS-{number:02}": "end_to_end" for number in range(1, 16)}
+        | {"CROSS-07": "restart", "CROSS-12": "load", "CROSS-15": "rollback", "CHAOS": "restart"},
+        invariants={
+            "lost_acknowledgement": "Nothing acknowledged was lost",
+            "double_booking": "Nothing was double-booked, at any sequence",
+            "unclaimed_allocation": "Every allocation has its claim",
+            "orphaned_claim": "Every claim has its allocation",
+            "open_work": "No hold or workflow is left open",
+            "echo_loop": "No echo made a command or a booking change",
+            "token_order": "Every owner's fencing tokens rose",
+            "partial_apply": "No change set was applied in part",
+            "unexplained_drift": "Both sides hold the same state",
+            "sequence_gap": "The sequence has no gap",
+            "unresolved_quarantine": "Nothing is left in quarantine",
+            "unresolved_dead_letter": "No dead letter is left",
+            "final_backlog": "No backlog is left",
+        },
+        thresholds={
+            "lease_used_per_mille": (500, "Most of a lease that any hold used, under load with no fault"),
+            "unhandled_deadlocks": (0, "Unhandled deadlocks"),
+        },
+        least_load={
+            "clients": 8,
+            "load_operations": 500,
+            "operations": 20_000,
+            "faults": 100,
+            "kills": 16,
+            "broker_restarts": 2,
+            "database_restarts": 2,
+        },
+    ),
+}
+
+
+def standard_limits(phase: int) -> list[Limit]:
+    return [Limit(name, limit) for name, (limit, _) in REQUIREMENTS[phase].thresholds.items()]
+
+
+def check_plan(phase: int, plan: Plan) -> None:
+    """Refuse a plan that holds disaster recovery, or leaves out a step that the phase requires."""
+    if phase not in REQUIREMENTS:
+        raise InvalidEvidence(f"This release knows no requirements for phase {phase}.")
+    for step in plan.steps:
+        check_kind(step)
+    planned = {step.id: step.kind for step in plan.steps}
+    if lacking := [
+        f"{id} ({kind})" for id, kind in REQUIREMENTS[phase].steps.items() if planned.get(id) != kind
+    ]:
+        raise InvalidEvidence(f"The plan lacks required steps: {', '.join(lacking)}.")
+
+
+def check_kind(step: PlannedStep | StepResult) -> None:
+    if step.kind in DISASTER_RECOVERY_KINDS:
+        raise InvalidEvidence(f"{step.id} is disaster recovery ({step.kind}), which is outside this gate.")
+    if step.kind not in STEP_KINDS:
+        raise InvalidEvidence(f"The kind of {step.id} must be one of {', '.join(STEP_KINDS)}.")
