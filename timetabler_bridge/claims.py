@@ -93,6 +93,16 @@ class Demand(NamedTuple):
         return OccupancyRow(self.resource, self.start, self.end, self.owner, status)
 
 
+class Clash(Struct):
+    """Two owners and their first overlap. `count` is of all their overlaps, on every resource."""
+
+    owners: tuple[str, str]
+    resource: str
+    start: Instant
+    end: Instant
+    count: int = 1
+
+
 def holder_of(owner: str, share_key: str | None, *, exclusive: bool) -> str:
     if not exclusive:
         return OPEN_HOLDER
@@ -125,3 +135,15 @@ def clashes_in(ordered: Iterable[Demand]) -> Iterator[tuple[Demand, Demand]]:
             if not running[holder]:
                 del running[holder]
         running.setdefault(demand.holder, []).append(demand)
+
+
+def clashing_owners(overlaps: Iterable[tuple[Demand, Demand]]) -> list[Clash]:
+    """Sum up what `clashes_in` yields, with one entry for each pair of owners."""
+    pairs: dict[tuple[str, str], Clash] = {}
+    for earlier, later in overlaps:
+        owners = min(earlier.owner, later.owner), max(earlier.owner, later.owner)
+        overlap = Clash(owners, later.resource, later.start, min(earlier.end, later.end), count=0)
+        first = pairs.get(owners, overlap)
+        pairs[owners] = overlap if overlap.start < first.start else first
+        pairs[owners].count = first.count + 1
+    return list(pairs.values())

@@ -5,7 +5,7 @@ import msgspec
 from django.urls import path
 from msgspec import Meta, Struct, field
 
-from apps.booking.clashes import Clash, find_clashes
+from apps.booking.clashes import find_clashes
 from apps.booking.models import LOCAL_PREFIX, Resource
 from apps.booking.queries import occupancy_between
 from apps.booking.resources import put_resource
@@ -16,7 +16,7 @@ from apps.core.errors import Invalid
 from apps.core.models import Right
 from apps.core.parsing import parse_bound, parse_instant
 from timetabler_bridge.changes import Moment
-from timetabler_bridge.claims import OccupancyRow, ResourceKey
+from timetabler_bridge.claims import Clash, OccupancyRow, ResourceKey
 from timetabler_bridge.states import RESOURCE_TYPES, Capacity, Name, Period, Strict
 
 RESOURCE_PREFIXES = (LOCAL_PREFIX, *(f"{kind}:" for kind in RESOURCE_TYPES))

@@ -3,24 +3,12 @@
 from collections.abc import Iterator
 
 from django.db.models import CharField, Func
-from msgspec import Struct
 
 from apps.booking.mirrors import ALLOCATION_FIELDS, mirrored_allocations
 from apps.booking.models import Resource
 from apps.booking.occurrences import OCCURRENCE_AS_OWNER, unmirrored_occurrences
 from apps.core.models import Scope
-from timetabler_bridge.claims import Demand, clashes_in, holder_of
-from timetabler_bridge.states import Instant
-
-
-class Clash(Struct):
-    """Two owners and their first overlap. `count` is of all their overlaps, on every resource."""
-
-    owners: tuple[str, str]
-    resource: str
-    start: Instant
-    end: Instant
-    count: int = 1
+from timetabler_bridge.claims import Clash, Demand, clashes_in, clashing_owners, holder_of
 
 
 def mirrored_demands(scope: Scope) -> Iterator[Demand]:
@@ -42,11 +30,5 @@ def mirrored_demands(scope: Scope) -> Iterator[Demand]:
 
 def find_clashes(scope: Scope) -> list[Clash]:
     """List each pair of owners that clash once, in order of their first overlap. Any mode will do."""
-    pairs: dict[tuple[str, str], Clash] = {}
-    for earlier, later in clashes_in(mirrored_demands(scope)):
-        owners = min(earlier.owner, later.owner), max(earlier.owner, later.owner)
-        overlap = Clash(owners, later.resource, later.start, min(earlier.end, later.end), count=0)
-        first = pairs.get(owners, overlap)
-        pairs[owners] = overlap if overlap.start < first.start else first
-        pairs[owners].count = first.count + 1
-    return sorted(pairs.values(), key=lambda clash: (clash.start, clash.resource, clash.owners))
+    clashes = clashing_owners(clashes_in(mirrored_demands(scope)))
+    return sorted(clashes, key=lambda clash: (clash.start, clash.resource, clash.owners))

@@ -10,7 +10,7 @@ from django.http import HttpRequest
 from django.urls import reverse
 from unfold.widgets import UnfoldAdminCheckboxSelectMultipleWidget, UnfoldAdminTextareaWidget
 
-from apps.booking.clashes import Clash, find_clashes
+from apps.booking.clashes import find_clashes
 from apps.console.office.links import describe_owners
 from apps.core.admin.actions import Action, Call, ReasonForm
 from apps.core.admin.display import Table, badge, link, page_of
@@ -22,6 +22,7 @@ from apps.cutover.models import CUTOVER, ROLLBACK, Cutover, Step, StepRecord
 from apps.cutover.procedures import Situation, perform_step, queue_step, situation_of
 from apps.cutover.steps import EVERYTHING
 from apps.cutover.switching import PHASES
+from timetabler_bridge.claims import Clash
 
 Outcome = StepRecord.Outcome
 

@@ -13,7 +13,7 @@ from apps.adapter.applying import lock_cursor
 from apps.adapter.queries import applied_sequence
 from apps.adapter.settling import holds, settle
 from apps.adapter.workflows import close_workflows
-from apps.booking.clashes import Clash, find_clashes, mirrored_demands
+from apps.booking.clashes import find_clashes, mirrored_demands
 from apps.booking.models import LOCAL_PREFIX, Opening, Resource
 from apps.core.audit import Operator, audit
 from apps.core.errors import BridgeError, Invalid
@@ -29,7 +29,7 @@ from apps.ledger.seeding import seed_claims
 from apps.reconciliation.models import Finding
 from apps.reconciliation.reconciling import reconcile
 from apps.reconciliation.runs import counts_of
-from timetabler_bridge.claims import MAX_CONFLICTS
+from timetabler_bridge.claims import MAX_CONFLICTS, Clash
 from timetabler_bridge.states import RESOURCE_TYPES
 
 Cause = Finding.Cause

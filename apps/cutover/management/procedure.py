@@ -5,7 +5,6 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from apps.booking.clashes import Clash
 from apps.core.audit import Operator
 from apps.core.commands import BridgeCommand, add_operator_options, add_scope_option, operator_from
 from apps.core.errors import Invalid
@@ -15,6 +14,7 @@ from apps.cutover.attesting import attest
 from apps.cutover.models import Step
 from apps.cutover.procedures import perform_step, situation_of
 from apps.cutover.steps import ClashesFound
+from timetabler_bridge.claims import Clash
 
 STEPS_SHOWN = 20
 

@@ -1,35 +1,24 @@
 """The clashes that a source would have, within itself and with all else that is stored."""
 
 from collections.abc import Mapping
-from datetime import datetime
 from itertools import islice
 from typing import NamedTuple
 
 from django.db.models import Q
-from msgspec import Struct
+from msgspec.structs import replace
 
 from apps.core.models import Scope
 from apps.timetable.models import Location
 from apps.timetable.storage import states_where
-from timetabler_bridge.claims import Wish, clashes_in, demands_of
+from timetabler_bridge.claims import Clash, Wish, clashes_in, clashing_owners, demands_of
 from timetabler_bridge.states import ActivityState
 
 MAX_OVERLAPS = 200_000  # Classes in one room at one time make pairs by the square of their number.
 
 
-class Clash(Struct):
-    """Two activities, and where and when they first meet."""
-
-    first: str
-    second: str
-    resource: str
-    start: datetime
-
-    def __str__(self) -> str:
-        return f"{self.first} and {self.second} both have {self.resource} at {self.start:%Y-%m-%d %H:%M}"
-
-
 class Clashes(NamedTuple):
+    """Their owners are activities' ids, and their starts are in the scope's zone."""
+
     pairs: list[Clash]
     complete: bool
 
@@ -50,9 +39,13 @@ def find_clashes(
     shared = {f"location:{id}" for id in (*stored_shared, *new_shared)}
     wishes = {id: Wish.of(state, shared) for id, state in (others | dict(final)).items()}
     overlaps = clashes_in(sorted(demands_of(wishes)))
-    pairs: dict[tuple[str, str], Clash] = {}
-    for earlier, later in islice(overlaps, MAX_OVERLAPS):
-        first, second = sorted((earlier.owner, later.owner))
-        if (first in final or second in final) and (first, second) not in pairs:
-            pairs[first, second] = Clash(first, second, later.resource, later.start.astimezone(scope.zone))
-    return Clashes(list(pairs.values()), complete=next(overlaps, None) is None)
+    pairs = [
+        replace(clash, start=clash.start.astimezone(scope.zone))
+        for clash in clashing_owners(islice(overlaps, MAX_OVERLAPS))
+        if final.keys() & clash.owners
+    ]
+    return Clashes(pairs, complete=next(overlaps, None) is None)
+
+
+def in_words(clash: Clash) -> str:
+    return f"{' and '.join(clash.owners)} both have {clash.resource} at {clash.start:%Y-%m-%d %H:%M}"

@@ -12,6 +12,7 @@ from apps.core.correlation import correlated
 from apps.core.errors import BridgeError, ResourceConflict, TooLarge
 from apps.core.flags import read_flags
 from apps.core.models import Mode, Scope, Side
+from apps.timetable.imports.clashes import in_words
 from apps.timetable.imports.comparing import Comparison, Step, Summary, compare
 from apps.timetable.imports.drafts import Draft
 from apps.timetable.models import Origin
@@ -76,8 +77,9 @@ class Plan:
             )
         # The authority has the last word. Asking first spares an import that would stop part of the way.
         if self.enforcing and clashes.pairs:
+            first = in_words(clashes.pairs[0])
             yield ResourceConflict(
-                f"The scope enforces, so a file with clashes stores nothing. The first: {clashes.pairs[0]}."
+                f"The scope enforces, so a file with clashes stores nothing. The first: {first}."
             )
         if self.needs_chunks and not allow_chunks:
             yield TooLarge(

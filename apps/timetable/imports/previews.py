@@ -58,7 +58,7 @@ def preview_of(plan: Plan, draft: Draft) -> Preview:
         headings=list(draft.headings.items()),
         changes=changes,
         clashes=[
-            (clash.first, clash.second, clash.resource, f"{clash.start:%a %Y-%m-%d %H:%M}")
+            (*clash.owners, clash.resource, f"{clash.start:%a %Y-%m-%d %H:%M}")
             for clash in islice(clashes.pairs, MAX_LISTED)
         ],
         clash_count=clashes.amount,

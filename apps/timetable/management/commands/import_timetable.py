@@ -9,6 +9,7 @@ from apps.core.commands import BridgeCommand, add_operator_options, add_scope_op
 from apps.core.errors import Invalid
 from apps.core.models import Side
 from apps.core.scopes import get_scope
+from apps.timetable.imports.clashes import in_words
 from apps.timetable.imports.dates import DATE_ORDERS
 from apps.timetable.imports.drafts import Options
 from apps.timetable.imports.headings import FIELDS, read_mapping
@@ -76,7 +77,7 @@ class Command(BridgeCommand):
         report = asdict(plan.comparison.summary)
         if options["list"]:
             report["changes"] = list(map(str, changes_in(plan)))
-            report["clashes"] = list(map(str, plan.comparison.clashes.pairs))
+            report["clashes"] = list(map(in_words, plan.comparison.clashes.pairs))
         return report
 
 
