@@ -1,32 +1,28 @@
 """Cutover and rollback: one operator at a time, each step in its turn, and all of it recorded."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 
-from django.db import Error as DatabaseError
 from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 from msgspec import to_builtins
 
+from apps.core import locks
 from apps.core.audit import Operator, audit
 from apps.core.correlation import current_correlation_id
-from apps.core.db import run_sql
 from apps.core.errors import BridgeError, NotAllowedNow
 from apps.core.models import Mode, Scope, Side
 from apps.cutover import steps, switching
 from apps.cutover.attesting import Attested, attest
 from apps.cutover.models import CUTOVER, Step, StepRecord
 from apps.cutover.turns import Turn, read_turn
-from timetabler_bridge.launcher.supervision import wait_until
 
 Outcome = StepRecord.Outcome
 Progress = Callable[[str], None]
 
-LOCK_CLASS = 3  # The sides' flags are 1 and 2.
-LOCK_WAIT_SECONDS = 2  # PostgreSQL needs a moment to notice that a holder was killed.
 QUEUED_AT_MOST = timedelta(minutes=2)
 RECORD_LENGTH = 100
 
@@ -71,7 +67,10 @@ def situation_of(scope: Scope) -> Situation:
     """Ask both sides where they stand, and work out what may be done next. Changes nothing."""
     turn = read_turn(scope)
     record = list(StepRecord.objects.filter(scope=scope).order_by("-pk")[:RECORD_LENGTH])
-    running = record[0] if record and record[0].outcome == Outcome.RUNNING and _is_locked(scope) else None
+    is_running = (
+        record and record[0].outcome == Outcome.RUNNING and locks.is_locked(locks.PROCEDURE, scope.pk)
+    )
+    running = record[0] if is_running else None
     under_way = running or _queued(scope).first()
     for each in record:
         if each.outcome == Outcome.RUNNING and each != running:
@@ -122,22 +121,14 @@ def run_rollback(
 
 @contextmanager
 def sole_operator(scope: Scope) -> Iterator[None]:
-    """Keep everyone else out, across many transactions. The lock dies with its holder's connection."""
-    key = [LOCK_CLASS, scope.pk]
-    if not wait_until(
-        lambda: run_sql("SELECT pg_try_advisory_lock(%s::int, %s::int)", key)[0][0], LOCK_WAIT_SECONDS
-    ):
-        raise ProcedureBusy()
-    try:
+    """Keep everyone else out, and close the records that nobody is working on."""
+    with locks.session_lock(locks.PROCEDURE, scope.pk, busy=ProcedureBusy()):
         record = StepRecord.objects.filter(scope=scope)
         record.filter(outcome=Outcome.RUNNING).update(outcome=Outcome.INTERRUPTED)
         record.filter(outcome=Outcome.QUEUED).exclude(pk__in=_queued(scope)).update(
             outcome=Outcome.FAILED, message="No worker took it up in time."
         )
         yield
-    finally:
-        with suppress(DatabaseError):
-            run_sql("SELECT pg_advisory_unlock(%s::int, %s::int)", key)
 
 
 def _cutover_steps_left(turn: Turn) -> list[Step]:
@@ -209,11 +200,3 @@ def _finish(record: StepRecord, outcome: str, message: str, details: Mapping[str
 def _queued(scope: Scope) -> QuerySet[StepRecord]:
     since = timezone.now() - QUEUED_AT_MOST
     return StepRecord.objects.filter(scope=scope, outcome=Outcome.QUEUED, started_at__gte=since)
-
-
-def _is_locked(scope: Scope) -> bool:
-    held = """
-        SELECT 1 FROM pg_locks JOIN pg_database ON pg_database.oid = database
-        WHERE datname = current_database() AND locktype = 'advisory' AND (classid, objid) = (%s::oid, %s::oid)
-    """
-    return bool(run_sql(held, [LOCK_CLASS, scope.pk]))

@@ -2,12 +2,13 @@ import pytest
 from django.db import connection
 
 from apps.booking.models import Resource
+from apps.core import locks
 from apps.core.db import run_sql
 from apps.core.models import AuditEntry, Flags, Side
 from apps.cutover import switching
 from apps.cutover.gates import GateClosed
 from apps.cutover.models import CUTOVER, Step, StepRecord
-from apps.cutover.procedures import LOCK_CLASS, queue_step, situation_of
+from apps.cutover.procedures import queue_step, situation_of
 from apps.cutover.tasks import perform_queued_step
 from apps.ledger.models import Claim
 from apps.ledger.reservations import next_token
@@ -122,10 +123,10 @@ def test_a_class_that_the_mirror_cannot_know_of_blocks_the_cutover(term):
 
 
 def test_a_second_operator_is_turned_away(term, monkeypatch):
-    monkeypatch.setattr("apps.cutover.procedures.LOCK_WAIT_SECONDS", 0)
+    monkeypatch.setattr("apps.core.locks.WAIT_SECONDS", 0)
     other = connection.copy()
     try:
-        other.cursor().execute("SELECT pg_advisory_lock(%s::int, %s::int)", [LOCK_CLASS, term.pk])
+        other.cursor().execute("SELECT pg_advisory_lock(%s::int, %s::int)", [locks.PROCEDURE, term.pk])
         assert "procedure_busy" in refused(term, "cutover run")[0]
     finally:
         other.close()

@@ -1,15 +1,18 @@
 """Applying a draft's difference through the one write path."""
 
 import uuid
+import zlib
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 from django.conf import settings
 from django.db import transaction
 
+from apps.core import locks
 from apps.core.audit import Operator, audit
 from apps.core.correlation import correlated
-from apps.core.errors import BridgeError, ResourceConflict, TooLarge
+from apps.core.errors import BridgeError, NotAllowedNow, ResourceConflict, TooLarge
 from apps.core.flags import read_flags
 from apps.core.models import Mode, Scope, Side
 from apps.timetable.imports.clashes import in_words
@@ -89,6 +92,13 @@ class Plan:
             )
 
 
+def sole_import(scope: Scope, source: str) -> AbstractContextManager[None]:
+    """Hold this from planning to the last change set. Two imports at once would leave a mix of both files."""
+    id = zlib.crc32(f"{scope.pk}/{source}".encode(errors="replace")) >> 1  # The key is a signed integer.
+    busy = NotAllowedNow("Another import of this source is under way. Try again when it has ended.")
+    return locks.session_lock(locks.IMPORT, id, busy=busy)
+
+
 def plan_import(scope: Scope, source: str, draft: Draft) -> Plan:
     """Check all that can be checked before the first write, and store nothing."""
     comparison = compare(scope, source, draft)
@@ -130,7 +140,8 @@ def apply_plan(
 
 def load_draft(*, scope: Scope, source: str, draft: Draft, by: Operator) -> Summary:
     """Plan and apply at once, for a caller that has no preview to show and nothing to confirm."""
-    return apply_plan(plan=plan_import(scope, source, draft), by=by)
+    with sole_import(scope, source):
+        return apply_plan(plan=plan_import(scope, source, draft), by=by)
 
 
 def _chunks(steps: Sequence[Step], limits: Sequence[int], budget: Sequence[int]) -> Iterator[list[Change]]:

@@ -10,7 +10,7 @@ from apps.core.errors import NotAllowedNow
 from apps.core.models import Scope
 from apps.timetable.imports.comparing import Summary
 from apps.timetable.imports.drafts import Options
-from apps.timetable.imports.loading import PreviewOutdated, apply_plan, plan_import
+from apps.timetable.imports.loading import PreviewOutdated, apply_plan, plan_import, sole_import
 from apps.timetable.imports.previews import preview_of
 from apps.timetable.imports.reading import read_file
 from apps.timetable.models import Upload
@@ -41,15 +41,16 @@ def apply_upload(
     *, upload: Upload, by: Operator, confirm_removals: bool = False, allow_chunks: bool = False
 ) -> Summary:
     """Import a kept file, unless its difference is no longer the one that was previewed."""
-    upload = Upload.objects.select_related("scope").get(pk=upload.pk)
-    if upload.applied_at:
-        raise NotAllowedNow("This import has been applied already.")
-    options = msgspec.msgpack.decode(upload.options, type=Options)
-    plan = plan_import(
-        upload.scope, upload.source, read_file(bytes(upload.content), options, upload.scope.zone)
-    )
-    if plan.fingerprint() != upload.preview["fingerprint"]:
-        raise PreviewOutdated()
-    summary = apply_plan(plan=plan, by=by, confirm_removals=confirm_removals, allow_chunks=allow_chunks)
-    Upload.objects.filter(pk=upload.pk).update(applied_at=timezone.now(), content=b"", options=b"")
+    with sole_import(upload.scope, upload.source):
+        upload = Upload.objects.select_related("scope").get(pk=upload.pk)
+        if upload.applied_at:
+            raise NotAllowedNow("This import has been applied already.")
+        options = msgspec.msgpack.decode(upload.options, type=Options)
+        plan = plan_import(
+            upload.scope, upload.source, read_file(bytes(upload.content), options, upload.scope.zone)
+        )
+        if plan.fingerprint() != upload.preview["fingerprint"]:
+            raise PreviewOutdated()
+        summary = apply_plan(plan=plan, by=by, confirm_removals=confirm_removals, allow_chunks=allow_chunks)
+        Upload.objects.filter(pk=upload.pk).update(applied_at=timezone.now(), content=b"", options=b"")
     return summary

@@ -13,7 +13,7 @@ from apps.timetable.imports.clashes import in_words
 from apps.timetable.imports.dates import DATE_ORDERS
 from apps.timetable.imports.drafts import Options
 from apps.timetable.imports.headings import FIELDS, read_mapping
-from apps.timetable.imports.loading import apply_plan, plan_import
+from apps.timetable.imports.loading import apply_plan, plan_import, sole_import
 from apps.timetable.imports.previews import changes_in
 from apps.timetable.imports.reading import read_bounded, read_file
 
@@ -68,12 +68,15 @@ class Command(BridgeCommand):
             },
         )
         draft = read_file(_content(options["file"], "file"), reading, scope.zone)
-        plan = plan_import(scope, options["source"] or options["file"].name, draft)
+        source = options["source"] or options["file"].name
         allowed = {"confirm_removals": options["confirm_removals"], "allow_chunks": options["chunks"]}
         if options["dry_run"]:
+            plan = plan_import(scope, source, draft)
             plan.comparison.summary.warnings.extend(map(str, plan.refusals(**allowed)))
         else:
-            apply_plan(plan=plan, by=by, progress=self.progress, **allowed)
+            with sole_import(scope, source):
+                plan = plan_import(scope, source, draft)
+                apply_plan(plan=plan, by=by, progress=self.progress, **allowed)
         report = asdict(plan.comparison.summary)
         if options["list"]:
             report["changes"] = list(map(str, changes_in(plan)))
