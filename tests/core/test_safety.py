@@ -64,6 +64,11 @@ def test_an_unnamed_environment_is_production_and_starts_when_safe():
         ("PUBLISH_MAX_ATTEMPTS", "0"),
         ("PUBLISH_LEASE_SECONDS", "0"),
         ("MAX_MEMBERS", "-1"),
+        ("LEASE_SECONDS", "0"),
+        ("BOOKING_LEASE_SECONDS", "0"),
+        ("PEER_TIMEOUT_SECONDS", "-1"),
+        ("DEPLOY_TIMEOUT_SECONDS", "0"),
+        ("CUTOVER_WAIT_SECONDS", "0"),
     ],
 )
 def test_each_unsafe_setting_is_refused_by_name(name, value):
