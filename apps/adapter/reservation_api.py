@@ -20,7 +20,7 @@ from apps.ledger.reservations import get_reservation, renew, reserve
 from apps.outbox.capture import check_member_count
 from timetabler_bridge.claims import BOOKING_PREFIX, OwnerName, Wish
 from timetabler_bridge.reservations import ReservationStatus
-from timetabler_bridge.states import MAX_OCCURRENCE_DAYS, RESOURCE_TYPES, Period, Strict
+from timetabler_bridge.states import LONGEST_OCCURRENCE, MAX_OCCURRENCE_DAYS, RESOURCE_TYPES, Period, Strict
 from timetabler_bridge.wire import Ordinal
 
 LeaseSeconds = Annotated[int, Meta(ge=1, le=3600)]
@@ -104,7 +104,7 @@ def _checked(owner: str, wish: Wish, shared: set[str]) -> Wish:
         raise Invalid(f"{field}.non_exclusive", f"{resource} is exclusive")
     for period in wish.periods:
         check_year(period.start, f"{field}.periods")
-        if not timedelta(0) < period.end - period.start <= timedelta(days=MAX_OCCURRENCE_DAYS):
+        if not timedelta(0) < period.end - period.start <= LONGEST_OCCURRENCE:
             raise Invalid(
                 f"{field}.periods", f"Must end after its start, and within {MAX_OCCURRENCE_DAYS} days"
             )

@@ -1,17 +1,17 @@
 from collections.abc import Iterable
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from apps.booking.models import Allocation, Opening, Status
 from apps.core.models import Scope
-from timetabler_bridge.states import MAX_OCCURRENCE_DAYS
+from timetabler_bridge.states import LONGEST_OCCURRENCE
 
 
 def allocations_between(scope: Scope, start: datetime, end: datetime) -> QuerySet[Allocation]:
     """Select what overlaps a half-open window, in order of start."""
     # No occurrence is longer than this, which lets the index skip all older history.
-    earliest = start - timedelta(days=MAX_OCCURRENCE_DAYS)
+    earliest = start - LONGEST_OCCURRENCE
     overlapping = Allocation.objects.filter(scope=scope, start__gte=earliest, start__lt=end, end__gt=start)
     return overlapping.order_by("start", "pk")
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime
 from typing import Any, TypeVar
 from zoneinfo import ZoneInfo
 
@@ -11,7 +11,7 @@ import msgspec
 
 from apps.core.errors import Invalid
 from timetabler_bridge import states
-from timetabler_bridge.states import FIRST_YEAR, LAST_YEAR, MAX_OCCURRENCE_DAYS, Period
+from timetabler_bridge.states import FIRST_YEAR, LAST_YEAR, LONGEST_OCCURRENCE, MAX_OCCURRENCE_DAYS, Period
 
 T = TypeVar("T")
 
@@ -76,7 +76,7 @@ def parse_period(start: str, end: str, zone: ZoneInfo, prefix: str = "") -> Peri
     period = Period(parse_instant(start, zone, f"{prefix}start"), parse_instant(end, zone, f"{prefix}end"))
     if period.end <= period.start:
         raise Invalid(f"{prefix}end", "Must be after the start")
-    if period.end - period.start > timedelta(days=MAX_OCCURRENCE_DAYS):
+    if period.end - period.start > LONGEST_OCCURRENCE:
         raise Invalid(f"{prefix}end", f"Must be within {MAX_OCCURRENCE_DAYS} days of the start")
     return period
 

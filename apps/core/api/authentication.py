@@ -10,8 +10,8 @@ from rest_framework.request import Request
 from apps.core.keys import find_key
 from apps.core.models import Right, Scope
 from apps.core.scopes import get_scope
+from timetabler_bridge.ports import SCOPE_HEADER
 
-SCOPE_HEADER = "X-Bridge-Scope"
 PEER = "peer"
 PEER_RIGHTS = frozenset({PEER, Right.OUTBOX_READ, Right.TIMETABLE_READ})
 

@@ -19,6 +19,7 @@ from apps.timetable.imports.clashes import in_words
 from apps.timetable.imports.comparing import Comparison, Step, Summary, compare
 from apps.timetable.imports.drafts import Draft
 from apps.timetable.models import Origin
+from apps.timetable.reemitting import ENVELOPE_OVERHEAD_BYTES
 from apps.timetable.writing import apply_changes
 from timetabler_bridge.changes import Change, ChangeRequest
 from timetabler_bridge.states import ActivityState
@@ -30,7 +31,6 @@ CHUNK_BYTES = 512 * 1024
 CHUNK_ALLOCATIONS = 10_000
 CHUNK_BUDGET = (CHUNK_MEMBERS, CHUNK_BYTES, CHUNK_ALLOCATIONS)
 MEMBER_OVERHEAD_BYTES = 200
-ENVELOPE_OVERHEAD_BYTES = 1000
 
 
 class RemovalsNotConfirmed(BridgeError):
