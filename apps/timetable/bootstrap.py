@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
 
 from msgspec.structs import replace
 
 from apps.core.audit import Operator
-from apps.core.models import Scope, Side
+from apps.core.models import Scope
 from apps.outbox.capture import Head, next_member
-from apps.outbox.models import ChangeSet
+from apps.timetable.captured import last_members
 from apps.timetable.models import Origin
 from apps.timetable.reemitting import BatchRun, Tally, stored_keys, vanished_keys
 from timetabler_bridge.states import RESOURCE_TYPES, Key, State
@@ -36,7 +35,7 @@ def _missing_or_stale(scope: Scope, heads: Mapping[Key, Head], states: Mapping[K
         for key, head in heads.items()
         if (head.version or key in states) and head.state_hash != digest(states.get(key))
     }
-    previous = _captured_states(scope, behind)
+    previous = {key: member.state for key, member in last_members(scope, behind).items()}
     return [
         replace(
             next_member(key, heads, states.get(key)),
@@ -45,14 +44,3 @@ def _missing_or_stale(scope: Scope, heads: Mapping[Key, Head], states: Mapping[K
         )
         for key in behind
     ]
-
-
-def _captured_states(scope: Scope, heads: Mapping[Key, Head]) -> dict[Key, dict[str, Any] | None]:
-    sequences = {head.sequence for head in heads.values()}
-    change_sets = ChangeSet.objects.filter(scope=scope, side=Side.TIMETABLER, sequence__in=sequences)
-    return {
-        member.key: member.state
-        for change_set in change_sets.iterator(chunk_size=1)
-        for member in change_set.envelope().members
-        if member.key in heads and member.event_version == heads[member.key].version
-    }

@@ -15,7 +15,7 @@ from apps.core.flags import lock_flags
 from apps.core.models import Flags, Scope, Side
 from apps.core.parsing import parse_value
 from apps.outbox.capture import Head, capture, lock_aggregates
-from apps.outbox.models import Aggregate
+from apps.timetable.captured import captured_aggregates
 from apps.timetable.storage import MODELS, load_states
 from timetabler_bridge import wire
 from timetabler_bridge.states import Id, Key, State
@@ -109,9 +109,7 @@ def stored_keys(scope: Scope, aggregate_type: str, **conditions: object) -> list
 def vanished_keys(scope: Scope, aggregate_type: str) -> list[Key]:
     """List the aggregates that the outbox believes in, but whose rows were deleted behind its back."""
     row = MODELS[aggregate_type].objects.filter(scope=scope, key=OuterRef("aggregate_id"))
-    live = Aggregate.objects.filter(
-        scope=scope, side=Side.TIMETABLER, aggregate_type=aggregate_type, version__gt=0, deleted=False
-    )
+    live = captured_aggregates(scope, aggregate_type).filter(deleted=False)
     return [
         Key(aggregate_type, id) for id in live.filter(~Exists(row)).values_list("aggregate_id", flat=True)
     ]

@@ -5,14 +5,14 @@ from functools import partial
 
 import msgspec
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import Q
 
 from apps.core.audit import Operator, audit
 from apps.core.errors import MirrorOnly, NotAllowedNow, Paused
 from apps.core.flags import lock_flags, read_flags
 from apps.core.models import Mode, Scope, Side
-from apps.outbox.capture import Head, capture, lock_aggregates, next_member
-from apps.outbox.models import Aggregate, ChangeSet
+from apps.outbox.capture import capture, lock_aggregates, next_member
+from apps.timetable.captured import captured_aggregates, last_members, read_heads
 from apps.timetable.fencing import wishes_for
 from apps.timetable.models import Activity, Owner, Receipt
 from apps.timetable.planning import Wanted, plan_changes
@@ -31,7 +31,8 @@ PAGE_IDS = 2000
 
 def activity_ids(scope: Scope, *, after: str) -> list[str]:
     """List the next ids that have a row, a head or a mapping."""
-    heads = _heads(scope).filter(aggregate_id__gt=after).order_by("aggregate_id").values_list("aggregate_id")
+    captured = captured_aggregates(scope, "activity")
+    heads = captured.filter(aggregate_id__gt=after).order_by("aggregate_id").values_list("aggregate_id")
     rows, mappings = (
         model.objects.filter(scope=scope, key__gt=after).order_by("key").values_list("key")[:PAGE_IDS]
         for model in (Activity, Owner)
@@ -41,15 +42,16 @@ def activity_ids(scope: Scope, *, after: str) -> list[str]:
 
 def inspect_activities(scope: Scope, ids: Collection[str]) -> Inspection:
     """Read with no lock. Every write moves a head, so one that stands still vouches for the reads between."""
-    before = _read_heads(scope, ids)
+    keys = {id: Key("activity", id) for id in ids}
+    before = read_heads(scope, keys.values())
     states, unreadable = _read_rows(scope, ids)
     wishes = wishes_for(scope, states)
     owners = {owner.key: owner for owner in Owner.objects.filter(scope=scope, key__in=ids)}
-    after, flags = _read_heads(scope, ids), read_flags(scope, Side.TIMETABLER)
+    after, flags = read_heads(scope, keys.values()), read_flags(scope, Side.TIMETABLER)
     records = {}
-    for id in ids:
-        head, state, owner = before.get(id), states.get(Key("activity", id)), owners.get(id)
-        if head != after.get(id):
+    for id, key in keys.items():
+        head, state, owner = before.get(key), states.get(key), owners.get(id)
+        if head != after.get(key):
             continue
         record = records[id] = ActivityRecord("vanished" if head or owner else "unknown")
         if id in unreadable:
@@ -107,7 +109,7 @@ def _commit(
             if key not in stored and head.version and not head.deleted:
                 if not restore:
                     raise NotAllowedNow(f"{key} is gone with no tombstone. Restoring it needs approval.")
-                states[key] = _last_captured(scope, key, head)
+                states[key] = state_of(last_members(scope, {key: head})[key])
         changed = plan_changes(scope, {key: Wanted(str(key), state) for key, state in states.items()})
         states |= changed
         members = [next_member(key, heads, state) for key, state in states.items()]
@@ -130,17 +132,6 @@ def _commit(
     return receipt
 
 
-def _heads(scope: Scope) -> QuerySet[Aggregate]:
-    return Aggregate.objects.filter(
-        scope=scope, side=Side.TIMETABLER, aggregate_type="activity", version__gt=0
-    )
-
-
-def _read_heads(scope: Scope, ids: Collection[str]) -> dict[str, Head]:
-    rows = _heads(scope).filter(aggregate_id__in=ids).values_list("aggregate_id", *Head._fields)
-    return {id: Head(*head) for id, *head in rows}
-
-
 def _read_rows(scope: Scope, ids: Collection[str]) -> tuple[dict[Key, ActivityState], set[str]]:
     """Return the states, and the ids of the rows that hold no valid one."""
     try:
@@ -152,8 +143,3 @@ def _read_rows(scope: Scope, ids: Collection[str]) -> tuple[dict[Key, ActivitySt
     return dict(pair for states, _ in singly for pair in states.items()), {
         id for _, bad in singly for id in bad
     }
-
-
-def _last_captured(scope: Scope, key: Key, head: Head) -> State | None:
-    change_set = ChangeSet.objects.get(scope=scope, side=Side.TIMETABLER, sequence=head.sequence)
-    return next(state_of(member) for member in change_set.envelope().members if member.key == key)

@@ -2,16 +2,16 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from apps.core.errors import Invalid, NotFound
-from apps.core.models import Scope, Side
+from apps.core.models import Scope
 from apps.outbox.capture import Head
-from apps.outbox.models import Aggregate
+from apps.timetable.captured import read_heads
 from apps.timetable.reemitting import current_states, stored_keys, vanished_keys
-from apps.timetable.storage import MODELS, ids_by_type
+from apps.timetable.storage import MODELS
 from timetabler_bridge.states import ActivityState, Key, State
 from timetabler_bridge.wire import digest
 
@@ -55,7 +55,7 @@ def uncaptured(scope: Scope, keys: Sequence[Key]) -> Iterator[Uncaptured]:
     """Yield, in the order given, the aggregates whose row differs from what was last captured."""
     for start in range(0, len(keys), PAGE_SIZE):
         page = keys[start : start + PAGE_SIZE]
-        heads, states = _read_heads(scope, page), current_states(scope, page)
+        heads, states = read_heads(scope, page), current_states(scope, page)
         for key in page:
             head, state = heads.get(key, NEVER_CAPTURED), states.get(key)
             if (head.version or state) and head.state_hash != digest(state):
@@ -82,17 +82,6 @@ def count_uncaptured(scope: Scope) -> int:
     """Count all that the mirror cannot know of. A room matters too, since it says whether it is exclusive."""
     keys = [key for kind in MODELS for key in stored_keys(scope, kind) + vanished_keys(scope, kind)]
     return sum(1 for _ in uncaptured(scope, keys))
-
-
-def _read_heads(scope: Scope, keys: Collection[Key]) -> dict[Key, Head]:
-    aggregates = Aggregate.objects.filter(scope=scope, side=Side.TIMETABLER)
-    return {
-        Key(kind, id): Head(*head)
-        for kind, ids in ids_by_type(keys).items()
-        for id, *head in aggregates.filter(aggregate_type=kind, aggregate_id__in=ids).values_list(
-            "aggregate_id", *Head._fields
-        )
-    }
 
 
 def _natural(id: str) -> tuple[list[int | str], str]:
