@@ -9,7 +9,7 @@ from msgspec import Meta
 
 from apps.adapter.conflicts import counting_conflicts
 from apps.adapter.settling import settle
-from apps.booking.models import Resource
+from apps.booking.queries import non_exclusive_keys
 from apps.core.api.views import ApiView, endpoint
 from apps.core.errors import Invalid, NotAllowedNow
 from apps.core.models import Right
@@ -51,8 +51,7 @@ class ReservationView(ApiView):
     def put(self, id: str, body: ReserveBody) -> ReservationStatus:
         """Hold all that the owners want, or nothing. A repeat gets the reservation that stands."""
         check_member_count(len(body.wishes))
-        places = Resource.objects.filter(scope=self.scope, exclusive=False)
-        shared = set(places.values_list("key", flat=True))
+        shared = set(non_exclusive_keys(self.scope))
         wishes = {owner: _checked(owner, wish, shared) for owner, wish in body.wishes.items()}
         seconds = body.lease_seconds or settings.BRIDGE_LEASE_SECONDS
         with counting_conflicts(self.scope, Reservation.Origin.API):

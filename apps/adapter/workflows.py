@@ -8,7 +8,8 @@ from django.db.models import Q, QuerySet
 from django.db.models.functions import Now
 
 from apps.adapter.models import Workflow
-from apps.booking.models import BookingRequest, Resource
+from apps.booking.models import BookingRequest
+from apps.booking.queries import non_exclusive_keys
 from apps.booking.standing import Slot, Standing, lock_bookings, wanted_by
 from apps.core.db import require_transaction
 from apps.core.models import Flags, Scope, Side
@@ -31,9 +32,7 @@ def open_workflow(scope: Scope, flags: Flags, standing: Standing, request: Booki
         for day, slot in sorted(wanted.items())
     ]
     named = {resource for slot in wanted.values() if slot for resource in slot.resources}
-    shared = set(
-        Resource.objects.filter(scope=scope, key__in=named, exclusive=False).values_list("key", flat=True)
-    )
+    shared = set(non_exclusive_keys(scope).filter(key__in=named))
     reservation = reserve(
         scope=scope,
         key=str(uuid.uuid4()),

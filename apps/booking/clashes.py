@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from django.db.models import CharField, Func
 
 from apps.booking.mirrors import ALLOCATION_FIELDS, mirrored_allocations
-from apps.booking.models import Resource
 from apps.booking.occurrences import OCCURRENCE_AS_OWNER, unmirrored_occurrences
+from apps.booking.queries import non_exclusive_keys
 from apps.core.models import Scope
 from timetabler_bridge.claims import Clash, Demand, clashes_in, clashing_owners, holder_of
 
@@ -16,7 +16,7 @@ def mirrored_demands(scope: Scope) -> Iterator[Demand]:
 
     A confirmed booking that the mirror lacks is among them. Its user still counts on the room.
     """
-    shared = set(Resource.objects.filter(scope=scope, exclusive=False).values_list("key", flat=True))
+    shared = set(non_exclusive_keys(scope))
     resources = Func("resources", function="unnest", output_field=CharField())
     forgotten = unmirrored_occurrences(scope).values_list(
         OCCURRENCE_AS_OWNER, resources, "start", "end", "share_key"

@@ -3,7 +3,7 @@ from datetime import datetime
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
-from apps.booking.models import Allocation, Opening, Status
+from apps.booking.models import Allocation, Opening, Resource, Status
 from apps.core.models import Scope
 from timetabler_bridge.states import LONGEST_OCCURRENCE
 
@@ -30,3 +30,8 @@ def closed_resources(scope: Scope, keys: Iterable[str]) -> list[str]:
     openings = Opening.objects.filter(scope=scope, pattern__in=set().union(*patterns.values()))
     opened = set(openings.values_list("pattern", flat=True))
     return sorted(key for key, matching in patterns.items() if not matching & opened)
+
+
+def non_exclusive_keys(scope: Scope) -> QuerySet[Resource, str]:
+    """Select the keys of the places that anyone may share."""
+    return Resource.objects.filter(scope=scope, exclusive=False).values_list("key", flat=True)

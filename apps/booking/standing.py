@@ -50,6 +50,12 @@ def wanted_by(request: BookingRequest) -> Wanted:
     return msgspec.convert(request.wanted, Wanted)
 
 
+def slot_held_by(occurrence: Occurrence | None) -> Slot | None:
+    if occurrence is None or occurrence.status != Status.CONFIRMED:
+        return None
+    return msgspec.convert(occurrence, Slot, from_attributes=True)
+
+
 def lock_bookings(scope: Scope, keys: Collection[str]) -> dict[str, Booking]:
     require_transaction()
     locked = Booking.objects.select_for_update(no_key=True).filter(scope=scope, key__in=keys).order_by("pk")
@@ -87,10 +93,7 @@ class Standing:
         return {day: slot for day, (outcome, slot) in newest.items() if outcome == Outcome.PENDING}
 
     def acknowledged(self, day: date) -> Slot | None:
-        occurrence = self.occurrences.get(day)
-        if occurrence is None or occurrence.status != Status.CONFIRMED:
-            return None
-        return msgspec.convert(occurrence, Slot, from_attributes=True)
+        return slot_held_by(self.occurrences.get(day))
 
     def expected(self) -> dict[date, Slot]:
         """Give what the booking will hold if every open request is applied."""

@@ -8,14 +8,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-import msgspec
 from django.db.models import QuerySet
 
 from apps.adapter.queries import applied_sequence
 from apps.adapter.settling import holds
 from apps.booking.models import LOCAL_PREFIX, Occurrence, Status
 from apps.booking.occurrences import OCCURRENCE_AS_OWNER, shared_occurrences
-from apps.booking.standing import Slot
+from apps.booking.standing import Slot, slot_held_by
 from apps.core.flags import read_flags
 from apps.core.models import Scope, Side
 from apps.core.ports import timetabler
@@ -115,7 +114,7 @@ def _stranger(record: ActivityRecord, holding: Holding, floor: int) -> Finding.C
     """Judge an owner of which Timetabler has no trace."""
     if record.condition != "unknown":
         return None
-    if _acknowledged(holding.occurrence):
+    if slot_held_by(holding.occurrence):
         return Cause.UNKNOWN_BOOKING
     if not holding.claims:
         return None
@@ -147,13 +146,7 @@ def _in_booking(owner: str, record: ActivityRecord, holding: Holding, floor: int
     if (record.booking_version or 0) > occurrence.booking.version:
         return Cause.BOOKING_BEHIND
     same_token = max(occurrence.fencing_token, floor) == max(record.fencing_token, floor)
-    return None if same_token and _acknowledged(occurrence) == slot else Cause.OCCURRENCE
-
-
-def _acknowledged(occurrence: Occurrence | None) -> Slot | None:
-    if occurrence and occurrence.status == Status.CONFIRMED:
-        return msgspec.convert(occurrence, Slot, from_attributes=True)
-    return None
+    return None if same_token and slot_held_by(occurrence) == slot else Cause.OCCURRENCE
 
 
 def _finding(id: str, cause: Finding.Cause, record: ActivityRecord, holding: Holding) -> Finding:
