@@ -1,7 +1,7 @@
 """The work of each step. Any of it may be cut short and done again. What it returns is recorded."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from django.conf import settings
 from django.db import transaction
@@ -77,13 +77,11 @@ def pause_for_cutover(scope: Scope, by: Operator) -> None:
 
 
 def drain(scope: Scope, by: Operator) -> Details:
-    started = time.monotonic()
-
-    def outstanding() -> list[str]:
-        _take_a_turn_at_settling(scope, started)
-        return [*attest(scope).undrained, *commands_in_flight(scope)]
-
-    wait_for_none(outstanding, f"Check Kafka, the publishers and the consumers. {STAYS_PAUSED}")
+    _settle_until_none(
+        scope,
+        lambda: [*attest(scope).undrained, *commands_in_flight(scope)],
+        f"Check Kafka, the publishers and the consumers. {STAYS_PAUSED}",
+    )
     return {"parked_engine_responses": timetabler().backlog(scope.key).engine_responses}
 
 
@@ -143,14 +141,9 @@ def open_resources(scope: Scope, by: Operator, patterns: Sequence[str]) -> None:
 
 
 def settle_everything(scope: Scope, by: Operator) -> None:
-    started = time.monotonic()
-
-    def outstanding() -> list[str]:
-        _take_a_turn_at_settling(scope, started)
-        return attest(scope).unsettled
-
-    wait_for_none(
-        outstanding,
+    _settle_until_none(
+        scope,
+        lambda: attest(scope).unsettled,
         "A cancellation is never voided, and an applied request needs its echo. Check Kafka, the "
         "publishers, the consumers and Timetabler's reverse_delivery flag. The scope stays paused.",
     )
@@ -168,11 +161,17 @@ def give_up_enforcing(scope: Scope, by: Operator) -> None:
     remove_canary(scope, by)
 
 
-def _take_a_turn_at_settling(scope: Scope, started: float) -> None:
+def _settle_until_none(scope: Scope, outstanding: Callable[[], list[str]], advice: str) -> None:
     """Commands get half of the wait to drain. Then each hold with a lease is voided, expired or not."""
-    is_stuck = time.monotonic() - started >= settings.BRIDGE_CUTOVER_WAIT_SECONDS / 2
-    voidable = Q(lease_expires_at__isnull=False) if is_stuck else Q(lease_expires_at__lte=Now())
-    for key, is_voidable in holds(scope).annotate(voidable=voidable).values_list("key", "voidable"):
-        settle(scope, key, void_reason=STUCK if is_voidable else None)
-    with transaction.atomic(durable=True):
-        close_workflows(scope, applied_sequence(scope))
+    started = time.monotonic()
+
+    def take_a_turn() -> list[str]:
+        is_stuck = time.monotonic() - started >= settings.BRIDGE_CUTOVER_WAIT_SECONDS / 2
+        voidable = Q(lease_expires_at__isnull=False) if is_stuck else Q(lease_expires_at__lte=Now())
+        for key, is_voidable in holds(scope).annotate(voidable=voidable).values_list("key", "voidable"):
+            settle(scope, key, void_reason=STUCK if is_voidable else None)
+        with transaction.atomic(durable=True):
+            close_workflows(scope, applied_sequence(scope))
+        return outstanding()
+
+    wait_for_none(take_a_turn, advice)
