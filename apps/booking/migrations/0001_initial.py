@@ -26,7 +26,13 @@ class Migration(migrations.Migration):
                 (
                     "status",
                     models.CharField(
-                        choices=[("confirmed", "Confirmed"), ("cancelled", "Cancelled")], max_length=16
+                        choices=[
+                            ("pending", "Pending"),
+                            ("confirmed", "Confirmed"),
+                            ("cancelled", "Cancelled"),
+                            ("rejected", "Rejected"),
+                        ],
+                        max_length=16,
                     ),
                 ),
                 ("title", models.CharField(max_length=500)),
@@ -48,7 +54,14 @@ class Migration(migrations.Migration):
                         to="core.scope",
                     ),
                 ),
+                (
+                    "shared",
+                    models.BooleanField(default=False, help_text="It uses Timetabler's resources, for life."),
+                ),
             ],
+            options={
+                "constraints": [models.UniqueConstraint(fields=("scope", "key"), name="booking_once")],
+            },
         ),
         migrations.CreateModel(
             name="BookingRequest",
@@ -62,7 +75,18 @@ class Migration(migrations.Migration):
                 ("version", models.IntegerField()),
                 ("action", models.CharField(max_length=16)),
                 ("request_hash", models.CharField(max_length=64)),
-                ("outcome", models.CharField(max_length=16)),
+                (
+                    "outcome",
+                    models.CharField(
+                        choices=[
+                            ("pending", "Pending"),
+                            ("applied", "Applied"),
+                            ("rejected", "Rejected"),
+                            ("voided", "Voided"),
+                        ],
+                        max_length=16,
+                    ),
+                ),
                 ("reason", models.CharField(blank=True, max_length=64)),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 (
@@ -74,7 +98,28 @@ class Migration(migrations.Migration):
                         to="booking.booking",
                     ),
                 ),
+                (
+                    "by_date",
+                    models.BooleanField(default=False, help_text="It decides which dates stay cancelled."),
+                ),
+                (
+                    "series",
+                    models.JSONField(
+                        help_text="The booking's definition, if this request replaces it.", null=True
+                    ),
+                ),
+                (
+                    "wanted",
+                    models.JSONField(
+                        default=dict, help_text="A slot, or null, for each date that it changes."
+                    ),
+                ),
             ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(fields=("booking", "version"), name="bookingrequest_version_once")
+                ],
+            },
         ),
         migrations.CreateModel(
             name="Mirror",
@@ -100,6 +145,13 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(
+                        fields=("scope", "aggregate_type", "aggregate_id"), name="mirror_once"
+                    )
+                ],
+            },
         ),
         migrations.CreateModel(
             name="Occurrence",
@@ -110,13 +162,20 @@ class Migration(migrations.Migration):
                         auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
                     ),
                 ),
-                ("day", models.DateField()),
-                ("start", models.DateTimeField()),
-                ("end", models.DateTimeField()),
+                ("day", models.DateField(help_text="The local date that the rule gives it.")),
+                ("start", models.DateTimeField(null=True)),
+                ("end", models.DateTimeField(null=True)),
                 (
                     "status",
                     models.CharField(
-                        choices=[("confirmed", "Confirmed"), ("cancelled", "Cancelled")], max_length=16
+                        choices=[
+                            ("pending", "Pending"),
+                            ("confirmed", "Confirmed"),
+                            ("cancelled", "Cancelled"),
+                            ("rejected", "Rejected"),
+                        ],
+                        default="rejected",
+                        max_length=16,
                     ),
                 ),
                 (
@@ -128,9 +187,21 @@ class Migration(migrations.Migration):
                         to="booking.booking",
                     ),
                 ),
+                ("fencing_token", models.BigIntegerField(default=0)),
+                (
+                    "resources",
+                    django.contrib.postgres.fields.ArrayField(
+                        base_field=models.CharField(max_length=220), default=list, size=None
+                    ),
+                ),
+                ("share_key", models.CharField(blank=True, max_length=200)),
+                ("title", models.CharField(default="", max_length=500)),
             ],
             options={
                 "ordering": ["day"],
+                "constraints": [
+                    models.UniqueConstraint(fields=("booking", "day"), name="occurrence_once_a_day")
+                ],
             },
         ),
         migrations.CreateModel(
@@ -157,6 +228,9 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+            options={
+                "constraints": [models.UniqueConstraint(fields=("scope", "key"), name="resource_once")],
+            },
         ),
         migrations.CreateModel(
             name="Allocation",
@@ -192,6 +266,9 @@ class Migration(migrations.Migration):
                         fields=["scope", "resource", "start"], include=("end",), name="allocation_by_resource"
                     ),
                     models.Index(fields=["scope", "owner"], name="allocation_by_owner"),
+                    models.Index(
+                        condition=models.Q(("status", "pending")), fields=["owner"], name="allocation_pending"
+                    ),
                 ],
                 "constraints": [
                     models.CheckConstraint(
@@ -200,28 +277,63 @@ class Migration(migrations.Migration):
                 ],
             },
         ),
-        migrations.AddConstraint(
-            model_name="booking",
-            constraint=models.UniqueConstraint(fields=("scope", "key"), name="booking_once"),
+        migrations.CreateModel(
+            name="Opening",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("pattern", models.CharField(max_length=220)),
+                (
+                    "scope",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="core.scope",
+                    ),
+                ),
+            ],
+            options={
+                "constraints": [models.UniqueConstraint(fields=("scope", "pattern"), name="opening_once")],
+            },
         ),
-        migrations.AddConstraint(
-            model_name="bookingrequest",
-            constraint=models.UniqueConstraint(
-                fields=("booking", "version"), name="bookingrequest_version_once"
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="mirror",
-            constraint=models.UniqueConstraint(
-                fields=("scope", "aggregate_type", "aggregate_id"), name="mirror_once"
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="occurrence",
-            constraint=models.UniqueConstraint(fields=("booking", "day"), name="occurrence_once_a_day"),
-        ),
-        migrations.AddConstraint(
-            model_name="resource",
-            constraint=models.UniqueConstraint(fields=("scope", "key"), name="resource_once"),
+        migrations.CreateModel(
+            name="Feed",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("resource", models.CharField(max_length=220)),
+                ("name", models.CharField(max_length=100, verbose_name="given to")),
+                ("secret_hash", models.CharField(max_length=64, unique=True)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("revoked_at", models.DateTimeField(null=True)),
+                (
+                    "scope",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="core.scope",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "calendar feed",
+                "constraints": [
+                    models.UniqueConstraint(
+                        condition=models.Q(("revoked_at", None)),
+                        fields=("scope", "resource", "name"),
+                        name="feed_name_once",
+                    )
+                ],
+            },
         ),
     ]

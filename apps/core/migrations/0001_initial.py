@@ -79,7 +79,12 @@ class Migration(migrations.Migration):
             options={
                 "indexes": [
                     models.Index(
-                        fields=["scope", "consumer", "state", "sequence"], name="heldrecord_in_order"
+                        models.F("scope"),
+                        models.F("consumer"),
+                        models.F("state"),
+                        models.OrderBy(models.F("id"), nulls_first=True),
+                        condition=models.Q(("state__in", ["parked", "quarantined"])),
+                        name="heldrecord_open",
                     )
                 ],
                 "constraints": [
@@ -151,6 +156,18 @@ class Migration(migrations.Migration):
                         to="core.scope",
                     ),
                 ),
+                (
+                    "seeded",
+                    models.BooleanField(
+                        default=False, help_text="The side has not been mirror-only since that seed."
+                    ),
+                ),
+                (
+                    "token_floor",
+                    models.BigIntegerField(
+                        default=0, help_text="The last seed's token. Every owner has at least it."
+                    ),
+                ),
             ],
             options={
                 "verbose_name_plural": "flags",
@@ -192,7 +209,27 @@ class Migration(migrations.Migration):
             ],
             options={
                 "verbose_name_plural": "audit entries",
-                "indexes": [models.Index(fields=["scope", "-at"], name="audit_by_time")],
+                "indexes": [
+                    models.Index(fields=["scope", "-at"], name="audit_by_time"),
+                    models.Index(
+                        condition=models.Q(
+                            ("action__startswith", "booking."),
+                            ("action__startswith", "reservation."),
+                            _connector="OR",
+                        ),
+                        fields=["subject"],
+                        name="audit_by_booking",
+                    ),
+                    models.Index(
+                        condition=models.Q(
+                            ("action__startswith", "booking."),
+                            ("action__startswith", "reservation."),
+                            _connector="OR",
+                        ),
+                        fields=["correlation_id"],
+                        name="audit_by_correlation",
+                    ),
+                ],
             },
         ),
         migrations.CreateModel(

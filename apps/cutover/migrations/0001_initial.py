@@ -22,8 +22,6 @@ class Migration(migrations.Migration):
                 "verbose_name": "evidence gate",
                 "proxy": True,
                 "default_permissions": ("view",),
-                "indexes": [],
-                "constraints": [],
             },
             bases=("core.scope",),
         ),
@@ -56,6 +54,7 @@ class Migration(migrations.Migration):
             ],
             options={
                 "verbose_name": "completion report",
+                "constraints": [models.UniqueConstraint(fields=("scope", "digest"), name="evidence_once")],
             },
         ),
         migrations.CreateModel(
@@ -95,21 +94,95 @@ class Migration(migrations.Migration):
             ],
             options={
                 "default_permissions": (),
+                "constraints": [
+                    models.UniqueConstraint(fields=("evidence", "side"), name="approval_one_per_side"),
+                    models.UniqueConstraint(fields=("evidence", "approver"), name="approval_one_per_person"),
+                ],
             },
         ),
-        migrations.AddConstraint(
-            model_name="evidence",
-            constraint=models.UniqueConstraint(fields=("scope", "digest"), name="evidence_once"),
+        migrations.CreateModel(
+            name="StepRecord",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "step",
+                    models.CharField(
+                        choices=[
+                            ("gates", "Check the gates"),
+                            ("pause", "Pause both sides"),
+                            ("drain", "Drain"),
+                            ("reconcile", "Reconcile"),
+                            ("verify", "Verify that nothing clashes"),
+                            ("seed", "Seed the ledger"),
+                            ("enforce_timetabler", "Enforce on Timetabler"),
+                            ("enforce_booking", "Enforce on Resource Booking"),
+                            ("ingress_on", "Turn ingress on"),
+                            ("canary", "Try the canary"),
+                            ("open", "Open resources"),
+                            ("rollback_pause", "Pause for a rollback"),
+                            ("settle", "Settle holds and workflows"),
+                            ("ingress_off", "Turn ingress off"),
+                            ("resume", "Resume"),
+                            ("mirror_only", "Return to mirror-only"),
+                        ],
+                        max_length=32,
+                    ),
+                ),
+                (
+                    "outcome",
+                    models.CharField(
+                        choices=[
+                            ("queued", "Queued"),
+                            ("running", "Running"),
+                            ("done", "Done"),
+                            ("blocked", "Blocked"),
+                            ("failed", "Failed"),
+                            ("interrupted", "Interrupted"),
+                        ],
+                        max_length=16,
+                    ),
+                ),
+                ("operator", models.TextField()),
+                ("reason", models.TextField()),
+                ("correlation_id", models.CharField(max_length=200)),
+                ("message", models.TextField(blank=True)),
+                ("details", models.JSONField(default=dict)),
+                (
+                    "attested",
+                    models.JSONField(
+                        default=dict, help_text="What both sides said of themselves at its end."
+                    ),
+                ),
+                ("started_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("finished_at", models.DateTimeField(null=True)),
+                (
+                    "scope",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="core.scope",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "cutover step",
+                "indexes": [models.Index(fields=["scope", "id"], name="step_in_order")],
+            },
         ),
-        migrations.AddConstraint(
-            model_name="approval",
-            constraint=models.UniqueConstraint(fields=("evidence", "side"), name="approval_one_per_side"),
-        ),
-        migrations.AddConstraint(
-            model_name="approval",
-            constraint=models.UniqueConstraint(
-                fields=("evidence", "approver"), name="approval_one_per_person"
-            ),
+        migrations.CreateModel(
+            name="Cutover",
+            fields=[],
+            options={
+                "proxy": True,
+                "default_permissions": ("view",),
+            },
+            bases=("core.scope",),
         ),
         keep_history("cutover_evidence"),
         keep_history("cutover_approval"),

@@ -68,7 +68,18 @@ class Migration(migrations.Migration):
                         to="core.scope",
                     ),
                 ),
+                ("trace_parent", models.CharField(blank=True, db_default="", max_length=55)),
             ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(
+                        fields=("scope", "side", "sequence"), name="changeset_sequence_once"
+                    ),
+                    models.CheckConstraint(
+                        condition=models.Q(("sequence__gt", 0)), name="changeset_sequence_positive"
+                    ),
+                ],
+            },
         ),
         migrations.CreateModel(
             name="Delivery",
@@ -98,6 +109,11 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(fields=("scope", "side"), name="delivery_one_per_side")
+                ],
+            },
         ),
         migrations.CreateModel(
             name="MemberEntry",
@@ -129,6 +145,20 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+            options={
+                "indexes": [models.Index(fields=["scope", "side", "sequence"], name="member_by_sequence")],
+                "constraints": [
+                    models.UniqueConstraint(
+                        fields=("scope", "side", "aggregate_type", "aggregate_id", "version"),
+                        name="member_version_once",
+                    ),
+                    models.UniqueConstraint(
+                        condition=models.Q(("operation_key", ""), _negated=True),
+                        fields=("scope", "side", "operation_key", "aggregate_type", "aggregate_id"),
+                        name="member_once_per_operation",
+                    ),
+                ],
+            },
         ),
         migrations.CreateModel(
             name="Replay",
@@ -180,6 +210,9 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+            options={
+                "indexes": [models.Index(fields=["scope", "side", "outcome"], name="replay_by_outcome")],
+            },
         ),
         migrations.CreateModel(
             name="Stream",
@@ -207,6 +240,11 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(fields=("scope", "side"), name="stream_one_per_side")
+                ],
+            },
         ),
         migrations.CreateModel(
             name="Aggregate",
@@ -246,49 +284,6 @@ class Migration(migrations.Migration):
                     )
                 ],
             },
-        ),
-        migrations.AddConstraint(
-            model_name="changeset",
-            constraint=models.UniqueConstraint(
-                fields=("scope", "side", "sequence"), name="changeset_sequence_once"
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="changeset",
-            constraint=models.CheckConstraint(
-                condition=models.Q(("sequence__gt", 0)), name="changeset_sequence_positive"
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="delivery",
-            constraint=models.UniqueConstraint(fields=("scope", "side"), name="delivery_one_per_side"),
-        ),
-        migrations.AddIndex(
-            model_name="memberentry",
-            index=models.Index(fields=["scope", "side", "sequence"], name="member_by_sequence"),
-        ),
-        migrations.AddConstraint(
-            model_name="memberentry",
-            constraint=models.UniqueConstraint(
-                fields=("scope", "side", "aggregate_type", "aggregate_id", "version"),
-                name="member_version_once",
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="memberentry",
-            constraint=models.UniqueConstraint(
-                condition=models.Q(("operation_key", ""), _negated=True),
-                fields=("scope", "side", "operation_key", "aggregate_type", "aggregate_id"),
-                name="member_once_per_operation",
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="replay",
-            index=models.Index(fields=["scope", "side", "outcome"], name="replay_by_outcome"),
-        ),
-        migrations.AddConstraint(
-            model_name="stream",
-            constraint=models.UniqueConstraint(fields=("scope", "side"), name="stream_one_per_side"),
         ),
         keep_history(
             "outbox_changeset",

@@ -1,8 +1,11 @@
 import django.contrib.postgres.fields
 import django.contrib.postgres.indexes
 import django.db.models.deletion
+import django.db.models.functions.datetime
 import django.utils.timezone
 from django.db import migrations, models
+
+from apps.core.db import keep_history
 
 
 class Migration(migrations.Migration):
@@ -58,7 +61,6 @@ class Migration(migrations.Migration):
             ],
             options={
                 "verbose_name_plural": "activities",
-                "abstract": False,
                 "indexes": [
                     django.contrib.postgres.indexes.GinIndex(
                         fields=["locations"], name="activity_by_location"
@@ -95,7 +97,6 @@ class Migration(migrations.Migration):
                 ),
             ],
             options={
-                "abstract": False,
                 "constraints": [models.UniqueConstraint(fields=("scope", "key"), name="location_key_once")],
             },
         ),
@@ -179,7 +180,6 @@ class Migration(migrations.Migration):
             options={
                 "verbose_name": "staff member",
                 "verbose_name_plural": "staff",
-                "abstract": False,
                 "constraints": [models.UniqueConstraint(fields=("scope", "key"), name="staff_key_once")],
             },
         ),
@@ -219,8 +219,217 @@ class Migration(migrations.Migration):
                 ),
             ],
             options={
-                "abstract": False,
                 "constraints": [models.UniqueConstraint(fields=("scope", "key"), name="term_key_once")],
             },
+        ),
+        migrations.CreateModel(
+            name="EngineRequest",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("request_id", models.CharField(max_length=200)),
+                ("problem_hash", models.CharField(max_length=64)),
+                (
+                    "delivery_id",
+                    models.UUIDField(help_text="The same on every attempt to send it.", unique=True),
+                ),
+                ("correlation_id", models.CharField(max_length=200)),
+                ("actor", models.TextField()),
+                ("payload", models.BinaryField()),
+                ("accepted_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("attempts", models.IntegerField(default=0)),
+                ("last_error", models.CharField(blank=True, max_length=100)),
+                (
+                    "next_attempt_at",
+                    models.DateTimeField(db_default=django.db.models.functions.datetime.Now()),
+                ),
+                ("sent_at", models.DateTimeField(null=True)),
+                (
+                    "scope",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="core.scope",
+                    ),
+                ),
+                ("trace_parent", models.TextField(blank=True)),
+            ],
+            options={
+                "indexes": [
+                    models.Index(
+                        condition=models.Q(("sent_at", None)),
+                        fields=["scope", "id"],
+                        name="enginerequest_unsent",
+                    )
+                ],
+                "constraints": [
+                    models.UniqueConstraint(fields=("scope", "request_id"), name="enginerequest_once")
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="EngineResponse",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "correlation_id",
+                    models.CharField(blank=True, help_text="From the record's header.", max_length=200),
+                ),
+                ("request_id", models.CharField(blank=True, max_length=200)),
+                (
+                    "receipt",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="timetable.receipt",
+                    ),
+                ),
+                (
+                    "record",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="engine_response",
+                        to="core.heldrecord",
+                    ),
+                ),
+                (
+                    "scope",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="core.scope",
+                    ),
+                ),
+                ("trace_parent", models.TextField(blank=True)),
+            ],
+            options={
+                "indexes": [models.Index(fields=["scope", "request_id"], name="engineresponse_by_request")],
+            },
+        ),
+        migrations.CreateModel(
+            name="Owner",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("key", models.CharField(max_length=200, verbose_name="activity")),
+                ("fencing_token", models.BigIntegerField()),
+                (
+                    "edited_token",
+                    models.BigIntegerField(
+                        default=0, help_text="The token of the last edit made in Timetabler."
+                    ),
+                ),
+                (
+                    "booking_version",
+                    models.BigIntegerField(help_text="The booking's version in its last command.", null=True),
+                ),
+                (
+                    "scope",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="core.scope",
+                    ),
+                ),
+            ],
+            options={
+                "constraints": [models.UniqueConstraint(fields=("scope", "key"), name="owner_once")],
+                "verbose_name": "mapping",
+            },
+        ),
+        migrations.CreateModel(
+            name="ReservationReceipt",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("reservation_id", models.CharField(max_length=200)),
+                ("outcome", models.CharField(max_length=16)),
+                ("reason", models.CharField(blank=True, max_length=64)),
+                ("source_sequence", models.BigIntegerField(null=True)),
+                ("correlation_id", models.CharField(max_length=200)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                (
+                    "scope",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="core.scope",
+                    ),
+                ),
+            ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(
+                        fields=("reservation_id", "scope"), name="reservation_receipt_once"
+                    )
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="Upload",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("source", models.CharField(max_length=100)),
+                ("filename", models.CharField(max_length=255, verbose_name="file")),
+                ("content", models.BinaryField()),
+                ("options", models.BinaryField()),
+                ("preview", models.JSONField()),
+                ("uploaded_by", models.TextField()),
+                ("uploaded_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("applied_at", models.DateTimeField(null=True)),
+                (
+                    "scope",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="core.scope",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "import",
+                "indexes": [models.Index(fields=["scope", "id"], name="upload_by_scope")],
+            },
+        ),
+        keep_history(
+            "timetable_enginerequest",
+            [
+                "scope_id",
+                "request_id",
+                "problem_hash",
+                "delivery_id",
+                "correlation_id",
+                "actor",
+                "payload",
+                "accepted_at",
+            ],
         ),
     ]
