@@ -23,17 +23,20 @@ from apps.timetable.imports.itc import read_itc
 from apps.timetable.imports.loading import load_draft
 
 OCCURRENCES, WEEKS, CLASSES_A_ROOM = 250_000, 10, 50
+# Only the jobs that write nothing can be repeated on the same scopes.
+ROUNDS = {"snapshot": 5, "reconcile": 5}
 
 
 def measure_bulk(scale: float) -> Iterator[Result]:
-    """Each job runs small, large, small. The two small runs' mean is the baseline."""
+    """A round runs a job small, large, small. The large runs' median is judged against the small runs'."""
     classes = max(round(OCCURRENCES * scale / WEEKS / 10), 1)
     scopes = [(new_scope(), size) for size in (classes, 10 * classes, classes)]
     for job in BULK_JOBS:
-        before, large, after = (_in_a_process(job, scope, size) for scope, size in scopes)
+        runs = [_in_a_process(job, scope, size) for scope, size in scopes * ROUNDS.get(job, 1)]
+        large, small = runs[1::3], runs[0::3] + runs[2::3]
         for place, name in enumerate((f"{job}_time_at_tenfold_size", f"{job}_memory_at_tenfold_size")):
             if name in TARGETS:
-                yield judge(name, large[place], statistics.mean((before[place], after[place])))
+                yield judge(name, *(statistics.median(run[place] for run in each) for each in (large, small)))
         for scope, _ in scopes:
             if job == "import":
                 seed_mirror(scope=scope, by=BENCH)

@@ -69,9 +69,8 @@ def measure_latency(scale: float) -> Iterator[Result]:
             with _peer_relay():
                 peer()
                 has_arrived(PEER, len(began[PEER]))
-                began[PEER][-1] = ended[PEER][
-                    -1
-                ]  # That one waited for the relay to start, so it counts as 0.
+                # That one waited for the relay to start, so it is left out.
+                del began[PEER][-1], ended[PEER][-1]
                 _paced(count, peer)
                 has_arrived(PEER, len(began[PEER]))
     began[key] = began["mirror"] = [
