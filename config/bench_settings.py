@@ -3,5 +3,5 @@
 from config.settings import *  # noqa: F403
 from config.settings import INSTALLED_APPS
 
-INSTALLED_APPS.append("jaiminho")
+INSTALLED_APPS.insert(-1, "jaiminho")
 JAIMINHO_CONFIG = {"PUBLISH_STRATEGY": "keep-order"}

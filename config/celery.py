@@ -9,6 +9,7 @@ from django.db import close_old_connections
 from apps.core import task_telemetry
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
+os.environ.setdefault("CELERY_SKIP_CHECKS", "1")  # Django's checks would load every view into each worker.
 
 # A task, the seconds between its runs, and the side that runs it (None for both).
 SWEEPS: list[tuple[str, float, str | None]] = [

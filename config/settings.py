@@ -112,7 +112,7 @@ DATA_UPLOAD_MAX_MEMORY_SIZE = BRIDGE_MAX_ENVELOPE_BYTES
 
 INSTALLED_APPS = [
     "unfold",
-    "django.contrib.admin",
+    "django.contrib.admin.apps.SimpleAdminConfig",  # The URLs load the screens, which only the web needs.
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.messages",
@@ -134,6 +134,7 @@ INSTALLED_APPS = [
     "apps.cutover",
     "apps.console",
     "apps.acceptance",
+    "config.startup.Loaded",
 ]
 MIDDLEWARE = [
     "apps.core.correlation.correlation_middleware",
@@ -182,9 +183,12 @@ AXES_ENABLE_ADMIN = AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
 DATABASES = {"default": {**env.db_url("DATABASE_URL"), "CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True}}
 DATABASES["default"]["OPTIONS"] = {
     "connect_timeout": 5,
-    "prepare_threshold": 5,  # For `preparing_cursor` alone: the ORM's cursors never prepare.
-    # No wait for a lock is endless, and a frozen process loses its locks.
-    "options": "-c lock_timeout=20s -c idle_in_transaction_session_timeout=30s",
+    # No wait for a lock is endless. A process that freezes between statements, or whose host is lost,
+    # loses its transaction.
+    "options": (
+        "-c lock_timeout=20s -c idle_in_transaction_session_timeout=30s"
+        " -c tcp_keepalives_idle=30 -c tcp_keepalives_interval=10 -c tcp_keepalives_count=3"
+    ),
     **DATABASES["default"].get("OPTIONS", {}),
 }
 

@@ -14,6 +14,8 @@ from apps.console.monitoring.views import scrape
 from apps.core import health
 from apps.core.api.problems import no_such_route
 
+admin.autodiscover()
+
 API_MODULES = {
     "timetabler": [
         "apps.timetable.api",

@@ -2,6 +2,7 @@ import uuid
 
 import pytest
 from django.conf import settings
+from django.contrib import admin
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
@@ -11,19 +12,12 @@ from tests.support import OPERATOR, Api
 from timetabler_bridge.kafka import KafkaBroker
 
 pytest_plugins = ["tests.stack_fixtures"]
+admin.autodiscover()  # Some tests are made from the list of screens.
 
 hypothesis_settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 hypothesis_settings.load_profile("seeded")
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    """Under xdist, keep each shared stack's tests in one worker, and each other module's together."""
-    for item in items:
-        stack = next((name for name in ("split_stack", "stack") if name in item.fixturenames), None)
-        item.add_marker(pytest.mark.xdist_group(stack or item.module.__name__))
 
 
 @pytest.fixture

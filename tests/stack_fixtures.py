@@ -1,6 +1,6 @@
 """Whole running stacks, each started by the first test that asks for it and shared by the rest.
 
-Give each test a scope of its own. After a test, whatever it stopped or froze runs again.
+A test uses one at most, with a scope of its own. After a test, whatever it stopped or froze runs again.
 """
 
 import os
@@ -11,19 +11,42 @@ import pytest
 
 from timetabler_bridge.launcher.stack import throwaway_stack
 
-SHARED_STACKS = ("stack", "split_stack")
+SHARED_STACKS = ("split_stack", "stack")
+_running = {}
+
+
+def stack_of(item):
+    return next((name for name in SHARED_STACKS if item and name in item.fixturenames), None)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keep each stack's tests together, and first, since they take longest. Other modules stay whole."""
+    items.sort(key=lambda item: (*SHARED_STACKS, None).index(stack_of(item)))
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(stack_of(item) or item.module.__name__))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_teardown(item, nextitem):
+    """Stop a stack after its last test. Left idle, it would take a fifth of a core from the rest."""
+    try:
+        return (yield)
+    finally:
+        if stack_of(item) in _running and stack_of(nextitem) != stack_of(item):
+            _running.pop(stack_of(item)).down()
 
 
 @pytest.fixture(scope="session")
 def stack():
-    with throwaway_stack() as running:
-        yield running
+    with throwaway_stack() as _running["stack"]:
+        yield _running["stack"]
 
 
 @pytest.fixture(scope="session")
 def split_stack():
-    with throwaway_stack(split=True) as running:
-        yield running
+    with throwaway_stack(split=True) as _running["split_stack"]:
+        yield _running["split_stack"]
 
 
 @pytest.fixture(autouse=True)

@@ -1,4 +1,4 @@
-"""The launcher's commands against the shared stacks, which also shows two homes running at once."""
+"""The launcher's commands against the shared stacks."""
 
 import json
 import shlex
@@ -20,16 +20,19 @@ def status_of(url, api_key):
     return httpx.get(f"{url}/api/v1/status", headers=headers, timeout=60, trust_env=False)
 
 
-def test_status_lists_every_process_of_either_layout(bridge, stack, split_stack):
-    single, split = (
-        json.loads(bridge(each.home, "status", "--json").stdout) for each in (stack, split_stack)
-    )
+def addresses_of_a_whole_stack(bridge, running):
+    report = json.loads(bridge(running.home, "status", "--json").stdout)
+    assert {process["name"] for process in report["processes"]} >= REQUIRED
+    assert {process["state"] for process in report["processes"]} == {"RUNNING"}
+    return {report["timetabler_url"], report["booking_url"]}
 
-    for report in (single, split):
-        assert {process["name"] for process in report["processes"]} >= REQUIRED
-        assert {process["state"] for process in report["processes"]} == {"RUNNING"}
-    assert single["timetabler_url"] == single["booking_url"]
-    assert len({single["booking_url"], split["timetabler_url"], split["booking_url"]}) == 3
+
+def test_status_lists_every_process_of_a_single_stack(bridge, stack):
+    assert addresses_of_a_whole_stack(bridge, stack) == {stack.timetabler_url}
+
+
+def test_status_lists_every_process_of_a_split_stack(bridge, split_stack):
+    assert len(addresses_of_a_whole_stack(bridge, split_stack)) == 2
 
 
 def test_everything_listens_on_loopback_alone(split_stack):

@@ -21,7 +21,7 @@ CHECKS = (
     "python -m django makemigrations --check --dry-run",
 )
 # Tests on a running stack mostly wait, so three workers keep two cores busy.
-WHOLE_SUITE = "pytest --numprocesses 3 --dist loadgroup"
+WHOLE_SUITE = "pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder"
 
 
 def run_tests(pytest_arguments: Sequence[str]) -> int:

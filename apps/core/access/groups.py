@@ -32,6 +32,7 @@ def holders_of(permission: str) -> tuple[str, ...]:
 
 def install_permissions_and_groups() -> None:
     """Give each action a permission, as Django does for viewing, and reset the ready-made groups."""
+    admin.autodiscover()
     screens = admin.site._registry
     types = ContentType.objects.get_for_models(*screens, for_concrete_models=False)
     labels = {
