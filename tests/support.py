@@ -11,7 +11,7 @@ import msgspec
 from django.apps import apps
 from django.conf import settings
 from django.core.management import call_command
-from django.db import transaction
+from django.db import connection, transaction
 from django.test import Client
 from hypothesis import strategies as st
 from kafka import TopicPartition
@@ -215,3 +215,16 @@ def rolled_back():
     with block:
         yield
         transaction.set_rollback(True)
+
+
+@contextmanager
+def recorded_sql():
+    """List the statements that a block runs. Django's own log has `None` for one that is prepared."""
+    statements = []
+
+    def record(execute, statement, *rest):
+        statements.append(statement)
+        return execute(statement, *rest)
+
+    with connection.execute_wrapper(record):
+        yield statements

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import psycopg
 from django.db import connection, migrations, models, transaction
@@ -10,6 +10,7 @@ from django.db.backends.utils import CursorWrapper
 
 M = TypeVar("M", bound=models.Model)
 
+PREPARE_AFTER_RUNS = 5
 # A table is analysed when this process has written so many rows to one scope of it, and at each fourfold.
 ANALYSE_AT_ROWS = [2000 * 4**step for step in range(8)]
 _written: Counter[tuple[str, object]] = Counter()
@@ -28,13 +29,27 @@ def run_sql(statement: str, parameters: Any = None) -> list[Any]:
         return cursor.fetchall() if cursor.description else []
 
 
+class _PreparingCursor(psycopg.Cursor[Any]):
+    """Turns preparing on for its own statements alone.
+
+    While it is on, psycopg keeps the text of recent statements, and the ORM's have their values in them.
+    """
+
+    def execute(self, *arguments: Any, **options: Any) -> Self:
+        self.connection.prepare_threshold = PREPARE_AFTER_RUNS
+        try:
+            return super().execute(*arguments, **options)
+        finally:
+            self.connection.prepare_threshold = None
+
+
 def preparing_cursor() -> CursorWrapper:
     """Open a cursor whose statements, once they recur, PostgreSQL parses and plans once a connection.
 
     A plan lasts until its tables are next analysed, so one that searches a table needs `note_growth`.
     """
     cursor = connection.cursor()
-    cursor.cursor = psycopg.Cursor(connection.connection)
+    cursor.cursor = _PreparingCursor(connection.connection)
     return cursor
 
 

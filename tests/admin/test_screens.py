@@ -4,8 +4,6 @@ import re
 
 import pytest
 from django.contrib.auth.models import Permission
-from django.db import connection
-from django.test.utils import CaptureQueriesContext
 
 from apps.adapter.inbox import receive_records
 from apps.core.access.models import ScopeGrant, scopes_for
@@ -14,7 +12,7 @@ from apps.core.models import HeldRecord
 from apps.cutover.models import Evidence
 from tests.admin.furnishing import SCREENS, furnish, name_of, rows_of
 from tests.admin.people import make_user, signed_in
-from tests.support import record
+from tests.support import record, recorded_sql
 
 MARKUP = '"><img src=x onerror=alert(1)>'
 
@@ -87,9 +85,9 @@ def test_a_screen_needs_its_view_permission(scope):
 
 def test_lists_take_a_fixed_number_of_queries_and_load_no_payload(root, make_scope):
     def queries(screen):
-        with CaptureQueriesContext(connection) as captured:
+        with recorded_sql() as captured:
             root.get(screen.url("changelist"))
-        return [query["sql"] for query in captured]
+        return captured
 
     furnish(make_scope())
     before = [len(queries(screen)) for screen in SCREENS]

@@ -2,15 +2,24 @@ import re
 
 import pytest
 from django.core.management import CommandError
-from django.db import connection
-from django.test.utils import CaptureQueriesContext
 
 from apps.booking.models import Mirror
 from apps.core.models import AuditEntry, Flags, Mode, Side
 from apps.outbox.leases import take_lease
 from apps.timetable import backfill
 from apps.timetable.models import Activity, Location, Term
-from tests.support import activity, change_sets, deleted, deliver, location, manage, staff, term, write
+from tests.support import (
+    activity,
+    change_sets,
+    deleted,
+    deliver,
+    location,
+    manage,
+    recorded_sql,
+    staff,
+    term,
+    write,
+)
 
 PATTERN = {"weeks": [11, 12], "days": ["mon"], "start": "09:00", "minutes": 60}
 HOUR = {"start": "2027-03-22T09:00:00Z", "end": "2027-03-22T10:00:00Z"}
@@ -49,10 +58,10 @@ def plan_and_apply(run, *selection):
 
 
 def test_a_plan_only_reads(run):
-    with CaptureQueriesContext(connection) as queries:
+    with recorded_sql() as queries:
         plan = run("--term", "spring")
 
-    assert {query["sql"].split()[0] for query in queries} == {"SELECT"}
+    assert {query.split()[0] for query in queries} == {"SELECT"}
     facts = [plan[name] for name in ("fence", "count", "scheduled", "occurrences", "first_id", "last_id")]
     assert facts == [1, 5, 5, 10, "8", "12"]
     assert run("--term", "spring") == plan

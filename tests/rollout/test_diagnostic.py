@@ -6,11 +6,9 @@ import subprocess
 import sys
 
 import pytest
-from django.db import connection
-from django.test.utils import CaptureQueriesContext
 
 from apps.cutover.cluster import classify_host
-from tests.support import manage, read_topic, staff, write
+from tests.support import manage, read_topic, recorded_sql, staff, write
 from timetabler_bridge.paths import ROOT
 
 MARKER = "marker7f3a"
@@ -26,7 +24,7 @@ def test_the_diagnostic_prints_its_fields_alone_and_changes_nothing(
     caplog.set_level(logging.DEBUG, logger="kafka")
     caplog.clear()
 
-    with CaptureQueriesContext(connection) as queries:
+    with recorded_sql() as queries:
         report = manage("kafka_diagnostic")
 
     assert [line for line in caplog.messages if topics["engine-responses"] in line] == []
@@ -43,7 +41,7 @@ def test_the_diagnostic_prints_its_fields_alone_and_changes_nothing(
         "flags": ALL_OFF,
         "publisher_stopped": False,
     }
-    assert [query["sql"].split()[0] for query in queries] == ["SELECT"]
+    assert [query.split()[0] for query in queries] == ["SELECT"]
     assert supervisor.calls == ["getAllProcessInfo"]
     assert outbox_rows() == before
     assert read_topic(topics["change-sets"], scope.key) == []

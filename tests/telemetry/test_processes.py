@@ -24,7 +24,7 @@ raise RuntimeError("a-password")
 
 def test_a_service_logs_its_crash_without_the_text_and_is_then_forgotten(tmp_path, monkeypatch):
     monkeypatch.setenv("PROMETHEUS_MULTIPROC_DIR", str(tmp_path))
-    variables = os.environ | {"DJANGO_SETTINGS_MODULE": "tests.settings", "BRIDGE_LOG_LEVEL": "DEBUG"}
+    variables = os.environ | {"DJANGO_SETTINGS_MODULE": "config.settings", "BRIDGE_LOG_LEVEL": "DEBUG"}
     ended = subprocess.run([sys.executable, "-c", CRASH], env=variables, capture_output=True, text=True)
 
     assert (ended.returncode, ended.stdout) == (1, "")
