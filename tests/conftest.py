@@ -61,8 +61,9 @@ def topics():
     admin.close()
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture
 def broker(topics):
+    """One for each test: kafka-python's producer spins on a core once a topic that it has used is deleted."""
     real = KafkaBroker(settings.BRIDGE_KAFKA)
     yield real
     real.close()
