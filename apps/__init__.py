@@ -1,0 +1,1 @@
+import timetabler_bridge.renames  # noqa: F401 - installs the hook for released import paths

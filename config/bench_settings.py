@@ -1,7 +1,7 @@
-"""The product's settings, plus the outbox library that the benchmarks compare it with."""
+"""The product's settings, plus the benchmarks and the outbox library that they compare it with."""
 
 from config.settings import *  # noqa: F403
 from config.settings import INSTALLED_APPS
 
-INSTALLED_APPS.insert(-1, "jaiminho")
+INSTALLED_APPS[-1:-1] = ["apps.benchmarks", "jaiminho"]
 JAIMINHO_CONFIG = {"PUBLISH_STRATEGY": "keep-order"}

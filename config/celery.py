@@ -6,7 +6,7 @@ from typing import Any
 from celery import Celery, signals
 from django.db import close_old_connections
 
-from apps.core import task_telemetry
+from apps.core.telemetry import celery_signals
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
 os.environ.setdefault("CELERY_SKIP_CHECKS", "1")  # Django's checks would load every view into each worker.
@@ -48,4 +48,4 @@ def drop_broken_connections(**_: Any) -> None:
 
 app.on_after_configure.connect(schedule_sweeps)
 signals.task_prerun.connect(drop_broken_connections)
-task_telemetry.connect()
+celery_signals.connect()

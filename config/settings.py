@@ -27,6 +27,8 @@ BRIDGE_PORTS: dict[str, str | None] = {
     "Timetabler": "apps.timetable.port.LocalTimetabler" if "timetabler" in BRIDGE_SIDES else None,
     "Authority": "apps.adapter.port.LocalAuthority" if "booking" in BRIDGE_SIDES else None,
 }
+# With both sides in one console, Resource Booking's pages link to Timetabler's.
+ACTIVITY_ROWS_LOOKUP = "apps.timetable.queries.activity_rows"
 BRIDGE_PEER_TIMEOUT_SECONDS: float = env.float("PEER_TIMEOUT_SECONDS", 10)
 BRIDGE_SNAPSHOT_PAGE_BYTES: int = env.int("SNAPSHOT_PAGE_BYTES", 1024 * 1024)
 
@@ -78,7 +80,11 @@ BRIDGE_TOPICS: dict[str, str] = {
 # What `manage.py consume NAME` runs: its side, its topic, and the use case that takes a batch of records.
 BRIDGE_CONSUMERS: dict[str, tuple[str, str, str]] = {
     "adapter": ("booking", "change-sets", "apps.adapter.inbox.receive_records"),
-    "commands": ("timetabler", "booking-commands", "apps.timetable.commands.receiving.receive_commands"),
+    "commands": (
+        "timetabler",
+        "booking-commands",
+        "apps.timetable.booking_commands.consumer.receive_commands",
+    ),
     "engine": ("timetabler", "engine-responses", "apps.timetable.engine.responses.receive_responses"),
 }
 
@@ -132,13 +138,14 @@ INSTALLED_APPS = [
     "apps.adapter",
     "apps.reconciliation",
     "apps.cutover",
+    "apps.deployment",
     "apps.console",
-    "apps.acceptance",
+    *([] if PRODUCTION else ["apps.inspection"]),
     "config.startup.Loaded",
 ]
 MIDDLEWARE = [
-    "apps.core.correlation.correlation_middleware",
-    "apps.core.middleware.observe_requests",
+    "apps.core.telemetry.correlation.correlation_middleware",
+    "apps.core.telemetry.middleware.observe_requests",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
@@ -223,9 +230,9 @@ UNFOLD = {
 REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": ["apps.core.api.authentication.BearerAuthentication"],
     "DEFAULT_PERMISSION_CLASSES": ["apps.core.api.authentication.HasRight"],
-    "DEFAULT_RENDERER_CLASSES": ["apps.core.api.rendering.JsonRenderer"],
+    "DEFAULT_RENDERER_CLASSES": ["apps.core.api.renderers.JsonRenderer"],
     "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser"],
-    "DEFAULT_CONTENT_NEGOTIATION_CLASS": "apps.core.api.rendering.AlwaysJson",
+    "DEFAULT_CONTENT_NEGOTIATION_CLASS": "apps.core.api.renderers.AlwaysJson",
     "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
     "EXCEPTION_HANDLER": "apps.core.api.problems.handle_exception",
 }

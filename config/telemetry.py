@@ -6,9 +6,9 @@ from typing import Any
 from django.conf import settings
 from structlog.typing import EventDict, Processor
 
-from apps.core.logs import configure_logs
-from apps.core.processes import metrics_folder
-from apps.core.tracing import start_tracing
+from apps.core.telemetry.logs import configure_logs
+from apps.core.telemetry.processes import metrics_folder
+from apps.core.telemetry.tracing import start_tracing
 
 
 def configure(library_levels: dict[str, str]) -> None:
@@ -18,7 +18,7 @@ def configure(library_levels: dict[str, str]) -> None:
         {
             "version": 1,
             "disable_existing_loggers": False,
-            "handlers": {"json": {"class": "apps.core.logs.LibraryHandler"}},
+            "handlers": {"json": {"class": "apps.core.telemetry.logs.LibraryHandler"}},
             "root": {"level": "WARNING", "handlers": ["json"]},
             "loggers": {
                 name: {"level": level, "handlers": [], "propagate": True}

@@ -11,8 +11,8 @@ from rest_framework.permissions import IsAdminUser
 from apps.console.api import SchemaView, StatusView
 from apps.console.manual import manual_page
 from apps.console.monitoring.views import scrape
-from apps.core import health
 from apps.core.api.problems import no_such_route
+from apps.core.telemetry import probes
 
 admin.autodiscover()
 
@@ -23,7 +23,13 @@ API_MODULES = {
         "apps.outbox.api",
         "apps.timetable.port",
     ],
-    "booking": ["apps.booking.api", "apps.adapter.api", "apps.adapter.reservation_api", "apps.adapter.port"],
+    "booking": [
+        "apps.booking.api.bookings",
+        "apps.booking.api.occupancy",
+        "apps.ledger.api",
+        "apps.adapter.api",
+        "apps.adapter.port",
+    ],
 }
 
 api: list[URLPattern | URLResolver] = [
@@ -37,12 +43,12 @@ api_docs = SpectacularSwaggerView.as_view(
 
 urlpatterns = [
     path("", RedirectView.as_view(pattern_name="admin:index")),
-    path("healthz", health.alive),
-    path("readyz", health.ready),
+    path("healthz", probes.alive),
+    path("readyz", probes.ready),
     path("metrics", scrape),
     path("admin/api/", admin.site.admin_view(api_docs), name="api-docs"),
     path("admin/manual/<path:name>", admin.site.admin_view(manual_page), name="manual"),
-    path("admin/", include("apps.console.office.pages")),
+    path("admin/", include("apps.booking.admin.pages")),
     path("admin/", admin.site.urls),
     path("api/v1/", include(api)),
     re_path(r"^api/", no_such_route),

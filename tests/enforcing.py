@@ -1,8 +1,8 @@
 """A scope that enforces, with both sides in this process and the messages carried by hand."""
 
-from apps.acceptance.bench import tools
+from apps.benchmarks import tools
 from apps.core.models import Side
-from apps.timetable.commands.receiving import receive_commands
+from apps.timetable.booking_commands.consumer import receive_commands
 from apps.timetable.models import ReservationReceipt
 from tests.support import change_sets, deliver, record
 

@@ -19,10 +19,10 @@ from kafka import TopicPartition
 from apps.adapter.inbox import receive_records
 from apps.adapter.queries import applied_sequence
 from apps.core.audit import Operator
-from apps.core.db import run_sql
+from apps.core.db.sql import run_sql
 from apps.core.models import Side
 from apps.outbox.models import ChangeSet
-from apps.timetable.writing import apply_changes
+from apps.timetable.write.changes import apply_changes
 from timetabler_bridge.changes import ChangeRequest
 from timetabler_bridge.kafka import Record
 

@@ -1,1 +1,3 @@
-"""What needs no Django: the wire contract, the ports, Kafka clients and the launcher."""
+"""What needs no Django: wire shapes, ports, Kafka clients, file readers, the launcher and acceptance."""
+
+from timetabler_bridge import renames as renames

@@ -1,7 +1,7 @@
 """Who holds what, and when. These shapes are shared by occupancy, refusals and the ledger."""
 
 from collections.abc import Container, Iterable, Iterator, Mapping
-from datetime import date, datetime
+from datetime import datetime
 from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta, Struct
@@ -18,8 +18,6 @@ from timetabler_bridge.states import (
 )
 from timetabler_bridge.wire import digest
 
-# A booking's occurrence and the activity that it maps to are one owner, and that activity's id is its name.
-BOOKING_PREFIX = "booking:"
 OPEN_HOLDER = "open"
 MAX_CONFLICTS = 100
 
@@ -36,23 +34,6 @@ ResourceKeys = Annotated[list[ResourceKey], Meta(max_length=2 * MAX_RESOURCES)]
 OwnerName = Annotated[str, Meta(min_length=1, max_length=240, pattern=ID_PATTERN)]
 
 
-def owner_of(activity_id: str) -> str:
-    return activity_id if activity_id.startswith(BOOKING_PREFIX) else f"activity:{activity_id}"
-
-
-def occurrence_owner(booking_id: str, day: date) -> str:
-    return f"{BOOKING_PREFIX}{booking_id}/{day}"
-
-
-def occurrence_of(owner: str) -> tuple[str, date] | None:
-    """Return the booking's id and the date, if an owner is an occurrence."""
-    booking_id, _, day = owner.removeprefix(BOOKING_PREFIX).rpartition("/")
-    try:
-        return (booking_id, date.fromisoformat(day)) if owner.startswith(BOOKING_PREFIX) else None
-    except ValueError:
-        return None
-
-
 class OccupancyRow(Struct, frozen=True, order=True):
     """One resource for one occurrence. It names the holder by id, and never by title."""
 
@@ -63,7 +44,7 @@ class OccupancyRow(Struct, frozen=True, order=True):
     status: Literal["confirmed", "pending"]
 
 
-class Wish(Strict):
+class ClaimRequest(Strict):
     """All that one owner wants: each of its resources, for each of its periods. Empty, it cancels."""
 
     resources: ResourceKeys = []
@@ -72,15 +53,15 @@ class Wish(Strict):
     non_exclusive: Annotated[ResourceKeys, Meta(description="Those resources that anyone may share.")] = []
 
     @classmethod
-    def of(cls, activity: ActivityState | None, non_exclusive: Container[str]) -> "Wish":
+    def of(cls, activity: ActivityState | None, non_exclusive: Container[str]) -> "ClaimRequest":
         if activity is None:
             return cls()
-        resources = sorted(map(str, activity.resources))
-        shared = [resource for resource in resources if resource in non_exclusive]
-        return cls(resources, activity.occurrences, activity.share_key, shared)
+        return claim_request(
+            map(str, activity.resources), activity.occurrences, activity.share_key, non_exclusive
+        )
 
 
-class Demand(NamedTuple):
+class ClaimSpec(NamedTuple):
     """One claim. Two conflict when they overlap on a resource and their holders differ."""
 
     resource: str
@@ -103,41 +84,60 @@ class Clash(Struct):
     count: int = 1
 
 
+def claim_request(
+    resources: Iterable[str], periods: list[Period], share_key: str | None, non_exclusive: Container[str]
+) -> ClaimRequest:
+    """Work out what it takes to use some resources for some periods. Every claim starts here."""
+    keys = sorted(set(resources))
+    return ClaimRequest(keys, periods, share_key or None, [key for key in keys if key in non_exclusive])
+
+
+def allocation_claims(
+    rows: Iterable[tuple[str, str, datetime, datetime, str]], non_exclusive: Container[str]
+) -> Iterator[ClaimSpec]:
+    """Yield the claims of stored allocations, each given as its owner, resource, start, end and share key."""
+    for owner, resource, start, end, share_key in rows:
+        yield from claims_of(
+            {owner: claim_request([resource], [Period(start, end)], share_key, non_exclusive)}
+        )
+
+
 def holder_of(owner: str, share_key: str | None, *, exclusive: bool) -> str:
+    """Claims with one holder may overlap: all those on a non-exclusive place, or those with one share key."""
     if not exclusive:
         return OPEN_HOLDER
     return f"share:{share_key}" if share_key else owner
 
 
-def demands_of(wishes: Mapping[str, Wish]) -> Iterator[Demand]:
-    for owner, wish in wishes.items():
-        for resource in set(wish.resources):
-            holder = holder_of(owner, wish.share_key, exclusive=resource not in wish.non_exclusive)
-            for period in wish.periods:
-                yield Demand(resource, period.start, period.end, owner, holder)
+def claims_of(wishes: Mapping[str, ClaimRequest]) -> Iterator[ClaimSpec]:
+    for owner, request in wishes.items():
+        for resource in set(request.resources):
+            holder = holder_of(owner, request.share_key, exclusive=resource not in request.non_exclusive)
+            for period in request.periods:
+                yield ClaimSpec(resource, period.start, period.end, owner, holder)
 
 
-def wishes_digest(wishes: Mapping[str, Wish]) -> str:
+def wishes_digest(wishes: Mapping[str, ClaimRequest]) -> str:
     """Identify exactly what was reserved, so that Timetabler can prove that it writes just that."""
     return digest(sorted(wishes.items(), key=lambda pair: pair[0]))
 
 
-def clashes_in(ordered: Iterable[Demand]) -> Iterator[tuple[Demand, Demand]]:
+def clashes_in(ordered: Iterable[ClaimSpec]) -> Iterator[tuple[ClaimSpec, ClaimSpec]]:
     """Yield each conflicting pair, the earlier first, from demands in order of resource and start."""
     resource = None
-    running: dict[str, list[Demand]] = {}  # By holder, so that sharers are never compared with each other.
-    for demand in ordered:
-        if demand.resource != resource:
-            resource, running = demand.resource, {}
-        for holder in running.keys() - {demand.holder}:
-            running[holder] = [other for other in running[holder] if other.end > demand.start]
-            yield from ((other, demand) for other in running[holder])
+    running: dict[str, list[ClaimSpec]] = {}  # By holder, so that sharers are never compared with each other.
+    for claim in ordered:
+        if claim.resource != resource:
+            resource, running = claim.resource, {}
+        for holder in running.keys() - {claim.holder}:
+            running[holder] = [other for other in running[holder] if other.end > claim.start]
+            yield from ((other, claim) for other in running[holder])
             if not running[holder]:
                 del running[holder]
-        running.setdefault(demand.holder, []).append(demand)
+        running.setdefault(claim.holder, []).append(claim)
 
 
-def clashing_owners(overlaps: Iterable[tuple[Demand, Demand]]) -> list[Clash]:
+def clashing_owners(overlaps: Iterable[tuple[ClaimSpec, ClaimSpec]]) -> list[Clash]:
     """Sum up what `clashes_in` yields, with one entry for each pair of owners."""
     pairs: dict[tuple[str, str], Clash] = {}
     for earlier, later in overlaps:

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from timetabler_bridge.claims import Wish
+from timetabler_bridge.claims import ClaimRequest
 from timetabler_bridge.states import Id
 from timetabler_bridge.wire import MAX_INTEGER
 
@@ -29,7 +29,7 @@ class ActivityRecord(Struct):
     fencing_token: int = 0
     booking_version: int | None = None
     name: str = ""
-    wish: Wish | None = None
+    wish: ClaimRequest | None = None
 
 
 class Inspection(Struct):

@@ -13,9 +13,9 @@ from typing import Any, NamedTuple, Protocol, get_type_hints
 import msgspec
 from msgspec import Struct
 
-from timetabler_bridge.claims import OwnerName, Wish
+from timetabler_bridge.claims import ClaimRequest, OwnerName
 from timetabler_bridge.inspection import ActivityIds, Inspection, Versions
-from timetabler_bridge.reservations import Reason, ReservationStatus, Verdict
+from timetabler_bridge.reservations import Reason, ReservationOutcome, ReservationStatus
 from timetabler_bridge.states import Id, Name, Strict
 from timetabler_bridge.wire import Envelope, Ordinal
 
@@ -54,6 +54,8 @@ class SnapshotPage(Struct):
 
 
 class ReceiptSummary(Struct):
+    """The main fields of `GET timetable/receipts/ID`, for a client to decode into."""
+
     request_id: str
     outcome: str
     source_sequence: int | None
@@ -70,9 +72,6 @@ class Timetabler(Protocol):
     def snapshot(self, scope_key: str, *, watermark: int | None = None, after: int = 0) -> SnapshotPage:
         """Give one page of the latest members at a watermark, by default the current one."""
 
-    def receipt(self, scope_key: str, *, request_id: Id) -> ReceiptSummary | None:
-        """Look up what became of a request. None proves nothing about one that is still in flight."""
-
     def activity_ids(self, scope_key: str, *, after: Id | None = None) -> list[str]:
         """Give the next page of ids that have an activity, a head in the outbox or a mapping."""
 
@@ -84,10 +83,10 @@ class Timetabler(Protocol):
     ) -> None:
         """Emit activities again under a new reservation, once for each version. `restore` is an approval."""
 
-    def verdict(self, scope_key: str, *, reservation_id: Id) -> Verdict | None:
+    def verdict(self, scope_key: str, *, reservation_id: Id) -> ReservationOutcome | None:
         """Look up a reservation's receipt. None proves nothing: its commit may land a moment later."""
 
-    def void(self, scope_key: str, *, reservation_id: Id, reason: Reason) -> Verdict:
+    def void(self, scope_key: str, *, reservation_id: Id, reason: Reason) -> ReservationOutcome:
         """Forbid a reservation's commit, unless it has happened. Give the receipt that stands."""
 
     def set_mode(self, scope_key: str, *, mode: Id, operator: Id, reason: Name) -> None:
@@ -116,17 +115,14 @@ class Authority(Protocol):
         """Give Resource Booking's mode, and how far it has applied the stream."""
 
     def reserve(
-        self, scope_key: str, *, reservation_id: Id, wishes: dict[OwnerName, Wish]
+        self, scope_key: str, *, reservation_id: Id, wishes: dict[OwnerName, ClaimRequest]
     ) -> ReservationStatus:
         """Hold all that the owners want, or nothing. A repeat gets the reservation that stands."""
 
-    def renew(self, scope_key: str, *, reservation_id: Id, fencing_token: int) -> None:
-        """Extend a hold's lease."""
-
-    def confirm(self, scope_key: str, *, verdict: Verdict, fencing_token: int) -> None:
+    def confirm(self, scope_key: str, *, verdict: ReservationOutcome, fencing_token: int) -> None:
         """Make a hold permanent, on the strength of an `applied` receipt."""
 
-    def release(self, scope_key: str, *, verdict: Verdict, fencing_token: int) -> None:
+    def release(self, scope_key: str, *, verdict: ReservationOutcome, fencing_token: int) -> None:
         """Free a hold, on the strength of a `rejected` or `voided` receipt."""
 
     def reservation(self, scope_key: str, *, reservation_id: Id) -> ReservationStatus | None:

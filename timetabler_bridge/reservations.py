@@ -32,7 +32,7 @@ class ReservationStatus(Struct):
     closed_at: datetime | None
 
 
-class Verdict(Struct):
+class ReservationOutcome(Struct):
     """Timetabler's receipt for a reservation. There is at most one, and it never changes."""
 
     reservation_id: Id

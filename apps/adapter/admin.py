@@ -9,10 +9,11 @@ from django.http import HttpRequest
 from django.shortcuts import redirect
 from django.urls import reverse
 
+from apps.adapter.hold_recovery import settle_hold_manually
 from apps.adapter.journeys import MAX_REQUESTS, Chapter, Narrator, bookings_named, reservations_named
-from apps.adapter.models import InboxEntry, Journey, Workflow
-from apps.adapter.settling import settle_by_hand
-from apps.adapter.statuses import stage_of
+from apps.adapter.models import InboxEntry, Journey
+from apps.adapter.workflows import stage_of
+from apps.booking.models import Workflow
 from apps.core.access.models import scopes_for
 from apps.core.admin.actions import Call, action
 from apps.core.admin.display import Queue, Table, badge, badge_column, link, page_of
@@ -65,9 +66,9 @@ class JourneyScreen(TimelineScreen):
     icon = "route"
     search_help_text = ANY_ID
     list_display = ("key", "title", badge_column("status"), "scope", "version", "start")
-    fields = (("key", "scope"), ("standing", "shown"))
+    fields = (("key", "scope"), ("state", "shown"))
 
-    def standing(self, booking: Journey) -> str:
+    def state(self, booking: Journey) -> str:
         return badge(booking.status)
 
     @admin.display(description="Requests shown")
@@ -198,7 +199,7 @@ class ReservationScreen(TimelineScreen):
 
 
 def _settle(call: Call, *, void: bool) -> str:
-    verdict = settle_by_hand(reservation=call.row, void=void, by=call.by)
+    verdict = settle_hold_manually(reservation=call.row, void=void, by=call.by)
     if verdict is None:
         return "Timetabler has no receipt yet, so the hold stays."
     state = "confirmed" if verdict.outcome == "applied" else "released"

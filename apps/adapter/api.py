@@ -1,85 +1,58 @@
-from datetime import date
-from http import HTTPStatus
+"""Workflows, and the reservation routes that need bookings. A hold ends only on Timetabler's receipt."""
 
+from django.conf import settings
 from django.urls import path
-from msgspec import Struct
-from rest_framework.response import Response
 
-from apps.adapter import bookings
-from apps.adapter.bookings import BookingBody, OccurrenceBody, Version
-from apps.adapter.offers import BookingConflict
-from apps.adapter.statuses import (
-    BookingStatus,
-    WorkflowStatus,
-    booking_status,
-    find_workflow,
-    workflow_status,
-)
-from apps.booking.models import Status
+from apps.adapter.hold_recovery import settle_hold
+from apps.adapter.workflows import WorkflowStatus, find_workflow, workflow_status
+from apps.booking.conflicts import counting_conflicts
+from apps.booking.queries import non_exclusive_keys
 from apps.core.api.views import ApiView, endpoint
-from apps.core.audit import Operator
-from apps.core.errors import NotFound
+from apps.core.errors import NotAllowedNow, NotFound
 from apps.core.models import Right
-from apps.core.parsing import parse_value
-
-WRITTEN = (HTTPStatus.OK.value, HTTPStatus.ACCEPTED.value)
-
-
-class VersionQuery(Struct):
-    version: Version
-
-
-class BookingWriteView(ApiView):
-    @property
-    def by(self) -> Operator:
-        return Operator(self.caller.name)
-
-    def handle_exception(self, exc: Exception) -> Response:
-        if isinstance(exc, BookingConflict) and self.caller.may(Right.OCCUPANCY_READ):
-            exc.details["free_rooms"] = exc.free_rooms(self.scope)
-        return super().handle_exception(exc)
-
-    def reply(self, id: str) -> Response:
-        status = booking_status(self.scope, id)
-        return Response(
-            status, status=HTTPStatus.ACCEPTED if status.status == Status.PENDING else HTTPStatus.OK
-        )
+from apps.ledger.api import ReservationLookupView, ReserveBody, TokenBody, checked_request
+from apps.ledger.models import Reservation
+from apps.ledger.queries import known_reservation
+from apps.ledger.reservations import get_reservation, reserve
+from apps.outbox.capture import check_member_count
+from timetabler_bridge.reservations import ReservationStatus
 
 
-class BookingView(BookingWriteView):
-    @endpoint(Right.BOOKINGS_READ, reply=BookingStatus)
-    def get(self, id: str) -> BookingStatus:
-        """Look up a booking, with its occurrences and the outcome of its last request."""
-        return booking_status(self.scope, id)
-
-    @endpoint(Right.BOOKINGS_WRITE, body=BookingBody, reply=BookingStatus, statuses=WRITTEN)
-    def put(self, id: str, body: BookingBody) -> Response:
-        """Create, change or reactivate a booking. A repeat is harmless. 202 means that it is pending."""
-        bookings.place_booking(scope=self.scope, key=id, body=body, by=self.by)
-        return self.reply(id)
-
-    @endpoint(Right.BOOKINGS_WRITE, query=VersionQuery, reply=BookingStatus, statuses=WRITTEN)
-    def delete(self, id: str, query: VersionQuery) -> Response:
-        """Cancel a booking. `version` names its next version."""
-        bookings.cancel_booking(scope=self.scope, key=id, version=query.version, by=self.by)
-        return self.reply(id)
+class ReservationView(ReservationLookupView):
+    @endpoint(Right.RESERVATIONS_WRITE, body=ReserveBody, reply=ReservationStatus)
+    def put(self, id: str, body: ReserveBody) -> ReservationStatus:
+        """Hold all that the owners want, or nothing. A repeat gets the reservation that stands."""
+        check_member_count(len(body.wishes))
+        non_exclusive = set(non_exclusive_keys(self.scope))
+        wishes = {owner: checked_request(owner, each, non_exclusive) for owner, each in body.wishes.items()}
+        seconds = body.lease_seconds or settings.BRIDGE_LEASE_SECONDS
+        with counting_conflicts(self.scope, Reservation.Origin.API):
+            reserve(
+                scope=self.scope, key=id, wishes=wishes, origin=Reservation.Origin.API, lease_seconds=seconds
+            )
+        return known_reservation(self.scope, id)
 
 
-class OccurrenceView(BookingWriteView):
-    @endpoint(Right.BOOKINGS_WRITE, body=OccurrenceBody, reply=BookingStatus, statuses=WRITTEN)
-    def put(self, id: str, day: str, body: OccurrenceBody) -> Response:
-        """Change one date of a booking, or bring it back."""
-        bookings.place_occurrence(
-            scope=self.scope, key=id, day=parse_value(day, date, "day"), body=body, by=self.by
-        )
-        return self.reply(id)
+class ConfirmView(ApiView):
+    @endpoint(Right.RESERVATIONS_WRITE, body=TokenBody, reply=ReservationStatus)
+    def post(self, id: str, body: TokenBody) -> ReservationStatus:
+        """Make a hold permanent, if Timetabler has committed it. However late, that succeeds."""
+        get_reservation(self.scope, id, token=body.fencing_token)
+        verdict = settle_hold(self.scope, id)
+        if verdict is None or verdict.outcome != "applied":
+            raise NotAllowedNow("Timetabler has not committed this reservation.")
+        return known_reservation(self.scope, id)
 
-    @endpoint(Right.BOOKINGS_WRITE, query=VersionQuery, reply=BookingStatus, statuses=WRITTEN)
-    def delete(self, id: str, day: str, query: VersionQuery) -> Response:
-        """Cancel one date of a booking. It stays cancelled when the series is changed."""
-        when = parse_value(day, date, "day")
-        bookings.cancel_occurrence(scope=self.scope, key=id, day=when, version=query.version, by=self.by)
-        return self.reply(id)
+
+class ReleaseView(ApiView):
+    @endpoint(Right.RESERVATIONS_WRITE, body=TokenBody, reply=ReservationStatus)
+    def post(self, id: str, body: TokenBody) -> ReservationStatus:
+        """Have Timetabler void a hold, and then free it. One that it has committed is confirmed instead."""
+        get_reservation(self.scope, id, token=body.fencing_token)
+        verdict = settle_hold(self.scope, id, void_reason="released")
+        if verdict and verdict.outcome == "applied":
+            raise NotAllowedNow("Timetabler has committed this reservation, so it is confirmed.")
+        return known_reservation(self.scope, id)
 
 
 class WorkflowView(ApiView):
@@ -93,7 +66,8 @@ class WorkflowView(ApiView):
 
 
 urlpatterns = [
-    path("bookings/<str:id>", BookingView.as_view()),
-    path("bookings/<str:id>/occurrences/<str:day>", OccurrenceView.as_view()),
+    path("reservations/<str:id>", ReservationView.as_view()),
+    path("reservations/<str:id>/confirm", ConfirmView.as_view()),
+    path("reservations/<str:id>/release", ReleaseView.as_view()),
     path("workflows/<path:id>", WorkflowView.as_view()),
 ]

@@ -1,74 +1,80 @@
-"""Taking records from Kafka. What cannot be applied now is held, so that only its own scope waits."""
+"""The adapter's consumer: change sets from Kafka, applied a batch at a time in sequence order."""
 
 from collections.abc import Iterator, Sequence
 
 from django.db import transaction
-from django.db.models import F
+from django.db.models import F, QuerySet
 
-from apps.adapter.applying import GAP, apply_in_order, lock_cursor
-from apps.core import held, metrics, tracing
-from apps.core.db import first_within
-from apps.core.flags import lock_flags
+from apps.adapter.change_sets import GAP, apply_in_order, lock_cursor
+from apps.adapter.queries import applied_sequence
+from apps.core.consumers import parked_records
+from apps.core.consumers.runner import Runner
+from apps.core.db.sql import first_within
+from apps.core.flags import lock_flags, read_flags
 from apps.core.models import HeldRecord, Scope, Side
+from apps.core.telemetry import metrics, tracing
 from timetabler_bridge.kafka import Record
 from timetabler_bridge.wire import BadEnvelope, Envelope, open_envelope
 
-CONSUMER = "adapter"
 BATCH_RECORDS = 500
 BATCH_BYTES = 2 * 1024 * 1024
+QUARANTINED = HeldRecord.State.QUARANTINED
 
 
-def receive_records(records: Sequence[Record]) -> None:
-    """Apply or hold every record, durably. The caller may then commit their offsets."""
-    for scope, group in held.group_by_scope(CONSUMER, records):
-        for batch in _batches(group):
+class ChangeSetRunner(Runner):
+    """A quarantined record stops its scope. A gap clears by itself when the missing change set comes."""
+
+    name, noun = "adapter", "change_set"
+    waiting_states = HeldRecord.OPEN
+
+    def apply_fresh(self, scope: Scope, records: Sequence[Record]) -> Iterator[int]:
+        for batch in _batches(records):
             with tracing.spans("adapter.apply", batch, scope=scope.key):
-                _receive(scope, batch)
-
-
-def drain_held(scope: Scope) -> None:
-    """Apply a scope's held records in sequence order, until they run out or one must be quarantined.
-
-    A gap heals by itself when the missing change set comes. Any other fault waits for an operator.
-    """
-    while True:
-        with transaction.atomic(durable=True):
-            flags = lock_flags(scope, Side.BOOKING)
-            cursor = lock_cursor(scope)
-            waiting = held.open_records(CONSUMER, scope)
-            stopped = waiting.filter(state=HeldRecord.State.QUARANTINED).exclude(reason=GAP).exists()
-            if stopped or not flags.application:
-                return
-            in_order = waiting.order_by(F("sequence").asc(nulls_first=True), "pk")
-            batch = first_within(in_order, count=BATCH_RECORDS, max_bytes=BATCH_BYTES)
-            if not batch:
-                return
-            arrivals = [_open(scope, bytes(row.payload)) for row in batch]
-            if _learn_sequences(batch, arrivals):
-                continue
-            done, fault = apply_in_order(scope, cursor, arrivals)
-            held.mark_processed(batch[:done])
+                arrivals = [_open(scope, record.value) for record in batch]
+                with transaction.atomic(durable=True):
+                    with metrics.LOCK_WAIT.labels(scope.key, Side.BOOKING).time():
+                        flags, cursor = lock_flags(scope, Side.BOOKING), lock_cursor(scope)
+                    if not flags.application or self.waiting(scope).exists():
+                        return
+                    done, fault = apply_in_order(scope, cursor, arrivals)
+            yield done
             if fault:
-                if (batch[done].state, batch[done].reason) != (HeldRecord.State.QUARANTINED, fault):
-                    held.quarantine(batch[done], fault)
                 return
 
+    def park(self, scope: Scope, records: Sequence[Record]) -> None:
+        sequences = (getattr(_open(scope, record.value), "source_sequence", None) for record in records)
+        parked_records.park(self.name, scope, zip(records, sequences, strict=True))
 
-def _receive(scope: Scope, records: Sequence[Record]) -> None:
-    arrivals = [_open(scope, record.value) for record in records]
-    with transaction.atomic(durable=True):
-        with metrics.LOCK_WAIT.labels(scope.key, Side.BOOKING).time():
-            flags = lock_flags(scope, Side.BOOKING)
+    def next_parked(self, scope: Scope) -> list[HeldRecord]:
+        return first_within(self._line(scope), count=BATCH_RECORDS, max_bytes=BATCH_BYTES)
+
+    def apply_parked(self, scope: Scope, rows: Sequence[HeldRecord]) -> None:
+        arrivals = [_open(scope, bytes(row.payload)) for row in rows]
+        with transaction.atomic(durable=True):
+            lock_flags(scope, Side.BOOKING)
             cursor = lock_cursor(scope)
-        done = 0
-        if flags.application and not held.open_records(CONSUMER, scope).exists():
-            done, _ = apply_in_order(scope, cursor, arrivals)
-        sequences = [
-            arrival.source_sequence if isinstance(arrival, Envelope) else None for arrival in arrivals
-        ]
-        held.park(CONSUMER, scope, zip(records[done:], sequences[done:], strict=True))
-    if done < len(records):
-        drain_held(scope)
+            line = list(self._line(scope).values_list("pk", "state")[: len(rows)])
+            if line != [(row.pk, row.state) for row in rows] or _learn_sequences(rows, arrivals):
+                return  # The order has changed since the rows were read, so the runner reads them again.
+            done, fault = apply_in_order(scope, cursor, arrivals)
+            parked_records.mark_processed(rows[:done])
+            if fault:
+                parked_records.quarantine(rows[done], fault)
+
+    def _line(self, scope: Scope) -> QuerySet[HeldRecord]:
+        """Select the records that wait, in order, or none while the scope is stopped."""
+        line = self.waiting(scope).order_by(F("sequence").asc(nulls_first=True), "pk")
+        state, sequence = line.values_list("state", "sequence").first() or (None, None)
+        is_stopped = (
+            not read_flags(scope, Side.BOOKING).application
+            or line.filter(state=QUARANTINED).exclude(reason=GAP).exists()
+            or (state == QUARANTINED and (sequence or 0) > applied_sequence(scope) + 1)
+        )
+        return line.none() if is_stopped else line
+
+
+change_set_runner = ChangeSetRunner()
+receive_records = change_set_runner.receive
 
 
 def _learn_sequences(rows: Sequence[HeldRecord], arrivals: Sequence[Envelope | str]) -> bool:

@@ -11,14 +11,14 @@ from typing import NamedTuple
 
 from django.db.models import Model, Q, QuerySet
 
-from apps.adapter.models import InboxEntry, Workflow
+from apps.adapter.models import InboxEntry
 from apps.adapter.queries import applied_sequence
-from apps.booking.models import Booking, BookingRequest
+from apps.booking.models import Booking, BookingRequest, Workflow
 from apps.core.models import BOOKING_ACTIONS, AuditEntry, Scope, Side
 from apps.core.ports import PortRefused, PortUnavailable, timetabler
 from apps.ledger.models import Reservation
 from apps.outbox.models import ChangeSet
-from timetabler_bridge.claims import occurrence_of
+from timetabler_bridge.references import ActivityRef, occurrence_of
 
 MAX_MATCHES = 50
 MAX_REQUESTS = 20  # Each costs one call to Timetabler.
@@ -26,10 +26,10 @@ MAX_AUDIT_ENTRIES = 20
 
 
 class Event(NamedTuple):
-    """`standing` is `done`, `pending`, `failed` or `unknown`."""
+    """`level` is `done`, `pending`, `failed` or `unknown`."""
 
     title: str
-    standing: str
+    level: str
     detail: str
     at: datetime | None = None
     row: Model | None = None
@@ -55,7 +55,7 @@ def reservations_named(scopes: Sequence[Scope], id: str) -> QuerySet[Reservation
 
 def bookings_named(scopes: Sequence[Scope], id: str) -> QuerySet[Booking]:
     """Find bookings by their own id, an occurrence's, or any id of a reservation that touched them."""
-    occurrence = occurrence_of(id.removeprefix("activity:"))
+    occurrence = occurrence_of(id.removeprefix(ActivityRef.prefix))
     named = Q(scope__in=scopes, key__in=[id, *(occurrence[:1] if occurrence else ())])
     for scope, owners in reservations_named(scopes, id).values_list("scope", "owners")[:MAX_MATCHES]:
         named |= Q(scope=scope, key__in={found[0] for found in map(occurrence_of, owners) if found})
@@ -100,9 +100,9 @@ class Narrator:
             return
         yield from self._reservation_events(workflow.reservation, workflow.command)
         if workflow.closed_at:
-            standing = "done" if request.outcome == BookingRequest.Outcome.APPLIED else "failed"
+            level = "done" if request.outcome == BookingRequest.Outcome.APPLIED else "failed"
             outcome = _with_reason(f"The request is {request.outcome}", request.reason)
-            yield Event("Workflow closed", standing, outcome, workflow.closed_at, workflow)
+            yield Event("Workflow closed", level, outcome, workflow.closed_at, workflow)
         else:
             yield Event("Workflow open", "pending", "Its occurrences show as pending.", row=workflow)
 
@@ -165,9 +165,9 @@ def _command_event(command: ChangeSet) -> Event:
     ids = f"Command {command.transaction_id}, number {command.sequence}"
     if command.status == ChangeSet.Status.PUBLISHED:
         return Event("Command published", "done", f"{ids}.", command.published_at, command)
-    standing = "failed" if command.status == ChangeSet.Status.DEAD_LETTER else "pending"
+    level = "failed" if command.status == ChangeSet.Status.DEAD_LETTER else "pending"
     detail = _with_reason(f"{ids}: {command.get_status_display().lower()}", command.last_error)
-    return Event("Command not yet published", standing, detail, row=command)
+    return Event("Command not yet published", level, detail, row=command)
 
 
 def _with_reason(text: str, reason: str) -> str:

@@ -1,10 +1,7 @@
 from django.db import models
-from django.db.models import Q
 
-from apps.booking.models import Booking, BookingRequest
+from apps.booking.models import Booking
 from apps.core.models import Scope, Scoped
-from apps.ledger.models import Reservation
-from apps.outbox.models import ChangeSet
 
 
 class Cursor(models.Model):
@@ -42,24 +39,6 @@ class InboxEntry(Scoped):
 
     def __str__(self) -> str:
         return f"Change set {self.sequence}"
-
-
-class Workflow(Scoped):
-    """One booking request's trip to Timetabler and back. It is known by its reservation's id.
-
-    Its stage is read from the rows that it ties together, so there is no second state to fall out of step.
-    """
-
-    request = models.OneToOneField(BookingRequest, on_delete=models.PROTECT, related_name="workflow")
-    reservation = models.OneToOneField(Reservation, on_delete=models.PROTECT, related_name="workflow")
-    command = models.OneToOneField(ChangeSet, on_delete=models.PROTECT, related_name="+")
-    closed_at = models.DateTimeField(null=True)
-
-    class Meta:
-        indexes = [models.Index(fields=["scope"], condition=Q(closed_at=None), name="workflow_open")]
-
-    def __str__(self) -> str:
-        return self.reservation.key
 
 
 class Journey(Booking):

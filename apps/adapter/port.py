@@ -2,9 +2,9 @@
 
 from django.conf import settings
 
-from apps.adapter.conflicts import counting_conflicts
+from apps.adapter.hold_recovery import apply_outcome
 from apps.adapter.queries import applied_sequence
-from apps.adapter.settling import conclude
+from apps.booking.conflicts import counting_conflicts
 from apps.core.errors import Invalid
 from apps.core.flags import read_flags
 from apps.core.models import Side
@@ -13,9 +13,9 @@ from apps.core.scopes import get_scope
 from apps.ledger import reservations
 from apps.ledger.models import Reservation
 from apps.ledger.queries import known_reservation, reservation_status
-from timetabler_bridge.claims import Wish
+from timetabler_bridge.claims import ClaimRequest
 from timetabler_bridge.ports import Authority, AuthorityStatus
-from timetabler_bridge.reservations import ReservationStatus, Verdict
+from timetabler_bridge.reservations import ReservationOutcome, ReservationStatus
 
 
 class LocalAuthority(Authority):
@@ -24,38 +24,33 @@ class LocalAuthority(Authority):
         flags = read_flags(scope, Side.BOOKING)
         return AuthorityStatus(flags.mode, flags.reverse_delivery, applied_sequence(scope))
 
-    def reserve(self, scope_key: str, *, reservation_id: str, wishes: dict[str, Wish]) -> ReservationStatus:
-        scope, origin, seconds = (
-            get_scope(scope_key),
-            Reservation.Origin.TIMETABLER,
-            settings.BRIDGE_LEASE_SECONDS,
-        )
+    def reserve(
+        self, scope_key: str, *, reservation_id: str, wishes: dict[str, ClaimRequest]
+    ) -> ReservationStatus:
+        scope, origin = get_scope(scope_key), Reservation.Origin.TIMETABLER
+        seconds = settings.BRIDGE_LEASE_SECONDS
         with counting_conflicts(scope, origin):
             reservations.reserve(
                 scope=scope, key=reservation_id, wishes=wishes, origin=origin, lease_seconds=seconds
             )
         return known_reservation(scope, reservation_id)
 
-    def renew(self, scope_key: str, *, reservation_id: str, fencing_token: int) -> None:
-        scope, seconds = get_scope(scope_key), settings.BRIDGE_LEASE_SECONDS
-        reservations.renew(scope=scope, key=reservation_id, token=fencing_token, lease_seconds=seconds)
-
-    def confirm(self, scope_key: str, *, verdict: Verdict, fencing_token: int) -> None:
+    def confirm(self, scope_key: str, *, verdict: ReservationOutcome, fencing_token: int) -> None:
         _conclude(scope_key, verdict, fencing_token, applied=True)
 
-    def release(self, scope_key: str, *, verdict: Verdict, fencing_token: int) -> None:
+    def release(self, scope_key: str, *, verdict: ReservationOutcome, fencing_token: int) -> None:
         _conclude(scope_key, verdict, fencing_token, applied=False)
 
     def reservation(self, scope_key: str, *, reservation_id: str) -> ReservationStatus | None:
         return reservation_status(get_scope(scope_key), reservation_id)
 
 
-def _conclude(scope_key: str, verdict: Verdict, token: int, *, applied: bool) -> None:
+def _conclude(scope_key: str, verdict: ReservationOutcome, token: int, *, applied: bool) -> None:
     if applied != (verdict.outcome == "applied"):
         raise Invalid("verdict", "Only an applied receipt confirms, and only another releases")
     scope = get_scope(scope_key)
     reservations.get_reservation(scope, verdict.reservation_id, token=token)
-    conclude(scope, verdict)
+    apply_outcome(scope, verdict)
 
 
 urlpatterns = port_routes(Authority, LocalAuthority())

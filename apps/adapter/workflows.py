@@ -1,59 +1,20 @@
-"""A booking request's trip to Timetabler: opening it with its reservation and command, and closing it."""
+"""Following a booking request's trip to Timetabler, and closing it. `apps.booking.commands` opens it."""
 
 import uuid
 from collections.abc import Collection
+from contextlib import suppress
+from datetime import date, datetime
 
-from django.conf import settings
 from django.db.models import Q, QuerySet
 from django.db.models.functions import Now
+from msgspec import Struct
 
-from apps.adapter.models import Workflow
-from apps.booking.models import BookingRequest
-from apps.booking.queries import non_exclusive_keys
-from apps.booking.standing import Slot, Standing, lock_bookings, wanted_by
-from apps.core.db import require_transaction
-from apps.core.models import Flags, Scope, Side
+from apps.booking.aggregate import BookingAggregate, lock_bookings, wanted_by
+from apps.booking.models import BookingRequest, Workflow
+from apps.core.models import Scope
 from apps.ledger.models import Reservation
-from apps.ledger.reservations import reserve
-from apps.outbox.capture import capture, lock_aggregates, next_member
-from timetabler_bridge.claims import Wish, occurrence_owner
-from timetabler_bridge.reservations import BOOKING_ORIGIN, COMMAND_TYPE, BookingCommand, OccurrenceCommand
-from timetabler_bridge.states import ActivityState, Key, Period
-
-
-def open_workflow(scope: Scope, flags: Flags, standing: Standing, request: BookingRequest) -> Workflow:
-    """Reserve for a pending request and capture its command, in the transaction that accepts it."""
-    require_transaction()
-    booking, wanted = standing.booking, wanted_by(request)
-    occurrences = [
-        OccurrenceCommand(
-            day, max(standing.occurrences[day].fencing_token, flags.token_floor), _activity_of(slot)
-        )
-        for day, slot in sorted(wanted.items())
-    ]
-    named = {resource for slot in wanted.values() if slot for resource in slot.resources}
-    shared = set(non_exclusive_keys(scope).filter(key__in=named))
-    reservation = reserve(
-        scope=scope,
-        key=str(uuid.uuid4()),
-        wishes={occurrence_owner(booking.key, each.day): Wish.of(each.state, shared) for each in occurrences},
-        origin=Reservation.Origin.BOOKING,
-        # A cancellation holds nothing, and its user has stopped waiting. It must arrive, however late.
-        lease_seconds=settings.BRIDGE_BOOKING_LEASE_SECONDS if any(wanted.values()) else None,
-    )
-    command = BookingCommand(
-        reservation.key, reservation.fencing_token, booking.key, request.version, occurrences
-    )
-    key = Key(COMMAND_TYPE, booking.key)
-    change_set = capture(
-        scope=scope,
-        flags=flags,
-        members=[next_member(key, lock_aggregates(scope, Side.BOOKING, [key]), command)],
-        origin=BOOKING_ORIGIN,
-        request_id=reservation.key,
-        reservation_id=reservation.key,
-    )
-    return Workflow.objects.create(scope=scope, request=request, reservation=reservation, command=change_set)
+from apps.outbox.models import ChangeSet
+from timetabler_bridge.references import occurrence_of
 
 
 def open_workflows(scope: Scope) -> QuerySet[Workflow]:
@@ -84,19 +45,73 @@ def close_workflows(
     open_workflows(scope).filter(pk__in=[pk for pk, *_ in found]).update(closed_at=Now())
     applied = [request for _, request, _, outcome, _ in found if outcome == BookingRequest.Outcome.APPLIED]
     for booking in bookings.values():
-        standing = Standing(booking)
-        standing.note_applied(applied)
-        standing.save()
+        aggregate = BookingAggregate(booking)
+        aggregate.note_applied(applied)
+        aggregate.save()
 
 
-def _activity_of(slot: Slot | None) -> ActivityState | None:
-    if slot is None:
-        return None
-    keys = [Key(*resource.split(":", 1)) for resource in slot.resources]
-    return ActivityState(
-        name=slot.title,
-        locations=sorted(key.id for key in keys if key.type == "location"),
-        staff=sorted(key.id for key in keys if key.type == "staff"),
-        share_key=slot.share_key or None,
-        occurrences=[Period(slot.start, slot.end)],
+class WorkflowStatus(Struct):
+    """`stage` is `awaiting_publication`, `awaiting_timetabler`, `awaiting_echo` or `closed`."""
+
+    id: str
+    booking_id: str
+    version: int
+    action: str
+    stage: str
+    outcome: str
+    reason: str | None
+    occurrences: list[date]
+    reservation_id: str
+    fencing_token: int
+    command_id: str
+    command_sequence: int
+    source_sequence: int | None
+    correlation_id: str
+    created_at: datetime
+    closed_at: datetime | None
+
+
+def find_workflow(scope: Scope, id: str) -> Workflow | None:
+    """Find a workflow by its or its command's id, or the newest of an occurrence, booking or correlation."""
+    conditions: list[dict[str, object]] = [{"reservation__key": id}]
+    with suppress(ValueError):
+        conditions.append({"command__transaction_id": uuid.UUID(id)})
+    if found := occurrence_of(id):
+        conditions.append({"request__booking__key": found[0], "request__wanted__has_key": str(found[1])})
+    conditions += [{"request__booking__key": id}, {"reservation__correlation_id": id}]
+    workflows = Workflow.objects.select_related("request__booking", "reservation", "command").defer(
+        "command__payload"
     )
+    newest = workflows.filter(scope=scope, request__booking__scope=scope).order_by("-pk")
+    return next(filter(None, (newest.filter(**condition).first() for condition in conditions)), None)
+
+
+def workflow_status(workflow: Workflow) -> WorkflowStatus:
+    request, reservation, command = workflow.request, workflow.reservation, workflow.command
+    return WorkflowStatus(
+        id=reservation.key,
+        booking_id=request.booking.key,
+        version=request.version,
+        action=request.action,
+        stage=stage_of(workflow),
+        outcome=request.outcome,
+        reason=request.reason or None,
+        occurrences=sorted(wanted_by(request)),
+        reservation_id=reservation.key,
+        fencing_token=reservation.fencing_token,
+        command_id=str(command.transaction_id),
+        command_sequence=command.sequence,
+        source_sequence=reservation.source_sequence,
+        correlation_id=reservation.correlation_id,
+        created_at=request.created_at,
+        closed_at=workflow.closed_at,
+    )
+
+
+def stage_of(workflow: Workflow) -> str:
+    if workflow.closed_at:
+        return "closed"
+    if workflow.reservation.state == Reservation.State.CONFIRMED:
+        return "awaiting_echo"
+    published = workflow.command.status == ChangeSet.Status.PUBLISHED
+    return "awaiting_timetabler" if published else "awaiting_publication"

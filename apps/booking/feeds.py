@@ -15,13 +15,13 @@ from django.views.decorators.http import require_safe
 from icalendar import Calendar, Event
 
 from apps.booking.models import Allocation, Feed, Resource, Status
-from apps.booking.owners import name_owners
+from apps.booking.owner_titles import owner_titles
 from apps.booking.queries import occupancy_between
 from apps.core.audit import Operator, audit
 from apps.core.errors import Invalid
 from apps.core.keys import hash_secret
 from apps.core.models import Scope, Side
-from timetabler_bridge.claims import BOOKING_PREFIX
+from timetabler_bridge.references import OccurrenceRef, StaffRef
 
 DAYS_BACK = 60
 DAYS_AHEAD = 400
@@ -57,7 +57,7 @@ def calendar_of(scope: Scope, resource: Resource, now: datetime) -> bytes:
     rows = list(occupancy_between(scope, start, end).filter(resource=resource.key)[: MAX_EVENTS + 1])
     if len(rows) > MAX_EVENTS:
         end = rows.pop().start
-    names, place = name_owners(scope, (row.owner for row in rows)), resource.name.translate(UNWRITABLE)
+    names, place = owner_titles(scope, (row.owner for row in rows)), resource.name.translate(UNWRITABLE)
     calendar = Calendar()
     calendar.add("prodid", "-//Timetabler Bridge//Resource feed//EN")
     calendar.add("version", "2.0")
@@ -72,7 +72,7 @@ def calendar_of(scope: Scope, resource: Resource, now: datetime) -> bytes:
         event.add("dtend", row.end)
         event.add("summary", names[row.owner].title.translate(UNWRITABLE))
         event.add("status", "TENTATIVE" if row.status == Status.PENDING else "CONFIRMED")
-        if not resource.key.startswith("staff:"):
+        if not StaffRef.matches(resource.key):
             event.add("location", place)
         calendar.add_component(event)
     return bytes(calendar.to_ical())
@@ -82,7 +82,7 @@ def _with_uids(scope: Scope, rows: Sequence[Allocation]) -> Iterator[tuple[Alloc
     """A booking's date keeps its UID wherever it moves, and a class keeps its own within its day."""
     seen: Counter[tuple[str, date | None]] = Counter()
     for row in rows:
-        day = None if row.owner.startswith(BOOKING_PREFIX) else row.start.astimezone(scope.zone).date()
+        day = None if OccurrenceRef.matches(row.owner) else row.start.astimezone(scope.zone).date()
         seen[row.owner, day] += 1
         identity = f"{scope.key}\n{row.resource}\n{row.owner}\n{day}\n{seen[row.owner, day]}"
         yield row, str(uuid.uuid5(UID_NAMESPACE, identity))

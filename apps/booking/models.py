@@ -4,8 +4,9 @@ from django.db.models import F, Q
 from django.utils import timezone
 
 from apps.core.models import Scoped
-
-LOCAL_PREFIX = "local:"
+from apps.ledger.models import Reservation
+from apps.outbox.models import ChangeSet
+from timetabler_bridge.references import LocalRef
 
 
 class Mirror(Scoped):
@@ -43,7 +44,7 @@ class Resource(Scoped):
 
     @property
     def source(self) -> str:
-        return "booking" if self.key.startswith(LOCAL_PREFIX) else "timetabler"
+        return "booking" if LocalRef.matches(self.key) else "timetabler"
 
 
 class Allocation(Scoped):
@@ -174,3 +175,22 @@ class Feed(Scoped):
 
     def __str__(self) -> str:
         return self.name
+
+
+class Workflow(Scoped):
+    """One booking request's trip to Timetabler and back. It is known by its reservation's id.
+
+    Its stage is read from the rows that it ties together, so there is no second state to fall out of step.
+    """
+
+    request = models.OneToOneField(BookingRequest, on_delete=models.PROTECT, related_name="workflow")
+    reservation = models.OneToOneField(Reservation, on_delete=models.PROTECT, related_name="workflow")
+    command = models.OneToOneField(ChangeSet, on_delete=models.PROTECT, related_name="+")
+    closed_at = models.DateTimeField(null=True)
+
+    class Meta:
+        app_label = "adapter"  # A booking opens it and the adapter closes it. Its table is the adapter's.
+        indexes = [models.Index(fields=["scope"], condition=Q(closed_at=None), name="workflow_open")]
+
+    def __str__(self) -> str:
+        return self.reservation.key

@@ -3,13 +3,13 @@
 from django.db.models import Exists, OuterRef, QuerySet, TextField, Value
 from django.db.models.functions import Concat
 
-from apps.booking.mirrors import mirrored_allocations
 from apps.booking.models import Occurrence, Status
+from apps.booking.queries import mirrored_allocations
 from apps.core.models import Scope
-from timetabler_bridge.claims import BOOKING_PREFIX
+from timetabler_bridge.references import OccurrenceRef
 
 OCCURRENCE_AS_OWNER = Concat(
-    Value(BOOKING_PREFIX), "booking__key", Value("/"), "day", output_field=TextField()
+    Value(OccurrenceRef.prefix), "booking__key", Value("/"), "day", output_field=TextField()
 )
 
 

@@ -5,7 +5,10 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from apps.booking.models import Allocation, Opening, Resource, Status
 from apps.core.models import Scope
+from timetabler_bridge.references import RESOURCES, LocalRef, OccurrenceRef
 from timetabler_bridge.states import LONGEST_OCCURRENCE
+
+ALLOCATION_FIELDS = ("owner", "resource", "start", "end", "share_key")
 
 
 def allocations_between(scope: Scope, start: datetime, end: datetime) -> QuerySet[Allocation]:
@@ -26,7 +29,7 @@ def occupancy_between(scope: Scope, start: datetime, end: datetime) -> QuerySet[
 
 def closed_resources(scope: Scope, keys: Iterable[str]) -> list[str]:
     """List those of Timetabler's resources that have not been opened to bookings."""
-    patterns = {key: {key, f"{key.partition(':')[0]}:*", "*"} for key in keys}
+    patterns = {key: {key, "*", *(str(kind("*")) for kind in RESOURCES if kind.matches(key))} for key in keys}
     openings = Opening.objects.filter(scope=scope, pattern__in=set().union(*patterns.values()))
     opened = set(openings.values_list("pattern", flat=True))
     return sorted(key for key, matching in patterns.items() if not matching & opened)
@@ -35,3 +38,9 @@ def closed_resources(scope: Scope, keys: Iterable[str]) -> list[str]:
 def non_exclusive_keys(scope: Scope) -> QuerySet[Resource, str]:
     """Select the keys of the places that anyone may share."""
     return Resource.objects.filter(scope=scope, exclusive=False).values_list("key", flat=True)
+
+
+def mirrored_allocations(scope: Scope) -> QuerySet[Allocation]:
+    """Select the rows that stand for Timetabler's activities: not our own, nor those pending."""
+    ours = Q(resource__startswith=LocalRef.prefix) | Q(status=Status.PENDING)
+    return Allocation.objects.filter(scope=scope).exclude(ours, owner__startswith=OccurrenceRef.prefix)

@@ -4,8 +4,8 @@ from datetime import date, datetime
 from zoneinfo import ZoneInfo
 
 from apps.core.errors import Invalid
-from apps.core.parsing import check_year, to_utc
-from apps.core.rules import local_starts, read_rule, read_until
+from timetabler_bridge.parsers import check_year, to_utc
+from timetabler_bridge.rrule import local_starts, read_rule, read_until
 from timetabler_bridge.states import Period
 
 MAX_SERIES = 1000

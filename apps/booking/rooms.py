@@ -8,18 +8,19 @@ from msgspec import Struct, field
 from psycopg.types.multirange import TimestamptzMultirange
 from psycopg.types.range import Range
 
-from apps.booking.models import LOCAL_PREFIX, Resource
+from apps.booking.aggregate import Slot
+from apps.booking.models import Resource
 from apps.booking.queries import allocations_between, closed_resources
-from apps.booking.standing import Slot
 from apps.core.errors import MirrorOnly, Paused
 from apps.core.flags import read_flags
 from apps.core.models import Flags, Mode, Scope, Side
 from apps.ledger.models import Claim
+from timetabler_bridge.references import LocalRef, LocationRef
 from timetabler_bridge.states import Period
 
 MAX_OFFERS = 5
 # Of our own resources, a capacity is what tells a room from a van.
-ROOMS = Q(key__startswith="location:") | Q(key__startswith=LOCAL_PREFIX, capacity__isnull=False)
+ROOMS = Q(key__startswith=LocationRef.prefix) | Q(key__startswith=LocalRef.prefix, capacity__isnull=False)
 
 
 class FreeRoom(Struct):
@@ -78,14 +79,16 @@ def rooms_instead(scope: Scope, slots: Sequence[Slot], taken: Collection[str]) -
         return []  # Another room is no help to a tutor who is busy.
     size = max(room.capacity or 0 for room in lost)
     search = RoomSearch(scope, {Period(slot.start, slot.end) for slot in slots})
-    same_source = search.rooms.filter(key__startswith=f"{lost[0].key.partition(':')[0]}:")
+    same_source = search.rooms.filter(
+        key__startswith=(LocalRef if LocalRef.matches(lost[0].key) else LocationRef).prefix
+    )
     others = same_source.exclude(key__in={key for slot in slots for key in slot.resources})
     nearest = others.alias(small=Q(capacity__lt=size)).order_by("small", Abs(F("capacity") - size), "key")
     return [room for room in search.describe(nearest) if room.bookable][:MAX_OFFERS]
 
 
 def _refusal(room: Resource, flags: Flags, closed: Collection[str]) -> str | None:
-    if room.key.startswith(LOCAL_PREFIX):
+    if LocalRef.matches(room.key):
         return None
     if flags.mode == Mode.MIRROR_ONLY:
         return MirrorOnly.code

@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime, time, timedelta
+from operator import attrgetter
 from zoneinfo import ZoneInfo
 
 from apps.booking.models import Allocation, Resource, Status
-from apps.booking.queries import occupancy_between
-from apps.core.parsing import to_utc
-from timetabler_bridge.claims import BOOKING_PREFIX, Demand, clashes_in, holder_of
+from apps.booking.queries import ALLOCATION_FIELDS, occupancy_between
+from timetabler_bridge.claims import allocation_claims, clashes_in
+from timetabler_bridge.parsers import to_utc
+from timetabler_bridge.references import OccurrenceRef
 
 MAX_ALLOCATIONS = 1000
 DAY_MINUTES = 24 * 60
@@ -84,18 +86,9 @@ def week_of(resource: Resource, monday: date) -> Week:
 
 
 def _clashing(resource: Resource, rows: Sequence[Allocation]) -> set[tuple[str, datetime]]:
-    demands = (
-        Demand(
-            row.resource,
-            row.start,
-            row.end,
-            row.owner,
-            holder_of(row.owner, row.share_key, exclusive=resource.exclusive),
-        )
-        for row in rows
-        if row.status == Status.CONFIRMED
-    )
-    return {(demand.owner, demand.start) for pair in clashes_in(demands) for demand in pair}
+    confirmed = map(attrgetter(*ALLOCATION_FIELDS), (row for row in rows if row.status == Status.CONFIRMED))
+    claims = allocation_claims(confirmed, () if resource.exclusive else {resource.key})
+    return {(claim.owner, claim.start) for pair in clashes_in(claims) for claim in pair}
 
 
 def _block(
@@ -109,7 +102,7 @@ def _block(
     clock = "%H:%M %Z" if zoned else "%H:%M"
     if row.start < day_start or row.end > day_end:
         clock = f"%d %b {clock}"
-    kind = "booking" if row.owner.startswith(BOOKING_PREFIX) else "teaching"
+    kind = "booking" if OccurrenceRef.matches(row.owner) else "teaching"
     return Block(
         owner=row.owner,
         kind="pending" if row.status == Status.PENDING else kind,

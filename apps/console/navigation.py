@@ -9,7 +9,7 @@ from django.http import HttpRequest
 from django.urls import reverse
 from django.utils.text import capfirst
 
-from apps.console.office.pages import sidebar_links
+from apps.booking.admin.pages import sidebar_links
 from apps.core.admin.display import runbook_of
 
 SECTIONS = (

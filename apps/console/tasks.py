@@ -7,16 +7,16 @@ from apps.console.monitoring.confirmations import check_confirmations
 from apps.console.monitoring.watches import check_adapters, check_outbox_lag
 
 
-@shared_task
+@shared_task(name="apps.console.tasks.watch_outbox")
 def watch_outbox() -> None:
     check_outbox_lag(now=timezone.now())
 
 
-@shared_task
+@shared_task(name="apps.console.tasks.watch_adapters")
 def watch_adapters() -> None:
     check_adapters(now=timezone.now())
 
 
-@shared_task
+@shared_task(name="apps.console.tasks.watch_confirmations")
 def watch_confirmations() -> None:
     check_confirmations(now=timezone.now())

@@ -1,7 +1,10 @@
 import structlog
 from django.conf import settings
+from django.db import transaction
 from django.utils import timezone
 
+from apps.core.audit import Operator, audit
+from apps.core.errors import NotAllowedNow
 from apps.core.models import Alert, Scope
 
 log = structlog.get_logger(__name__)
@@ -35,3 +38,11 @@ def resolve_alert(scope: Scope | None, side: str, name: str, subject: object = "
     Alert.objects.filter(scope=scope, side=side, name=name, subject=str(subject), resolved_at=None).update(
         resolved_at=timezone.now()
     )
+
+
+def close_alert(*, alert: Alert, by: Operator) -> None:
+    """Resolve an alert by hand. If its cause is seen again, a new one opens."""
+    with transaction.atomic():
+        if not Alert.objects.filter(pk=alert.pk, resolved_at=None).update(resolved_at=timezone.now()):
+            raise NotAllowedNow("The alert is resolved already.")
+        audit(alert.scope, alert.side, "alert.resolve", alert, by=by, alert=alert.pk)

@@ -1,9 +1,9 @@
 from typing import NamedTuple
 
-from apps.core.correlation import current_correlation_id
-from apps.core.db import require_transaction
+from apps.core.db.sql import require_transaction
 from apps.core.models import AuditEntry, Scope
-from apps.core.parsing import parse_value
+from apps.core.telemetry.correlation import current_correlation_id
+from timetabler_bridge.parsers import parse_value
 from timetabler_bridge.states import Id, Name
 
 

@@ -1,33 +1,8 @@
 """Expected refusals. Each has a code that never changes; its details hold ids, never payloads."""
 
-from typing import ClassVar
-
-
-class BridgeError(Exception):
-    """The request was refused."""
-
-    code: ClassVar[str]
-    status: ClassVar[int] = 409
-
-    def __init__(self, message: str = "", **details: object) -> None:
-        super().__init__(message or self.title())
-        self.details = details
-
-    @classmethod
-    def title(cls) -> str:
-        return (cls.__doc__ or cls.code).splitlines()[0]
-
-
-class Invalid(BridgeError):
-    """The request is not valid."""
-
-    code = "invalid"
-    status = 400
-
-    def __init__(self, field: str, message: str) -> None:
-        super().__init__(f"{field}: {message}", field=field)
-        self.field = field
-        self.message = message
+from timetabler_bridge.errors import BridgeError as BridgeError
+from timetabler_bridge.errors import Invalid as Invalid
+from timetabler_bridge.errors import TooLarge as TooLarge
 
 
 class NotFound(BridgeError):
@@ -35,13 +10,6 @@ class NotFound(BridgeError):
 
     code = "not_found"
     status = 404
-
-
-class TooLarge(BridgeError):
-    """The request is over a size limit."""
-
-    code = "too_large"
-    status = 413
 
 
 class NotAllowedNow(BridgeError):

@@ -3,7 +3,7 @@
 from django.db import transaction
 
 from apps.core.audit import Operator, audit
-from apps.core.db import load_prepared, require_transaction, run_prepared
+from apps.core.db.sql import load_prepared, require_transaction, run_prepared
 from apps.core.errors import Invalid, NotAllowedNow
 from apps.core.models import Flags, Mode, Scope, Side
 
@@ -21,7 +21,7 @@ READ_FLAGS = "SELECT {columns} FROM core_flags WHERE scope_id = %s AND side = %s
 
 
 def read_flags(scope: Scope, side: str) -> Flags:
-    for flags in load_prepared(Flags, READ_FLAGS, [scope.pk, side]):
+    if flags := load_prepared(Flags, READ_FLAGS, [scope.pk, side]):
         return flags
     raise Flags.DoesNotExist()
 
@@ -40,8 +40,8 @@ def lock_flags(scope: Scope, side: str, *, exclusive: bool = False) -> Flags:
 
 def set_flags(*, scope: Scope, side: str, by: Operator, **switches: bool) -> Flags:
     """Change switches, once the writes in flight have ended. Setting what is set records nothing."""
-    for name in switches.keys() - SWITCHES[side]:
-        raise Invalid(name, f"The {side} side's flags are {', '.join(SWITCHES[side])}")
+    if unknown := switches.keys() - SWITCHES[side]:
+        raise Invalid(min(unknown), f"The {side} side's flags are {', '.join(SWITCHES[side])}")
     with transaction.atomic():
         flags = lock_flags(scope, side, exclusive=True)
         changed = {name: value for name, value in switches.items() if getattr(flags, name) != value}

@@ -13,12 +13,12 @@ from django.urls import URLPattern, path
 from django.utils.module_loading import import_string
 from rest_framework.request import Request
 
-from apps.core import correlation, tracing
 from apps.core.api.problems import problem
 from apps.core.api.views import ApiView, read_body
 from apps.core.errors import BridgeError, Unavailable
-from apps.core.parsing import parse_json
+from apps.core.telemetry import correlation, tracing
 from timetabler_bridge.http_ports import Peer
+from timetabler_bridge.parsers import parse_json
 from timetabler_bridge.ports import Authority, NoAnswer, Operation, Refusal, Timetabler, operations_of
 
 # Made at the first call, which comes after any fork.

@@ -5,14 +5,14 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from apps.adapter.bookings import BookingBody, cancel_booking, place_booking
 from apps.adapter.queries import applied_sequence
 from apps.adapter.workflows import open_workflows
+from apps.booking.bookings import BookingBody, cancel_booking, place_booking
 from apps.booking.models import Allocation, Booking, BookingRequest, Opening
 from apps.core.audit import Operator
 from apps.core.models import Scope
 from apps.core.ports import timetabler
-from apps.cutover.attesting import CANARY_RESOURCE, StepFailed, wait_for_none
+from apps.cutover.status import CANARY_RESOURCE, StepFailed, wait_for_none
 from apps.ledger.models import Claim
 from timetabler_bridge.ports import CANARY
 

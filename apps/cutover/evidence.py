@@ -16,7 +16,7 @@ from apps.core.models import Scope, Side
 from apps.cutover import gates
 from apps.cutover.models import Approval, Evidence
 from timetabler_bridge.evidence import InvalidEvidence
-from timetabler_bridge.evidence.sealing import digest_of, open_report
+from timetabler_bridge.evidence.seal import digest_of, open_report
 
 MAX_CLOCK_SKEW = timedelta(minutes=10)
 

@@ -6,7 +6,7 @@ from apps.core.errors import BridgeError
 from apps.core.models import Scope, Side
 from apps.cutover.models import Evidence
 from timetabler_bridge.evidence import InvalidEvidence
-from timetabler_bridge.evidence.judging import Check, judge
+from timetabler_bridge.evidence.checks import Check, judge
 
 APPROVALS = "Approvals"
 MAX_NAMED = 8

@@ -6,7 +6,7 @@ from django.utils import timezone
 from apps.core.audit import Operator
 from apps.core.models import Scope, Scoped, Side
 from timetabler_bridge.evidence import Report
-from timetabler_bridge.evidence.sealing import open_report
+from timetabler_bridge.evidence.seal import open_report
 
 
 class Evidence(Scoped):

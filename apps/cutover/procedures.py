@@ -10,15 +10,15 @@ from django.db.models import QuerySet
 from django.utils import timezone
 from msgspec import to_builtins
 
-from apps.core import locks
 from apps.core.audit import Operator, audit
-from apps.core.correlation import current_correlation_id
+from apps.core.db import locks
 from apps.core.errors import BridgeError, NotAllowedNow
 from apps.core.models import Mode, Scope, Side
-from apps.cutover import steps, switching
-from apps.cutover.attesting import Attested, attest
+from apps.core.telemetry.correlation import current_correlation_id
+from apps.cutover import modes, steps
 from apps.cutover.models import CUTOVER, Step, StepRecord
-from apps.cutover.turns import Turn, read_turn
+from apps.cutover.preconditions import Preconditions, read_preconditions
+from apps.cutover.status import CutoverStatus, read_status
 
 Outcome = StepRecord.Outcome
 Progress = Callable[[str], None]
@@ -33,14 +33,14 @@ WORK: dict[str, Callable[..., Mapping[str, object] | None]] = {
     Step.RECONCILE: steps.reconcile_mirror,
     Step.VERIFY: steps.verify,
     Step.SEED: steps.seed,
-    Step.ENFORCE_TIMETABLER: switching.enforce_timetabler,
-    Step.ENFORCE_BOOKING: switching.enforce_booking,
-    Step.INGRESS_ON: switching.turn_ingress_on,
+    Step.ENFORCE_TIMETABLER: modes.enforce_timetabler,
+    Step.ENFORCE_BOOKING: modes.enforce_booking,
+    Step.INGRESS_ON: modes.turn_reverse_delivery_on,
     Step.CANARY: steps.pass_canary,
     Step.OPEN: steps.open_resources,
-    Step.ROLLBACK_PAUSE: switching.pause_both,
+    Step.ROLLBACK_PAUSE: modes.pause_both,
     Step.SETTLE: steps.settle_everything,
-    Step.INGRESS_OFF: switching.turn_ingress_off,
+    Step.INGRESS_OFF: modes.turn_reverse_delivery_off,
     Step.RESUME: steps.resume,
     Step.MIRROR_ONLY: steps.give_up_enforcing,
 }
@@ -56,7 +56,7 @@ class ProcedureBusy(BridgeError):
 class Situation:
     """`record` is newest first. `allowed` is in order, and empty while a step is `under_way`."""
 
-    attested: Attested
+    attested: CutoverStatus
     record: list[StepRecord]
     allowed: list[Step]
     obstacles: dict[Step, str]
@@ -65,7 +65,7 @@ class Situation:
 
 def situation_of(scope: Scope) -> Situation:
     """Ask both sides where they stand, and work out what may be done next. Changes nothing."""
-    turn = read_turn(scope)
+    preconditions = read_preconditions(scope)
     record = list(StepRecord.objects.filter(scope=scope).order_by("-pk")[:RECORD_LENGTH])
     is_running = (
         record and record[0].outcome == Outcome.RUNNING and locks.is_locked(locks.PROCEDURE, scope.pk)
@@ -75,25 +75,25 @@ def situation_of(scope: Scope) -> Situation:
     for each in record:
         if each.outcome == Outcome.RUNNING and each != running:
             each.outcome = Outcome.INTERRUPTED
-    obstacles = {step: why for step in Step if (why := turn.obstacle(step))}
+    obstacles = {step: why for step in Step if (why := preconditions.obstacle(step))}
     allowed = [] if under_way else [step for step in Step if step not in obstacles]
-    return Situation(turn.seen, record, allowed, obstacles, under_way)
+    return Situation(preconditions.seen, record, allowed, obstacles, under_way)
 
 
 def perform_step(*, scope: Scope, step: Step, by: Operator, patterns: Sequence[str] = ()) -> StepRecord:
     """Do one step, or refuse it as out of turn. `patterns` are for `open`."""
-    with sole_operator(scope):
+    with procedure_lock(scope):
         return _carry_out(_admit(scope, step, by, patterns, Outcome.RUNNING))
 
 
 def queue_step(*, scope: Scope, step: Step, by: Operator, patterns: Sequence[str] = ()) -> StepRecord:
     """Leave a step for a worker, which judges its turn again. The record shows how it goes."""
-    with sole_operator(scope):
+    with procedure_lock(scope):
         return _admit(scope, step, by, patterns, Outcome.QUEUED)
 
 
 def perform_queued(scope: Scope) -> None:
-    with sole_operator(scope):
+    with procedure_lock(scope):
         if record := _queued(scope).first():
             record.outcome = Outcome.RUNNING
             record.save()
@@ -102,25 +102,25 @@ def perform_queued(scope: Scope) -> None:
 
 def run_cutover(*, scope: Scope, by: Operator, progress: Progress = lambda message: None) -> None:
     """Do every step that is left, and open every resource. It takes up after a crash or a failure."""
-    with sole_operator(scope):
-        _run(scope, _cutover_steps_left(read_turn(scope)), by, progress)
+    with procedure_lock(scope):
+        _run(scope, _cutover_steps_left(read_preconditions(scope)), by, progress)
 
 
 def run_rollback(
     *, scope: Scope, ending: Step | None, by: Operator, progress: Progress = lambda message: None
 ) -> None:
     """Pause, settle and turn ingress off. With no ending, the scope stays paused and protected."""
-    with sole_operator(scope):
-        turn = read_turn(scope)
-        if turn.seen.mode == Mode.MIRROR_ONLY and ending == Step.MIRROR_ONLY:
-            left: list[Step] = [ending] if turn.reached == Step.INGRESS_OFF else []
+    with procedure_lock(scope):
+        preconditions = read_preconditions(scope)
+        if preconditions.seen.mode == Mode.MIRROR_ONLY and ending == Step.MIRROR_ONLY:
+            left: list[Step] = [ending] if preconditions.reached == Step.INGRESS_OFF else []
         else:
             left = [Step.ROLLBACK_PAUSE, Step.SETTLE, Step.INGRESS_OFF, *([ending] if ending else [])]
         _run(scope, left, by, progress)
 
 
 @contextmanager
-def sole_operator(scope: Scope) -> Iterator[None]:
+def procedure_lock(scope: Scope) -> Iterator[None]:
     """Keep everyone else out, and close the records that nobody is working on."""
     with locks.session_lock(locks.PROCEDURE, scope.pk, busy=ProcedureBusy()):
         record = StepRecord.objects.filter(scope=scope)
@@ -131,16 +131,16 @@ def sole_operator(scope: Scope) -> Iterator[None]:
         yield
 
 
-def _cutover_steps_left(turn: Turn) -> list[Step]:
-    seen = turn.seen
+def _cutover_steps_left(preconditions: Preconditions) -> list[Step]:
+    seen = preconditions.seen
     if Mode.ENFORCING not in seen.modes:
         return CUTOVER
     if seen.mode != Mode.ENFORCING:
-        is_half_done = turn.reached == Step.ENFORCE_TIMETABLER
+        is_half_done = preconditions.reached == Step.ENFORCE_TIMETABLER
         return CUTOVER[CUTOVER.index(Step.ENFORCE_BOOKING if is_half_done else Step.ENFORCE_TIMETABLER) :]
     if seen.opened:  # Cutover has been through. If ingress is off now, somebody meant it.
         return [] if steps.EVERYTHING in seen.opened else [Step.OPEN]
-    is_unrecorded = turn.reached == Step.ENFORCE_TIMETABLER
+    is_unrecorded = preconditions.reached == Step.ENFORCE_TIMETABLER
     return CUTOVER[CUTOVER.index(Step.ENFORCE_BOOKING if is_unrecorded else Step.INGRESS_ON) :]
 
 
@@ -151,7 +151,7 @@ def _run(scope: Scope, left: Sequence[Step], by: Operator, progress: Progress) -
 
 
 def _admit(scope: Scope, step: Step, by: Operator, patterns: Sequence[str], outcome: str) -> StepRecord:
-    _require_turn(scope, step)
+    _require_allowed(scope, step)
     if step == Step.OPEN:
         steps.check_patterns(scope, patterns)
     # A step that still waits for a worker must not run after this one, which was asked for later.
@@ -167,15 +167,15 @@ def _admit(scope: Scope, step: Step, by: Operator, patterns: Sequence[str], outc
     )
 
 
-def _require_turn(scope: Scope, step: Step) -> None:
-    if why := read_turn(scope).obstacle(step):
+def _require_allowed(scope: Scope, step: Step) -> None:
+    if why := read_preconditions(scope).obstacle(step):
         raise NotAllowedNow(f"`{step.command}` is not allowed now. {why}", step=step.value)
 
 
 def _carry_out(record: StepRecord, *, was_queued: bool = False) -> StepRecord:
     try:
         if was_queued:
-            _require_turn(record.scope, Step(record.step))
+            _require_allowed(record.scope, Step(record.step))
         found = WORK[record.step](record.scope, record.by, **record.details)
     except BridgeError as error:
         is_blocked = isinstance(error, steps.ClashesFound)
@@ -187,7 +187,7 @@ def _carry_out(record: StepRecord, *, was_queued: bool = False) -> StepRecord:
 
 
 def _finish(record: StepRecord, outcome: str, message: str, details: Mapping[str, object]) -> None:
-    seen = attest(record.scope)
+    seen = read_status(record.scope)
     record.outcome, record.message, record.finished_at = outcome, message, timezone.now()
     record.details, record.attested = {**record.details, **details}, to_builtins(seen)
     modes = {"timetabler": seen.timetabler.mode, "booking": seen.booking.mode}

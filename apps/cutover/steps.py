@@ -9,36 +9,36 @@ from django.db.models import Q
 from django.db.models.functions import Now
 from msgspec import to_builtins
 
-from apps.adapter.applying import lock_cursor
+from apps.adapter.change_sets import lock_cursor
+from apps.adapter.hold_recovery import holds, settle_hold
 from apps.adapter.queries import applied_sequence
-from apps.adapter.settling import holds, settle
 from apps.adapter.workflows import close_workflows
-from apps.booking.clashes import find_clashes, mirrored_demands
-from apps.booking.models import LOCAL_PREFIX, Opening, Resource
+from apps.booking.clashes import find_clashes, mirrored_claims
+from apps.booking.models import Opening, Resource
 from apps.core.audit import Operator, audit
 from apps.core.errors import BridgeError, Invalid
 from apps.core.flags import lock_flags, set_token_floor
 from apps.core.models import Mode, Scope, Side
 from apps.core.ports import timetabler
-from apps.cutover import switching
-from apps.cutover.attesting import StepFailed, attest, commands_in_flight, wait_for_none
+from apps.cutover import modes
 from apps.cutover.canary import remove_canary, try_canary
 from apps.cutover.gates import gate_status
+from apps.cutover.status import StepFailed, commands_in_flight, read_status, wait_for_none
 from apps.ledger.reservations import next_token
-from apps.ledger.seeding import seed_claims
+from apps.ledger.seed import seed_claims
 from apps.reconciliation.models import Finding
-from apps.reconciliation.reconciling import reconcile
+from apps.reconciliation.reconciler import reconcile
 from apps.reconciliation.runs import counts_of
 from timetabler_bridge.claims import MAX_CONFLICTS, Clash
-from timetabler_bridge.states import RESOURCE_TYPES
+from timetabler_bridge.references import TIMETABLER_RESOURCES, LocalRef
 
 Cause = Finding.Cause
 Details = dict[str, object]
 
 EVERYTHING = "*"
-GROUPS = (EVERYTHING, *(f"{kind}:*" for kind in RESOURCE_TYPES))
+GROUPS = (EVERYTHING, *(str(kind("*")) for kind in TIMETABLER_RESOURCES))
 # Repairing these takes a reservation, which a pause refuses. The seed replaces every claim anyway.
-MENDED_BY_SEEDING = (Cause.NO_CLAIM, Cause.CLAIMS, Cause.LEDGER_TOKEN, Cause.NO_OWNER)
+REPAIRED_BY_SEEDING = (Cause.NO_CLAIM, Cause.CLAIMS, Cause.LEDGER_TOKEN, Cause.NO_OWNER)
 STUCK = "stuck_in_pause"
 STAYS_PAUSED = "The scope stays paused. Repeat the step when the cause is mended, or roll back."
 
@@ -55,8 +55,8 @@ class ClashesFound(BridgeError):
 
 
 def pass_gates(scope: Scope, by: Operator) -> Details:
-    switching.require_gates(scope)
-    gates = {phase: gate_status(scope, phase) for phase in switching.PHASES}
+    modes.require_gates(scope)
+    gates = {phase: gate_status(scope, phase) for phase in modes.PHASES}
     return {
         f"phase_{phase}": gate.evidence.digest if gate.evidence and not gate.sandbox else gate.state
         for phase, gate in gates.items()
@@ -73,13 +73,13 @@ def pause_for_cutover(scope: Scope, by: Operator) -> None:
         return [f"engine responses ({parked})"] if parked else []
 
     wait_for_none(responses, "Timetabler has not been paused. Check that its worker runs.")
-    switching.pause_both(scope, by)
+    modes.pause_both(scope, by)
 
 
 def drain(scope: Scope, by: Operator) -> Details:
     _settle_until_none(
         scope,
-        lambda: [*attest(scope).undrained, *commands_in_flight(scope)],
+        lambda: [*read_status(scope).undrained, *commands_in_flight(scope)],
         f"Check Kafka, the publishers and the consumers. {STAYS_PAUSED}",
     )
     return {"parked_engine_responses": timetabler().backlog(scope.key).engine_responses}
@@ -93,7 +93,7 @@ def reconcile_mirror(scope: Scope, by: Operator) -> Details:
             "Roll back to mirror-only, and run bootstrap_resources and then backfill_term."
         )
     first, last = reconcile(scope=scope, repair=True, by=by)
-    if left := last.findings.exclude(cause__in=MENDED_BY_SEEDING).count():
+    if left := last.findings.exclude(cause__in=REPAIRED_BY_SEEDING).count():
         raise StepFailed(f"Differences after repair: {left} (run {last.pk}). {STAYS_PAUSED}")
     return {"run": first.pk, **counts_of(first)}
 
@@ -101,7 +101,7 @@ def reconcile_mirror(scope: Scope, by: Operator) -> Details:
 def verify(scope: Scope, by: Operator) -> None:
     """A paused scope cannot be edited, so clashes send it back to where they can be fixed."""
     if clashes := find_clashes(scope):
-        switching.return_to_mirror_only(scope, by)
+        modes.return_to_mirror_only(scope, by)
         raise ClashesFound(clashes)
 
 
@@ -111,11 +111,11 @@ def seed(scope: Scope, by: Operator) -> Details:
         # Shared, so that bookings of Resource Booking's own rooms go on however long this takes.
         lock_flags(scope, Side.BOOKING)
         lock_cursor(scope)
-        claims = seed_claims(scope, mirrored_demands(scope), token=token, spared_prefix=LOCAL_PREFIX)
+        claims = seed_claims(scope, mirrored_claims(scope), token=token, spared_prefix=LocalRef.prefix)
         audit(scope, Side.BOOKING, "ledger.seed", token, by=by, claims=claims)
     set_token_floor(scope=scope, side=Side.BOOKING, token=token, by=by)
     timetabler().set_token_floor(scope.key, token=token, operator=by.name, reason=by.reason)
-    if not attest(scope).shares_a_seed:
+    if not read_status(scope).shares_a_seed:
         raise StepFailed(f"The sides do not attest the same token floor. {STAYS_PAUSED}")
     return {"claims": claims, "token_floor": token}
 
@@ -127,15 +127,17 @@ def pass_canary(scope: Scope, by: Operator) -> Details:
 def check_patterns(scope: Scope, patterns: Sequence[str]) -> None:
     if not patterns:
         raise Invalid("patterns", f"Name the resources to open, or any of {', '.join(GROUPS)}")
-    named = Resource.objects.filter(scope=scope, key__in=patterns).exclude(key__startswith=LOCAL_PREFIX)
-    for unknown in sorted(set(patterns) - {*GROUPS, *named.values_list("key", flat=True)}):
-        raise Invalid("patterns", f"{unknown!r} is not a resource of Timetabler's, nor {' or '.join(GROUPS)}")
+    named = Resource.objects.filter(scope=scope, key__in=patterns).exclude(key__startswith=LocalRef.prefix)
+    if unknown := sorted(set(patterns) - {*GROUPS, *named.values_list("key", flat=True)}):
+        raise Invalid(
+            "patterns", f"{unknown[0]!r} is not a resource of Timetabler's, nor {' or '.join(GROUPS)}"
+        )
 
 
 def open_resources(scope: Scope, by: Operator, patterns: Sequence[str]) -> None:
     rows = [Opening(scope=scope, pattern=pattern) for pattern in patterns]
     with transaction.atomic(durable=True):
-        switching.require_gates(scope)
+        modes.require_gates(scope)
         Opening.objects.bulk_create(rows, ignore_conflicts=True)
         audit(scope, Side.BOOKING, "resources.open", by=by, patterns=list(patterns))
 
@@ -143,21 +145,21 @@ def open_resources(scope: Scope, by: Operator, patterns: Sequence[str]) -> None:
 def settle_everything(scope: Scope, by: Operator) -> None:
     _settle_until_none(
         scope,
-        lambda: attest(scope).unsettled,
+        lambda: read_status(scope).unsettled,
         "A cancellation is never voided, and an applied request needs its echo. Check Kafka, the "
         "publishers, the consumers and Timetabler's reverse_delivery flag. The scope stays paused.",
     )
 
 
 def resume(scope: Scope, by: Operator) -> None:
-    switching.enforce_timetabler(scope, by)
-    switching.enforce_booking(scope, by)
-    switching.turn_ingress_on(scope, by)
+    modes.enforce_timetabler(scope, by)
+    modes.enforce_booking(scope, by)
+    modes.turn_reverse_delivery_on(scope, by)
     remove_canary(scope, by)
 
 
 def give_up_enforcing(scope: Scope, by: Operator) -> None:
-    switching.return_to_mirror_only(scope, by)
+    modes.return_to_mirror_only(scope, by)
     remove_canary(scope, by)
 
 
@@ -169,7 +171,7 @@ def _settle_until_none(scope: Scope, outstanding: Callable[[], list[str]], advic
         is_stuck = time.monotonic() - started >= settings.BRIDGE_CUTOVER_WAIT_SECONDS / 2
         voidable = Q(lease_expires_at__isnull=False) if is_stuck else Q(lease_expires_at__lte=Now())
         for key, is_voidable in holds(scope).annotate(voidable=voidable).values_list("key", "voidable"):
-            settle(scope, key, void_reason=STUCK if is_voidable else None)
+            settle_hold(scope, key, void_reason=STUCK if is_voidable else None)
         with transaction.atomic(durable=True):
             close_workflows(scope, applied_sequence(scope))
         return outstanding()

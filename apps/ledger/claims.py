@@ -5,17 +5,17 @@ from itertools import islice
 
 from psycopg.types.range import Range
 
-from apps.core.db import copy_rows, require_transaction, run_prepared
+from apps.core.db.sql import copy_rows, require_transaction, run_prepared
 from apps.core.errors import ResourceConflict
 from apps.core.models import Scope
 from apps.ledger.models import Claim, Reservation
 from timetabler_bridge.claims import (
     MAX_CONFLICTS,
-    Demand,
+    ClaimRequest,
+    ClaimSpec,
     OccupancyRow,
-    Wish,
+    claims_of,
     clashes_in,
-    demands_of,
 )
 
 LOCK_RESOURCES = """
@@ -43,19 +43,19 @@ CONFLICTS = """
 """
 
 
-def replace_claims(scope: Scope, wishes: Mapping[str, Wish]) -> None:
+def replace_claims(scope: Scope, wishes: Mapping[str, ClaimRequest]) -> None:
     """Give each owner exactly what it wants, confirmed at once, or refuse them all."""
     require_transaction()
-    standing = Claim.objects.filter(scope=scope, owner__in=wishes)
-    demands = sorted(demands_of(wishes))
+    existing = Claim.objects.filter(scope=scope, owner__in=wishes)
+    claims = sorted(claims_of(wishes))
     # The resources being left are locked too. Otherwise two owners that swap would each wait, in the
     # exclusion constraint, for the other's delete to commit.
-    leaving = list(standing.values_list("resource__key", flat=True).distinct())
-    ids = lock_resources(scope, {*leaving, *(demand.resource for demand in demands)})
+    leaving = list(existing.values_list("resource__key", flat=True).distinct())
+    ids = lock_resources(scope, {*leaving, *(claim.resource for claim in claims)})
     if leaving:
-        standing.delete()
-    refuse_conflicts(demands, ids, owners=wishes)
-    insert_claims(scope, demands, ids)
+        existing.delete()
+    refuse_conflicts(claims, ids, owners=wishes)
+    insert_claims(scope, claims, ids)
 
 
 def lock_resources(scope: Scope, keys: Iterable[str]) -> dict[str, int]:
@@ -63,7 +63,9 @@ def lock_resources(scope: Scope, keys: Iterable[str]) -> dict[str, int]:
     return dict(run_prepared(LOCK_RESOURCES, [scope.pk, list(set(keys))]))
 
 
-def refuse_conflicts(ordered: Sequence[Demand], ids: Mapping[str, int], *, owners: Collection[str]) -> None:
+def refuse_conflicts(
+    ordered: Sequence[ClaimSpec], ids: Mapping[str, int], *, owners: Collection[str]
+) -> None:
     """Refuse demands that conflict with each other, or with any claim of an owner who is not among them.
 
     The owners' own claims are about to be replaced, so a move onto an old slot and a swap both pass.
@@ -74,28 +76,28 @@ def refuse_conflicts(ordered: Sequence[Demand], ids: Mapping[str, int], *, owner
 
 
 def insert_claims(
-    scope: Scope, demands: Iterable[Demand], ids: Mapping[str, int], *, hold: Reservation | None = None
+    scope: Scope, claims: Iterable[ClaimSpec], ids: Mapping[str, int], *, hold: Reservation | None = None
 ) -> None:
     hold_id = hold and hold.pk
     copy_rows(
         Claim,
         ("scope_id", "resource_id", "owner", "holder", "during", "hold_id"),
-        ((scope.pk, ids[d.resource], d.owner, d.holder, Range(d.start, d.end), hold_id) for d in demands),
+        ((scope.pk, ids[d.resource], d.owner, d.holder, Range(d.start, d.end), hold_id) for d in claims),
     )
 
 
 def _conflicts_with_others(
-    demands: Sequence[Demand], ids: Mapping[str, int], owners: Collection[str]
+    claims: Sequence[ClaimSpec], ids: Mapping[str, int], owners: Collection[str]
 ) -> list[OccupancyRow]:
     # A place that anyone may share is probed too: it may keep a claim from when it was exclusive, and the
     # constraint would then refuse a confirmation. Demands that differ only in their owner are one probe.
-    contested = {demand._replace(owner="") for demand in demands}
+    contested = {claim._replace(owner="") for claim in claims}
     parameters = {
-        "keys": [demand.resource for demand in contested],
-        "ids": [ids[demand.resource] for demand in contested],
-        "starts": [demand.start for demand in contested],
-        "ends": [demand.end for demand in contested],
-        "holders": [demand.holder for demand in contested],
+        "keys": [claim.resource for claim in contested],
+        "ids": [ids[claim.resource] for claim in contested],
+        "starts": [claim.start for claim in contested],
+        "ends": [claim.end for claim in contested],
+        "holders": [claim.holder for claim in contested],
         "owners": list(owners),
         "limit": MAX_CONFLICTS,
     }

@@ -7,11 +7,11 @@ import structlog
 from django.conf import settings
 from django.db import transaction
 from django.db.models.functions import Greatest, Now
+from django.utils import timezone
 
 from apps.core.alerts import raise_alert
 from apps.core.audit import Operator, audit
-from apps.core.correlation import current_correlation_id
-from apps.core.db import load_prepared, require_transaction, run_prepared, run_sql
+from apps.core.db.sql import load_prepared, require_transaction, run_prepared, run_sql
 from apps.core.errors import (
     BridgeError,
     MirrorOnly,
@@ -23,12 +23,13 @@ from apps.core.errors import (
 )
 from apps.core.flags import lock_flags
 from apps.core.models import Flags, Mode, Scope, Side
-from apps.core.refusals import count_refusal
+from apps.core.telemetry import metrics
+from apps.core.telemetry.correlation import current_correlation_id
+from apps.core.telemetry.refusals import count_refusal
 from apps.ledger.claims import insert_claims, lock_resources, refuse_conflicts
 from apps.ledger.models import Claim, Ownership, Reservation
-from apps.ledger.reporting import report_closed
-from timetabler_bridge.claims import Wish, demands_of, wishes_digest
-from timetabler_bridge.reservations import Verdict
+from timetabler_bridge.claims import ClaimRequest, claims_of, wishes_digest
+from timetabler_bridge.reservations import ReservationOutcome
 
 log = structlog.get_logger(__name__)
 
@@ -72,7 +73,7 @@ def require_enforcing(flags: Flags) -> None:
 
 
 def reserve(
-    *, scope: Scope, key: str, wishes: Mapping[str, Wish], origin: str, lease_seconds: float | None
+    *, scope: Scope, key: str, wishes: Mapping[str, ClaimRequest], origin: str, lease_seconds: float | None
 ) -> Reservation:
     """Hold all that the owners want, or nothing. A repeat gets the reservation that stands."""
     if (
@@ -80,21 +81,21 @@ def reserve(
         > settings.BRIDGE_MAX_ALLOCATIONS
     ):
         raise TooLarge(f"wishes: Over {settings.BRIDGE_MAX_ALLOCATIONS} claims", field="wishes")
-    demands, wishes_hash = sorted(demands_of(wishes)), wishes_digest(wishes)
+    claims, wishes_hash = sorted(claims_of(wishes)), wishes_digest(wishes)
     with transaction.atomic():
         flags = lock_flags(scope, Side.BOOKING)
-        ids = lock_resources(scope, (demand.resource for demand in demands))
+        ids = lock_resources(scope, (claim.resource for claim in claims))
         hold = {"scope": scope.pk, "key": key, "origin": origin, "lease": lease_seconds, "hash": wishes_hash}
         hold |= {"owners": sorted(wishes), "correlation": current_correlation_id()}
-        for reservation in load_prepared(Reservation, HOLD, hold):
+        if reservation := load_prepared(Reservation, HOLD, hold):
             require_enforcing(flags)
-            refuse_conflicts(demands, ids, owners=wishes)
-            insert_claims(scope, demands, ids, hold=reservation)
+            refuse_conflicts(claims, ids, owners=wishes)
+            insert_claims(scope, claims, ids, hold=reservation)
             return reservation
-        standing = Reservation.objects.get(scope=scope, key=key)
-    if standing.wishes_hash != wishes_hash:
+        existing = Reservation.objects.get(scope=scope, key=key)
+    if existing.wishes_hash != wishes_hash:
         raise RequestIdReused(request_id=key)
-    return standing
+    return existing
 
 
 def renew(*, scope: Scope, key: str, token: int, lease_seconds: float) -> None:
@@ -116,7 +117,7 @@ def get_reservation(scope: Scope, key: str, *, token: int) -> Reservation:
     return reservation
 
 
-def close_reservations(scope: Scope, verdicts: Sequence[Verdict]) -> None:
+def close_reservations(scope: Scope, verdicts: Sequence[ReservationOutcome]) -> None:
     """Confirm what Timetabler applied and release what it never will. A repeat changes nothing.
 
     Neither the lease nor the mode is checked: Timetabler has committed, so a late confirmation must land.
@@ -156,7 +157,7 @@ def _confirm(scope: Scope, reservation: Reservation, tokens: dict[str, int]) -> 
     tokens.update(dict.fromkeys(behind, token))
 
 
-def _close(reservation: Reservation, verdict: Verdict) -> None:
+def _close(reservation: Reservation, verdict: ReservationOutcome) -> None:
     Claim.objects.filter(hold=reservation).delete()
     Reservation.objects.filter(pk=reservation.pk).update(
         state=State.CONFIRMED if verdict.outcome == "applied" else State.RELEASED,
@@ -168,3 +169,18 @@ def _close(reservation: Reservation, verdict: Verdict) -> None:
     log.info(
         "reservation_closed", reservation_id=reservation.key, outcome=verdict.outcome, reason=verdict.reason
     )
+
+
+def report_closed(scope: Scope, reservation: Reservation, verdict: ReservationOutcome) -> None:
+    """Count the end of a hold once it has committed. Every rejection and void passes here exactly once."""
+
+    def report() -> None:
+        metrics.RESERVATIONS.labels(scope.key, verdict.outcome).inc()
+        if verdict.outcome != "applied":
+            ids = {"reservation_id": reservation.key, "correlation_id": reservation.correlation_id}
+            count_refusal(scope, verdict.reason, cause=None, origin=reservation.origin, **ids)
+        elif reservation.lease_expires_at:
+            margin = (reservation.lease_expires_at - timezone.now()).total_seconds()
+            metrics.LEASE_MARGIN.labels(scope.key).observe(max(margin, 0))
+
+    transaction.on_commit(report, robust=True)

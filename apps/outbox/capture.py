@@ -8,13 +8,14 @@ from django.conf import settings
 from django.utils import timezone
 from msgspec import Struct
 
-from apps.core import tracing
-from apps.core.correlation import current_correlation_id
-from apps.core.db import note_growth, require_transaction, run_prepared
+from apps.core.db.sql import require_transaction, run_prepared
+from apps.core.db.statistics import note_rows
 from apps.core.errors import TooLarge
 from apps.core.models import Flags, Scope
-from apps.core.stopwatch import Stopwatch
-from apps.core.waking import wake_on_commit
+from apps.core.task_dispatch import dispatch_on_commit
+from apps.core.telemetry import tracing
+from apps.core.telemetry.correlation import current_correlation_id
+from apps.core.telemetry.stopwatch import Stopwatch
 from apps.outbox.models import ChangeSet
 from apps.outbox.queries import delivers
 from apps.outbox.tasks import publish_stream
@@ -173,6 +174,6 @@ def capture(
     [(pk,)] = run_prepared(APPEND, {"scope": scope.pk, **row, **columns})
     tracing.annotate(sequence=sequence, event_id=transaction_id)
     if delivers(flags):
-        wake_on_commit(publish_stream, scope.pk, flags.side)
-    note_growth(ChangeSet, scope.pk, 1)
+        dispatch_on_commit(publish_stream, scope.pk, flags.side)
+    note_rows(ChangeSet, scope.pk, 1)
     return ChangeSet(pk=pk, scope=scope, **row)

@@ -7,7 +7,7 @@ from typing import Any
 from django.conf import settings
 from django.db.backends.utils import CursorWrapper
 
-from apps.core.db import preparing_cursor, run_prepared
+from apps.core.db.sql import preparing_cursor, run_prepared
 from apps.core.models import Scope
 from apps.outbox.models import ChangeSet, Delivery
 

@@ -2,12 +2,12 @@ from django.db import transaction
 
 from apps.core.alerts import resolve_alert
 from apps.core.audit import Operator, audit
-from apps.core.correlation import current_correlation_id
 from apps.core.errors import NotAllowedNow, NotFound
 from apps.core.models import Scope
-from apps.core.waking import wake_on_commit
+from apps.core.task_dispatch import dispatch_on_commit
+from apps.core.telemetry.correlation import current_correlation_id
 from apps.outbox.models import ChangeSet, Replay
-from apps.outbox.publishing import DEAD_LETTER_ALERT
+from apps.outbox.publisher import DEAD_LETTER_ALERT
 from apps.outbox.tasks import publish_stream
 
 
@@ -41,5 +41,5 @@ def replay_change_set(*, scope: Scope, side: str, sequence: int, by: Operator) -
             correlation_id=current_correlation_id(),
         )
         audit(scope, side, "replay.request", sequence, by=by, replay=replay.pk, status=found)
-        wake_on_commit(publish_stream, scope.pk, side)
+        dispatch_on_commit(publish_stream, scope.pk, side)
     return replay

@@ -8,7 +8,7 @@ import uuid
 import msgspec
 from django.conf import settings
 
-from apps.core.db import first_within, run_sql
+from apps.core.db.sql import first_within, run_sql
 from apps.core.errors import Invalid
 from apps.core.models import Scope, Side
 from apps.outbox.models import ChangeSet

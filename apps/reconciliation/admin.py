@@ -9,9 +9,9 @@ from apps.core.admin.screens import Screen
 from apps.core.audit import audit
 from apps.core.models import Side
 from apps.reconciliation.export import findings_csv
-from apps.reconciliation.mending import restore_activity
 from apps.reconciliation.models import Finding, Run
-from apps.reconciliation.requesting import request_run
+from apps.reconciliation.repair import restore_activity
+from apps.reconciliation.run_requests import request_run
 
 
 @admin.register(Run)

@@ -7,8 +7,8 @@ from django.conf import settings
 from django.db.models import Exists, OuterRef, Q
 from django.db.models.functions import Now
 
-from apps.adapter.models import Workflow
 from apps.adapter.queries import applied_sequence
+from apps.booking.models import Workflow
 from apps.core.models import Scope, Side
 from apps.core.ports import timetabler
 from apps.ledger.models import Reservation

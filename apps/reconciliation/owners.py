@@ -10,23 +10,23 @@ from typing import NamedTuple
 
 from django.db.models import QuerySet
 
+from apps.adapter.hold_recovery import holds
 from apps.adapter.queries import applied_sequence
-from apps.adapter.settling import holds
-from apps.booking.models import LOCAL_PREFIX, Occurrence, Status
+from apps.booking.aggregate import Slot, slot_held_by
+from apps.booking.models import Occurrence, Status
 from apps.booking.occurrences import OCCURRENCE_AS_OWNER, shared_occurrences
-from apps.booking.standing import Slot, slot_held_by
 from apps.core.flags import read_flags
 from apps.core.models import Scope, Side
 from apps.core.ports import timetabler
 from apps.ledger.models import Claim, Ownership
 from apps.reconciliation.models import Finding
 from apps.reconciliation.worksheet import Worksheet
-from timetabler_bridge.claims import Demand, demands_of, occurrence_of, owner_of
+from timetabler_bridge.claims import ClaimSpec, claims_of
 from timetabler_bridge.inspection import MAX_INSPECTED, ActivityRecord
+from timetabler_bridge.references import ActivityRef, LocalRef, occurrence_of, owner_of
 
 Cause = Finding.Cause
 
-ACTIVITY_PREFIX = "activity:"
 CONDITION_CAUSES = {
     "vanished": Cause.NO_ACTIVITY,
     "unreadable": Cause.UNREADABLE,
@@ -38,7 +38,7 @@ class Holding(NamedTuple):
     """What this side has of one owner."""
 
     token: int
-    claims: set[Demand]
+    claims: set[ClaimSpec]
     occurrence: Occurrence | None
 
 
@@ -54,7 +54,7 @@ def owner_batches(scope: Scope, sheet: Worksheet) -> Iterator[list[str]]:
 
 
 def judge_owners(scope: Scope, owners: Sequence[str]) -> list[Finding]:
-    ids = {owner: owner.removeprefix(ACTIVITY_PREFIX) for owner in owners}
+    ids = {owner: owner.removeprefix(ActivityRef.prefix) for owner in owners}
     before = timetabler().inspect(scope.key, ids=list(ids.values()))
     flags = read_flags(scope, Side.BOOKING)
     if not flags.seeded or flags.token_floor != before.token_floor:
@@ -84,17 +84,17 @@ def judge_owners(scope: Scope, owners: Sequence[str]) -> list[Finding]:
 
 
 def _claims(scope: Scope) -> QuerySet[Claim]:
-    return Claim.objects.filter(scope=scope, hold=None).exclude(resource__key__startswith=LOCAL_PREFIX)
+    return Claim.objects.filter(scope=scope, hold=None).exclude(resource__key__startswith=LocalRef.prefix)
 
 
 def _holdings(scope: Scope, owners: Sequence[str]) -> Mapping[str, Holding]:
     tokens = dict(
         Ownership.objects.filter(scope=scope, owner__in=owners).values_list("owner", "fencing_token")
     )
-    claims: dict[str, set[Demand]] = defaultdict(set)
+    claims: dict[str, set[ClaimSpec]] = defaultdict(set)
     rows = _claims(scope).filter(owner__in=owners).values_list("resource__key", "during", "owner", "holder")
     for resource, during, owner, holder in rows:
-        claims[owner].add(Demand(resource, during.lower, during.upper, owner, holder))
+        claims[owner].add(ClaimSpec(resource, during.lower, during.upper, owner, holder))
     dates = [found for owner in owners if (found := occurrence_of(owner))]
     nearby = shared_occurrences(scope).filter(
         booking__key__in={key for key, _ in dates}, day__in={day for _, day in dates}
@@ -123,7 +123,7 @@ def _stranger(record: ActivityRecord, holding: Holding, floor: int) -> Finding.C
 
 
 def _in_ledger(owner: str, record: ActivityRecord, holding: Holding, floor: int) -> Finding.Cause | None:
-    wanted = set(demands_of({owner: record.wish})) if record.wish else set()
+    wanted = set(claims_of({owner: record.wish})) if record.wish else set()
     ours, theirs = max(holding.token, floor), max(record.fencing_token, floor)
     if holding.claims == wanted:
         return None if ours == theirs or record.condition == "unknown" else Cause.LEDGER_TOKEN

@@ -1,6 +1,6 @@
 """One run: read the whole snapshot, note what looks wrong, and only then judge and repair it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from itertools import chain
 
 import structlog
@@ -8,32 +8,25 @@ from django.db import transaction
 from django.db.models import Max
 from django.utils import timezone
 
-from apps.adapter.applying import lock_cursor
+from apps.adapter.change_sets import lock_cursor
 from apps.adapter.queries import applied_sequence
-from apps.booking.mirrors import Sourced, mirrored_allocations, remove_mirrors, write_mirrors
 from apps.core.alerts import raise_alert, resolve_alert
 from apps.core.audit import audit
-from apps.core.db import run_sql
 from apps.core.errors import BridgeError
 from apps.core.flags import lock_flags, read_flags
 from apps.core.models import Alert, Scope, Side
 from apps.core.ports import timetabler
-from apps.reconciliation.comparing import Fact, compare, in_batches, mirrored_resources
-from apps.reconciliation.mending import mend
+from apps.reconciliation.comparison import Fact, compare, in_batches
 from apps.reconciliation.models import Finding, Run
 from apps.reconciliation.open_work import judge_open_work
 from apps.reconciliation.owners import judge_owners, owner_batches
-from apps.reconciliation.source import facts_at
+from apps.reconciliation.repair import repair_findings, repair_mirrors
+from apps.reconciliation.snapshot import facts_at
 from apps.reconciliation.worksheet import Worksheet, open_worksheet
-from timetabler_bridge.states import RESOURCE_TYPES
 
 log = structlog.get_logger(__name__)
 
 FAILED_ALERT = "reconciliation_failed"
-ANALYZE = (
-    "ANALYZE (SKIP_LOCKED) booking_allocation (scope_id, owner), booking_mirror (scope_id, aggregate_id)"
-)
-ANALYZE_AFTER_BATCHES = (4, 32, 256)
 
 
 class SourceBehind(BridgeError):
@@ -71,14 +64,14 @@ def _perform(run: Run) -> None:
     scope = run.scope
     watermark = _fix_watermark(run)
     with open_worksheet() as sheet:
-        # This look takes no lock, so a healthy mirror never holds up the adapter. `_settle` looks again.
-        for facts in _with_fresh_statistics(in_batches(facts_at(scope, watermark))):
+        # This look takes no lock, so a healthy mirror never holds up the adapter. Suspects are judged later.
+        for facts in in_batches(facts_at(scope, watermark)):
             sheet.note(facts, [fact for fact, _ in compare(scope, facts, later=range(0))])
             run.compared += len(facts)
             run.save(update_fields=["compared", "progressed_at"])
         sheet.suspect_unseen(scope)
-        for facts in _with_fresh_statistics(sheet.suspects()):
-            _settle(run, facts, watermark)
+        for facts in sheet.suspects():
+            _judge_suspects(run, facts, watermark)
         if read_flags(scope, Side.BOOKING).seeded:
             _check_shared_bookings(run, sheet)
     with transaction.atomic(durable=True):
@@ -96,7 +89,7 @@ def _check_shared_bookings(run: Run, sheet: Worksheet) -> None:
         with transaction.atomic(durable=True):
             _record(run, findings)
         if run.action == Run.Action.REPAIR:
-            mend(run, findings)
+            repair_findings(run, findings)
 
 
 def _record(run: Run, findings: Sequence[Finding], *, repaired: bool = False) -> None:
@@ -105,14 +98,6 @@ def _record(run: Run, findings: Sequence[Finding], *, repaired: bool = False) ->
         setattr(run, finding.kind, getattr(run, finding.kind) + 1)
     Finding.objects.bulk_create(findings)
     run.save()
-
-
-def _with_fresh_statistics(batches: Iterable[list[Fact]]) -> Iterator[list[Fact]]:
-    """PostgreSQL takes a scope that it has not sampled for empty, and scans all of it for each batch."""
-    for done, batch in enumerate(batches):
-        if done in ANALYZE_AFTER_BATCHES:
-            run_sql(ANALYZE)
-        yield batch
 
 
 def _fix_watermark(run: Run) -> int:
@@ -132,7 +117,7 @@ def _fix_watermark(run: Run) -> int:
     return watermark
 
 
-def _settle(run: Run, suspects: Sequence[Fact], watermark: int) -> None:
+def _judge_suspects(run: Run, suspects: Sequence[Fact], watermark: int) -> None:
     """Judge a batch while no change set can be applied. Findings, repairs and audit commit together."""
     scope = run.scope
     with transaction.atomic(durable=True):
@@ -143,7 +128,7 @@ def _settle(run: Run, suspects: Sequence[Fact], watermark: int) -> None:
         repairs = run.action != Run.Action.REPORT
         _record(run, [finding for _, finding in found], repaired=repairs)
         if found and repairs:
-            _rewrite(scope, [fact for fact, _ in found])
+            repair_mirrors(scope, [fact for fact, _ in found])
             names = [fact.name for fact, _ in found]
             audit(
                 scope, Side.BOOKING, "mirror.repair", run.pk, by=run.by, watermark=watermark, aggregates=names
@@ -153,16 +138,6 @@ def _settle(run: Run, suspects: Sequence[Fact], watermark: int) -> None:
 def _seeded_to(scope: Scope) -> int:
     seeds = Run.objects.filter(scope=scope, action=Run.Action.SEED)
     return int(seeds.aggregate(to=Max("watermark", default=0))["to"])
-
-
-def _rewrite(scope: Scope, facts: Sequence[Fact]) -> None:
-    # Projecting would pass over a row of the wrong sort, such as an allocation that a room owns.
-    mirrored_allocations(scope).filter(owner__in=[f.name for f in facts if f.key.type != "activity"]).delete()
-    mirrored_resources(scope).filter(
-        key__in=[f.name for f in facts if f.key.type not in RESOURCE_TYPES]
-    ).delete()
-    remove_mirrors(scope, [fact.key for fact in facts if fact.member is None])
-    write_mirrors(scope, [Sourced(sequence, member) for _, sequence, member in facts if sequence and member])
 
 
 def _move_cursor(run: Run, watermark: int) -> None:

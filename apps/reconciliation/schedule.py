@@ -9,7 +9,7 @@ from django.utils import timezone
 from apps.core.audit import Operator
 from apps.core.models import Scope
 from apps.reconciliation.models import Run
-from apps.reconciliation.reconciling import carry_out, new_run
+from apps.reconciliation.reconciler import carry_out, new_run
 from apps.reconciliation.runs import fail
 
 SCHEDULE = Operator("schedule", "Periodic check")

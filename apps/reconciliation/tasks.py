@@ -4,14 +4,14 @@ from celery import shared_task
 from django.utils import timezone
 
 from apps.core.errors import BridgeError
-from apps.core.waking import sole_turn, wake_on_commit
+from apps.core.task_dispatch import dispatch_on_commit, single_flight
 from apps.reconciliation.models import Run
 from apps.reconciliation.schedule import queue_due_runs, start_queued_run, tidy_runs
 
 
-@shared_task
+@shared_task(name="apps.reconciliation.tasks.run_reconciliation")
 def run_reconciliation(run_id: int) -> None:
-    with sole_turn("reconciliation") as is_ours:
+    with single_flight("reconciliation") as is_ours:
         if not is_ours:
             return
         with suppress(BridgeError):  # The run and its alert hold the code.
@@ -19,7 +19,7 @@ def run_reconciliation(run_id: int) -> None:
     _wake_oldest_queued()
 
 
-@shared_task
+@shared_task(name="apps.reconciliation.tasks.sweep_reconciliations")
 def sweep_reconciliations() -> None:
     now = timezone.now()
     tidy_runs(now)
@@ -29,4 +29,4 @@ def sweep_reconciliations() -> None:
 
 def _wake_oldest_queued() -> None:
     if run := Run.objects.filter(state=Run.State.QUEUED).order_by("pk").first():
-        wake_on_commit(run_reconciliation, run.pk)
+        dispatch_on_commit(run_reconciliation, run.pk)

@@ -12,15 +12,15 @@ from django.db import Error
 from django.db.models import Case, QuerySet, TextField, Value, When
 from django.db.models.functions import Concat
 
-from apps.booking.mirrors import mirrored_allocations
 from apps.booking.models import Mirror
-from apps.core.db import run_sql
+from apps.booking.queries import mirrored_allocations
+from apps.core.db.sql import run_sql
 from apps.core.models import Scope
-from apps.reconciliation.comparing import BATCH_AGGREGATES, Fact, mirrored_resources
-from timetabler_bridge.claims import BOOKING_PREFIX
+from apps.reconciliation.comparison import BATCH_AGGREGATES, Fact, mirrored_resources
+from timetabler_bridge.references import ActivityRef, OccurrenceRef
 
 OWNER_AS_NAME = Case(
-    When(owner__startswith=BOOKING_PREFIX, then=Concat(Value("activity:"), "owner")),
+    When(owner__startswith=OccurrenceRef.prefix, then=Concat(Value(ActivityRef.prefix), "owner")),
     default="owner",
     output_field=TextField(),
 )

@@ -6,10 +6,9 @@ from django.shortcuts import redirect
 from apps.core.access.models import scopes_for
 from apps.core.admin.actions import Action, Call, action
 from apps.core.admin.display import Table, badge, badge_column, link, page_of
-from apps.core.admin.editing import done, span
+from apps.core.admin.forms import done, span
 from apps.core.admin.screens import Screen
 from apps.core.models import Scope, Side
-from apps.timetable.editing import edit_activity, request_id_of
 from apps.timetable.forms import ActivityForm, OpenedForm, read_activity
 from apps.timetable.imports import screen  # noqa: F401 - registers the Imports screen
 from apps.timetable.models import (
@@ -23,6 +22,7 @@ from apps.timetable.models import (
     Staff,
     Term,
 )
+from apps.timetable.write.activity_edits import edit_activity, request_id_of
 from timetabler_bridge.changes import ActivityChange
 from timetabler_bridge.states import Period
 

@@ -10,9 +10,9 @@ from apps.core.api.views import ApiView, endpoint
 from apps.core.errors import NotFound
 from apps.core.models import Right
 from apps.timetable.models import Origin, ReservationReceipt
-from apps.timetable.receipts import find_receipt
 from apps.timetable.storage import MODELS, states_where
-from apps.timetable.writing import apply_changes
+from apps.timetable.write.changes import apply_changes
+from apps.timetable.write.receipts import find_receipt
 from timetabler_bridge.changes import ChangeRequest
 from timetabler_bridge.states import Id, as_json
 

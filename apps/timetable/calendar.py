@@ -4,7 +4,7 @@ from datetime import date, datetime, time, timedelta
 from itertools import count, islice
 from zoneinfo import ZoneInfo
 
-from apps.core.parsing import to_utc
+from timetabler_bridge.parsers import to_utc
 from timetabler_bridge.states import WEEKDAYS, Pattern, Period, TermState
 
 

@@ -13,16 +13,16 @@ from unfold.widgets import (
     UnfoldAdminTextareaWidget,
 )
 
-from apps.core.admin.editing import EDITED_SINCE, EditingForm, Picker, span, typed
+from apps.core.admin.forms import EDITED_SINCE, EditingForm, Picker, span, typed
 from apps.core.errors import BridgeError, Invalid, ResourceConflict
 from apps.core.models import Scope
-from apps.core.parsing import parse_value
-from apps.timetable.editing import EditedSince, fingerprint
-from apps.timetable.imports.cells import Unreadable, read_weeks, write_weeks
 from apps.timetable.models import Location, Staff, Term
 from apps.timetable.storage import load_states
+from apps.timetable.write.activity_edits import EditedSince, fingerprint
 from timetabler_bridge.changes import ActivityChange
 from timetabler_bridge.claims import OccupancyRow
+from timetabler_bridge.files.cells import Unreadable, read_weeks, write_weeks
+from timetabler_bridge.parsers import parse_value
 from timetabler_bridge.states import MAX_WEEKS, WEEKDAYS, ActivityState, Key
 
 MAX_CONFLICTS_SHOWN = 5

@@ -1,7 +1,5 @@
 """Timetabler's answers to Resource Booking."""
 
-import msgspec
-
 from apps.core.audit import Operator
 from apps.core.errors import Invalid
 from apps.core.flags import SWITCHES, read_flags, set_flags, set_token_floor
@@ -10,14 +8,14 @@ from apps.core.ports import port_routes
 from apps.core.scopes import get_scope
 from apps.outbox.queries import position
 from apps.outbox.snapshot import snapshot_page
-from apps.timetable.control import backlog_of, change_mode, set_canary
-from apps.timetable.receipts import find_receipt
-from apps.timetable.repairing import activity_ids, inspect_activities, reemit_activities
-from apps.timetable.uncaptured import count_uncaptured
-from apps.timetable.verdicts import find_verdict, forbid
+from apps.timetable.backfill.uncaptured import count_uncaptured
+from apps.timetable.cutover import backlog_of, change_mode, set_canary
+from apps.timetable.inspection import activity_ids, inspect_activities
+from apps.timetable.write.outcomes import find_outcome, record_abort
+from apps.timetable.write.reemission import reemit_activities
 from timetabler_bridge.inspection import Inspection
-from timetabler_bridge.ports import Backlog, ReceiptSummary, SnapshotPage, Timetabler, TimetablerStatus
-from timetabler_bridge.reservations import Verdict
+from timetabler_bridge.ports import Backlog, SnapshotPage, Timetabler, TimetablerStatus
+from timetabler_bridge.reservations import ReservationOutcome
 
 
 class LocalTimetabler(Timetabler):
@@ -32,10 +30,6 @@ class LocalTimetabler(Timetabler):
     def snapshot(self, scope_key: str, *, watermark: int | None = None, after: int = 0) -> SnapshotPage:
         return snapshot_page(get_scope(scope_key), watermark=watermark, after=after)
 
-    def receipt(self, scope_key: str, *, request_id: str) -> ReceiptSummary | None:
-        receipt = find_receipt(get_scope(scope_key), request_id)
-        return None if receipt is None else msgspec.convert(receipt, ReceiptSummary, from_attributes=True)
-
     def activity_ids(self, scope_key: str, *, after: str | None = None) -> list[str]:
         return activity_ids(get_scope(scope_key), after=after or "")
 
@@ -48,11 +42,11 @@ class LocalTimetabler(Timetabler):
         by = Operator(operator, reason)
         reemit_activities(scope=get_scope(scope_key), versions=versions, restore=restore, by=by)
 
-    def verdict(self, scope_key: str, *, reservation_id: str) -> Verdict | None:
-        return find_verdict(get_scope(scope_key), reservation_id)
+    def verdict(self, scope_key: str, *, reservation_id: str) -> ReservationOutcome | None:
+        return find_outcome(get_scope(scope_key), reservation_id)
 
-    def void(self, scope_key: str, *, reservation_id: str, reason: str) -> Verdict:
-        return forbid(get_scope(scope_key), reservation_id, "voided", reason)
+    def void(self, scope_key: str, *, reservation_id: str, reason: str) -> ReservationOutcome:
+        return record_abort(get_scope(scope_key), reservation_id, "voided", reason)
 
     def set_mode(self, scope_key: str, *, mode: str, operator: str, reason: str) -> None:
         if mode not in Mode.values:

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from django.db.models import Q
 
-from apps.core.db import note_growth
+from apps.core.db.statistics import note_rows
 from apps.core.models import Scope
 from apps.timetable.models import Activity, Location, Staff, Term
 from timetabler_bridge.states import STATE_TYPES, Key, LocationState, State, as_json
@@ -45,7 +45,7 @@ def store_states(scope: Scope, states: Mapping[Key, State | None], *, source: st
             unique_fields=["scope", "key"],
             update_fields=STATE_TYPES[aggregate_type].__struct_fields__,
         )
-        note_growth(model, scope.pk, len(ids))
+        note_rows(model, scope.pk, len(ids))
 
 
 def ids_by_type(keys: Iterable[Key]) -> dict[str, list[str]]:

@@ -1,35 +1,33 @@
 from celery import shared_task
 
 from apps.core.models import Scope
-from apps.core.waking import sole_turn, wake_on_commit
+from apps.core.task_dispatch import dispatch_on_commit, single_flight
 from apps.outbox.tasks import broker
-from apps.timetable.commands.receiving import drain_parked_commands
-from apps.timetable.engine.responses import drain_responses, scopes_with_parked_responses
-from apps.timetable.engine.sending import send_pending
+from apps.timetable.booking_commands.consumer import command_runner
+from apps.timetable.engine.responses import response_runner
+from apps.timetable.engine.sender import send_pending
 
 
-@shared_task
+@shared_task(name="apps.timetable.tasks.send_engine_requests")
 def send_engine_requests() -> None:
     if send_pending(broker=broker):
-        wake_on_commit(send_engine_requests)
+        dispatch_on_commit(send_engine_requests)
 
 
-@shared_task
+@shared_task(name="apps.timetable.tasks.drain_engine_responses")
 def drain_engine_responses(scope_id: int) -> None:
-    with sole_turn("engine responses", scope_id) as is_ours:
-        has_more = is_ours and drain_responses(Scope.objects.get(pk=scope_id))
-    if has_more:
-        wake_on_commit(drain_engine_responses, scope_id)
+    if response_runner.drain_in_worker(Scope.objects.get(pk=scope_id)):
+        dispatch_on_commit(drain_engine_responses, scope_id)
 
 
-@shared_task
+@shared_task(name="apps.timetable.tasks.sweep_engine_responses")
 def sweep_engine_responses() -> None:
-    for scope in scopes_with_parked_responses():
-        wake_on_commit(drain_engine_responses, scope.pk)
+    for scope in response_runner.waiting_scopes():
+        dispatch_on_commit(drain_engine_responses, scope.pk)
 
 
-@shared_task
+@shared_task(name="apps.timetable.tasks.sweep_commands")
 def sweep_commands() -> None:
-    with sole_turn("commands") as is_ours:
+    with single_flight("commands") as is_ours:  # A silent authority must not cost a thread for each scope.
         if is_ours:
-            drain_parked_commands()
+            command_runner.sweep()

@@ -3,11 +3,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-from apps.acceptance.folder import Folder
-from apps.acceptance.phase1 import plan
-from apps.acceptance.runner import new_record
-from apps.acceptance.target import StackTarget
-from timetabler_bridge.evidence.sealing import open_report
+from timetabler_bridge.acceptance.folder import Folder
+from timetabler_bridge.acceptance.phase1 import plan
+from timetabler_bridge.acceptance.runner import new_record
+from timetabler_bridge.acceptance.target import StackTarget
+from timetabler_bridge.evidence.seal import open_report
 from timetabler_bridge.launcher.stack import Stack
 from timetabler_bridge.paths import ROOT
 

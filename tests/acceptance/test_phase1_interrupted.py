@@ -11,14 +11,14 @@ from types import SimpleNamespace
 
 import pytest
 
-from apps.acceptance.changes import put
-from apps.acceptance.client import Client, wait_for
-from apps.acceptance.engine_audit import Chain, audit, outcome_of
-from apps.acceptance.errors import AcceptanceError
-from apps.acceptance.fences import ENGINE_LANE, Write
-from apps.acceptance.folder import Folder
-from apps.acceptance.interrupted import InterruptedStep, digest, first_unexpected
-from apps.acceptance.target import StackTarget
+from timetabler_bridge.acceptance.changes import put
+from timetabler_bridge.acceptance.client import Client, wait_for
+from timetabler_bridge.acceptance.engine_audit import Chain, audit, outcome_of
+from timetabler_bridge.acceptance.errors import AcceptanceError
+from timetabler_bridge.acceptance.fences import ENGINE_LANE, Write
+from timetabler_bridge.acceptance.folder import Folder
+from timetabler_bridge.acceptance.interrupted import InterruptedStep, digest, first_unexpected
+from timetabler_bridge.acceptance.target import StackTarget
 from timetabler_bridge.paths import ROOT
 
 DRIVER = "import sys; from tests.acceptance.support import steady_load; steady_load(*sys.argv[1:])"
@@ -66,7 +66,15 @@ def story(split_stack, tmp_path_factory):
             client.await_engine()
         await_publication()
         seen.reading, seen.audit = step.read(), audit(step)
-        command = [sys.executable, "-m", "apps.acceptance", "checkpoint", path, "LOAD-02", "--stack"]
+        command = [
+            sys.executable,
+            "-m",
+            "timetabler_bridge.acceptance",
+            "checkpoint",
+            path,
+            "LOAD-02",
+            "--stack",
+        ]
         environment = os.environ | {"BRIDGE_HOME": str(split_stack.home)}
         seen.checkpoint = json.loads(subprocess.check_output(command, env=environment, cwd=ROOT))
         seen.rebound = step.rebind()

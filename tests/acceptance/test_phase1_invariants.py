@@ -9,18 +9,18 @@ import psycopg
 import pytest
 from msgspec.structs import replace
 
-from apps.acceptance.changes import put, weekly
-from apps.acceptance.checker import invariants
-from apps.acceptance.checker.facts import BookedRow, Delivered, HeldRow
-from apps.acceptance.checker.model import Timetable
-from apps.acceptance.errors import AcceptanceError
-from apps.acceptance.folder import Folder
-from apps.acceptance.phase1 import plan
-from apps.acceptance.reports import has_passed, seal
-from apps.acceptance.runner import Step
-from apps.acceptance.target import StackTarget
 from tests.acceptance.support import record_for
-from timetabler_bridge.evidence.sealing import open_report
+from timetabler_bridge.acceptance.changes import put, weekly
+from timetabler_bridge.acceptance.checker import invariants
+from timetabler_bridge.acceptance.checker.facts import BookedRow, Delivered, HeldRow
+from timetabler_bridge.acceptance.checker.model import Timetable
+from timetabler_bridge.acceptance.errors import AcceptanceError
+from timetabler_bridge.acceptance.folder import Folder
+from timetabler_bridge.acceptance.phase1 import plan
+from timetabler_bridge.acceptance.reports import has_passed, seal
+from timetabler_bridge.acceptance.runner import Step
+from timetabler_bridge.acceptance.target import StackTarget
+from timetabler_bridge.evidence.seal import open_report
 
 NAMES = [each.__name__ for each in invariants.INVARIANTS]
 TERM = put("term", "spring", first_day="2027-03-22", weeks=2)

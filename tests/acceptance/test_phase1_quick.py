@@ -6,7 +6,7 @@ import pytest
 
 from tests.acceptance.support import run_quick
 from timetabler_bridge import evidence
-from timetabler_bridge.evidence.judging import is_complete
+from timetabler_bridge.evidence.checks import is_complete
 from timetabler_bridge.evidence.requirements import REQUIREMENTS
 
 

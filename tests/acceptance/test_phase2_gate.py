@@ -3,10 +3,6 @@
 import pytest
 from msgspec.structs import replace
 
-from apps.acceptance.checker.facts import ReservationRow
-from apps.acceptance.errors import AcceptanceError
-from apps.acceptance.phase2 import plan
-from apps.acceptance.phase2.chaos import plan_trouble
 from apps.core.flags import set_flags
 from apps.cutover.evidence import approve_evidence, import_evidence
 from apps.cutover.gates import GateClosed, gate_status
@@ -14,8 +10,12 @@ from tests.admin.people import make_user
 from tests.cutover.support import both, carry_while_waiting, refused, run
 from tests.gate.reports import passing_report
 from tests.support import OPERATOR
-from timetabler_bridge.evidence.judging import is_complete, measure
-from timetabler_bridge.evidence.sealing import seal_report
+from timetabler_bridge.acceptance.checker.facts import ReservationRow
+from timetabler_bridge.acceptance.errors import AcceptanceError
+from timetabler_bridge.acceptance.phase2 import plan
+from timetabler_bridge.acceptance.phase2.chaos import plan_trouble
+from timetabler_bridge.evidence.checks import is_complete, measure
+from timetabler_bridge.evidence.seal import seal_report
 
 SIDES = ("timetabler", "booking")
 GOOD = passing_report(phase=2)

@@ -6,14 +6,21 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from apps.acceptance.checker import enforcement
-from apps.acceptance.checker.facts import BookingStore, ClaimRow, Facts, TimetablerStore, Told, members_of
-from apps.acceptance.folder import Folder
-from apps.acceptance.gathering import Deliveries, Topic, inspect_both
-from apps.acceptance.runner import JOURNAL_FILE, TIMEZONE
-from apps.acceptance.target import StackTarget
 from tests.acceptance.support import run_quick
-from timetabler_bridge.evidence.judging import is_complete
+from timetabler_bridge.acceptance.checker import enforcement
+from timetabler_bridge.acceptance.checker.facts import (
+    BookingStore,
+    ClaimRow,
+    Facts,
+    TimetablerStore,
+    Told,
+    members_of,
+)
+from timetabler_bridge.acceptance.folder import Folder
+from timetabler_bridge.acceptance.runner import JOURNAL_FILE, TIMEZONE
+from timetabler_bridge.acceptance.target import StackTarget
+from timetabler_bridge.acceptance.witnesses import Deliveries, Topic, inspect_both
+from timetabler_bridge.evidence.checks import is_complete
 from timetabler_bridge.evidence.requirements import REQUIREMENTS
 
 

@@ -8,8 +8,8 @@ from wsgiref.simple_server import make_server
 import httpx
 import pytest
 
-from apps.acceptance.phase2.actions import first_struck, stall
-from apps.acceptance.relay import Fault, relaying
+from timetabler_bridge.acceptance.phase2.actions import first_struck, stall
+from timetabler_bridge.acceptance.relay import Fault, relaying
 from timetabler_bridge.ports import SCOPE_HEADER
 
 RESERVE = "/api/v1/authority/port/reserve"

@@ -7,18 +7,19 @@ import pytest
 from django.db import InternalError
 from msgspec.structs import replace
 
-from apps.acceptance import inspection, reports
-from apps.acceptance.cli import build_parser
-from apps.acceptance.errors import AcceptanceError
-from apps.acceptance.folder import Folder
-from apps.acceptance.measuring import Sample, cpu_share, percentile, sustained_windows
-from apps.acceptance.pacing import run_lanes
-from apps.acceptance.phase1.figures import steady_overrun, worst_percentile
-from apps.acceptance.suites import read_suites
-from apps.acceptance.target import SiteTarget, Usage
+from apps.inspection import stored_state
 from tests.acceptance.support import record_for
 from timetabler_bridge import evidence
-from timetabler_bridge.evidence.judging import is_correct, measure
+from timetabler_bridge.acceptance import reports
+from timetabler_bridge.acceptance.cli import build_parser
+from timetabler_bridge.acceptance.errors import AcceptanceError
+from timetabler_bridge.acceptance.folder import Folder
+from timetabler_bridge.acceptance.measurements import Sample, cpu_share, percentile, sustained_windows
+from timetabler_bridge.acceptance.pacer import run_lanes
+from timetabler_bridge.acceptance.phase1.figures import steady_overrun, worst_percentile
+from timetabler_bridge.acceptance.suites import read_suites
+from timetabler_bridge.acceptance.target import SiteTarget, Usage
+from timetabler_bridge.evidence.checks import is_correct, measure
 from timetabler_bridge.evidence.requirements import REQUIREMENTS
 
 SITE = """
@@ -43,7 +44,7 @@ def junit(path, **outcomes):
 @pytest.fixture(autouse=True)
 def checkout_tests(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("tests")
-    monkeypatch.setattr("apps.acceptance.suites.TESTS", folder)
+    monkeypatch.setattr("timetabler_bridge.acceptance.suites.TESTS", folder)
     return folder
 
 
@@ -185,7 +186,7 @@ def test_a_failing_lane_stops_the_others():
 
 
 def test_inspection_cannot_write(transactional_db, scope, monkeypatch):
-    assert inspection.inspect_scopes(side="booking", keys=[scope.key])["scopes"][scope.key]["inbox"] == []
-    monkeypatch.setattr(inspection, "DEADLOCKS", "UPDATE core_scope SET timezone = 'UTC' RETURNING 1")
+    assert stored_state.inspect_scopes(side="booking", keys=[scope.key])["scopes"][scope.key]["inbox"] == []
+    monkeypatch.setattr(stored_state, "DEADLOCKS", "UPDATE core_scope SET timezone = 'UTC' RETURNING 1")
     with pytest.raises(InternalError, match="read-only transaction"):
-        inspection.inspect_scopes(side="booking", keys=[])
+        stored_state.inspect_scopes(side="booking", keys=[])

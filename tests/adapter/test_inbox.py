@@ -9,13 +9,12 @@ from django.db import connection
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from apps.adapter import applying
 from apps.adapter.inbox import receive_records
 from apps.adapter.models import InboxEntry
 from apps.adapter.queries import applied_sequence
 from apps.adapter.tasks import sweep_held_records
 from apps.booking.models import Mirror, Resource
-from apps.core.consuming import consume
+from apps.core.consumers.loop import consume
 from apps.core.flags import set_flags
 from apps.core.models import Alert, AuditEntry, HeldRecord, Side
 from apps.core.scopes import create_scope
@@ -257,7 +256,7 @@ def test_a_crash_between_mirrors_and_inbox_leaves_nothing(api, scope, monkeypatc
 
     payloads, before = history(scope), stored_rows()
     with monkeypatch.context() as patch:
-        patch.setattr(applying, "copy_rows", die)
+        patch.setattr("apps.adapter.change_sets.copy_rows", die)
         with pytest.raises(SystemExit):
             receive(scope, *payloads)
     assert stored_rows() == before

@@ -6,9 +6,8 @@ from django.contrib import admin
 from django.utils import timezone
 
 from apps.adapter.inbox import receive_records
-from apps.adapter.models import Workflow
 from apps.booking.feeds import create_feed
-from apps.booking.models import BookingRequest, Mirror, Resource
+from apps.booking.models import BookingRequest, Mirror, Resource, Workflow
 from apps.core.admin.screens import Screen
 from apps.core.audit import Operator
 from apps.core.keys import create_key
@@ -18,7 +17,7 @@ from apps.ledger.models import Reservation
 from apps.ledger.reservations import next_token
 from apps.outbox.models import ChangeSet
 from apps.outbox.replay import replay_change_set
-from apps.reconciliation.reconciling import reconcile
+from apps.reconciliation.reconciler import reconcile
 from apps.timetable.engine.responses import receive_responses
 from apps.timetable.imports.drafts import Options
 from apps.timetable.imports.uploads import preview_upload

@@ -13,7 +13,7 @@ from apps.console.overview.charts import _latencies, _waiting
 from apps.core.alerts import raise_alert
 from apps.core.flags import set_flags
 from apps.ledger.models import Reservation
-from apps.outbox.publishing import publish_pending
+from apps.outbox.publisher import publish_pending
 from apps.timetable.port import LocalTimetabler
 from tests.admin.furnishing import furnish
 from tests.admin.people import make_user, signed_in
@@ -52,7 +52,7 @@ def test_the_blocked_point_is_named_and_links_to_the_row_that_blocks_it(root, fl
     FAULTS[stage](flowing)
     page = root.get("/admin/").context
     assert page["headline"] == "Work is blocked"
-    assert [each.title for each in page["shown"].stages if each.standing == "blocked"] == [stage]
+    assert [each.title for each in page["shown"].stages if each.level == "blocked"] == [stage]
     assert root.get(page["advice"][0].address).context["cl"].result_count == 1
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from apps.booking.recurrence import expand_series
 from apps.core.errors import Invalid
-from apps.core.parsing import parse_instant, parse_moment
+from timetabler_bridge.parsers import parse_instant, parse_moment
 from timetabler_bridge.states import Period
 
 LONDON = ZoneInfo("Europe/London")

@@ -1,7 +1,7 @@
 from django.contrib.auth.models import Group
 
-from apps.console.cutover import SLOW
 from apps.core.access.groups import OPERATOR
+from apps.cutover.admin.procedures import SLOW
 from apps.cutover.models import CUTOVER, Step
 from apps.cutover.tasks import perform_queued_step
 from tests.cutover.support import both, carry_while_waiting
@@ -11,7 +11,9 @@ MARKUP = "Algebra <b>I</b>"
 
 
 def test_a_blocked_cutover_is_fixed_finished_and_rolled_back(page, sign_in, scope, api, broker, monkeypatch):
-    monkeypatch.setattr("apps.console.cutover.REFRESH_SECONDS", 3600)  # The test reloads, and so never waits.
+    monkeypatch.setattr(
+        "apps.cutover.admin.procedures.REFRESH_SECONDS", 3600
+    )  # The test reloads, and so never waits.
     carry_while_waiting(monkeypatch, broker)
     write(scope, location("R"), location("S"), activity("A", "R", name=MARKUP), activity("B", "R"))
 

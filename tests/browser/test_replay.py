@@ -1,5 +1,5 @@
 from apps.core.models import Side
-from apps.outbox.publishing import publish_pending
+from apps.outbox.publisher import publish_pending
 from tests.support import change_sets, location, read_topic, write
 from timetabler_bridge.kafka import SendFailed
 

@@ -9,7 +9,7 @@ from django.conf import settings
 
 from apps.core.keys import create_key
 from apps.core.models import Side
-from apps.outbox.publishing import publish_pending
+from apps.outbox.publisher import publish_pending
 from tests.support import OPERATOR, change_sets, deleted, write
 from timetabler_bridge.paths import ROOT
 

@@ -6,9 +6,9 @@ import pytest
 from jsonschema import Draft202012Validator, ValidationError
 
 from apps.console.topics import describe_topics
-from apps.outbox.publishing import publish_pending
+from apps.outbox.publisher import publish_pending
 from apps.outbox.queries import due_streams
-from apps.timetable.engine.sending import send_pending
+from apps.timetable.engine.sender import send_pending
 from tests.enforcing import enforce, pump
 from tests.support import activity, booking, deleted, location, read_topic, request_body, staff, term, write
 

@@ -5,7 +5,7 @@ import tracemalloc
 
 import pytest
 
-from apps.core.db import PREPARE_AFTER_RUNS, run_prepared, run_sql
+from apps.core.db.sql import PREPARE_AFTER_RUNS, run_prepared, run_sql
 
 pytestmark = pytest.mark.django_db
 

@@ -1,9 +1,9 @@
 from apps.adapter.tasks import sweep_held_records
 from apps.console.monitoring.readings import Readings
-from apps.core.db import run_sql
-from apps.core.held import park
+from apps.core.consumers.parked_records import park
+from apps.core.db.sql import run_sql
 from apps.core.models import HeldRecord
-from apps.timetable.engine.responses import receive_responses, scopes_with_parked_responses
+from apps.timetable.engine.responses import receive_responses, response_runner
 from tests.engine.support import applied, response
 from tests.support import record
 
@@ -25,7 +25,7 @@ def test_consumers_sweeps_and_scrapes_read_no_closed_records(scope):
 
     receive_responses([response(scope, "e-1")])
     run_sql(analyse)
-    assert not scopes_with_parked_responses()
+    assert not response_runner.waiting_scopes()
     sweep_held_records()
     list(Readings().collect())
 

@@ -43,9 +43,9 @@ def served(transactional_db, scope):
 
 def test_chunked_bodies_are_read_and_oversize_ones_refused(served, scope, settings):
     as_peer = {"Authorization": f"Bearer {PEER_TOKEN}", SCOPE_HEADER: scope.key}
-    for route, headers, document in [
-        ("timetable/changes", {}, request_body(request_id="r-1")),
-        (operations_of(Timetabler)["receipt"].path, as_peer, {"request_id": "r-1"}),
+    for route, headers, document, outcome in [
+        ("timetable/changes", {}, request_body(request_id="r-1"), "no_op"),
+        (operations_of(Timetabler)["void"].path, as_peer, {"reservation_id": "r", "reason": "r"}, "voided"),
     ]:
         body = json.dumps(document).encode()
         oversize = body.ljust(settings.DATA_UPLOAD_MAX_MEMORY_SIZE + 1)
@@ -55,7 +55,7 @@ def test_chunked_bodies_are_read_and_oversize_ones_refused(served, scope, settin
             assert (reply.status_code, reply.json()["code"]) == (413, "too_large")
 
         reply = served.post(route, content=iter([body[:9], body[9:]]), headers=headers)
-        assert reply.json()["outcome"] == "no_op"
+        assert reply.json()["outcome"] == outcome
 
 
 def test_a_client_that_sends_all_before_it_reads_still_gets_its_refusal(served, settings):

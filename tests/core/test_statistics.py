@@ -3,13 +3,13 @@
 import pytest
 
 from apps.booking.models import Allocation
-from apps.core import db
+from apps.core.db import statistics
 from apps.timetable.models import Activity
 from tests.support import activity, deliver, location, write
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
-ROWS = db.ANALYSE_AT_ROWS[0]
+ROWS = statistics.ANALYSE_AT_ROWS[0]
 
 
 def fill(scope):
@@ -17,6 +17,7 @@ def fill(scope):
     for half in range(2):
         write(scope, *(activity(f"class-{half}-{number}", "hall") for number in range(ROWS // 2)))
         deliver(scope)
+    statistics.analyser.submit(int).result()  # It works in order, so every analysis has ended.
 
 
 def rows_expected(model, scope):

@@ -19,7 +19,7 @@ from django.test import override_settings
 from kafka import KafkaConsumer, TopicPartition
 
 from apps.core import ports
-from apps.core.consuming import consume
+from apps.core.consumers.loop import consume
 from tests.protocol.network import Crash
 from tests.support import eventually
 

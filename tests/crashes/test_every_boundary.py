@@ -13,12 +13,12 @@ from functools import partial
 import msgspec
 import pytest
 
-from apps.adapter.bookings import BookingBody, cancel_booking, place_booking
-from apps.adapter.settling import holds, settle_overdue
+from apps.adapter.hold_recovery import holds, recover_overdue_holds
+from apps.booking.bookings import BookingBody, cancel_booking, place_booking
 from apps.booking.models import BookingRequest
 from apps.core.errors import ResourceConflict
 from apps.core.models import Side
-from apps.outbox.publishing import publish_pending
+from apps.outbox.publisher import publish_pending
 from tests.crashes.dying import Kafka, Process, killed, raised
 from tests.enforcing import commands, enforce, send
 from tests.protocol.oracle import Oracle
@@ -53,7 +53,7 @@ class Site:
     def sweep(self, *, expired):
         if expired:
             leases_run_out(holds(self.scope))
-        settle_overdue(self.scope)
+        recover_overdue_holds(self.scope)
 
     def recover(self, *, late):
         """Check what a death left, and recover. If that comes late, every lease has run out by then."""
@@ -81,7 +81,9 @@ class Site:
 
 @pytest.fixture
 def site(transactional_db, scope, broker, settings, monkeypatch):
-    monkeypatch.setattr("apps.core.waking._quiet_until", math.inf)  # No worker is woken: only sweeps recover.
+    monkeypatch.setattr(
+        "apps.core.task_dispatch._quiet_until", math.inf
+    )  # No worker is woken: only sweeps recover.
     suffix = uuid.uuid4().hex[:8]
     topics = {
         name: f"{settings.BRIDGE_TOPICS[name]}.{suffix}" for name in ("change-sets", "booking-commands")
@@ -166,7 +168,7 @@ def test_a_booking_is_created_changed_and_cancelled_through_a_death_at_every_bou
 
 @pytest.mark.parametrize("committed", [False, True], ids=["void and release", "look up and confirm"])
 def test_the_sweep_itself_survives_a_crash_at_every_boundary(site, committed, monkeypatch):
-    monkeypatch.setattr("apps.timetable.commands.applying.tell_authority", lambda *_: None)
+    monkeypatch.setattr("apps.timetable.booking_commands.handler.tell_authority", lambda *_: None)
     died_at = set()
     for boundary, room in enumerate(itertools.cycle("RS"), 1):
         site.book("b", boundary, room)
@@ -175,7 +177,7 @@ def test_the_sweep_itself_survives_a_crash_at_every_boundary(site, committed, mo
         lookups_fall_due(site.scope)
         if not committed:
             leases_run_out(holds(site.scope))
-        name = raised(site.kafka, boundary, lambda _: settle_overdue(site.scope))
+        name = raised(site.kafka, boundary, lambda _: recover_overdue_holds(site.scope))
         site.recover(late=True)
         assert site.rooms() == ([room] if committed else []), (boundary, name)
         if not name:

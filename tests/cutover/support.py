@@ -6,10 +6,10 @@ from io import StringIO
 import pytest
 from django.core.management import CommandError, call_command
 
-from apps.booking.clashes import mirrored_demands
+from apps.booking.clashes import mirrored_claims
 from apps.core.models import Flags, Scope, Side
 from apps.ledger.models import Claim
-from apps.outbox.publishing import publish_pending
+from apps.outbox.publisher import publish_pending
 from tests.enforcing import pump
 from tests.support import booking, manage
 
@@ -25,7 +25,7 @@ def carry_while_waiting(monkeypatch, broker):
             publish_pending(scope=scope, side=Side.BOOKING, broker=broker)
             pump(scope)
 
-    monkeypatch.setattr("apps.cutover.attesting.let_others_work", carry)
+    monkeypatch.setattr("apps.cutover.status.let_others_work", carry)
 
 
 def run(scope, line):
@@ -54,7 +54,7 @@ def claims(scope):
 
 def is_fully_claimed(scope):
     return [claim for claim in claims(scope) if not claim[0].startswith("local:")] == sorted(
-        mirrored_demands(scope)
+        mirrored_claims(scope)
     )
 
 

@@ -8,7 +8,7 @@ from functools import partial
 import pytest
 
 from apps.booking.models import Resource
-from apps.cutover import canary, procedures, steps, switching
+from apps.cutover import canary, modes, procedures, steps
 from apps.cutover.models import CUTOVER, Step, StepRecord
 from apps.timetable.port import LocalTimetabler
 from tests.cutover.support import LATER, SIGNED, book, both, is_fully_claimed, run
@@ -19,7 +19,7 @@ from timetabler_bridge.launcher.management import DJANGO
 
 # The halves of a step's work. It also dies before `_finish`, with all done and nothing recorded.
 DIES_AFTER = [
-    (switching, "_read_back"),
+    (modes, "_read_back"),
     (steps, "seed_claims"),
     (steps, "set_token_floor"),
     (LocalTimetabler, "set_canary"),

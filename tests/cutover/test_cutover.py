@@ -2,10 +2,10 @@ import pytest
 from django.db import connection
 
 from apps.booking.models import Resource
-from apps.core import locks
-from apps.core.db import run_sql
+from apps.core.db import locks
+from apps.core.db.sql import run_sql
 from apps.core.models import AuditEntry, Flags, Side
-from apps.cutover import switching
+from apps.cutover import modes
 from apps.cutover.gates import GateClosed
 from apps.cutover.models import CUTOVER, Step, StepRecord
 from apps.cutover.procedures import queue_step, situation_of
@@ -105,7 +105,7 @@ def test_an_ordinary_scope_needs_both_gates_at_the_start_and_again_at_enforcemen
 
     for step in ("enforce-timetabler", "enforce-booking"):
         with monkeypatch.context() as patch:
-            patch.setattr(switching, "require_gate", second_is_closed)
+            patch.setattr(modes, "require_gate", second_is_closed)
             assert "gate_closed" in refused(term, f"cutover {step}")[0]
         run(term, f"cutover {step}")
 
@@ -123,7 +123,7 @@ def test_a_class_that_the_mirror_cannot_know_of_blocks_the_cutover(term):
 
 
 def test_a_second_operator_is_turned_away(term, monkeypatch):
-    monkeypatch.setattr("apps.core.locks.WAIT_SECONDS", 0)
+    monkeypatch.setattr("apps.core.db.locks.WAIT_SECONDS", 0)
     other = connection.copy()
     try:
         other.cursor().execute("SELECT pg_advisory_lock(%s::int, %s::int)", [locks.PROCEDURE, term.pk])

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from apps.adapter.settling import holds, settle
+from apps.adapter.hold_recovery import holds, settle_hold
 from apps.booking.models import Booking, Occurrence, Opening
 from apps.core.errors import Unavailable
 from apps.core.flags import set_mode
@@ -40,7 +40,7 @@ def test_a_room_that_became_exclusive_without_capture_blocks_the_cutover(term):
 def test_a_seed_keeps_the_room_of_a_booking_that_timetabler_has_forgotten(enforcing, api):
     book(api)
     # As if its commit had been lost in a restore of Timetabler's database, and its echo had not.
-    settle(enforcing, holds(enforcing).get().key, void_reason="lost")
+    settle_hold(enforcing, holds(enforcing).get().key, void_reason="lost")
     start, end = Booking.objects.values_list("start", "end").get(key="b")
     Occurrence.objects.filter(booking__key="b").update(
         status="confirmed", title="Meeting", resources=["location:R2"], start=start, end=end

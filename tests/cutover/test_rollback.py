@@ -4,7 +4,7 @@ from apps.core.errors import Unavailable
 from apps.core.flags import set_flags, set_mode
 from apps.core.models import Side
 from apps.core.ports import PortRefused, timetabler
-from apps.cutover.tasks import sweep_ingress
+from apps.cutover.tasks import sweep_reverse_delivery
 from apps.timetable.port import LocalTimetabler
 from tests.cutover.support import LATER, book, both, claims, is_fully_claimed, perform, refused, run
 from tests.enforcing import pump, send
@@ -91,12 +91,12 @@ def test_bookings_can_be_paused_while_timetabler_is_silent(enforcing, api, monke
 
 
 def test_turning_off_only_timetablers_ingress_pauses_shared_bookings(enforcing, api):
-    sweep_ingress()
+    sweep_reverse_delivery()
     set_flags(scope=enforcing, side=Side.TIMETABLER, by=OPERATOR, reverse_delivery=False)
     assert book(api, "just-before") == "pending"
     send(enforcing)
 
-    sweep_ingress()
+    sweep_reverse_delivery()
 
     assert (book(api, at=LATER), status_of(api, "just-before")) == ("paused", "pending")
     assert api.change(activity("A2", "R2")).json()["code"] == "resource_conflict"

@@ -16,10 +16,10 @@ from django.core.management import CommandError
 from django.db import connection
 
 from apps.core.models import AuditEntry, Side
-from apps.outbox.publishing import publish_pending
+from apps.outbox.publisher import publish_pending
 from apps.timetable import tasks
 from apps.timetable.engine.responses import receive_responses
-from apps.timetable.engine.sending import send_pending
+from apps.timetable.engine.sender import send_pending
 from tests.engine.support import applied, body, look_up, receipts, submit
 from tests.support import activity, eventually, location, manage, read_topic
 
@@ -88,7 +88,7 @@ def uncommitted(scope):
 
 
 def sweep(monkeypatch):
-    monkeypatch.setattr(tasks, "wake_on_commit", lambda task, *arguments: task(*arguments))
+    monkeypatch.setattr(tasks, "dispatch_on_commit", lambda task, *arguments: task(*arguments))
     tasks.sweep_engine_responses()
 
 

@@ -7,12 +7,12 @@ from django.db import connection
 from django.utils import timezone
 from opentelemetry.sdk.trace import TracerProvider
 
-from apps.core import tracing
 from apps.core.models import Alert
-from apps.timetable.engine import sending
+from apps.core.telemetry import tracing
+from apps.timetable.engine import sender
 from apps.timetable.engine.requests import MAX_PROBLEM_DEPTH
 from apps.timetable.engine.responses import receive_responses
-from apps.timetable.engine.sending import send_pending
+from apps.timetable.engine.sender import send_pending
 from apps.timetable.models import EngineRequest
 from apps.timetable.tasks import send_engine_requests
 from config.celery import SWEEPS
@@ -138,7 +138,7 @@ def test_an_outage_delays_requests_and_keeps_their_order(api, scope, broker, top
     send_all(down)
     send_all(down)
     assert down.calls == 1  # The first waits for its retry, and the others wait for the first.
-    for _ in range(sending.ALERT_AFTER_ATTEMPTS - 1):
+    for _ in range(sender.ALERT_AFTER_ATTEMPTS - 1):
         make_due()
         send_all(down)
     assert look_up(api, "a")["last_error"] == "KafkaTimeoutError"

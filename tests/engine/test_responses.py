@@ -6,14 +6,14 @@ import pytest
 from django.db import OperationalError, connection
 from structlog.testing import capture_logs
 
-from apps.core.db import run_sql
+from apps.core.consumers.parked_records import dismiss_record, retry_record
+from apps.core.db.sql import run_sql
 from apps.core.errors import Unavailable
-from apps.core.held import dismiss_record, retry_record
 from apps.core.models import Alert, Flags, HeldRecord, Mode
 from apps.core.scopes import create_scope
-from apps.timetable import writing
-from apps.timetable.engine.responses import drain_responses, receive_responses
+from apps.timetable.engine.responses import receive_responses, response_runner
 from apps.timetable.models import Location, Receipt
+from apps.timetable.write import changes, pipeline
 from tests.engine.support import applied, body, receipts, response, states, switch
 from tests.support import OPERATOR, activity, change_sets, eventually, location, record, write
 
@@ -21,7 +21,7 @@ MARKER = "a-private-name"
 
 
 def drain(scope):
-    while drain_responses(scope):
+    while response_runner.drain(scope):
         pass
 
 
@@ -137,7 +137,7 @@ def test_a_passing_fault_parks_and_a_bug_quarantines(
         raise error
 
     with monkeypatch.context() as patch:
-        patch.setattr(writing, "capture", fail)
+        patch.setattr(pipeline, "capture", fail)
         receive(scope, response(scope, "a"), response(scope, "b"))
     assert states(scope) == meanwhile
     assert not Location.objects.exists()
@@ -150,7 +150,8 @@ def test_a_passing_fault_parks_and_a_bug_quarantines(
 def overlap(monkeypatch, step, first, second):
     """Hold `first` at a step of the write path until `second` has ended or waits for a lock."""
     reached, release = threading.Event(), threading.Event()
-    real = getattr(writing, step)
+    module = changes if step == "read_changes" else pipeline
+    real = getattr(module, step)
 
     def held_once(*arguments, **keywords):
         if not reached.is_set():
@@ -164,7 +165,7 @@ def overlap(monkeypatch, step, first, second):
         finally:
             connection.close()
 
-    monkeypatch.setattr(writing, step, held_once)
+    monkeypatch.setattr(module, step, held_once)
     waiting = "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"
     with ThreadPoolExecutor() as pool:
         earlier = pool.submit(run, first)

@@ -5,9 +5,9 @@ from datetime import UTC, datetime, timedelta
 from msgspec.structs import replace
 
 from timetabler_bridge import evidence as e
-from timetabler_bridge.evidence.judging import measure
+from timetabler_bridge.evidence.checks import measure
 from timetabler_bridge.evidence.requirements import REQUIREMENTS, standard_limits
-from timetabler_bridge.evidence.sealing import seal_report
+from timetabler_bridge.evidence.seal import seal_report
 
 BEGAN = datetime(2024, 1, 8, 9, tzinfo=UTC)
 

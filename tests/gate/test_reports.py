@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from tests.gate.reports import BEGAN, passing_report, sealed
 from timetabler_bridge import evidence as e
-from timetabler_bridge.evidence.judging import is_complete, is_correct, judge, measure
+from timetabler_bridge.evidence.checks import is_complete, is_correct, judge, measure
 from timetabler_bridge.evidence.page import render_report
 from timetabler_bridge.evidence.requirements import DISASTER_RECOVERY_KINDS, REQUIREMENTS, check_plan
-from timetabler_bridge.evidence.sealing import MAX_REPORT_BYTES, open_report, seal_report
+from timetabler_bridge.evidence.seal import MAX_REPORT_BYTES, open_report, seal_report
 
 GOOD = passing_report()
 

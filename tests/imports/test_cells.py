@@ -2,8 +2,8 @@ from datetime import date
 
 import pytest
 
-from apps.timetable.imports import cells
-from apps.timetable.imports.dates import read_date
+from timetabler_bridge.files import cells
+from timetabler_bridge.files.dates import read_date
 
 
 def minutes(text):

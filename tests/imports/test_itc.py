@@ -1,7 +1,7 @@
 import pytest
 from django.core.management import CommandError
 
-from apps.timetable.imports import loading
+from apps.timetable.imports import loader
 from apps.timetable.models import Activity, Location, Term
 from tests.enforcing import enforce
 from tests.imports.files import counts
@@ -104,7 +104,7 @@ def test_a_big_file_goes_in_bounded_change_sets(load, scope, settings, limit):
 
 
 def test_under_enforcement_the_difference_is_one_change_set_so_classes_can_swap(load, scope, monkeypatch):
-    monkeypatch.setattr(loading, "CHUNK_BUDGET", (1, 10**6, 10**6))
+    monkeypatch.setattr(loader, "CHUNK_BUDGET", (1, 10**6, 10**6))
     enforce(scope)
     load([placed("1", room="1"), placed("2", room="2")])
 
@@ -129,7 +129,7 @@ def test_under_enforcement_a_difference_that_is_too_large_needs_leave_to_go_in_c
 
 def test_an_interrupted_import_is_finished_by_running_it_again(load, scope, settings, monkeypatch):
     settings.BRIDGE_MAX_MEMBERS = 4
-    classes, real = [placed(str(number)) for number in range(9)], loading.apply_changes
+    classes, real = [placed(str(number)) for number in range(9)], loader.apply_changes
 
     def fail_third(**arguments):
         if change_sets(scope).count() == 2:
@@ -137,7 +137,7 @@ def test_an_interrupted_import_is_finished_by_running_it_again(load, scope, sett
         return real(**arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(loading, "apply_changes", fail_third)
+        patch.setattr(loader, "apply_changes", fail_third)
         with pytest.raises(KeyboardInterrupt):
             load(classes)
     assert counts(load(classes)) == (4, 0, 0)

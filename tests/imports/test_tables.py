@@ -6,10 +6,12 @@ import openpyxl
 import pytest
 from django.core.management import CommandError
 
-from apps.timetable.imports import drafts, reading, sheets
+from apps.timetable.imports import drafts
 from apps.timetable.models import Activity, Location
 from tests.imports.files import DATED, slots, table, workbook
 from tests.support import change_sets
+from timetabler_bridge.files import content as file_content
+from timetabler_bridge.files import sheets
 
 FIRST_DAY = ("--first-day", "2027-03-15")
 TWO_WEDNESDAYS = ["A+B 2027-03-24T14:00-15:30", "A+B 2027-03-31T13:00-14:30"]
@@ -160,7 +162,7 @@ def test_a_zip_bomb_is_refused_unopened(load_file, monkeypatch):
 
 @pytest.mark.parametrize(
     ("module", "limit"),
-    [(reading, "MAX_FILE_BYTES"), (drafts, "MAX_ACTIVITIES"), (drafts, "MAX_ALLOCATIONS")],
+    [(file_content, "MAX_FILE_BYTES"), (drafts, "MAX_ACTIVITIES"), (drafts, "MAX_ALLOCATIONS")],
 )
 def test_a_file_over_a_limit_is_refused(load_file, monkeypatch, module, limit):
     monkeypatch.setattr(module, limit, 1)

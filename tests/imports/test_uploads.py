@@ -4,7 +4,6 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.utils import timezone
 
-from apps.timetable.imports import reading
 from apps.timetable.models import Activity, Upload
 from tests.admin.people import make_user, signed_in
 from tests.enforcing import enforce
@@ -91,7 +90,7 @@ def test_under_enforcement_a_preview_with_clashes_cannot_be_applied(scope, offic
 def test_an_oversize_upload_is_not_kept_and_nor_is_an_abandoned_one(scope, office, monkeypatch):
     upload(office, scope, table(MATHS), source="abandoned")
     Upload.objects.update(uploaded_at=timezone.now() - timedelta(days=8))
-    monkeypatch.setattr(reading, "MAX_FILE_BYTES", len(table(MATHS)))
+    monkeypatch.setattr("timetabler_bridge.files.content.MAX_FILE_BYTES", len(table(MATHS)))
     assert "too_large" in upload(office, scope, table(MATHS, MATHS)).text
     upload(office, scope, table(MATHS))
     assert Upload.objects.get().source == "t"

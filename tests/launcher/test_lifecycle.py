@@ -11,7 +11,7 @@ from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 
 from timetabler_bridge.launcher.home import HOST, State, save_state
 from timetabler_bridge.launcher.stack import Stack
-from timetabler_bridge.launcher.supervision import wait_until
+from timetabler_bridge.poll import wait_until
 
 NINE_MIB = 9 * 1024 * 1024
 

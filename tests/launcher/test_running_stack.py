@@ -10,7 +10,8 @@ import psutil
 import pytest
 
 from timetabler_bridge.launcher.home import HOST
-from timetabler_bridge.launcher.supervision import has_ended, wait_until
+from timetabler_bridge.launcher.supervision import has_ended
+from timetabler_bridge.poll import wait_until
 
 REQUIRED = {"postgres", "redis", "kafka", "web", "publisher", "adapter", "commands", "worker", "beat"}
 

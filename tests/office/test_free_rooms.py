@@ -9,7 +9,7 @@ from apps.core.flags import set_mode
 from apps.ledger.reservations import reserve
 from tests.enforcing import enforce, pump
 from tests.support import OPERATOR, activity, booking, deliver, location, refusal, write
-from timetabler_bridge.claims import Wish
+from timetabler_bridge.claims import ClaimRequest
 from timetabler_bridge.states import Period
 
 pytestmark = pytest.mark.usefixtures("campus")
@@ -41,7 +41,7 @@ def test_a_hold_and_a_write_that_the_mirror_has_not_seen_both_block(api, scope):
     assert free(api) == ["S", "T"]
     period = Period(*(datetime(2027, 2, 1, hour, tzinfo=UTC) for hour in (9, 10)))
     with transaction.atomic():
-        wishes = {"activity:B": Wish(["location:S"], [period])}
+        wishes = {"activity:B": ClaimRequest(["location:S"], [period])}
         reserve(scope=scope, key="r", wishes=wishes, origin="timetabler", lease_seconds=30)
     assert free(api) == ["T"]
 

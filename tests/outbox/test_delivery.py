@@ -15,10 +15,10 @@ from django.utils import timezone
 from apps.adapter.inbox import receive_records
 from apps.adapter.models import InboxEntry
 from apps.booking.models import Mirror
-from apps.core.db import run_sql
+from apps.core.db.sql import run_sql
 from apps.core.flags import set_flags
 from apps.core.models import Alert, AuditEntry, Side
-from apps.outbox import publishing, tasks
+from apps.outbox import publisher, tasks
 from apps.outbox.models import ChangeSet, Delivery
 from apps.outbox.queries import due_streams, position
 from apps.outbox.replay import replay_change_set
@@ -63,7 +63,7 @@ def time_out():
 
 
 def publish(scope, broker):
-    publishing.publish_pending(scope=scope, side=TT, broker=broker)
+    publisher.publish_pending(scope=scope, side=TT, broker=broker)
 
 
 def make_due(scope):
@@ -311,7 +311,7 @@ def test_a_holder_that_wakes_late_changes_nothing(two, broker, settings, wakes_t
 
 
 def test_a_busy_scope_gives_way_after_one_turn(two, broker, monkeypatch):
-    monkeypatch.setattr(publishing, "TURN_RECORDS", 1)
+    monkeypatch.setattr(publisher, "TURN_RECORDS", 1)
 
     publish(two, broker)
 
@@ -334,7 +334,7 @@ def test_changes_are_captured_while_publication_is_off_and_sent_later(make_scope
 
 def test_the_sweep_finds_what_no_wake_up_announced(two, broker, sequences, monkeypatch):
     monkeypatch.setattr(tasks, "broker", broker)
-    monkeypatch.setattr(tasks, "wake_on_commit", lambda task, *arguments: task(*arguments))
+    monkeypatch.setattr(tasks, "dispatch_on_commit", lambda task, *arguments: task(*arguments))
 
     tasks.sweep_outbox()
 

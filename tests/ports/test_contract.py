@@ -8,18 +8,19 @@ from django.db import OperationalError, transaction
 from opentelemetry.sdk.trace import TracerProvider
 
 from apps.adapter.port import LocalAuthority
-from apps.core import ports, tracing
-from apps.core.correlation import correlated, current_correlation_id
+from apps.core import ports
 from apps.core.errors import Paused
 from apps.core.ports import PortRefused, PortUnavailable, authority, timetabler
+from apps.core.telemetry import tracing
+from apps.core.telemetry.correlation import correlated, current_correlation_id
 from apps.outbox.snapshot import snapshot_page
 from apps.timetable.port import LocalTimetabler
 from tests.enforcing import enforce
 from tests.support import deliver, location, write
-from timetabler_bridge.claims import Wish
+from timetabler_bridge.claims import ClaimRequest
 from timetabler_bridge.http_ports import Peer
 from timetabler_bridge.ports import Authority, AuthorityStatus, Timetabler, operations_of
-from timetabler_bridge.reservations import Verdict
+from timetabler_bridge.reservations import ReservationOutcome
 from timetabler_bridge.states import Period
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -70,18 +71,18 @@ class TestBothImplementations:
         page = timetabler().snapshot(scope.key, watermark=2, after=1)
         assert [envelope.members[0].aggregate_id for envelope in page.envelopes] == ["Salle é"]
 
-    def test_a_receipt_is_found_or_is_none(self, scope):
-        write(scope, location("R1"), request_id="a/../b?é")
-        receipt = timetabler().receipt(scope.key, request_id="a/../b?é")
-        assert (receipt.outcome, receipt.source_sequence) == ("applied", 1)
-        assert timetabler().receipt(scope.key, request_id="other") is None
+    def test_any_id_travels_as_text(self, scope):
+        assert timetabler().verdict(scope.key, reservation_id="a/../b?é") is None
+        voided = timetabler().void(scope.key, reservation_id="a/../b?é", reason="lease_expired")
+        assert (voided.reservation_id, voided.outcome) == ("a/../b?é", "voided")
+        assert timetabler().verdict(scope.key, reservation_id="a/../b?é") == voided
 
     def test_bad_arguments_and_unknown_scopes_are_refused(self, scope):
         for call, expected in [
             (lambda: timetabler().snapshot(scope.key, watermark=1), ("invalid", 400, {"field": "watermark"})),
             (
-                lambda: timetabler().receipt(scope.key, request_id=""),
-                ("invalid", 400, {"field": "request_id"}),
+                lambda: timetabler().verdict(scope.key, reservation_id=""),
+                ("invalid", 400, {"field": "reservation_id"}),
             ),
             (lambda: authority().status("nowhere"), ("not_found", 404, {})),
         ]:
@@ -89,14 +90,14 @@ class TestBothImplementations:
                 call()
             assert (refused.value.code, refused.value.status, refused.value.details) == expected
 
-    def test_a_hold_is_reserved_renewed_and_ended_by_a_receipt(self, scope):
+    def test_a_hold_is_reserved_and_then_ended_by_a_receipt(self, scope):
         def refused(call, **arguments):
             with pytest.raises(PortRefused) as refusal:
                 call(scope.key, **arguments)
             return refusal.value
 
         start = datetime(2027, 2, 1, 9, tzinfo=UTC)
-        wish = Wish(["location:R"], [Period(start, start + timedelta(hours=1))])
+        wish = ClaimRequest(["location:R"], [Period(start, start + timedelta(hours=1))])
         mine, theirs = {"activity:A": wish}, {"activity:B": wish}
         assert refused(authority().reserve, reservation_id="a", wishes=mine).code == "mirror_only"
         enforce(scope)
@@ -108,7 +109,6 @@ class TestBothImplementations:
             "2027-02-01T09:00:00Z",
             "pending",
         )
-        authority().renew(scope.key, reservation_id="a", fencing_token=token)
         assert authority().reservation(scope.key, reservation_id="b") is None
         assert timetabler().verdict(scope.key, reservation_id="a") is None
 
@@ -120,10 +120,10 @@ class TestBothImplementations:
         )
         assert refused(authority().confirm, verdict=void, fencing_token=token).code == "invalid"
         authority().release(scope.key, verdict=void, fencing_token=token)
-        assert refused(authority().renew, reservation_id="a", fencing_token=token).code == "not_allowed_now"
+        assert authority().reservation(scope.key, reservation_id="a").state == "released"
 
         later = authority().reserve(scope.key, reservation_id="b", wishes=theirs).fencing_token
-        authority().confirm(scope.key, verdict=Verdict("b", "applied", "", 7), fencing_token=later)
+        authority().confirm(scope.key, verdict=ReservationOutcome("b", "applied", "", 7), fencing_token=later)
         status = authority().reservation(scope.key, reservation_id="b")
         assert (status.state, status.source_sequence, later > token) == ("confirmed", 7, True)
 

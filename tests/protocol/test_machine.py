@@ -23,14 +23,14 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from apps.adapter import bookings
-from apps.adapter.inbox import drain_held, receive_records
-from apps.adapter.settling import holds, settle_overdue
+from apps.adapter.hold_recovery import holds, recover_overdue_holds
+from apps.adapter.inbox import change_set_runner, receive_records
+from apps.booking import bookings
 from apps.booking.models import Booking
 from apps.core.flags import set_flags, set_mode
 from apps.core.models import Mode, Side
-from apps.reconciliation.reconciling import seed_mirror
-from apps.timetable.commands.receiving import drain_commands
+from apps.reconciliation.reconciler import seed_mirror
+from apps.timetable.booking_commands.consumer import command_runner
 from apps.timetable.models import Activity
 from tests.enforcing import commands, enforce, pump, send
 from tests.protocol.network import FATES, Network
@@ -208,7 +208,7 @@ class Bridge(RuleBasedStateMachine):
         oldest = holds(self.scope).order_by("pk")[:expired]
         leases_run_out(holds(self.scope).filter(pk__in=oldest))
         lookups_fall_due(self.scope)
-        self.network.begin("sweep", partial(settle_overdue, self.scope), fates)
+        self.network.begin("sweep", partial(recover_overdue_holds, self.scope), fates)
 
     @rule(side=st.sampled_from(Side.values), what=st.sampled_from(["writes", "ingress"]))
     def pause(self, side, what):
@@ -228,7 +228,7 @@ class Bridge(RuleBasedStateMachine):
 
     @rule(fates=fates)
     def parked_commands_are_retried(self, fates):
-        self.network.begin("drain", partial(drain_commands, self.scope), fates)
+        self.network.begin("drain", partial(command_runner.drain, self.scope), fates)
 
     # Two seeds would share the one connection's worksheet.
     @precondition(lambda self: all(job.name != "seed" for job in self.network.standing))
@@ -241,10 +241,10 @@ class Bridge(RuleBasedStateMachine):
         self._resume()
         for step in (
             self.network.heal,
-            partial(drain_commands, self.scope),
+            partial(command_runner.drain, self.scope),
             partial(send, self.scope),
             partial(deliver, self.scope),
-            partial(drain_held, self.scope),
+            partial(change_set_runner.drain, self.scope),
             partial(self.the_sweep_settles, 1000, []),
         ):
             step()
@@ -296,7 +296,7 @@ class Bridge(RuleBasedStateMachine):
 
 def test_no_history_double_books_and_every_one_settles(scope, monkeypatch):
     # A job may stand for any time, and only a rule may end a turn or a lease.
-    for module in ("apps.adapter.settling", "apps.timetable.commands.receiving"):
+    for module in ("apps.adapter.hold_recovery", "apps.core.consumers.runner"):
         monkeypatch.setattr(f"{module}.TURN_SECONDS", 3600)
     for name in ("BRIDGE_LEASE_SECONDS", "BRIDGE_BOOKING_LEASE_SECONDS"):
         monkeypatch.setattr(f"django.conf.settings.{name}", 3600)

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from django.db.models import F
 
-from apps.adapter.settling import holds
+from apps.adapter.hold_recovery import holds
 from apps.outbox.models import Delivery
 
 LONG = timedelta(days=1)

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from django.db import connection
 
-from apps.core.db import run_sql
+from apps.core.db.sql import run_sql
 from tests.support import eventually
 
 HANG_SECONDS = 90

@@ -1,9 +1,9 @@
 import pytest
 from django.db import IntegrityError, connection
 
-from apps.adapter.bookings import BookingBody, place_booking
 from apps.adapter.inbox import receive_records
 from apps.adapter.models import InboxEntry
+from apps.booking.bookings import BookingBody, place_booking
 from apps.booking.models import Allocation, BookingRequest
 from apps.booking.resources import put_resource
 from apps.ledger import claims

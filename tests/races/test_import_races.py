@@ -33,7 +33,7 @@ def test_a_second_import_of_a_source_is_refused_until_the_first_has_ended(race, 
 
 
 def test_without_the_lock_a_source_ends_as_a_mix_of_both_files(race, load, monkeypatch):
-    monkeypatch.setattr("apps.core.locks.session_lock", lambda *_, **__: nullcontext())
+    monkeypatch.setattr("apps.core.db.locks.session_lock", lambda *_, **__: nullcontext())
 
     race(load("Maths", 1), load("Art", 2))
 

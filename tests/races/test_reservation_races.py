@@ -2,8 +2,8 @@
 
 import pytest
 
-from apps.adapter.bookings import BookingBody, cancel_booking, place_booking
-from apps.adapter.settling import settle
+from apps.adapter.hold_recovery import settle_hold
+from apps.booking.bookings import BookingBody, cancel_booking, place_booking
 from apps.core.errors import BridgeError
 from apps.core.flags import set_mode, set_token_floor
 from apps.ledger import reservations
@@ -69,7 +69,7 @@ def test_one_of_two_racers_gets_the_rooms(race, scope, start_again, first, secon
 def test_without_the_resource_locks_both_racers_are_granted_the_room(race, scope, monkeypatch):
     ids = {"location:R": Claimable.objects.create(scope=scope, key="location:R").pk}
     monkeypatch.setattr(reservations, "lock_resources", lambda *_: ids)
-    monkeypatch.setattr("apps.timetable.reserving.tell_authority", lambda *_: None)
+    monkeypatch.setattr("apps.timetable.write.reservations.tell_authority", lambda *_: None)
 
     assert codes(race(book(scope, "b", "R"), teach(scope, "A", "R"))) == ["ok", "ok"]
     assert [claim[1:3] for claim in claims(scope)] == [("R", 9), ("R", 9)]
@@ -121,7 +121,7 @@ def test_twins_of_one_request_get_one_reply(race, scope):
 def test_a_commit_and_a_void_cannot_both_win(race, scope, order, outcome):
     book(scope, "b", "R")()
     key, command = Reservation.objects.get().key, commands(scope).get()
-    racers = [lambda: send(scope, command), lambda: settle(scope, key, void_reason="lease_expired")]
+    racers = [lambda: send(scope, command), lambda: settle_hold(scope, key, void_reason="lease_expired")]
 
     assert codes(race(*racers[::order], pause_after=DECIDED)) == ["ok", "ok"]
 

@@ -1,8 +1,8 @@
-from apps.core.db import run_sql
+from apps.core.db.sql import run_sql
 from apps.core.flags import read_flags, set_flags
 from apps.core.models import Side
-from apps.timetable import writing
 from apps.timetable.models import Activity, Location, Receipt
+from apps.timetable.write import pipeline
 from tests.support import OPERATOR, activity, change_sets, deleted, location, term, write
 
 
@@ -66,7 +66,7 @@ def test_an_activity_cannot_take_a_room_that_is_being_deleted(race, scope):
 
 def test_control_without_the_flags_lock_an_activity_keeps_a_deleted_room(race, scope, monkeypatch):
     write(scope, location("R"))
-    monkeypatch.setattr(writing, "lock_flags", lambda scope, side, **_: read_flags(scope, side))
+    monkeypatch.setattr(pipeline, "lock_flags", lambda scope, side, **_: read_flags(scope, side))
 
     race(lambda: write(scope, activity("A", "R")), lambda: write(scope, deleted("location", "R")))
 

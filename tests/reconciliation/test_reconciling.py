@@ -11,10 +11,10 @@ from django.db import OperationalError, connection
 
 from apps.adapter.models import Cursor
 from apps.booking.models import Allocation, Mirror, Resource
-from apps.core.db import run_sql
+from apps.core.db.sql import run_sql
 from apps.core.errors import BridgeError
 from apps.core.models import AuditEntry
-from apps.reconciliation import comparing, runs, worksheet
+from apps.reconciliation import comparison, runs, worksheet
 from apps.reconciliation.models import Run
 from tests.reconciliation.tools import (
     HOUR,
@@ -57,7 +57,7 @@ def assert_found_and_repaired(scope, healthy, expected):
 
 @pytest.fixture(autouse=True)
 def _small_batches(monkeypatch):
-    monkeypatch.setattr(comparing, "BATCH_ALLOCATIONS", 100)
+    monkeypatch.setattr(comparison, "BATCH_ALLOCATIONS", 100)
     monkeypatch.setattr(worksheet, "BATCH_AGGREGATES", 2)
 
 
@@ -194,7 +194,7 @@ def test_the_adapter_waits_for_a_repair_that_is_in_flight(mirrored, monkeypatch,
     """With no lock, the repair writes version 1 over the version 2 that came after it had looked."""
     mirror(mirrored, "A1").delete()
     write(mirrored, activity("A1", "R7"))
-    rewrite, applied = runs._rewrite, threading.Event()
+    rewrite, applied = runs.repair_mirrors, threading.Event()
     waiting = "SELECT FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY(pg_blocking_pids(pid))"
 
     def apply():
@@ -211,7 +211,7 @@ def test_the_adapter_waits_for_a_repair_that_is_in_flight(mirrored, monkeypatch,
             eventually(lambda: applied.is_set() or run_sql(f"SELECT EXISTS ({waiting})")[0][0])
             rewrite(*arguments)
 
-        monkeypatch.setattr(runs, "_rewrite", rewrite_once_the_adapter_has_tried)
+        monkeypatch.setattr(runs, "repair_mirrors", rewrite_once_the_adapter_has_tried)
         if not locked:
             monkeypatch.setattr(runs, "lock_cursor", lambda scope: Cursor.objects.get(scope=scope))
         runs.perform(Run.objects.create(scope=mirrored, action="repair", operator="operator"))

@@ -6,8 +6,8 @@ from django.utils import timezone
 from apps.core.models import AuditEntry, Scope
 from apps.reconciliation import tasks
 from apps.reconciliation.models import Run
-from apps.reconciliation.reconciling import new_run
-from apps.reconciliation.requesting import request_run
+from apps.reconciliation.reconciler import new_run
+from apps.reconciliation.run_requests import request_run
 from apps.reconciliation.schedule import SCHEDULE, tidy_runs
 from tests.reconciliation.tools import invent_mirror, mirror, open_alerts
 from tests.support import OPERATOR
@@ -15,7 +15,7 @@ from tests.support import OPERATOR
 
 @pytest.fixture(autouse=True)
 def _work_at_once(monkeypatch):
-    monkeypatch.setattr(tasks, "wake_on_commit", lambda task, *arguments: task(*arguments))
+    monkeypatch.setattr(tasks, "dispatch_on_commit", lambda task, *arguments: task(*arguments))
 
 
 def test_beat_reports_once_an_interval_and_never_repairs(scope, settings):

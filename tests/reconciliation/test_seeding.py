@@ -8,7 +8,7 @@ from apps.core.flags import set_flags
 from apps.core.models import AuditEntry, Side
 from apps.core.ports import PortUnavailable
 from apps.reconciliation import runs
-from apps.reconciliation.reconciling import seed_mirror
+from apps.reconciliation.reconciler import seed_mirror
 from tests.reconciliation.tools import (
     HOUR,
     holdings,
@@ -97,7 +97,7 @@ def test_a_seed_whose_snapshot_fails_changes_nothing(taught, monkeypatch):
 def test_a_rollout_stopped_half_seeded_stays_mirror_only_and_can_resume(
     taught, streamed, api, monkeypatch, resume
 ):
-    rewrite, history = runs._rewrite, list(change_sets(taught).values_list("transaction_hash"))
+    rewrite, history = runs.repair_mirrors, list(change_sets(taught).values_list("transaction_hash"))
 
     def die_in_the_second_batch(scope, facts):
         if Mirror.objects.exists():
@@ -105,8 +105,8 @@ def test_a_rollout_stopped_half_seeded_stays_mirror_only_and_can_resume(
         rewrite(scope, facts)
 
     with monkeypatch.context() as patch:
-        patch.setattr("apps.reconciliation.comparing.BATCH_AGGREGATES", 20)
-        patch.setattr(runs, "_rewrite", die_in_the_second_batch)
+        patch.setattr("apps.reconciliation.comparison.BATCH_AGGREGATES", 20)
+        patch.setattr(runs, "repair_mirrors", die_in_the_second_batch)
         with pytest.raises(Crash):
             seed(taught)
     set_flags(scope=taught, side=Side.BOOKING, by=OPERATOR, application=False)

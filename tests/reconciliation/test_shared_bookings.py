@@ -7,8 +7,7 @@ from django.core.management import CommandError
 from django.db.models import F
 from django.utils import timezone
 
-from apps.adapter.models import Workflow
-from apps.booking.models import Booking, Occurrence
+from apps.booking.models import Booking, Occurrence, Workflow
 from apps.core.errors import BridgeError
 from apps.core.flags import set_mode
 from apps.core.models import AuditEntry, Flags, Mode, Side
@@ -17,7 +16,7 @@ from apps.ledger.models import Claim, Ownership, Reservation
 from apps.outbox.models import Aggregate, Delivery, Replay
 from apps.reconciliation import owners
 from apps.reconciliation.models import Finding
-from apps.timetable import repairing
+from apps.timetable import inspection
 from apps.timetable.models import Activity, Owner, ReservationReceipt
 from apps.timetable.port import LocalTimetabler
 from tests.enforcing import commands, enforce, pump, send
@@ -55,7 +54,7 @@ def published(scope):
 def unheard(scope, monkeypatch):
     """Timetabler commits the waiting commands, and its confirmation is lost."""
     with monkeypatch.context() as patch:
-        patch.setattr("apps.timetable.commands.applying.tell_authority", lambda *_: None)
+        patch.setattr("apps.timetable.booking_commands.handler.tell_authority", lambda *_: None)
         send(scope)
 
 
@@ -258,7 +257,7 @@ def test_a_repair_never_supersedes_a_request_in_flight_nor_writes_while_paused(a
 
 
 def test_no_stage_of_work_in_flight_is_drift(api, scope, monkeypatch):
-    monkeypatch.setattr(repairing, "PAGE_IDS", 1)
+    monkeypatch.setattr("apps.timetable.inspection.PAGE_IDS", 1)
     monkeypatch.setattr(owners, "MAX_INSPECTED", 1)
     for step in (
         lambda: api.put("bookings/b", booking("location:S", version=2, rrule="FREQ=DAILY;COUNT=2")),
@@ -275,7 +274,7 @@ def test_no_stage_of_work_in_flight_is_drift(api, scope, monkeypatch):
     assert claims() == []
 
 
-@pytest.mark.parametrize(("module", "read"), [(owners, "_holdings"), (repairing, "_read_rows")])
+@pytest.mark.parametrize(("module", "read"), [(owners, "_holdings"), (inspection, "_read_rows")])
 def test_a_write_between_two_reads_is_not_drift(scope, monkeypatch, module, read):
     real = getattr(module, read)
 

@@ -1,9 +1,10 @@
 from datetime import UTC, datetime
 
-from apps.booking.mirrors import ALLOCATION_FIELDS, RESOURCE_FIELDS
+from apps.adapter.projection import RESOURCE_FIELDS
 from apps.booking.models import Allocation, Mirror, Resource
+from apps.booking.queries import ALLOCATION_FIELDS
 from apps.core.models import Alert
-from apps.reconciliation.reconciling import reconcile
+from apps.reconciliation.reconciler import reconcile
 from apps.timetable.models import Activity
 from apps.timetable.port import LocalTimetabler
 from tests.enforcing import enforce

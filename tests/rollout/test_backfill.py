@@ -6,7 +6,7 @@ from django.core.management import CommandError
 from apps.booking.models import Mirror
 from apps.core.models import AuditEntry, Flags, Mode, Side
 from apps.outbox.leases import take_lease
-from apps.timetable import backfill
+from apps.timetable.backfill import terms
 from apps.timetable.models import Activity, Location, Term
 from tests.support import (
     activity,
@@ -107,7 +107,7 @@ def test_any_drift_is_refused_and_leaves_the_outbox_alone(
         "flags": lambda: switch(activation_approved=False),
         "limit": lambda: setattr(settings, "BRIDGE_MAX_ENVELOPE_BYTES", 1_000_000),
         "topic": lambda: setattr(settings, "BRIDGE_TOPICS", {"change-sets": "another"}),
-        "database": lambda: monkeypatch.setattr(backfill, "DATABASE_IDENTITY", "SELECT 'a restored copy'"),
+        "database": lambda: monkeypatch.setattr(terms, "DATABASE_IDENTITY", "SELECT 'a restored copy'"),
     }[drift]()
     before = outbox_rows()
 
@@ -127,7 +127,7 @@ def test_other_expectations_or_another_selection_are_refused(other, scope, run):
 
 def test_a_failure_after_capture_rolls_everything_back(run, monkeypatch, outbox_rows):
     before = outbox_rows()
-    monkeypatch.setattr(backfill, "audit", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr(terms, "audit", lambda *_, **__: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         plan_and_apply(run, "--term", "spring")
     assert outbox_rows() == before
@@ -149,9 +149,7 @@ def test_a_failure_after_capture_rolls_everything_back(run, monkeypatch, outbox_
 def test_a_plan_that_proves_too_little_cannot_be_applied(fault, message, scope, run, outbox_rows):
     fault(scope)
     before = outbox_rows()
-    plan = backfill.plan_backfill(
-        scope=scope, selection=backfill.Selection("spring"), expected=backfill.Expected()
-    )
+    plan = terms.plan_backfill(scope=scope, selection=terms.Selection("spring"), expected=terms.Expected())
 
     for arguments in ((), ("--apply", plan.digest)):
         with pytest.raises(CommandError, match=message):

@@ -7,10 +7,10 @@ import pytest
 from django.core.management import CommandError, call_command
 from django.db.migrations.recorder import MigrationRecorder
 
-from apps.core.db import run_sql
+from apps.core.db.sql import run_sql
 from apps.core.models import Alert, AuditEntry, Flags, Side
-from apps.cutover import publisher, tasks
-from apps.cutover.cluster import incomplete_settings
+from apps.deployment import supervision, tasks
+from apps.deployment.cluster import incomplete_settings
 from apps.outbox.queries import due_streams
 from tests.support import change_sets, location, manage, staff, write
 from timetabler_bridge.kafka import KafkaSettings
@@ -19,7 +19,7 @@ from timetabler_bridge.kafka import KafkaSettings
 @pytest.fixture(autouse=True)
 def _publisher_in_this_process(db, supervisor, topics, settings, monkeypatch):
     settings.BRIDGE_DEPLOY_TIMEOUT_SECONDS = 0.3
-    monkeypatch.setattr(publisher, "ROLL_CALL_SECONDS", 0.01)
+    monkeypatch.setattr(supervision, "ROLL_CALL_SECONDS", 0.01)
     monkeypatch.setattr(tasks.answer_probe, "apply_async", lambda nonce, **_: tasks.answer_probe(*nonce))
 
 
@@ -181,7 +181,7 @@ def test_an_interruption_or_a_bug_fails_closed(error, approved, supervisor, monk
     def probe():
         raise error
 
-    monkeypatch.setattr(publisher, "probe_publisher", probe)
+    monkeypatch.setattr(supervision, "probe_publisher", probe)
 
     with pytest.raises(error):
         manage("deploy")

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from apps.cutover.cluster import classify_host
+from apps.deployment.cluster import classify_host
 from tests.support import manage, read_topic, recorded_sql, staff, write
 from timetabler_bridge.paths import ROOT
 

@@ -8,10 +8,10 @@ import pytest
 from django.core.management import CommandError, call_command
 from django.db import DatabaseError, connection
 
-from apps.core.db import run_sql
+from apps.core.db.sql import run_sql
 from apps.core.models import AuditEntry, Flags, Mode, Side
 from apps.outbox.models import Aggregate
-from apps.timetable import reemitting
+from apps.timetable.backfill import batches
 from apps.timetable.models import Location, Staff
 from tests.support import activity, change_sets, deleted, deliver, eventually, location, manage, staff, write
 from timetabler_bridge.wire import open_envelope
@@ -171,7 +171,7 @@ def test_bootstrap_after_a_revision_emits_nothing(run, outbox_rows):
 
 @either
 def test_two_runs_at_once_emit_each_resource_once(command, transactional_db, scope, run, monkeypatch):
-    capture, holding, release = reemitting.capture, threading.Event(), threading.Event()
+    capture, holding, release = batches.capture, threading.Event(), threading.Event()
 
     def pause_the_first(**arguments):
         if not holding.is_set():
@@ -185,7 +185,7 @@ def test_two_runs_at_once_emit_each_resource_once(command, transactional_db, sco
         finally:
             connection.close()
 
-    monkeypatch.setattr(reemitting, "capture", pause_the_first)
+    monkeypatch.setattr(batches, "capture", pause_the_first)
     waiters = "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"
     with ThreadPoolExecutor() as pool:
         first = pool.submit(worker, 2)

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from apps.acceptance.bench.results import TARGETS, judge
+from apps.benchmarks.results import TARGETS, judge
 from timetabler_bridge.paths import ROOT
 
 

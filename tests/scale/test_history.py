@@ -1,8 +1,8 @@
 """No everyday job reads more of a table or index as closed history gathers in it."""
 
-from apps.acceptance.bench.ageing import age
-from apps.acceptance.bench.history import Workday
-from apps.core.db import run_sql
+from apps.benchmarks.history import Workday
+from apps.benchmarks.synthetic_history import age
+from apps.core.db.sql import run_sql
 from apps.outbox import snapshot
 from apps.timetable.models import Receipt
 

@@ -7,9 +7,9 @@ import pytest
 from apps.adapter.port import LocalAuthority
 from apps.core.errors import BridgeError, Unavailable
 from apps.core.models import Side
-from apps.timetable.engine.responses import drain_responses, receive_responses
+from apps.timetable.engine.responses import receive_responses, response_runner
 from apps.timetable.imports.drafts import Draft
-from apps.timetable.imports.loading import load_draft
+from apps.timetable.imports.loader import load_draft
 from apps.timetable.models import Activity
 from tests.engine.support import receipts, response, states, switch
 from tests.shared_bookings.tools import assert_sound, claims, hour, outcomes, pause, silent, sweep
@@ -73,7 +73,7 @@ def test_engine_responses_wait_for_the_authority_and_a_clash_is_rejected(booked,
         receive_responses([response(scope, id, activity(id, id)) for id in "RS"])
     assert (states(scope), Activity.objects.count()) == (["parked", "parked"], 1)
 
-    while drain_responses(scope):
+    while response_runner.drain(scope):
         pass
 
     assert receipts(scope)[1:] == [("R", "rejected", "resource_conflict"), ("S", "applied", "")]

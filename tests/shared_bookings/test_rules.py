@@ -5,13 +5,13 @@ import json
 import msgspec
 import pytest
 
+from apps.adapter.hold_recovery import settle_hold
 from apps.adapter.port import LocalAuthority
-from apps.adapter.settling import settle
 from apps.booking.models import Opening
 from apps.core.models import Alert
 from apps.core.ports import timetabler
 from apps.ledger.models import Reservation
-from apps.timetable.commands import applying
+from apps.timetable.booking_commands import handler
 from apps.timetable.models import Activity
 from apps.timetable.port import LocalTimetabler
 from tests.enforcing import commands, enforce, pump, send
@@ -91,10 +91,10 @@ def test_a_deleted_owner_keeps_its_token_and_version(booked, api, scope):
 
 def test_a_repeated_command_gets_the_receipt_that_stands(booked, scope, monkeypatch):
     command = command_in(commands(scope).get())
-    first = applying.apply_command(scope=scope, command=command, event_id="again")
+    first = handler.apply_command(scope=scope, command=command, event_id="again")
     # A twin in flight finds no receipt at first, and meets it only when it comes to commit.
-    monkeypatch.setattr(applying, "find_verdict", lambda *_: None)
-    twin = applying.apply_command(scope=scope, command=command, event_id="again")
+    monkeypatch.setattr(handler, "find_outcome", lambda *_: None)
+    twin = handler.apply_command(scope=scope, command=command, event_id="again")
 
     assert first == twin
     assert (twin.outcome, twin.source_sequence, change_sets(scope).count()) == ("applied", 2, 2)
@@ -178,7 +178,7 @@ def test_time_alone_never_frees_a_hold(enforcing, api, scope):
 
 def test_a_lookup_that_finds_no_receipt_frees_nothing(enforcing, api, scope):
     api.put("bookings/b", booking("location:R"))
-    assert settle(scope, Reservation.objects.get().key) is None
+    assert settle_hold(scope, Reservation.objects.get().key) is None
     sweep(scope, after_seconds=10)
 
     assert refusal(api.change(activity("A", "R")))[:2] == (409, "resource_conflict")

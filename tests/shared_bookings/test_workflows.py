@@ -7,15 +7,15 @@ import pytest
 from django.db import connection
 
 from apps.adapter import tasks
+from apps.adapter.hold_recovery import scopes_with_open_work
 from apps.adapter.inbox import receive_records
 from apps.adapter.port import LocalAuthority
-from apps.adapter.settling import scopes_with_open_work
-from apps.core.consuming import consume
-from apps.core.correlation import HEADER
+from apps.core.consumers.loop import consume
 from apps.core.flags import set_flags
 from apps.core.models import AuditEntry, HeldRecord, Side
-from apps.outbox.publishing import publish_pending
-from apps.timetable.commands.receiving import drain_parked_commands, receive_commands
+from apps.core.telemetry.correlation import HEADER
+from apps.outbox.publisher import publish_pending
+from apps.timetable.booking_commands.consumer import command_runner, receive_commands
 from apps.timetable.models import Activity
 from tests.enforcing import commands, pump, send
 from tests.shared_bookings.tools import FIRST, assert_sound, claims, hour, outcomes, shown, silent, sweep
@@ -69,7 +69,7 @@ def test_the_beat_task_voids_an_expired_hold_and_leaves_the_others(api, scope, s
     api.put("bookings/fresh", booking("location:S"))
     settings.BRIDGE_BOOKING_LEASE_SECONDS = -1
     api.put("bookings/b", booking("location:R"))
-    monkeypatch.setattr(tasks, "wake_on_commit", lambda task, *arguments: task(*arguments))
+    monkeypatch.setattr(tasks, "dispatch_on_commit", lambda task, *arguments: task(*arguments))
 
     tasks.sweep_workflows()
 
@@ -91,7 +91,7 @@ def test_commands_wait_in_order_for_an_obstacle_to_pass(api, scope, obstacle):
     assert outcomes(scope) == ["held", "held"]
 
     set_flags(scope=scope, side=Side.TIMETABLER, by=OPERATOR, reverse_delivery=True)
-    drain_parked_commands()
+    command_runner.sweep()
 
     assert outcomes(scope) == ["confirmed", "confirmed"]
 
@@ -105,7 +105,11 @@ def test_a_bad_or_unreserved_command_is_quarantined_and_stops_nothing(api, scope
     receive_commands([record(scope.key, payload.replace(b"Meeting", b"Altered")), record(scope.key, payload)])
 
     held = HeldRecord.objects.order_by("pk").values_list("state", "reason")
-    assert list(held) == [("quarantined", "not_reserved"), ("quarantined", "hash_mismatch")]
+    assert list(held) == [
+        ("quarantined", "not_reserved"),
+        ("quarantined", "hash_mismatch"),
+        ("processed", ""),
+    ]
     assert Activity.objects.get().name == "Meeting"
 
 

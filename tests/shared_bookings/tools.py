@@ -6,16 +6,16 @@ from unittest import mock
 
 from django.db.models import F, Q
 
+from apps.adapter.hold_recovery import recover_overdue_holds
 from apps.adapter.port import LocalAuthority
-from apps.adapter.settling import settle_overdue
 from apps.core.errors import Unavailable
 from apps.core.flags import set_flags, set_mode
 from apps.core.models import Mode, Side
 from apps.ledger.models import Claim, Reservation
-from apps.timetable.fencing import wishes_for
 from apps.timetable.storage import states_where
+from apps.timetable.write.fencing_tokens import claim_requests_for
 from tests.support import OPERATOR
-from timetabler_bridge.claims import clashes_in, demands_of
+from timetabler_bridge.claims import claims_of, clashes_in
 
 FIRST = "booking:b/2027-02-01"
 WEEKLY = "FREQ=WEEKLY;COUNT=3"
@@ -45,7 +45,7 @@ def outcomes(scope):
 
 def assert_sound(scope):
     """Timetabler has no clash, and the ledger holds exactly its allocations."""
-    demands = sorted(demands_of(wishes_for(scope, states_where(scope, "activity", Q()))))
+    demands = sorted(claims_of(claim_requests_for(scope, states_where(scope, "activity", Q()))))
     assert list(clashes_in(demands)) == []
     ledger = Claim.objects.filter(scope=scope).select_related("resource")
     assert (
@@ -60,7 +60,7 @@ def sweep(scope, *, after_seconds):
     Reservation.objects.filter(scope=scope).update(
         lease_expires_at=F("lease_expires_at") - ago, looked_up_at=F("looked_up_at") - ago
     )
-    settle_overdue(scope)
+    recover_overdue_holds(scope)
 
 
 def silent(port, operation):

@@ -10,7 +10,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from prometheus_client.metrics import MetricWrapperBase
 from prometheus_client.parser import text_string_to_metric_families
 
-from apps.core import logs, metrics, tracing
+from apps.core.telemetry import logs, metrics, tracing
 from config.telemetry import export_traces, sentry_reporter
 
 

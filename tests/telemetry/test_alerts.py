@@ -6,7 +6,7 @@ from django.utils import timezone
 from apps.console.monitoring.watches import check_adapters, check_outbox_lag
 from apps.core.flags import set_flags
 from apps.core.models import Alert, Side
-from apps.outbox.publishing import publish_pending
+from apps.outbox.publisher import publish_pending
 from apps.reconciliation.models import Run
 from tests.support import OPERATOR, change_sets, deliver, location, write
 

@@ -10,10 +10,10 @@ from celery import shared_task
 from django.db import IntegrityError
 
 from apps.adapter.inbox import receive_records
-from apps.core import metrics, tracing
-from apps.core.db import run_sql
+from apps.core.db.sql import run_sql
 from apps.core.models import Side
-from apps.outbox.publishing import publish_pending
+from apps.core.telemetry import metrics, tracing
+from apps.outbox.publisher import publish_pending
 from tests.support import location, read_topic, record, request_body, write
 from timetabler_bridge.kafka import KafkaBroker
 
@@ -71,7 +71,7 @@ def test_a_crash_is_reported_by_its_class_and_stack_alone(telemetry, secrets, ap
     def crash(*_, **__):
         raise RuntimeError(secrets) from KeyError(secrets)
 
-    monkeypatch.setattr("apps.timetable.writing.store_states", crash)
+    monkeypatch.setattr("apps.timetable.write.pipeline.store_states", crash)
     assert post_marked(api).status_code == 500
 
     [line], [error] = telemetry.logged("request_crashed"), telemetry.errors()

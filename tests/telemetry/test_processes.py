@@ -9,13 +9,13 @@ import pytest
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 
-from apps.core.processes import running_services
+from apps.core.telemetry.processes import running_services
 from config.safety import refuse_unsafe_settings
 
 CRASH = """
 import django, structlog
 django.setup()
-from apps.core.processes import start_service
+from apps.core.telemetry.processes import start_service
 structlog.get_logger().info("as_a_command")
 start_service("adapter")
 raise RuntimeError("a-password")

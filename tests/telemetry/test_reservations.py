@@ -5,13 +5,13 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from apps.adapter.hold_recovery import recover_overdue_holds
 from apps.adapter.port import LocalAuthority
-from apps.adapter.settling import settle_overdue
 from apps.console.monitoring.confirmations import check_confirmations
 from apps.core.errors import Unavailable
 from apps.core.models import Alert
 from apps.ledger.models import Reservation
-from apps.timetable.commands.receiving import receive_commands
+from apps.timetable.booking_commands.consumer import receive_commands
 from apps.timetable.port import LocalTimetabler
 from tests.enforcing import commands, enforce, pump, send
 from tests.support import activity, booking, deliver, location, record, write
@@ -42,7 +42,7 @@ def test_refusals_are_told_apart_by_cause_with_ids_alone(
     api.put("bookings/b", booking("location:S", **secret))
     Reservation.objects.update(lease_expires_at=timezone.now() - timedelta(minutes=1))
     with django_capture_on_commit_callbacks(execute=True):
-        settle_overdue(scope)
+        recover_overdue_holds(scope)
     monkeypatch.setattr(LocalAuthority, "reserve", unavailable)
     assert api.change(activity("C", "S")).status_code == 503
 

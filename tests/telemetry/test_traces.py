@@ -2,7 +2,7 @@ import msgspec
 
 from apps.adapter.inbox import receive_records
 from apps.core.models import Side
-from apps.outbox.publishing import publish_pending
+from apps.outbox.publisher import publish_pending
 from apps.timetable.engine.responses import receive_responses
 from tests.support import change_sets, location, read_topic, request_body
 

@@ -3,20 +3,10 @@ from django.db import DatabaseError, connection, transaction
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from apps.core.db import run_sql
+from apps.core.db.sql import run_sql
 from apps.core.models import Alert, Flags, Mode
 from apps.timetable.models import Activity
-from tests.support import (
-    activity,
-    change_sets,
-    deleted,
-    location,
-    refusal,
-    staff,
-    stored_rows,
-    term,
-    write,
-)
+from tests.support import activity, change_sets, deleted, location, refusal, staff, stored_rows, term, write
 
 TOO_LARGE = (413, "too_large", "changes")
 

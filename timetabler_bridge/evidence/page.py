@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from xml.etree.ElementTree import Element, tostring
 
 from timetabler_bridge.evidence import Report, Series
-from timetabler_bridge.evidence.judging import Check, is_complete, is_correct, judge
+from timetabler_bridge.evidence.checks import Check, is_complete, is_correct, judge
 from timetabler_bridge.evidence.requirements import REQUIREMENTS
-from timetabler_bridge.evidence.sealing import digest_of
+from timetabler_bridge.evidence.seal import digest_of
 
 STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; color: #1f2937; max-width: 62rem; margin: 2rem auto;

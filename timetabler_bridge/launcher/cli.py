@@ -17,9 +17,9 @@ from timetabler_bridge.launcher import management
 from timetabler_bridge.launcher.application import PYTHON_MODULE
 from timetabler_bridge.launcher.demo import run_demo
 from timetabler_bridge.launcher.home import SIDES
-from timetabler_bridge.launcher.reporting import LauncherError, console
+from timetabler_bridge.launcher.output import LauncherError, console
 from timetabler_bridge.launcher.stack import Stack
-from timetabler_bridge.launcher.testing import run_tests
+from timetabler_bridge.launcher.test_command import run_tests
 
 Command = Callable[[argparse.Namespace], int]
 INTERRUPTED = 130
@@ -67,11 +67,11 @@ def test(options: argparse.Namespace) -> int:
 
 
 def accept(options: argparse.Namespace) -> NoReturn:
-    os.execv(sys.executable, [*PYTHON_MODULE, "apps.acceptance", *options.arguments])
+    os.execv(sys.executable, [*PYTHON_MODULE, "timetabler_bridge.acceptance", *options.arguments])
 
 
 def bench(options: argparse.Namespace) -> NoReturn:
-    os.execv(sys.executable, [*PYTHON_MODULE, "apps.acceptance.bench", *options.arguments])
+    os.execv(sys.executable, [*PYTHON_MODULE, "apps.benchmarks", *options.arguments])
 
 
 def build_parser() -> argparse.ArgumentParser:

@@ -12,10 +12,10 @@ import msgspec
 from rich.console import Console
 
 from timetabler_bridge.launcher.home import write_private
-from timetabler_bridge.launcher.reporting import LauncherError, console, step
+from timetabler_bridge.launcher.output import LauncherError, console, step
 from timetabler_bridge.launcher.stack import Stack
-from timetabler_bridge.launcher.supervision import wait_until
 from timetabler_bridge.paths import data_dir
+from timetabler_bridge.poll import wait_until
 
 SCOPE = "demo"
 ZONE = ZoneInfo("Europe/London")

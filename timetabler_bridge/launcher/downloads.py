@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
 
-from timetabler_bridge.launcher.reporting import LauncherError, run, step
+from timetabler_bridge.launcher.output import LauncherError, run, step
 from timetabler_bridge.paths import cache_dir, locked, readable_by_all
 
 POSTGRESQL = "postgresql 18.*"

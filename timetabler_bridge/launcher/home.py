@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 import platformdirs
 
-from timetabler_bridge.launcher.reporting import LauncherError, console
+from timetabler_bridge.launcher.output import LauncherError, console
 
 HOST = "127.0.0.1"
 SIDES = ("timetabler", "booking")

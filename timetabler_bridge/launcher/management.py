@@ -9,7 +9,7 @@ from typing import NoReturn
 
 from timetabler_bridge.launcher.application import PYTHON_MODULE
 from timetabler_bridge.launcher.home import SIDES
-from timetabler_bridge.launcher.reporting import LauncherError
+from timetabler_bridge.launcher.output import LauncherError
 
 DJANGO = [*PYTHON_MODULE, "django"]
 

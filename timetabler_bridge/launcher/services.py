@@ -17,7 +17,7 @@ from psycopg import sql
 from timetabler_bridge.launcher import downloads
 from timetabler_bridge.launcher.environment import database_name, inherited_environment
 from timetabler_bridge.launcher.home import HOST, State, write_private
-from timetabler_bridge.launcher.reporting import LauncherError, run, step
+from timetabler_bridge.launcher.output import LauncherError, run, step
 from timetabler_bridge.launcher.supervision import Process
 
 SERVICES = ("postgres", "redis", "kafka")

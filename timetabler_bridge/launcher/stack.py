@@ -15,11 +15,7 @@ import httpx
 import msgspec
 
 from timetabler_bridge.launcher import management
-from timetabler_bridge.launcher.application import (
-    WEB_SIDES,
-    application_names,
-    application_processes,
-)
+from timetabler_bridge.launcher.application import WEB_SIDES, application_names, application_processes
 from timetabler_bridge.launcher.environment import (
     inherited_settings,
     metrics_folder,
@@ -28,7 +24,7 @@ from timetabler_bridge.launcher.environment import (
     stop_file,
 )
 from timetabler_bridge.launcher.home import State, default_home, load_state, save_state
-from timetabler_bridge.launcher.reporting import LauncherError, console, run, step, tail
+from timetabler_bridge.launcher.output import LauncherError, console, run, step, tail
 from timetabler_bridge.launcher.services import (
     PROBE_TIMEOUT_SECONDS,
     SERVICES,

@@ -6,7 +6,6 @@ import shutil
 import signal
 import sys
 import tempfile
-import time
 import xmlrpc.client
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -19,9 +18,9 @@ from supervisor.xmlrpc import Faults, SupervisorTransport
 
 from timetabler_bridge.launcher import spawn
 from timetabler_bridge.launcher.home import write_private
-from timetabler_bridge.launcher.reporting import LauncherError, run, tail
+from timetabler_bridge.launcher.output import LauncherError, run, tail
+from timetabler_bridge.poll import wait_until
 
-POLL_SECONDS = 0.1
 START_TIMEOUT_SECONDS = 180
 STOP_GRACE_SECONDS = 15
 STOP_TIMEOUT_SECONDS = 60
@@ -198,16 +197,6 @@ class Supervisor:
 
 def not_running(home: Path) -> LauncherError:
     return LauncherError(f"The stack in {home} is not running. Start it with the `up` command.")
-
-
-def wait_until(condition: Callable[[], object], timeout_seconds: float) -> bool:
-    """Poll until a condition holds, and say whether it did in time."""
-    deadline = time.monotonic() + timeout_seconds
-    while not condition():
-        if time.monotonic() > deadline:
-            return False
-        time.sleep(POLL_SECONDS)
-    return True
 
 
 def has_ended(process: psutil.Process) -> bool:

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from django.conf import settings
 from django.db.models import Max, Min
 
-from apps.adapter.settling import MAX_NAMED_OWNERS, holds
+from apps.adapter.hold_recovery import MAX_NAMED_OWNERS, holds
 from apps.core.alerts import raise_alert, resolve_alert
 from apps.core.models import Scope, Side
 from apps.core.ports import PortRefused, PortUnavailable, timetabler

@@ -16,10 +16,11 @@ from django.utils import timezone
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from apps.adapter.models import Cursor, Workflow
-from apps.core import metrics, refusals
+from apps.adapter.models import Cursor
+from apps.booking.models import Workflow
 from apps.core.models import Alert, HeldRecord, Scope, Side
-from apps.core.processes import running_services
+from apps.core.telemetry import metrics, refusals
+from apps.core.telemetry.processes import running_services
 from apps.ledger.models import Reservation
 from apps.outbox.backlog import backlogs
 from apps.outbox.models import ChangeSet

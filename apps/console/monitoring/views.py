@@ -8,8 +8,8 @@ from prometheus_client.multiprocess import MultiProcessCollector
 
 from apps.console.monitoring.readings import Readings
 from apps.core.api.problems import problem
-from apps.core.metrics import REGISTRY
-from apps.core.processes import metrics_folder
+from apps.core.telemetry.metrics import REGISTRY
+from apps.core.telemetry.processes import metrics_folder
 
 
 @require_safe

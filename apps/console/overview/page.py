@@ -11,7 +11,7 @@ from django.utils.http import urlencode
 from apps.console.navigation import waiting_work
 from apps.console.overview.charts import CHANGE_SETS_DRAWN, charts
 from apps.console.overview.facts import ask_the_other_side, local_facts
-from apps.console.overview.verdicts import ATTENTION, BLOCKED, STANDINGS, WELL, Fault, Verdict, judge
+from apps.console.overview.verdicts import ATTENTION, BLOCKED, LEVELS, WELL, Fault, Verdict, judge
 from apps.core.access.models import scopes_for
 from apps.core.admin.display import badge, page_of, runbook_of
 from apps.core.models import Alert, Scope, Side
@@ -45,12 +45,12 @@ def first_page(request: HttpRequest, context: dict[str, Any]) -> dict[str, Any]:
     verdicts = [shown if verdict.facts is facts else verdict for verdict in verdicts]
     worst_first = sorted(verdicts, key=_gravity, reverse=True)
     faults = [(verdict.facts.scope, fault) for verdict in worst_first for fault in verdict.faults]
-    standing = worst_first[0].standing
-    if standing == WELL and alerts:  # Those that belong to no scope.
-        standing = ATTENTION
+    level = worst_first[0].level
+    if level == WELL and alerts:  # Those that belong to no scope.
+        level = ATTENTION
     return context | {
-        "standing": standing,
-        "headline": HEADLINES[standing],
+        "level": level,
+        "headline": HEADLINES[level],
         "advice": [_advise(request, scope, fault) for scope, fault in faults[:MAX_FAULTS_SHOWN]],
         "more_faults": len(faults[MAX_FAULTS_SHOWN:]),
         "verdicts": verdicts,
@@ -63,7 +63,7 @@ def first_page(request: HttpRequest, context: dict[str, Any]) -> dict[str, Any]:
 
 
 def _gravity(verdict: Verdict) -> int:
-    return STANDINGS.index(verdict.standing)
+    return LEVELS.index(verdict.level)
 
 
 def _advise(request: HttpRequest, scope: Scope, fault: Fault) -> Advice:

@@ -14,7 +14,7 @@ from apps.cutover.models import Cutover
 from apps.ledger.models import Reservation
 from apps.outbox.models import ChangeSet
 
-WELL, ATTENTION, BLOCKED = STANDINGS = ("well", "attention", "blocked")
+WELL, ATTENTION, BLOCKED = LEVELS = ("well", "attention", "blocked")
 
 
 class Remedy(NamedTuple):
@@ -27,7 +27,7 @@ class Remedy(NamedTuple):
 
 
 class Fault(NamedTuple):
-    standing: str
+    level: str
     text: str
     remedy: Remedy | None = None
 
@@ -39,8 +39,8 @@ class Stage(NamedTuple):
     fault: Fault | None = None
 
     @property
-    def standing(self) -> str:
-        return self.fault.standing if self.fault else "unknown" if self.figure is None else WELL
+    def level(self) -> str:
+        return self.fault.level if self.fault else "unknown" if self.figure is None else WELL
 
 
 class Verdict(NamedTuple):
@@ -49,14 +49,14 @@ class Verdict(NamedTuple):
     faults: list[Fault]
 
     @property
-    def standing(self) -> str:
-        return self.faults[0].standing if self.faults else WELL
+    def level(self) -> str:
+        return self.faults[0].level if self.faults else WELL
 
 
 def judge(facts: Facts, now: datetime) -> Verdict:
     stages = list(_stages(facts, now))
     faults = [*(stage.fault for stage in stages if stage.fault), *_other_faults(facts)]
-    return Verdict(facts, stages, sorted(faults, key=lambda fault: fault.standing != BLOCKED))
+    return Verdict(facts, stages, sorted(faults, key=lambda fault: fault.level != BLOCKED))
 
 
 def _stages(facts: Facts, now: datetime) -> Iterator[Stage]:

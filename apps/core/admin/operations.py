@@ -11,9 +11,9 @@ from unfold.widgets import UnfoldAdminSelectWidget
 from apps.core.admin.actions import Call, ReasonForm, action, attachment
 from apps.core.admin.display import Queue, badge_column, link, runbook_of
 from apps.core.admin.screens import Screen
+from apps.core.alerts import close_alert
+from apps.core.consumers.parked_records import dismiss_record, export_record, retry_record
 from apps.core.flags import SWITCHES, set_flags
-from apps.core.held import dismiss_record, retry_record
-from apps.core.interventions import close_alert, export_record
 from apps.core.models import Alert, AuditEntry, Flags, HeldRecord
 
 

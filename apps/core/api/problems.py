@@ -13,8 +13,8 @@ from django.views import defaults
 from django.views.decorators.csrf import csrf_exempt
 from rest_framework.exceptions import APIException
 
-from apps.core import metrics
 from apps.core.errors import BridgeError, Invalid, TooLarge, Unavailable
+from apps.core.telemetry import metrics
 
 log = structlog.get_logger(__name__)
 

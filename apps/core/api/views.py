@@ -18,7 +18,7 @@ from apps.core.api.problems import CONTENT_TYPE, Problem
 from apps.core.api.schema import query_parameters
 from apps.core.errors import Invalid
 from apps.core.models import Scope
-from apps.core.parsing import parse_json, parse_value, printable
+from timetabler_bridge.parsers import parse_json, parse_value, printable
 from timetabler_bridge.states import Id
 
 Handler = Callable[..., Any]

@@ -6,13 +6,13 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from apps.core.audit import Operator
-from apps.core.commands import BridgeCommand, add_operator_options, add_scope_option, operator_from
 from apps.core.errors import Invalid
+from apps.core.management.base import BridgeCommand, add_operator_options, add_scope_option, operator_from
 from apps.core.models import Scope, Side
 from apps.core.scopes import get_scope
-from apps.cutover.attesting import attest
 from apps.cutover.models import Step
 from apps.cutover.procedures import perform_step, situation_of
+from apps.cutover.status import read_status
 from apps.cutover.steps import ClashesFound
 from timetabler_bridge.claims import Clash
 
@@ -51,7 +51,7 @@ class ProcedureCommand(BridgeCommand):
                 perform_step(scope=scope, step=step, by=by, patterns=options.get("patterns", []))
         except ClashesFound as blocked:
             self.blocked, conflicts = blocked, blocked.clashes
-        return {"mode": attest(scope).mode, "conflicts": conflicts}
+        return {"mode": read_status(scope).mode, "conflicts": conflicts}
 
     def failure(self, report: Any) -> str | None:
         return f"{self.blocked} [{self.blocked.code}]" if self.blocked else None

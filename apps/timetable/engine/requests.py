@@ -7,14 +7,14 @@ from django.conf import settings
 from django.db import transaction
 from msgspec import Meta, Struct
 
-from apps.core import tracing
-from apps.core.correlation import current_correlation_id
 from apps.core.errors import Invalid, RequestIdReused, TooLarge
 from apps.core.models import Scope
-from apps.core.waking import wake_on_commit
+from apps.core.task_dispatch import dispatch_on_commit
+from apps.core.telemetry import tracing
+from apps.core.telemetry.correlation import current_correlation_id
 from apps.timetable.models import EngineRequest
-from apps.timetable.receipts import report_reuse
 from apps.timetable.tasks import send_engine_requests
+from apps.timetable.write.receipts import report_reuse
 from timetabler_bridge.states import Id, Strict
 from timetabler_bridge.wire import canonical_json, digest
 
@@ -58,7 +58,7 @@ def accept_request(*, scope: Scope, submission: Submission, actor: str) -> Engin
             },
         )
         if is_new:
-            wake_on_commit(send_engine_requests)
+            dispatch_on_commit(send_engine_requests)
     if request.problem_hash != problem_hash:
         report_reuse(scope, request_id=record.request_id, origin="engine_request")
         raise RequestIdReused(request_id=record.request_id)

@@ -9,11 +9,11 @@ import structlog
 from django.conf import settings
 from kafka.errors import KafkaError
 
-from apps.core.consuming import COMMIT_TIMEOUT_MS, POLL_MS, RECONNECT_SECONDS, group_of
+from apps.core.consumers.loop import COMMIT_TIMEOUT_MS, POLL_MS, RECONNECT_SECONDS, group_of
 from apps.core.errors import Invalid, NotAllowedNow
-from apps.core.parsing import parse_json
 from apps.timetable.engine.requests import RequestRecord
 from timetabler_bridge.kafka import Broker, KafkaBroker, Record, SendFailed
+from timetabler_bridge.parsers import parse_json
 
 log = structlog.get_logger(__name__)
 

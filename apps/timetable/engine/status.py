@@ -8,12 +8,12 @@ from kafka import TopicPartition
 from kafka.errors import KafkaError
 from msgspec import Struct
 
-from apps.core.consuming import group_of
+from apps.core.consumers.loop import group_of
+from apps.core.consumers.parked_records import open_records
 from apps.core.flags import read_flags
-from apps.core.held import open_records
 from apps.core.models import HeldRecord, Scope, Side
 from apps.timetable.engine.queries import requests_with_outcomes
-from apps.timetable.engine.responses import CONSUMER
+from apps.timetable.engine.responses import response_runner
 from apps.timetable.models import EngineResponse, Receipt
 
 MAX_LISTED = 100
@@ -44,7 +44,7 @@ def engine_status(scope: Scope) -> EngineStatus:
     # In this order, a record that moves on while we look is counted twice and never missed.
     paused = not read_flags(scope, Side.TIMETABLER).engine_responses
     offsets = read_offsets()
-    records = open_records(CONSUMER, scope).aggregate(
+    records = open_records(response_runner.name, scope).aggregate(
         **{state.value: Count("pk", filter=Q(state=state)) for state in HeldRecord.OPEN}
     )
     asked = requests_with_outcomes(scope)
@@ -85,7 +85,7 @@ def read_offsets() -> list[Position] | None:
     """Ask the broker where the consumer group stands, without joining it. None means unknown."""
     topic = settings.BRIDGE_TOPICS["engine-responses"]
     try:
-        consumer = settings.BRIDGE_KAFKA.consumer(group_of(CONSUMER))
+        consumer = settings.BRIDGE_KAFKA.consumer(group_of(response_runner.name))
         try:
             parts = [TopicPartition(topic, number) for number in sorted(consumer.partitions_for_topic(topic))]
             if not parts:

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from apps.core.models import Scope
 from apps.timetable.models import Location
 from apps.timetable.storage import states_where
-from timetabler_bridge.claims import Clash, Wish, clashes_in, clashing_owners, demands_of
+from timetabler_bridge.claims import ClaimRequest, Clash, claims_of, clashes_in, clashing_owners
+from timetabler_bridge.references import LocationRef
 from timetabler_bridge.states import ActivityState
 
 MAX_OVERLAPS = 200_000  # Classes in one room at one time make pairs by the square of their number.
@@ -28,17 +29,17 @@ class Clashes(NamedTuple):
 
 
 def find_clashes(
-    scope: Scope, source: str, final: Mapping[str, ActivityState], new_shared: set[str]
+    scope: Scope, source: str, final: Mapping[str, ActivityState], new_non_exclusive: set[str]
 ) -> Clashes:
-    """`final` is the source as it would be, and `new_shared` the rooms it would add as not exclusive."""
+    """`final` is the source as it would be, and `new_non_exclusive` the ids of such rooms that it adds."""
     rooms = list({id for state in final.values() for id in state.locations})
     staff = list({id for state in final.values() for id in state.staff})
     nearby = (Q(locations__overlap=rooms) | Q(staff__overlap=staff)) & ~Q(source=source)
     others = {key.id: state for key, state in states_where(scope, "activity", nearby).items()}
-    stored_shared = Location.objects.filter(scope=scope, exclusive=False).values_list("key", flat=True)
-    shared = {f"location:{id}" for id in (*stored_shared, *new_shared)}
-    wishes = {id: Wish.of(state, shared) for id, state in (others | dict(final)).items()}
-    overlaps = clashes_in(sorted(demands_of(wishes)))
+    stored = Location.objects.filter(scope=scope, exclusive=False).values_list("key", flat=True)
+    non_exclusive = {str(LocationRef(id)) for id in (*stored, *new_non_exclusive)}
+    wishes = {id: ClaimRequest.of(state, non_exclusive) for id, state in (others | dict(final)).items()}
+    overlaps = clashes_in(sorted(claims_of(wishes)))
     pairs = [
         replace(clash, start=clash.start.astimezone(scope.zone))
         for clash in clashing_owners(islice(overlaps, MAX_OVERLAPS))

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 from apps.core.errors import BridgeError, Invalid, TooLarge
 
-MAX_FILE_BYTES = 64 * 1024 * 1024
 MAX_FAULTS = 50
 MAX_ACTIVITIES = 300_000
 MAX_ALLOCATIONS = 1_000_000  # Occurrences times resources, in one file.
@@ -28,17 +27,6 @@ class Options:
     sheet: str | None = None
     encoding: str | None = None
     horizon: date | None = None
-
-
-def decode(content: bytes, options: Options) -> str:
-    try:
-        return content.decode(options.encoding or "utf-8").removeprefix("\ufeff")
-    except UnicodeError:
-        problem = f"The file is not {options.encoding or 'UTF-8'} text"
-        advice = "Save it as UTF-8, or name its encoding, such as cp1252 or utf-16"
-        raise Invalid("--encoding", f"{problem}. {advice}") from None
-    except (LookupError, ValueError):
-        raise Invalid("--encoding", "Name an encoding such as cp1252 or utf-16") from None
 
 
 def check_allocations(count: int) -> None:
@@ -83,9 +71,7 @@ class Draft:
     locations: dict[str, int | None] = field(default_factory=dict)  # Each with its capacity, if known.
     staff: set[str] = field(default_factory=set)
     activities: list[DraftActivity] = field(default_factory=list)
-    headings: dict[str, str] = field(
-        default_factory=dict
-    )  # Of a table: the column that each field came from.
+    headings: dict[str, str] = field(default_factory=dict)  # The column that each field came from.
     allocations: int = 0
     warnings: list[str] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)

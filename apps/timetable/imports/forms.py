@@ -10,11 +10,11 @@ from unfold import widgets
 
 from apps.core.admin.actions import ReasonForm, ScopeForm
 from apps.core.errors import BridgeError, Invalid
-from apps.timetable.imports.cells import MINUTES_A_DAY
-from apps.timetable.imports.dates import DATE_ORDERS
-from apps.timetable.imports.drafts import MAX_FILE_BYTES, Options
-from apps.timetable.imports.headings import FIELDS, read_mapping
-from apps.timetable.imports.reading import read_bounded
+from apps.timetable.imports.drafts import Options
+from apps.timetable.imports.headings import CLASSES, USUAL
+from timetabler_bridge.files.cells import MINUTES_A_DAY
+from timetabler_bridge.files.content import MAX_FILE_BYTES, read_bounded
+from timetabler_bridge.files.dates import DATE_ORDERS
 
 ENCODINGS = {
     "": "UTF-8",
@@ -63,7 +63,7 @@ class UploadForm(ScopeForm):
         required=False,
         max_length=5000,
         widget=widgets.UnfoldAdminTextareaWidget({"rows": 3}),
-        help_text=f"For unusual ones, a line each, such as locations=Sala. The fields: {', '.join(FIELDS)}.",
+        help_text=f"For unusual ones, a line each, such as locations=Sala. The fields: {', '.join(USUAL)}.",
     )
     sheet = _text("Of a workbook. Leave it empty to read the first with a timetable.")
     separator = _text("The one sign that parts the rooms or staff in a cell, if their names hold commas.")
@@ -109,7 +109,7 @@ class UploadForm(ScopeForm):
         if "solution" in given:
             given["solution"] = read_bounded(self.cleaned_data["solution"], "solution")
         pairs = filter(str.strip, self.cleaned_data["map"].splitlines())
-        return Options(**given, mapping=read_mapping(list(pairs)))
+        return Options(**given, mapping=CLASSES.read_mapping(list(pairs)))
 
     def refuse(self, error: BridgeError) -> None:
         if isinstance(error, Invalid):

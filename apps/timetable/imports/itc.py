@@ -7,9 +7,9 @@ from defusedxml import DefusedXmlException, ElementTree
 from msgspec import Meta
 
 from apps.core.errors import Invalid
-from apps.core.parsing import check_year, parse_value
-from apps.timetable.imports.cells import MINUTES_A_DAY
 from apps.timetable.imports.drafts import Draft, Options
+from timetabler_bridge.files.cells import MINUTES_A_DAY
+from timetabler_bridge.parsers import check_year, parse_value
 from timetabler_bridge.states import MAX_WEEKS, WEEKDAYS, Capacity, Id, Week
 
 STANDARD_SLOTS = 288  # Five minutes each, from midnight.

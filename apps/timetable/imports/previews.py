@@ -7,10 +7,10 @@ from zoneinfo import ZoneInfo
 
 from msgspec import Struct
 
-from apps.timetable.imports.cells import write_weeks
-from apps.timetable.imports.comparing import Summary
+from apps.timetable.imports.comparison import Summary
 from apps.timetable.imports.drafts import Draft
-from apps.timetable.imports.loading import Plan
+from apps.timetable.imports.loader import Plan
+from timetabler_bridge.files.cells import write_weeks
 from timetabler_bridge.states import ActivityState
 
 MAX_LISTED = 100  # Of each kind.

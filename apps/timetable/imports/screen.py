@@ -21,9 +21,9 @@ from apps.core.models import Side
 from apps.timetable.imports.drafts import MAX_FAULTS, BadFile
 from apps.timetable.imports.forms import ApplyForm, UploadForm, in_form_terms
 from apps.timetable.imports.previews import Preview
-from apps.timetable.imports.reading import read_bounded
 from apps.timetable.imports.uploads import apply_upload, preview_upload
 from apps.timetable.models import Upload
+from timetabler_bridge.files.content import read_bounded
 
 UPLOAD = "Upload a timetable"
 COUNTS = {

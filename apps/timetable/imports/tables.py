@@ -8,13 +8,14 @@ from datetime import date, datetime, time, timedelta
 from typing import Any, TypeVar
 
 from apps.core.errors import Invalid
-from apps.core.parsing import check_year, printable
-from apps.timetable.imports import cells
-from apps.timetable.imports.cells import MINUTES_A_DAY, PLACEHOLDERS, Unreadable
-from apps.timetable.imports.dates import read_date, read_dates, settle_order, split_moment
 from apps.timetable.imports.drafts import Draft, Options
-from apps.timetable.imports.headings import MAX_TITLE_ROWS, Columns, best_headings, check_headings
-from apps.timetable.imports.sheets import Row
+from apps.timetable.imports.headings import CLASSES
+from timetabler_bridge.files import cells
+from timetabler_bridge.files.cells import MINUTES_A_DAY, PLACEHOLDERS, Unreadable
+from timetabler_bridge.files.dates import infer_order, read_date, read_dates, split_moment
+from timetabler_bridge.files.headings import MAX_TITLE_ROWS, Columns
+from timetabler_bridge.files.sheets import Row
+from timetabler_bridge.parsers import check_year, printable
 from timetabler_bridge.states import MAX_WEEKS, WEEKDAYS
 
 T = TypeVar("T")
@@ -29,14 +30,14 @@ OFFSET = re.compile(r"(?:\dT[\d:.]+(-\d\d:?\d\d)|:\d\d(?:\.0+)? ?(Z|UTC|\+\d\d:?
 def read_table(rows: Sequence[Row], options: Options, draft: Draft) -> None:
     if not rows:
         return
-    index, columns = best_headings([row.cells for row in rows[:MAX_TITLE_ROWS]], options.mapping)
+    index, columns = CLASSES.best_headings([row.cells for row in rows[:MAX_TITLE_ROWS]], options.mapping)
     headings = rows[index].cells
-    check_headings(headings, columns, options.mapping)
+    CLASSES.check_headings(headings, columns, options.mapping)
     draft.headings = {field: printable(found[0].heading) for field, found in columns.items()}
     if "locations" not in columns and "locations" not in options.mapping:
         draft.warnings.append("No column is known to hold the rooms. Name it, as locations=HEADING")
     lines = [Line(row, columns) for row in rows[index + 1 :] if row.cells != headings]
-    order = options.date_order or settle_order(
+    order = options.date_order or infer_order(
         (line.place, line.text[field]) for line in lines for field in ("date", "end_date", "start", "end")
     )
     reader = RowReader(draft, options, order)

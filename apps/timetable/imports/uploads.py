@@ -8,11 +8,11 @@ from django.utils import timezone
 from apps.core.audit import Operator
 from apps.core.errors import NotAllowedNow
 from apps.core.models import Scope
-from apps.timetable.imports.comparing import Summary
+from apps.timetable.imports.comparison import Summary
 from apps.timetable.imports.drafts import Options
-from apps.timetable.imports.loading import PreviewOutdated, apply_plan, plan_import, sole_import
+from apps.timetable.imports.formats import read_file
+from apps.timetable.imports.loader import PreviewOutdated, apply_plan, import_lock, plan_import
 from apps.timetable.imports.previews import preview_of
-from apps.timetable.imports.reading import read_file
 from apps.timetable.models import Upload
 
 UNAPPLIED_KEPT_FOR = timedelta(days=7)
@@ -41,7 +41,7 @@ def apply_upload(
     *, upload: Upload, by: Operator, confirm_removals: bool = False, allow_chunks: bool = False
 ) -> Summary:
     """Import a kept file, unless its difference is no longer the one that was previewed."""
-    with sole_import(upload.scope, upload.source):
+    with import_lock(upload.scope, upload.source):
         upload = Upload.objects.select_related("scope").get(pk=upload.pk)
         if upload.applied_at:
             raise NotAllowedNow("This import has been applied already.")

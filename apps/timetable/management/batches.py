@@ -2,10 +2,10 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from apps.core.commands import BridgeCommand, add_operator_options, add_scope_option, operator_from
+from apps.core.management.base import BridgeCommand, add_operator_options, add_scope_option, operator_from
 from apps.core.models import Side
 from apps.core.scopes import get_scope
-from apps.timetable.reemitting import DEFAULT_BATCH_SIZE
+from apps.timetable.backfill.batches import DEFAULT_BATCH_SIZE
 
 
 class BatchCommand(BridgeCommand):

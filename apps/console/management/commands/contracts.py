@@ -6,7 +6,7 @@ from django.core.management.base import CommandParser
 from drf_spectacular.generators import SchemaGenerator
 
 from apps.console.topics import describe_topics
-from apps.core.commands import BridgeCommand
+from apps.core.management.base import BridgeCommand
 
 
 class Command(BridgeCommand):

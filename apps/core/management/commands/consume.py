@@ -5,8 +5,8 @@ from typing import Any
 from django.conf import settings
 from django.core.management.base import BaseCommand, CommandParser
 
-from apps.core.consuming import consume
-from apps.core.processes import start_service
+from apps.core.consumers.loop import consume
+from apps.core.telemetry.processes import start_service
 
 
 class Command(BaseCommand):

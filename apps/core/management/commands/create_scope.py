@@ -3,7 +3,7 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from apps.core.commands import NEW_KEY_VARIABLE, BridgeCommand, add_operator_options, operator_from
+from apps.core.management.base import NEW_KEY_VARIABLE, BridgeCommand, add_operator_options, operator_from
 from apps.core.scopes import create_scope
 
 

@@ -4,7 +4,7 @@ from django.conf import settings
 from django.core.management.base import CommandError
 from kafka.errors import KafkaError
 
-from apps.core.commands import BridgeCommand
+from apps.core.management.base import BridgeCommand
 
 
 class Command(BridgeCommand):

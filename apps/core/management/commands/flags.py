@@ -4,9 +4,9 @@ from django.conf import settings
 from django.core.management.base import CommandParser
 from django.db import transaction
 
-from apps.core.commands import BridgeCommand, add_operator_options, add_scope_option, operator_from
 from apps.core.errors import Invalid
 from apps.core.flags import SWITCHES, read_flags, set_flags
+from apps.core.management.base import BridgeCommand, add_operator_options, add_scope_option, operator_from
 from apps.core.scopes import get_scope
 
 
@@ -22,8 +22,8 @@ class Command(BridgeCommand):
 
     def run(self, **options: Any) -> object:
         scope = get_scope(options["scope"])
-        for name in set(options["on"]) & set(options["off"]):
-            raise Invalid(name, "Cannot be both on and off")
+        if both := set(options["on"]) & set(options["off"]):
+            raise Invalid(min(both), "Cannot be both on and off")
         wanted = dict.fromkeys(options["on"], True) | dict.fromkeys(options["off"], False)
         report = {}
         with transaction.atomic():

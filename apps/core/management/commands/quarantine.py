@@ -2,8 +2,8 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from apps.core.commands import BridgeCommand, add_operator_options, operator_from
-from apps.core.held import dismiss_record, retry_record
+from apps.core.consumers.parked_records import dismiss_record, retry_record
+from apps.core.management.base import BridgeCommand, add_operator_options, operator_from
 from apps.core.models import HeldRecord
 from apps.core.scopes import get_scope
 

@@ -2,8 +2,8 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from apps.core.commands import BridgeCommand, add_operator_options, add_scope_option, operator_from
 from apps.core.keys import revoke_key
+from apps.core.management.base import BridgeCommand, add_operator_options, add_scope_option, operator_from
 from apps.core.scopes import get_scope
 
 

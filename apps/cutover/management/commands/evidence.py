@@ -4,15 +4,15 @@ from typing import Any
 from django.contrib.auth.models import User
 from django.core.management.base import CommandParser
 
-from apps.core.commands import BridgeCommand, add_operator_options, add_scope_option, operator_from
 from apps.core.errors import Invalid, NotFound
+from apps.core.management.base import BridgeCommand, add_operator_options, add_scope_option, operator_from
 from apps.core.models import Scope, Side
 from apps.core.scopes import get_scope
 from apps.cutover.evidence import approve_evidence, export_evidence, import_evidence
 from apps.cutover.gates import deciding_evidence, gate_status
 from apps.cutover.models import Evidence
 from timetabler_bridge.evidence.requirements import REQUIREMENTS
-from timetabler_bridge.evidence.sealing import MAX_REPORT_BYTES
+from timetabler_bridge.evidence.seal import MAX_REPORT_BYTES
 
 
 class Command(BridgeCommand):

@@ -4,11 +4,11 @@ from typing import Any
 from django.conf import settings
 from django.core.management.base import CommandParser
 
-from apps.core.commands import BridgeCommand, add_operator_options, add_scope_option, operator_from
-from apps.core.correlation import WELL_FORMED, correlated
 from apps.core.errors import Invalid
+from apps.core.management.base import BridgeCommand, add_operator_options, add_scope_option, operator_from
 from apps.core.models import Side
 from apps.core.scopes import get_scope
+from apps.core.telemetry.correlation import WELL_FORMED, correlated
 from apps.outbox.models import Replay
 from apps.outbox.replay import replay_change_set
 

@@ -3,16 +3,16 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from apps.core.commands import BridgeCommand, add_operator_options, add_scope_option, operator_from
 from apps.core.errors import Invalid
+from apps.core.management.base import BridgeCommand, add_operator_options, add_scope_option, operator_from
 from apps.core.models import Side
-from apps.core.parsing import parse_value
 from apps.core.scopes import get_scope
 from apps.reconciliation.export import findings_csv
-from apps.reconciliation.mending import restore_activity
 from apps.reconciliation.models import Finding
-from apps.reconciliation.reconciling import reconcile
+from apps.reconciliation.reconciler import reconcile
+from apps.reconciliation.repair import restore_activity
 from apps.reconciliation.runs import counts_of
+from timetabler_bridge.parsers import parse_value
 from timetabler_bridge.states import Id
 
 

@@ -2,13 +2,12 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from apps.adapter.inbox import CONSUMER
+from apps.adapter.inbox import change_set_runner
 from apps.adapter.queries import applied_sequence
-from apps.core.commands import BridgeCommand, add_operator_options, add_scope_option, operator_from
-from apps.core.held import open_records
+from apps.core.management.base import BridgeCommand, add_operator_options, add_scope_option, operator_from
 from apps.core.models import Side
 from apps.core.scopes import get_scope
-from apps.reconciliation.reconciling import seed_mirror
+from apps.reconciliation.reconciler import seed_mirror
 from apps.reconciliation.runs import counts_of
 
 
@@ -27,7 +26,7 @@ class Command(BridgeCommand):
             **counts_of(first),
             "remaining": last.divergence,
             "applied_sequence": applied_sequence(scope),
-            "held_records": open_records(CONSUMER, scope).count(),
+            "held_records": change_set_runner.waiting(scope).count(),
         }
 
     def failure(self, report: Any) -> str | None:

@@ -2,13 +2,13 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from apps.core.commands import BridgeCommand, add_operator_options, add_scope_option, operator_from
 from apps.core.errors import Invalid
+from apps.core.management.base import BridgeCommand, add_operator_options, add_scope_option, operator_from
 from apps.core.models import Side
-from apps.core.parsing import parse_value
 from apps.core.scopes import get_scope
-from apps.timetable.backfill import Expected, Plan, apply_backfill, plan_backfill
-from apps.timetable.uncaptured import Selection, survey
+from apps.timetable.backfill.terms import Expected, Plan, apply_backfill, plan_backfill
+from apps.timetable.backfill.uncaptured import Selection, survey
+from timetabler_bridge.parsers import parse_value
 from timetabler_bridge.states import Id
 
 

@@ -1,6 +1,6 @@
 from typing import Any
 
-from apps.timetable.bootstrap import bootstrap_resources
+from apps.timetable.backfill.bootstrap import bootstrap_resources
 from apps.timetable.management.batches import BatchCommand
 
 

@@ -5,17 +5,18 @@ from typing import Any
 from django.core.management.base import CommandParser
 from msgspec.structs import asdict
 
-from apps.core.commands import BridgeCommand, add_operator_options, add_scope_option, operator_from
 from apps.core.errors import Invalid
+from apps.core.management.base import BridgeCommand, add_operator_options, add_scope_option, operator_from
 from apps.core.models import Side
 from apps.core.scopes import get_scope
 from apps.timetable.imports.clashes import in_words
-from apps.timetable.imports.dates import DATE_ORDERS
 from apps.timetable.imports.drafts import Options
-from apps.timetable.imports.headings import FIELDS, read_mapping
-from apps.timetable.imports.loading import apply_plan, plan_import, sole_import
+from apps.timetable.imports.formats import read_file
+from apps.timetable.imports.headings import CLASSES, USUAL
+from apps.timetable.imports.loader import apply_plan, import_lock, plan_import
 from apps.timetable.imports.previews import changes_in
-from apps.timetable.imports.reading import read_bounded, read_file
+from timetabler_bridge.files.content import read_bounded
+from timetabler_bridge.files.dates import DATE_ORDERS
 
 
 class Command(BridgeCommand):
@@ -37,7 +38,7 @@ class Command(BridgeCommand):
             action="append",
             default=[],
             metavar="FIELD=HEADING",
-            help=f"Which column holds a field: {', '.join(FIELDS)}.",
+            help=f"Which column holds a field: {', '.join(USUAL)}.",
         )
         parser.add_argument(
             "--date-order", choices=DATE_ORDERS, help="How to read a date such as 01/02/2027."
@@ -60,7 +61,7 @@ class Command(BridgeCommand):
             first_day=_day(options["first_day"], "--first-day"),
             solution=options["solution"] and _content(options["solution"], "--solution"),
             day_start=_clock(options["day_start"]) if options["day_start"] else None,
-            mapping=read_mapping(options["map"]),
+            mapping=CLASSES.read_mapping(options["map"]),
             horizon=_day(options["horizon"], "--horizon"),
             **{
                 name: options[name]
@@ -74,7 +75,7 @@ class Command(BridgeCommand):
             plan = plan_import(scope, source, draft)
             plan.comparison.summary.warnings.extend(map(str, plan.refusals(**allowed)))
         else:
-            with sole_import(scope, source):
+            with import_lock(scope, source):
                 plan = plan_import(scope, source, draft)
                 apply_plan(plan=plan, by=by, progress=self.progress, **allowed)
         report = asdict(plan.comparison.summary)

@@ -2,8 +2,8 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
+from apps.timetable.backfill.revision import revise_projection
 from apps.timetable.management.batches import BatchCommand
-from apps.timetable.revision import revise_projection
 
 
 class Command(BatchCommand):

@@ -2,7 +2,7 @@ import signal
 from contextlib import suppress
 from typing import Any
 
-from apps.core.commands import BridgeCommand
+from apps.core.management.base import BridgeCommand
 from apps.core.models import Side
 from apps.timetable.engine.scripted import run_scripted_engine
 

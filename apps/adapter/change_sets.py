@@ -1,0 +1,134 @@
+"""Applying checked change sets in sequence order: inbox rows, mirrors and cursor commit together."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import structlog
+from django.db import transaction
+from django.db.models import F
+from django.utils import timezone
+
+from apps.adapter.models import Cursor, InboxEntry
+from apps.adapter.projection import Sourced, advance_mirrors
+from apps.adapter.workflows import close_workflows
+from apps.core.db.sql import copy_rows, require_transaction
+from apps.core.models import Scope
+from apps.core.telemetry import metrics
+from apps.core.telemetry.stopwatch import Stopwatch
+from apps.ledger.reservations import close_reservations
+from timetabler_bridge.reservations import BOOKING_ORIGIN, ReservationOutcome
+from timetabler_bridge.wire import Envelope
+
+GAP = "sequence_gap"
+CONFLICTING_REPEAT = "conflicting_repeat"
+ENTRY_COLUMNS = (
+    *("scope_id", "sequence", "event_id", "transaction_hash", "correlation_id", "member_count"),
+    *("captured_at", "applied_at", "apply_ms"),
+)
+log = structlog.get_logger(__name__)
+
+
+def lock_cursor(scope: Scope) -> Cursor:
+    require_transaction()
+    return Cursor.objects.select_for_update().get_or_create(scope=scope)[0]
+
+
+def apply_in_order(
+    scope: Scope, cursor: Cursor, arrivals: Sequence[Envelope | str]
+) -> tuple[int, str | None]:
+    """Apply arrivals up to the first fault. Return how many were dealt with, and that fault's code.
+
+    An arrival is an envelope, or the code of what was wrong with its record.
+    """
+    old = [
+        a.source_sequence
+        for a in arrivals
+        if isinstance(a, Envelope) and a.source_sequence <= cursor.applied_sequence
+    ]
+    entries = InboxEntry.objects.filter(scope=scope)
+    hashes = dict(entries.filter(sequence__in=old).values_list("sequence", "transaction_hash"))
+    fresh: list[Envelope] = []
+    repeats: Counter[int] = Counter()
+    fault = None
+    for arrival in arrivals:
+        if isinstance(arrival, str):
+            fault = arrival
+            break
+        sequence, expected = arrival.source_sequence, cursor.applied_sequence + len(fresh) + 1
+        if sequence > expected:
+            fault = GAP
+            break
+        # A sequence that a snapshot passed over has no inbox row, and counts as a repeat.
+        if hashes.setdefault(sequence, arrival.transaction_hash) != arrival.transaction_hash:
+            fault = CONFLICTING_REPEAT
+            break
+        if sequence == expected:
+            fresh.append(arrival)
+        else:
+            repeats[sequence] += 1
+    if fresh:
+        _apply(scope, cursor, fresh)
+    for times in set(repeats.values()):
+        repeated = [sequence for sequence, count in repeats.items() if count == times]
+        entries.filter(sequence__in=repeated).update(repeats=F("repeats") + times)
+    metrics.DELIVERIES.labels(scope.key, "repeat").inc(repeats.total())
+    return len(fresh) + repeats.total(), fault
+
+
+def _apply(scope: Scope, cursor: Cursor, envelopes: Sequence[Envelope]) -> None:
+    with Stopwatch() as writing:
+        # An echo is known by its reservation. It confirms and acknowledges, and never sends a command.
+        verdicts = [
+            ReservationOutcome(e.reservation_id, "applied", "", e.source_sequence)
+            for e in envelopes
+            if e.reservation_id
+        ]
+        if verdicts:
+            close_reservations(scope, verdicts)
+        advance_mirrors(
+            scope, [Sourced(e.source_sequence, member) for e in envelopes for member in e.members]
+        )
+        if echoes := [e.reservation_id for e in envelopes if e.origin == BOOKING_ORIGIN and e.reservation_id]:
+            close_workflows(scope, envelopes[-1].source_sequence, reservation_ids=echoes)
+    timing = (timezone.now(), writing.milliseconds)
+    copy_rows(
+        InboxEntry,
+        ENTRY_COLUMNS,
+        (
+            (
+                scope.pk,
+                e.source_sequence,
+                e.event_id,
+                e.transaction_hash,
+                e.correlation_id,
+                len(e.members),
+                e.captured_at,
+                *timing,
+            )
+            for e in envelopes
+        ),
+    )
+    cursor.applied_sequence = envelopes[-1].source_sequence
+    cursor.save(update_fields=["applied_sequence"])
+    report_applied(scope, envelopes, writing.seconds)
+
+
+def report_applied(scope: Scope, envelopes: Sequence[Envelope], seconds: float) -> None:
+    """Count and log a batch of change sets once it has committed."""
+
+    def report() -> None:
+        metrics.APPLY_TIME.labels(scope.key).observe(seconds)
+        metrics.DELIVERIES.labels(scope.key, "applied").inc(len(envelopes))
+        metrics.ECHOES.labels(scope.key).inc(sum(each.origin == BOOKING_ORIGIN for each in envelopes))
+        now, delay, scoped = timezone.now(), metrics.MIRROR_DELAY.labels(scope.key), log.bind(scope=scope.key)
+        for envelope in envelopes:
+            delay.observe(max(now.timestamp() - envelope.captured_at.timestamp(), 0))
+            scoped.info(
+                "change_set_applied",
+                sequence=envelope.source_sequence,
+                event_id=envelope.event_id,
+                request_id=envelope.request_id,
+                correlation_id=envelope.correlation_id,
+            )
+
+    transaction.on_commit(report, robust=True)

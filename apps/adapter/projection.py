@@ -1,0 +1,109 @@
+"""Timetabler's states, kept as mirrors and projected into resources and allocations."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+import msgspec
+from django.db.models import Q, QuerySet
+
+from apps.booking.acknowledgements import acknowledge
+from apps.booking.models import Allocation, Mirror, Resource
+from apps.booking.queries import ALLOCATION_FIELDS, mirrored_allocations
+from apps.core.db.sql import copy_rows, require_transaction
+from apps.core.models import Scope
+from timetabler_bridge.references import owner_of
+from timetabler_bridge.states import RESOURCE_TYPES, ActivityState, Key, LocationState, StaffState, State
+from timetabler_bridge.wire import Member, state_of
+
+RESOURCE_FIELDS = ("name", "capacity", "exclusive", "archived")
+
+
+class Sourced(NamedTuple):
+    """A member, with the sequence of the change set that it came in."""
+
+    sequence: int
+    member: Member
+
+
+def mirrors_of(scope: Scope, keys: Collection[Key]) -> QuerySet[Mirror]:
+    wanted = Q(pk__in=[])
+    for aggregate_type in {key.type for key in keys}:
+        ids = [key.id for key in keys if key.type == aggregate_type]
+        wanted |= Q(aggregate_type=aggregate_type, aggregate_id__in=ids)
+    return Mirror.objects.filter(wanted, scope=scope)
+
+
+def advance_mirrors(scope: Scope, members: Sequence[Sourced]) -> None:
+    """Apply members in order, passing over each whose mirror is at that version or a later one already."""
+    mirrors = mirrors_of(scope, {member.key for _, member in members})
+    versions = {
+        Key(kind, id): v for kind, id, v in mirrors.values_list("aggregate_type", "aggregate_id", "version")
+    }
+    write_mirrors(
+        scope, [each for each in members if each.member.event_version > versions.get(each.member.key, 0)]
+    )
+
+
+def write_mirrors(scope: Scope, history: Sequence[Sourced]) -> None:
+    """Make each mirror say exactly what its last member says. The caller holds the adapter's cursor."""
+    require_transaction()
+    members = {each.member.key: each for each in history}.values()
+    Mirror.objects.bulk_create(
+        [
+            Mirror(
+                scope=scope,
+                aggregate_type=member.aggregate_type,
+                aggregate_id=member.aggregate_id,
+                version=member.event_version,
+                sequence=sequence,
+                state=member.state,
+            )
+            for sequence, member in members
+        ],
+        update_conflicts=True,
+        unique_fields=["scope", "aggregate_type", "aggregate_id"],
+        update_fields=["version", "sequence", "state"],
+    )
+    _project(scope, {member.key: state_of(member) for _, member in members})
+    acknowledge(scope, history)
+
+
+def remove_mirrors(scope: Scope, keys: Collection[Key]) -> None:
+    """Forget aggregates that Timetabler never had. Nothing of Resource Booking's own is touched."""
+    require_transaction()
+    mirrors_of(scope, keys).delete()
+    _project(scope, dict.fromkeys(keys))
+
+
+def allocations_of(key: Key, activity: ActivityState) -> Iterator[tuple[str, str, datetime, datetime, str]]:
+    """Yield the `ALLOCATION_FIELDS` of each row that an activity stands for."""
+    owner, share_key = owner_of(key.id), activity.share_key or ""
+    for resource in map(str, activity.resources):
+        for period in activity.occurrences:
+            yield owner, resource, period.start, period.end, share_key
+
+
+def resource_of(scope: Scope, key: Key, state: LocationState | StaffState) -> Resource:
+    return Resource(scope=scope, key=str(key), **msgspec.structs.asdict(state))
+
+
+def _project(scope: Scope, states: Mapping[Key, State | None]) -> None:
+    gone = [str(key) for key, state in states.items() if key.type in RESOURCE_TYPES and state is None]
+    if gone:
+        Resource.objects.filter(scope=scope, key__in=gone).delete()
+    Resource.objects.bulk_create(
+        [
+            resource_of(scope, key, state)
+            for key, state in states.items()
+            if isinstance(state, LocationState | StaffState)
+        ],
+        update_conflicts=True,
+        unique_fields=["scope", "key"],
+        update_fields=RESOURCE_FIELDS,
+    )
+    if owners := [owner_of(key.id) for key in states if key.type == "activity"]:
+        mirrored_allocations(scope).filter(owner__in=owners).delete()
+        activities = ((key, state) for key, state in states.items() if isinstance(state, ActivityState))
+        rows = ((scope.pk, *row) for key, state in activities for row in allocations_of(key, state))
+        copy_rows(Allocation, ("scope_id", *ALLOCATION_FIELDS), rows)

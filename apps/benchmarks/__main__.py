@@ -1,0 +1,56 @@
+"""`bridge bench`: take every group of measurements on a throw-away stack, and judge them."""
+
+import argparse
+import importlib.util
+
+import msgspec
+from rich.console import Console
+from rich.table import Table
+
+from apps.benchmarks.results import GROUPS, Result
+from timetabler_bridge.launcher.application import application_names
+from timetabler_bridge.launcher.cli import run_command
+from timetabler_bridge.launcher.output import LauncherError, step
+from timetabler_bridge.launcher.stack import throwaway_stack
+
+WITH_PEER = {"DJANGO_SETTINGS_MODULE": "config.bench_settings"}
+
+
+def bench(options: argparse.Namespace) -> int:
+    if importlib.util.find_spec("jaiminho") is None:
+        raise LauncherError(
+            "The benchmarks need django-jaiminho. Install this package with its [bench] extra."
+        )
+    if not 0 < options.scale <= 1:
+        raise LauncherError("--scale must be above 0, and at most 1.")
+    results: list[Result] = []
+    with throwaway_stack() as stack:
+        stack.manage("migrate", settings=WITH_PEER)
+        for group in (group for group in GROUPS if group in (options.only or GROUPS)):
+            if group != "latency":  # The others call the use cases themselves, with the cores to themselves.
+                stack.stop(*application_names(stack.state))
+            with step(f"Measuring {group}"):
+                report = stack.manage_json("measure", group, "--scale", options.scale, settings=WITH_PEER)
+            results += msgspec.convert(report["results"], list[Result])
+    if options.json:
+        print(msgspec.json.encode({"results": results, "scale": options.scale}).decode())
+    else:
+        _print_table(results)
+    return 0 if all(result.met for result in results) else 1
+
+
+def _print_table(results: list[Result]) -> None:
+    table = Table("Measure", "Ours", "Baseline", "Ratio", "Target", "", box=None, pad_edge=False)
+    for each in results:
+        figures = (f"{each.measured:g} {each.unit}", f"{each.baseline:g}", f"{each.ratio:.3g}")
+        verdict, colour = ("met", "green") if each.met else ("MISSED", "red")
+        table.add_row(each.name, *figures, f"{each.bound} {each.target:g}", verdict, style=colour)
+    Console(width=120).print(table)
+
+
+parser = argparse.ArgumentParser(prog="bridge bench", description="Exits 1 if any target is missed.")
+parser.add_argument("--json", action="store_true", help="print one JSON document")
+parser.add_argument("--only", action="append", choices=GROUPS, help="take only this group")
+parser.add_argument("--scale", type=float, default=1, help="shrink every size, for a quick look")
+parser.set_defaults(command=bench)
+run_command(parser.parse_args())

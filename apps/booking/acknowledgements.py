@@ -1,0 +1,72 @@
+"""Updating a booking's dates from the change sets that carry their activities. This sends no command."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import date
+from itertools import groupby
+
+from apps.booking.aggregate import BookingAggregate, Series, Slot, Wanted, lock_bookings
+from apps.booking.models import BookingRequest
+from apps.core.audit import Operator, audit
+from apps.core.models import Scope, Side
+from timetabler_bridge.references import occurrence_of
+from timetabler_bridge.reservations import BOOKING_ORIGIN
+from timetabler_bridge.states import ActivityState, Period
+from timetabler_bridge.wire import Member, state_of
+
+TIMETABLER = Operator("Timetabler", "Edited in Timetabler")
+
+
+def acknowledge(scope: Scope, history: Iterable[tuple[int, Member]]) -> None:
+    """Move occurrences to their members' states, in order. Each edit made in Timetabler uses up a version."""
+    by_booking: dict[str, list[tuple[int, date, Member]]] = defaultdict(list)
+    for sequence, member in history:
+        if member.aggregate_type == "activity" and (found := occurrence_of(member.aggregate_id)):
+            by_booking[found[0]].append((sequence, found[1], member))
+    for key, booking in lock_bookings(scope, by_booking).items():
+        if not booking.shared:
+            continue
+        aggregate = BookingAggregate(booking)
+        for sequence, members in groupby(by_booking[key], key=lambda entry: entry[0]):
+            edits: dict[date, tuple[Slot | None, Slot | None]] = {}
+            for _, day, member in members:
+                before, after = aggregate.acknowledged(day), slot_of(member)
+                aggregate.acknowledge(day, after, member.fencing_token or 0)
+                if member.origin != BOOKING_ORIGIN and before != after:
+                    edits[day] = (before, after)
+            if edits:
+                _record_edit(aggregate, edits)
+                audit(
+                    scope,
+                    Side.BOOKING,
+                    "booking.edit",
+                    key,
+                    by=TIMETABLER,
+                    version=booking.version,
+                    sequence=sequence,
+                )
+        aggregate.save()
+
+
+def slot_of(member: Member) -> Slot | None:
+    state = state_of(member)
+    if not isinstance(state, ActivityState) or not state.occurrences:
+        return None
+    period = state.occurrences[0]
+    return Slot(
+        state.name, sorted(map(str, state.resources)), period.start, period.end, state.share_key or ""
+    )
+
+
+def _record_edit(aggregate: BookingAggregate, edits: dict[date, tuple[Slot | None, Slot | None]]) -> None:
+    series = None
+    for day, (_, slot) in edits.items():
+        if slot and not aggregate.series.rrule and day in aggregate.series.periods:
+            series = Series(
+                slot.title, slot.resources, slot.start, slot.end, "", {day: Period(slot.start, slot.end)}
+            )
+    # Only a deletion or a revival bears on which dates stay cancelled. A move must not outrank a
+    # cancellation of ours that was asked for before it and is applied after it.
+    flips: Wanted = {day: after for day, (before, after) in edits.items() if not (before and after)}
+    outcome = BookingRequest.Outcome.APPLIED
+    aggregate.record(BookingRequest.TIMETABLER_EDIT, outcome, flips, series=series, by_date=bool(flips))

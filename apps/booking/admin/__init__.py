@@ -1,0 +1,5 @@
+"""The timetabling office's screens: bookings, resources, the week grid, free rooms and clashes."""
+
+from apps.booking.admin import bookings, resources
+
+__all__ = ["bookings", "resources"]

@@ -1,0 +1,130 @@
+"""A booking as a person types it. Each form carries the version that it was opened at."""
+
+import secrets
+from datetime import date, datetime
+from typing import Any
+
+from django import forms
+from django.db.models import Q
+from django.http import QueryDict
+from unfold.widgets import UnfoldAdminSelectWidget
+
+from apps.booking.admin.links import SEE_OCCUPANCY, describe_owners
+from apps.booking.aggregate import BookingAggregate
+from apps.booking.bookings import StaleVersion
+from apps.booking.models import Resource
+from apps.booking.offers import BookingConflict
+from apps.booking.statuses import occurrence_statuses
+from apps.core.admin.forms import EDITED_SINCE, EditingForm, Picker, span, typed
+from apps.core.errors import BridgeError
+from apps.core.models import Scope
+from timetabler_bridge.references import LocalRef, StaffRef
+
+MAX_CONFLICTS_SHOWN = 8
+INPUT_FORMAT = "%Y-%m-%dT%H:%M"
+
+
+class VersionForm(EditingForm):
+    version = forms.IntegerField(widget=forms.HiddenInput)
+
+    def fill(self, scope: Scope) -> None:
+        self.initial["version"] = self.row.version + 1 if self.row else 1
+
+    def refuse(self, error: BridgeError) -> None:
+        super().refuse(StaleVersion(EDITED_SINCE) if isinstance(error, StaleVersion) else error)
+
+
+class SlotForm(VersionForm):
+    """What, where and when. Refused a room, it offers others, each with a button that sends it again."""
+
+    title = forms.CharField(widget=typed("text"))
+    resources = Picker(label="Rooms, staff and equipment")
+    start = forms.CharField(widget=typed("datetime-local"))
+    end = forms.CharField(widget=typed("datetime-local"))
+
+    def fill(self, scope: Scope) -> None:
+        super().fill(scope)
+        usable = Q(archived=False)
+        if self.row:
+            own = Q(key__startswith=LocalRef.prefix)
+            usable = (usable | Q(key__in=self.row.resources)) & (~own if self.row.shared else own)
+        self.names = dict(
+            Resource.objects.filter(usable, scope=scope).order_by("name").values_list("key", "name")
+        )
+        self.fields["resources"].suggest(self.names.items())  # type: ignore[attr-defined]
+        self.fields["start"].help_text = f"Times are in {scope.timezone}."
+        if isinstance(self.data, QueryDict) and "instead" in self.data:
+            self.data = data = self.data.copy()
+            asked = data.getlist("resources") or data.getlist("asked")  # One date's form may name none.
+            kept = [key for key in asked if key not in (data.get("taken"), data["instead"])]
+            data.setlist("resources", [*kept, str(data["instead"])])
+
+    def refuse(self, error: BridgeError) -> None:
+        super().refuse(error)
+        if isinstance(error, BookingConflict) and self.scope and self.user.has_perm(SEE_OCCUPANCY):
+            scope, rows = self.scope, error.conflicts[:MAX_CONFLICTS_SHOWN]
+            owners = describe_owners(self.user, scope, (row.owner for row in rows))
+            self.aside = "office/offers.html"
+            self.conflicts = [
+                (
+                    self.names.get(row.resource, row.resource),
+                    span(row.start, row.end, scope.zone),
+                    owners[row.owner],
+                )
+                for row in rows
+            ]
+            self.more_conflicts = len(error.conflicts) > len(rows)
+            self.offers, self.asked = error.free_rooms(scope), error.slots[0].resources
+            self.taken = next(
+                (row.resource for row in error.conflicts if not StaffRef.matches(row.resource)), ""
+            )
+
+
+class BookingForm(SlotForm):
+    rrule = forms.CharField(
+        label="Repeat",
+        required=False,
+        widget=typed("text"),
+        help_text="Empty for one date. Otherwise a rule that ends, such as FREQ=WEEKLY;COUNT=10.",
+    )
+
+    def fill(self, scope: Scope) -> None:
+        super().fill(scope)
+        if self.row:
+            self.initial.update({name: getattr(self.row, name) for name in ("title", "resources", "rrule")})
+            self.initial.update({name: self._shown(getattr(self.row, name)) for name in ("start", "end")})
+        else:
+            # The id is chosen now, so that a form sent twice makes one booking.
+            self.fields["key"] = forms.SlugField(widget=forms.HiddenInput, max_length=40)
+            self.initial.update({name: self.query.get(name) for name in ("start", "end")})
+            self.initial.update(key=f"b-{secrets.token_hex(6)}", resources=[self.query.get("resource")])
+
+    def clean(self) -> dict[str, Any]:
+        # The input holds no seconds, nor which of a repeated hour is meant. Left alone, a time stays exact.
+        for name in ("start", "end"):
+            if self.row and self.cleaned_data.get(name) == self.initial[name]:
+                self.cleaned_data[name] = getattr(self.row, name).isoformat()
+        return self.cleaned_data
+
+    def _shown(self, instant: datetime) -> str:
+        return f"{instant.astimezone(self.row.scope.zone):{INPUT_FORMAT}}"
+
+
+class DateForm(VersionForm):
+    day = forms.TypedChoiceField(label="Date", coerce=date.fromisoformat, widget=UnfoldAdminSelectWidget)
+
+    def fill(self, scope: Scope) -> None:
+        super().fill(scope)
+        dates = [
+            (str(each.id), f"{span(each.start, each.end, scope.zone)}, {each.status}")
+            for each in occurrence_statuses(BookingAggregate(self.row))
+        ]
+        self.fields["day"].choices = [("", ""), *dates]  # type: ignore[attr-defined]
+        self.order_fields(["day"])
+
+
+class ChangeDateForm(DateForm, SlotForm):
+    def fill(self, scope: Scope) -> None:
+        super().fill(scope)
+        for name in ("title", "resources", "start", "end"):
+            self.fields[name].required = False

@@ -1,0 +1,78 @@
+"""Resources, their feeds, and mirrors."""
+
+from django import forms
+from django.contrib import admin
+from django.http import HttpRequest
+from django.urls import reverse
+from unfold.widgets import UnfoldAdminTextInputWidget
+
+from apps.booking import feeds
+from apps.booking.models import Feed, Mirror, Resource
+from apps.core.admin.actions import Call, ReasonForm, Secret, action
+from apps.core.admin.display import link
+from apps.core.admin.screens import Screen
+from apps.core.models import Scope, Side
+
+
+class BookingSideScreen(Screen):
+    section, side = "Resource Booking", Side.BOOKING
+
+
+def week_page(scope: Scope, resource: str, **query: object) -> str:
+    return reverse("week", query={"scope": scope.key, "resource": resource, **query})
+
+
+class NewFeedForm(ReasonForm):
+    name = forms.CharField(
+        label="Given to",
+        max_length=100,
+        widget=UnfoldAdminTextInputWidget,
+        help_text="Such as the door sign. Give each reader a link of its own, so that one can be revoked.",
+    )
+
+
+@admin.register(Resource)
+class ResourceScreen(BookingSideScreen):
+    icon = "door_open"
+    ordering = ("scope_id", "key")
+    list_display = ("key", "name", "scope", "source", "capacity", "exclusive", "archived", "week")
+    list_filter = ("exclusive", "archived")
+    search_fields = ("key", "name")
+
+    def week(self, row: Resource) -> str:
+        return link(week_page(row.scope, row.key), "Week grid")
+
+    def buttons(self, request: HttpRequest, row: Resource | None = None) -> list[tuple[str, str]]:
+        return [
+            *([("Week grid", week_page(row.scope, row.key))] if row else []),
+            *super().buttons(request, row),
+        ]
+
+    @action("Create a calendar link", form=NewFeedForm)
+    def create_feed(self, call: Call) -> Secret:
+        """Anyone who has the link can subscribe to this resource's titles and times, without signing in."""
+        secret = feeds.create_feed(resource=call.row, name=call.values["name"], by=call.by)
+        address = call.request.build_absolute_uri(reverse("feed", args=[secret]))
+        return Secret(f"The calendar link of {call.row}", address)
+
+
+@admin.register(Feed)
+class FeedScreen(BookingSideScreen):
+    icon = "rss_feed"
+    list_display = fields = ("name", "resource", "scope", "created_at", "revoked_at")
+    search_fields = ("name", "resource")
+
+    @action("Revoke", offered=lambda feed: feed.revoked_at is None)
+    def revoke(self, call: Call) -> str:
+        """The link stops working at once. Calendars keep what they have fetched already."""
+        feeds.revoke_feed(feed=call.row, by=call.by)
+        return "The link is revoked."
+
+
+@admin.register(Mirror)
+class MirrorScreen(BookingSideScreen):
+    icon = "content_copy"
+    bulky = ("state",)
+    list_display = ("__str__", "scope", "version", "sequence")
+    list_filter = ("aggregate_type",)
+    search_fields = ("aggregate_id",)

@@ -1,0 +1,81 @@
+from datetime import date
+from http import HTTPStatus
+
+from django.urls import path
+from msgspec import Struct
+from rest_framework.response import Response
+
+from apps.booking import bookings
+from apps.booking.bookings import BookingBody, OccurrenceBody, Version
+from apps.booking.models import Status
+from apps.booking.offers import BookingConflict
+from apps.booking.statuses import BookingStatus, booking_status
+from apps.core.api.views import ApiView, endpoint
+from apps.core.audit import Operator
+from apps.core.models import Right
+from timetabler_bridge.parsers import parse_value
+
+WRITTEN = (HTTPStatus.OK.value, HTTPStatus.ACCEPTED.value)
+
+
+class VersionQuery(Struct):
+    version: Version
+
+
+class BookingWriteView(ApiView):
+    @property
+    def by(self) -> Operator:
+        return Operator(self.caller.name)
+
+    def handle_exception(self, exc: Exception) -> Response:
+        if isinstance(exc, BookingConflict) and self.caller.may(Right.OCCUPANCY_READ):
+            exc.details["free_rooms"] = exc.free_rooms(self.scope)
+        return super().handle_exception(exc)
+
+    def reply(self, id: str) -> Response:
+        status = booking_status(self.scope, id)
+        return Response(
+            status, status=HTTPStatus.ACCEPTED if status.status == Status.PENDING else HTTPStatus.OK
+        )
+
+
+class BookingView(BookingWriteView):
+    @endpoint(Right.BOOKINGS_READ, reply=BookingStatus)
+    def get(self, id: str) -> BookingStatus:
+        """Look up a booking, with its occurrences and the outcome of its last request."""
+        return booking_status(self.scope, id)
+
+    @endpoint(Right.BOOKINGS_WRITE, body=BookingBody, reply=BookingStatus, statuses=WRITTEN)
+    def put(self, id: str, body: BookingBody) -> Response:
+        """Create, change or reactivate a booking. A repeat is harmless. 202 means that it is pending."""
+        bookings.place_booking(scope=self.scope, key=id, body=body, by=self.by)
+        return self.reply(id)
+
+    @endpoint(Right.BOOKINGS_WRITE, query=VersionQuery, reply=BookingStatus, statuses=WRITTEN)
+    def delete(self, id: str, query: VersionQuery) -> Response:
+        """Cancel a booking. `version` names its next version."""
+        bookings.cancel_booking(scope=self.scope, key=id, version=query.version, by=self.by)
+        return self.reply(id)
+
+
+class OccurrenceView(BookingWriteView):
+    @endpoint(Right.BOOKINGS_WRITE, body=OccurrenceBody, reply=BookingStatus, statuses=WRITTEN)
+    def put(self, id: str, day: str, body: OccurrenceBody) -> Response:
+        """Change one date of a booking, or bring it back."""
+        bookings.place_occurrence(
+            scope=self.scope, key=id, day=parse_value(day, date, "day"), body=body, by=self.by
+        )
+        return self.reply(id)
+
+    @endpoint(Right.BOOKINGS_WRITE, query=VersionQuery, reply=BookingStatus, statuses=WRITTEN)
+    def delete(self, id: str, day: str, query: VersionQuery) -> Response:
+        """Cancel one date of a booking. It stays cancelled when the series is changed."""
+        when = parse_value(day, date, "day")
+        bookings.cancel_occurrence(scope=self.scope, key=id, day=when, version=query.version, by=self.by)
+        return self.reply(id)
+
+
+urlpatterns = [
+    path("bookings/<str:id>", BookingView.as_view()),
+    path("bookings/<str:id>/occurrences/<str:day>", OccurrenceView.as_view()),
+]

@@ -1,0 +1,40 @@
+"""What people call the owners of allocations, in a fixed number of queries."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from django.db.models.fields.json import KT
+
+from apps.booking.models import Mirror, Occurrence
+from apps.core.models import Scope
+from timetabler_bridge.references import ActivityRef, occurrence_of, occurrence_owner
+
+
+class OwnerTitle(NamedTuple):
+    title: str
+    booking: int | None = None  # Primary keys. An owner has one or the other.
+    mirror: int | None = None
+
+
+def activity_ids(owners: Iterable[str]) -> set[str]:
+    return {activity.id for activity in map(ActivityRef.parse, owners) if activity}
+
+
+def owner_titles(scope: Scope, owners: Iterable[str]) -> dict[str, OwnerTitle]:
+    """Name each owner. One that is not known here yet, such as a hold's, goes by its id."""
+    names = {owner: OwnerTitle(owner) for owner in owners}
+    mirrors = Mirror.objects.filter(
+        scope=scope, aggregate_type="activity", aggregate_id__in=activity_ids(names), state__isnull=False
+    )
+    # The text form, or an activity named 101 would come back as a number.
+    for pk, id, title in mirrors.values_list("pk", "aggregate_id", KT("state__name")):
+        names[str(ActivityRef(id))] = OwnerTitle(title, mirror=pk)
+    dates = [found for owner in names if (found := occurrence_of(owner))]
+    occurrences = Occurrence.objects.filter(
+        booking__scope=scope, booking__key__in={key for key, _ in dates}, day__in={day for _, day in dates}
+    )
+    for pk, key, day, title, series_title in occurrences.values_list(
+        "booking", "booking__key", "day", "title", "booking__title"
+    ):
+        names[occurrence_owner(key, day)] = OwnerTitle(title or series_title, booking=pk)
+    return names

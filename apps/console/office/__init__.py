@@ -1,1 +1,0 @@
-"""The timetabling office's pages: week grids, clashes, free rooms and bookings."""

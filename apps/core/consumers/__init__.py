@@ -1,0 +1,1 @@
+"""What the three Kafka consumers share."""

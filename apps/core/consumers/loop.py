@@ -1,0 +1,57 @@
+"""The loop that every Kafka consumer runs: fetch, hand over, and only then commit the offsets."""
+
+import threading
+from collections.abc import Callable, Sequence
+
+import structlog
+from django.conf import settings
+from django.db import DatabaseError, InterfaceError, connection
+from django.utils.module_loading import import_string
+from kafka import OffsetAndMetadata
+from kafka.errors import KafkaError
+
+from apps.core.telemetry import metrics
+from timetabler_bridge.kafka import Record
+
+log = structlog.get_logger(__name__)
+
+POLL_MS = 500
+COMMIT_TIMEOUT_MS = 10_000
+RECONNECT_SECONDS = 1
+
+
+def group_of(name: str) -> str:
+    return f"{settings.BRIDGE_KAFKA_PREFIX}.{name}"
+
+
+def consume(name: str, stop: threading.Event) -> None:
+    """Run a consumer until told to stop. After an outage it starts again from the committed offsets."""
+    _, topic, use_case = settings.BRIDGE_CONSUMERS[name]
+    while not stop.is_set():
+        try:
+            _consume_once(name, settings.BRIDGE_TOPICS[topic], import_string(use_case), stop)
+        except (KafkaError, OSError, DatabaseError, InterfaceError) as error:
+            log.warning("consumer_interrupted", consumer=name, error=type(error).__name__)
+            metrics.CONSUMER_EVENTS.labels(name, "interruption").inc()
+            connection.close()
+            stop.wait(RECONNECT_SECONDS)
+
+
+def _consume_once(
+    name: str, topic: str, handle: Callable[[Sequence[Record]], None], stop: threading.Event
+) -> None:
+    consumer = settings.BRIDGE_KAFKA.consumer(group_of(name))
+    try:
+        observer = metrics.ConsumerMetrics(name)
+        consumer.subscribe([topic], listener=observer)
+        while not stop.is_set():
+            fetched = consumer.poll(timeout_ms=POLL_MS)
+            observer.polled()
+            if not fetched:
+                continue
+            handle([Record.from_fetched(record) for records in fetched.values() for record in records])
+            offsets = {part: OffsetAndMetadata(records[-1].offset + 1) for part, records in fetched.items()}
+            consumer.commit(offsets, timeout_ms=COMMIT_TIMEOUT_MS)
+            observer.committed(consumer, offsets)
+    finally:
+        consumer.close(autocommit=False, timeout_ms=2000)

@@ -1,0 +1,128 @@
+"""Applying each scope's Kafka records in order, so that a record which must wait delays no other scope.
+
+A record that cannot be applied as it arrives is parked in PostgreSQL, with its scope's later ones. Parked
+records are then drained in turns. Every consumer meets a failure in the same way:
+
+- An obstacle that will pass (a pause, a silent peer, a busy database) leaves the record parked.
+- A fault in the record quarantines it. So does a bug of ours, which would meet it on every try.
+"""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+
+import structlog
+from django.db import InterfaceError, OperationalError, transaction
+from django.db.models import Exists, F, OuterRef, QuerySet
+
+from apps.core.consumers import parked_records
+from apps.core.errors import BridgeError
+from apps.core.models import HeldRecord, Scope
+from apps.core.task_dispatch import single_flight
+from timetabler_bridge.kafka import Record
+
+log = structlog.get_logger(__name__)
+
+TURN_SECONDS = 2
+
+
+class BadRecord(Exception):
+    """The record can never be applied. The only argument is the code to quarantine it with."""
+
+
+class RecordTaken(Exception):
+    """Another process has dealt with this record, and will go on to the next."""
+
+
+OBSTACLES = (BridgeError, OperationalError, RecordTaken)
+
+
+class Runner(ABC):
+    """One consumer. A subclass says how its records are applied."""
+
+    name: str
+    noun: str  # What its log events call a record.
+    waiting_states: Sequence[str] = (HeldRecord.State.PARKED,)
+
+    def apply_fresh(self, scope: Scope, records: Sequence[Record]) -> Iterator[int]:
+        """Apply leading records without parking them, and yield how many each commit has dealt with."""
+        return iter(())
+
+    @abstractmethod
+    def apply_parked(self, scope: Scope, rows: Sequence[HeldRecord]) -> None:
+        """Apply what `next_parked` gave and mark it processed, or raise."""
+
+    def park(self, scope: Scope, records: Sequence[Record]) -> None:
+        parked_records.park(self.name, scope, ((record, None) for record in records))
+
+    def next_parked(self, scope: Scope) -> list[HeldRecord]:
+        # Only the index of open records has this order. In a backlog the planner would otherwise choose the
+        # primary key's, and pass every closed record on the way to each parked one.
+        return list(self.waiting(scope).order_by(F("pk").asc(nulls_first=True))[:1])
+
+    def quarantine(self, scope: Scope, row: HeldRecord, reason: str) -> None:
+        with transaction.atomic():
+            parked_records.quarantine(row, reason)
+
+    def log_context(self, scope: Scope, row: HeldRecord) -> AbstractContextManager[object]:
+        return nullcontext()
+
+    def waiting(self, scope: Scope | OuterRef) -> QuerySet[HeldRecord]:
+        return HeldRecord.objects.filter(scope=scope, consumer=self.name, state__in=self.waiting_states)
+
+    def waiting_scopes(self) -> QuerySet[Scope]:
+        return Scope.objects.filter(Exists(self.waiting(OuterRef("pk"))))
+
+    def receive(self, records: Sequence[Record]) -> None:
+        """Apply or park every record, durably. The caller may then commit their offsets."""
+        for scope, group in parked_records.group_by_scope(self.name, records):
+            done = 0
+            try:
+                for count in self.apply_fresh(scope, group):
+                    done += count
+            except Exception as error:  # The drain meets it again, and decides what it means.
+                log.info(f"{self.noun}_parked", scope=scope.key, code=_code_of(error))
+            if done < len(group):
+                self.park(scope, group[done:])
+                self.drain(scope)
+
+    def drain(self, scope: Scope) -> bool:
+        """Take one turn at a scope's parked records. Return whether another should follow at once."""
+        deadline = time.monotonic() + TURN_SECONDS
+        while rows := self.next_parked(scope):
+            try:
+                with self.log_context(scope, rows[0]):
+                    self._apply_or_quarantine(scope, rows)
+            except OBSTACLES as error:
+                log.info(f"{self.noun}_parked", scope=scope.key, record=rows[0].pk, code=_code_of(error))
+                return False
+            if time.monotonic() > deadline:
+                return True
+        return False
+
+    def drain_in_worker(self, scope: Scope) -> bool:
+        with single_flight(self.name, scope.pk) as is_ours:
+            return is_ours and self.drain(scope)
+
+    def sweep(self) -> bool:
+        """Give each scope that has parked records a turn. Return whether any needs another at once."""
+        return sum(map(self.drain_in_worker, self.waiting_scopes())) > 0
+
+    def _apply_or_quarantine(self, scope: Scope, rows: Sequence[HeldRecord]) -> None:
+        try:
+            self.apply_parked(scope, rows)
+        except (*OBSTACLES, InterfaceError):
+            raise
+        except Exception as error:
+            if len(rows) > 1:  # Halving the batch leads to the one record that is at fault.
+                self._apply_or_quarantine(scope, rows[: len(rows) // 2])
+            elif isinstance(error, BadRecord):
+                self.quarantine(scope, rows[0], str(error))
+            else:
+                log.error(f"{self.noun}_crashed", scope=scope.key, record=rows[0].pk, exc_info=error)
+                self.quarantine(scope, rows[0], "internal_error")
+
+
+def _code_of(error: Exception) -> str:
+    return error.code if isinstance(error, BridgeError) else type(error).__name__

@@ -1,0 +1,38 @@
+"""Locks that last across many transactions. Each dies with its holder's connection."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from django.db import Error as DatabaseError
+
+from apps.core.db.sql import run_sql
+from apps.core.errors import BridgeError
+from timetabler_bridge.poll import wait_until
+
+# The first half of an advisory lock's key. The sides' flags have 1 and 2.
+PROCEDURE, IMPORT = 3, 4
+WAIT_SECONDS = 2  # PostgreSQL needs a moment to notice that a holder was killed.
+
+HELD = """
+    SELECT 1 FROM pg_locks JOIN pg_database ON pg_database.oid = database
+    WHERE datname = current_database() AND locktype = 'advisory' AND (classid, objid) = (%s::oid, %s::oid)
+"""
+
+
+@contextmanager
+def session_lock(kind: int, id: int, *, busy: BridgeError) -> Iterator[None]:
+    """Hold a lock for the length of the block, or raise `busy` if somebody else has it."""
+    key = [kind, id]
+    if not wait_until(
+        lambda: run_sql("SELECT pg_try_advisory_lock(%s::int, %s::int)", key)[0][0], WAIT_SECONDS
+    ):
+        raise busy
+    try:
+        yield
+    finally:
+        with suppress(DatabaseError):
+            run_sql("SELECT pg_advisory_unlock(%s::int, %s::int)", key)
+
+
+def is_locked(kind: int, id: int) -> bool:
+    return bool(run_sql(HELD, [kind, id]))

@@ -1,0 +1,3 @@
+from apps.cutover.admin import evidence, procedures
+
+__all__ = ["evidence", "procedures"]

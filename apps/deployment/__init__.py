@@ -1,0 +1,1 @@
+"""Timetabler's deploy step, its supervised publisher, and the Kafka diagnostic."""

@@ -1,0 +1,1 @@
+"""The `inspect_scopes` command, which acceptance runs read. Production does not install it."""

@@ -1,0 +1,144 @@
+"""Ordered delivery: send N, wait for the broker, record that, and only then send N+1."""
+
+import time
+from datetime import timedelta
+from typing import Any
+
+import structlog
+from django.conf import settings
+from django.db import transaction
+from django.db.models.functions import Now
+from django.utils import timezone
+
+from apps.core.alerts import raise_alert
+from apps.core.audit import Operator, audit
+from apps.core.flags import read_flags
+from apps.core.models import Scope, Side
+from apps.core.telemetry import metrics, tracing
+from apps.core.telemetry.correlation import correlated
+from apps.core.telemetry.stopwatch import Stopwatch
+from apps.outbox.leases import Lease, take_lease
+from apps.outbox.models import ChangeSet, Replay
+from apps.outbox.queries import delivers, sendable
+from timetabler_bridge.kafka import Broker, SendFailed
+
+log = structlog.get_logger(__name__)
+
+# One turn is bounded in every way, so that a busy scope gives way to the others.
+TURN_RECORDS = 500
+TURN_BYTES = 16 * 1024 * 1024
+TURN_SECONDS = 1
+FIRST_RETRY_SECONDS = 0.25
+TOPICS: dict[str, str] = {Side.TIMETABLER: "change-sets", Side.BOOKING: "booking-commands"}
+DEAD_LETTER_ALERT = "dead_letter"
+
+
+def publish_pending(*, scope: Scope, side: str, broker: Broker) -> None:
+    """Take one turn at a stream, unless it is switched off or another holder has it."""
+    if not delivers(read_flags(scope, side)):
+        return
+    lease = take_lease(scope, side)
+    if lease is None:
+        return
+    try:
+        deadline = time.monotonic() + TURN_SECONDS
+        if lease.has_replays:
+            _send_replays(scope, side, lease, broker, deadline)
+        _send_in_order(scope, side, lease, broker, deadline)
+    finally:
+        lease.release()
+
+
+def _send_replays(scope: Scope, side: str, lease: Lease, broker: Broker, deadline: float) -> None:
+    pending = Replay.objects.filter(scope=scope, side=side, outcome=Replay.Outcome.PENDING)
+    for replay in pending.filter(change_set__sequence__lte=lease.published_sequence + 1).order_by("pk"):
+        if replay.change_set.status == ChangeSet.Status.PUBLISHED and time.monotonic() < deadline:
+            failed = _send(scope, replay.change_set, broker)
+            _finish_replays(
+                replay.change_set, Replay.Outcome.FAILED if failed else Replay.Outcome.ACKNOWLEDGED
+            )
+
+
+def _send_in_order(scope: Scope, side: str, lease: Lease, broker: Broker, deadline: float) -> None:
+    waiting = sendable(scope, side, after=lease.published_sequence, count=TURN_RECORDS, max_bytes=TURN_BYTES)
+    for change_set in waiting:
+        if error := _send(scope, change_set, broker):
+            _record_failure(scope, lease, change_set, error)
+            return
+        if not lease.acknowledge(change_set):
+            log.warning("publisher_fenced", scope=scope.key, sequence=change_set.sequence)
+            return
+        if change_set.attempts:
+            _finish_replays(change_set, Replay.Outcome.ACKNOWLEDGED)
+        if time.monotonic() > deadline:
+            return
+
+
+def _send(scope: Scope, change_set: ChangeSet, broker: Broker) -> str | None:
+    """Send a change set's stored bytes. Return the name of the error, if there was one."""
+    ids = {"scope": scope.key, **_ids(change_set)}
+    errors = metrics.PUBLISH_ERRORS.labels(scope.key)  # The series exists, at zero, before the first failure.
+    try:
+        with tracing.span("outbox.publish", parent=change_set.trace_parent, **ids), Stopwatch() as sending:
+            broker.send(
+                topic=settings.BRIDGE_TOPICS[TOPICS[change_set.side]],
+                key=scope.key,
+                value=bytes(change_set.payload),
+                headers={"correlation_id": change_set.correlation_id, **tracing.trace_headers()},
+            )
+    except SendFailed as error:
+        errors.inc()
+        log.warning("publish_failed", error=str(error), **ids)
+        return str(error)
+    metrics.PUBLISH_TIME.labels(scope.key).observe(sending.seconds)
+    log.info("change_set_published", **ids)
+    return None
+
+
+def _record_failure(scope: Scope, lease: Lease, change_set: ChangeSet, error: str) -> None:
+    with transaction.atomic():
+        if not lease.lock_if_held():
+            return
+        # Read again under a lock: an operator may have renewed the budget while we were sending.
+        change_set = ChangeSet.objects.select_for_update().defer("payload").get(pk=change_set.pk)
+        failures = change_set.failures + 1
+        exhausted = failures >= settings.BRIDGE_PUBLISH_MAX_ATTEMPTS
+        delay = min(
+            FIRST_RETRY_SECONDS * 2 ** min(failures - 1, 20), settings.BRIDGE_PUBLISH_MAX_DELAY_SECONDS
+        )
+        ChangeSet.objects.filter(pk=change_set.pk).update(
+            status=ChangeSet.Status.DEAD_LETTER if exhausted else ChangeSet.Status.RETRYING,
+            attempts=change_set.attempts + 1,
+            failures=failures,
+            last_error=error[:100],
+            next_attempt_at=None if exhausted else Now() + timedelta(seconds=delay),
+        )
+        if exhausted:
+            _finish_replays(change_set, Replay.Outcome.FAILED)
+            raise_alert(scope, change_set.side, DEAD_LETTER_ALERT, error=error, **_ids(change_set))
+
+
+def _finish_replays(change_set: ChangeSet, outcome: Replay.Outcome) -> None:
+    with transaction.atomic():
+        for replay in change_set.replays.select_for_update().filter(outcome=Replay.Outcome.PENDING):
+            replay.outcome, replay.finished_at = outcome, timezone.now()
+            replay.save(update_fields=["outcome", "finished_at"])
+            with correlated(replay.correlation_id):
+                by = Operator(replay.operator, replay.reason)
+                audit(
+                    replay.scope,
+                    replay.side,
+                    f"replay.{outcome}",
+                    change_set.sequence,
+                    by=by,
+                    replay=replay.pk,
+                )
+
+
+def _ids(change_set: ChangeSet) -> dict[str, Any]:
+    return {
+        "sequence": change_set.sequence,
+        "event_id": str(change_set.transaction_id),
+        "request_id": change_set.request_id,
+        "correlation_id": change_set.correlation_id,
+    }

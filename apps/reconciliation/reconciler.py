@@ -1,0 +1,59 @@
+"""What an operator can ask for: a report, a repair or a seed."""
+
+from typing import NamedTuple
+
+from django.conf import settings
+
+from apps.adapter.inbox import change_set_runner
+from apps.core.alerts import raise_alert, resolve_alert
+from apps.core.audit import Operator
+from apps.core.models import Alert, Scope, Side
+from apps.reconciliation.models import Run
+from apps.reconciliation.runs import counts_of, perform
+
+DIVERGED_ALERT = "reconciliation_diverged"
+MAX_REPAIRS = 2
+
+
+class Outcome(NamedTuple):
+    """The run that was asked for, and the one that shows what is left. Unless it repaired, they are one."""
+
+    first: Run
+    last: Run
+
+
+def reconcile(*, scope: Scope, repair: bool, by: Operator) -> Outcome:
+    """Compare the mirrors with Timetabler at the applied sequence and, if asked, make them agree."""
+    return carry_out(new_run(scope, Run.Action.REPAIR if repair else Run.Action.REPORT, by))
+
+
+def seed_mirror(*, scope: Scope, by: Operator) -> Outcome:
+    """Bring the mirrors and the cursor to Timetabler's present sequence, with no need of Kafka.
+
+    The cursor moves last, so after a crash the stream or another seed simply carries on.
+    """
+    return carry_out(new_run(scope, Run.Action.SEED, by))
+
+
+def new_run(scope: Scope, action: str, by: Operator, state: str = Run.State.RUNNING) -> Run:
+    return Run.objects.create(scope=scope, action=action, state=state, operator=by.name, reason=by.reason)
+
+
+def carry_out(first: Run) -> Outcome:
+    """Perform a run, check any repair with a fresh one, and raise or resolve the alert."""
+    scope = first.scope
+    last = perform(first)
+    while first.action == Run.Action.SEED and change_set_runner.drain(scope):
+        pass
+    # A check can find more: an invented version makes the adapter pass over changes until it is repaired.
+    repairs = 1
+    while last.divergence and last.action != Run.Action.REPORT:
+        action = Run.Action.REPAIR if repairs < MAX_REPAIRS else Run.Action.REPORT
+        last, repairs = perform(new_run(scope, action, first.by)), repairs + 1
+    threshold = settings.BRIDGE_RECONCILE_ALERT_THRESHOLD
+    if last.divergence > threshold:
+        details = {"run": last.pk, "threshold": threshold, **counts_of(last)}
+        raise_alert(scope, Side.BOOKING, DIVERGED_ALERT, severity=Alert.Severity.HIGH, **details)
+    elif not last.divergence:
+        resolve_alert(scope, Side.BOOKING, DIVERGED_ALERT)
+    return Outcome(first, last)

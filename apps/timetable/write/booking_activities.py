@@ -1,0 +1,66 @@
+"""Activities that came from bookings, and what Timetabler's own users may do to and around them."""
+
+from collections.abc import Mapping
+from itertools import islice
+
+from django.db.models import Q
+
+from apps.core.errors import Invalid, ResourceConflict
+from apps.core.models import Scope
+from apps.timetable.models import Owner
+from apps.timetable.storage import exclusivity_changes, states_where
+from apps.timetable.write.fencing_tokens import claim_requests_for
+from apps.timetable.write.plan import RequestedState
+from timetabler_bridge.claims import MAX_CONFLICTS, claims_of, clashes_in
+from timetabler_bridge.references import LocationRef, OccurrenceRef, owner_of
+from timetabler_bridge.states import ActivityState, Key, State
+
+
+def is_booking_activity(key: Key) -> bool:
+    return key.type == "activity" and OccurrenceRef.matches(key.id)
+
+
+def check_booking_activities(
+    scope: Scope, wanted: Mapping[Key, RequestedState], changed: Mapping[Key, State | None]
+) -> None:
+    """Only a booking makes such an activity, and it stays one occurrence."""
+    mapped = {
+        key: state
+        for key, state in changed.items()
+        if is_booking_activity(key) and isinstance(state, ActivityState)
+    }
+    known = set(
+        Owner.objects.filter(scope=scope, key__in=[key.id for key in mapped]).values_list("key", flat=True)
+    )
+    for key, state in mapped.items():
+        field = wanted[key].field
+        if key.id not in known:
+            raise Invalid(
+                f"{field.removesuffix('.state')}.id",
+                f"Ids that start with {OccurrenceRef.prefix} belong to bookings",
+            )
+        if state.pattern or len(state.occurrences) > 1:
+            raise Invalid(f"{field}.occurrences", "A booking's activity has at most one dated occurrence")
+
+
+def refuse_clashes_with_bookings(scope: Scope, changed: Mapping[Key, State | None]) -> None:
+    """While mirror-only, Timetabler's activities may clash with each other, but never with a booking's."""
+    activities = {key: state for key, state in changed.items() if isinstance(state, ActivityState)}
+    rooms = exclusivity_changes(scope, changed)
+    locations = [id for state in activities.values() for id in state.locations]
+    staff = [id for state in activities.values() for id in state.staff]
+    nearby = Q(locations__overlap=list(set(locations))) | Q(staff__overlap=list(set(staff)))
+    if not any(map(is_booking_activity, activities)):
+        nearby &= Q(key__startswith=OccurrenceRef.prefix)
+    final = {**states_where(scope, "activity", nearby | Q(locations__overlap=rooms)), **changed}
+    if not any(map(is_booking_activity, final)):
+        return
+    written, flipped = {owner_of(key.id) for key in activities}, {str(LocationRef(id)) for id in rooms}
+    obstacles = (
+        (later if earlier.owner in written else earlier).row("confirmed")
+        for earlier, later in clashes_in(sorted(claims_of(claim_requests_for(scope, final))))
+        if (OccurrenceRef.matches(earlier.owner) or OccurrenceRef.matches(later.owner))
+        and (earlier.owner in written or later.owner in written or earlier.resource in flipped)
+    )
+    if conflicts := sorted(set(islice(obstacles, MAX_CONFLICTS))):
+        raise ResourceConflict(conflicts=conflicts)

@@ -1,0 +1,97 @@
+"""Applying a request for changes, from the API, the console, an import or the Scheduling Engine."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+
+import structlog
+
+from apps.core.errors import Paused, RequestIdReused
+from apps.core.models import Flags, Mode, Scope
+from apps.core.telemetry import metrics, tracing
+from apps.outbox.capture import Head
+from apps.timetable.models import Receipt
+from apps.timetable.write.booking_activities import check_booking_activities, is_booking_activity
+from apps.timetable.write.pipeline import States
+from apps.timetable.write.plan import RequestedState, plan_changes, read_changes, with_indirect_changes
+from apps.timetable.write.receipts import report_reuse
+from apps.timetable.write.reservations import OwnWrite
+from timetabler_bridge.changes import ChangeRequest
+from timetabler_bridge.states import Key
+from timetabler_bridge.wire import digest
+
+log = structlog.get_logger(__name__)
+
+Admit = Callable[[Flags, Receipt], None]
+
+
+def apply_changes(
+    *,
+    scope: Scope,
+    request: ChangeRequest,
+    origin: str,
+    actor: str,
+    source: str = "",
+    admit: Admit | None = None,
+) -> Receipt:
+    """Apply a request whole or not at all, and once however often it is repeated.
+
+    While the scope enforces, it reserves first. The receipt, the timetable and the change set
+    commit together. `source` names the import that owns any new activities.
+    `admit` joins the transaction, a repeat's too, once the flags are locked and
+    the receipt is known: what it writes commits with the request, and what it raises refuses it.
+    """
+    try:
+        with (
+            tracing.span("timetable.write", scope=scope.key, request_id=request.request_id, origin=origin),
+            metrics.WRITE_TIME.labels(scope.key, origin).time(),
+        ):
+            wanted = read_changes(request.changes, scope.zone)
+            receipt, outcome = ChangesWrite(
+                scope=scope,
+                origin=origin,
+                request_id=request.request_id,
+                source=source,
+                actor=actor,
+                # Activities are written side by side. A term or a resource is written alone, so that no
+                # activity can come to depend on it between our finding its dependants and our commit. So is a
+                # booking's activity, which is checked for clashes here when there is no authority to ask.
+                alone=any(key.type != "activity" or is_booking_activity(key) for key in wanted),
+                request_hash=digest(request),
+                wanted=wanted,
+                on_admit=admit,
+            ).commit_reserving()
+    except RequestIdReused:
+        report_reuse(scope, request_id=request.request_id, origin=origin)
+        raise
+    metrics.WRITES.labels(scope.key, origin, outcome).inc()
+    log.info(
+        "timetable_written",
+        scope=scope.key,
+        request_id=receipt.request_id,
+        outcome=receipt.outcome,
+        sequence=receipt.source_sequence,
+    )
+    return receipt
+
+
+@dataclass(kw_only=True)
+class ChangesWrite(OwnWrite):
+    request_hash: str
+    wanted: dict[Key, RequestedState]
+    on_admit: Admit | None
+
+    def admit(self, flags: Flags) -> Collection[Key] | None:
+        receipt, is_new = self.claim_request_id(self.request_hash)
+        if self.on_admit:
+            self.on_admit(flags, receipt)
+        if not is_new:
+            return None
+        if flags.mode == Mode.PAUSED:
+            raise Paused()
+        self.wanted = with_indirect_changes(self.scope, self.wanted)
+        return self.wanted
+
+    def plan(self, heads: Mapping[Key, Head]) -> States:
+        changed = plan_changes(self.scope, self.wanted)
+        check_booking_activities(self.scope, self.wanted, changed)
+        return changed

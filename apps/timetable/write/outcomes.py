@@ -1,0 +1,61 @@
+"""A reservation's one receipt, and telling the authority of it."""
+
+import msgspec
+import structlog
+from django.db import transaction
+
+from apps.core.errors import BridgeError
+from apps.core.models import Scope
+from apps.core.ports import authority
+from apps.core.telemetry.correlation import current_correlation_id
+from apps.timetable.models import ReservationReceipt
+from timetabler_bridge.reservations import ReservationOutcome
+
+log = structlog.get_logger(__name__)
+
+
+class AlreadyDecided(BridgeError):
+    """The reservation has its receipt already."""
+
+    code = "already_decided"
+
+
+def find_outcome(scope: Scope, reservation_id: str) -> ReservationOutcome | None:
+    receipt = ReservationReceipt.objects.filter(scope=scope, reservation_id=reservation_id).first()
+    return None if receipt is None else _as_outcome(receipt)
+
+
+def claim_reservation(scope: Scope, reservation_id: str) -> ReservationReceipt:
+    """Insert the `applied` receipt in the caller's transaction. A void now waits for that to end."""
+    receipt, created = _decide(scope, reservation_id, "applied", "")
+    if not created:
+        raise AlreadyDecided()
+    return receipt
+
+
+def record_abort(scope: Scope, reservation_id: str, outcome: str, reason: str) -> ReservationOutcome:
+    """Reject or void a reservation, unless it has a receipt. Return the one that stands."""
+    with transaction.atomic(durable=True):
+        return _as_outcome(_decide(scope, reservation_id, outcome, reason)[0])
+
+
+def tell_authority(scope: Scope, verdict: ReservationOutcome, token: int) -> None:
+    """Confirm or release. If this fails, the stream or the authority's own lookup repeats it."""
+    conclude = authority().confirm if verdict.outcome == "applied" else authority().release
+    try:
+        conclude(scope.key, verdict=verdict, fencing_token=token)
+    except BridgeError as error:
+        log.warning(
+            "authority_not_told", scope=scope.key, reservation_id=verdict.reservation_id, code=error.code
+        )
+
+
+def _decide(scope: Scope, reservation_id: str, outcome: str, reason: str) -> tuple[ReservationReceipt, bool]:
+    defaults = {"outcome": outcome, "reason": reason, "correlation_id": current_correlation_id()}
+    return ReservationReceipt.objects.get_or_create(
+        scope=scope, reservation_id=reservation_id, defaults=defaults
+    )
+
+
+def _as_outcome(receipt: ReservationReceipt) -> ReservationOutcome:
+    return msgspec.convert(receipt, ReservationOutcome, from_attributes=True)

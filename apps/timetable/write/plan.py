@@ -1,0 +1,182 @@
+"""Works out what a request changes, its indirect effects included, and judges the final state."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+from django.conf import settings
+from django.db.models import Q
+from msgspec.structs import replace
+
+from apps.core.errors import Invalid, TooLarge
+from apps.core.models import Scope
+from apps.outbox.capture import check_envelope_size, check_member_count
+from apps.timetable.calendar import expand_pattern
+from apps.timetable.storage import ids_by_type, load_states, states_where
+from timetabler_bridge.changes import ActivityRequest, Change
+from timetabler_bridge.parsers import check_year, parse_period
+from timetabler_bridge.states import WEEKDAYS, ActivityState, Key, State, TermState
+
+OCCURRENCE_BYTES = 60  # The least that one occurrence adds to an envelope.
+
+
+class RequestedState(NamedTuple):
+    """A state and the field of the request that asks for it. An implied state has no field."""
+
+    field: str
+    state: State | None
+
+
+def read_changes(changes: Sequence[Change], zone: ZoneInfo) -> dict[Key, RequestedState]:
+    """Check and normalise all that needs no database."""
+    check_member_count(len(changes))
+    wanted: dict[Key, RequestedState] = {}
+    for index, change in enumerate(changes):
+        if change.key in wanted:
+            raise Invalid(f"changes[{index}].id", f"{change.key} is named twice")
+        field, state = f"changes[{index}].state", change.state
+        if isinstance(state, ActivityRequest):
+            wanted[change.key] = RequestedState(field, _read_activity(state, zone, field))
+        else:
+            wanted[change.key] = RequestedState(
+                field, _read_term(state, field) if isinstance(state, TermState) else state
+            )
+    return wanted
+
+
+def with_indirect_changes(scope: Scope, wanted: Mapping[Key, RequestedState]) -> dict[Key, RequestedState]:
+    """Add the activities that lose a deleted resource, or whose term is edited."""
+    terms = [key.id for key in wanted if key.type == "term"]
+    deleted = ids_by_type(
+        key for key, (_, state) in wanted.items() if state is None and key.type != "activity"
+    )
+    if not (terms or deleted):
+        return dict(wanted)
+    affected = (
+        Q(term__in=terms) | Q(locations__overlap=deleted["location"]) | Q(staff__overlap=deleted["staff"])
+    )
+    lost_locations, lost_staff = set(deleted["location"]), set(deleted["staff"])
+    implied = {
+        key: RequestedState(
+            "",
+            replace(
+                state,
+                locations=[id for id in state.locations if id not in lost_locations],
+                staff=[id for id in state.staff if id not in lost_staff],
+            ),
+        )
+        for key, state in states_where(scope, "activity", affected).items()
+    }
+    return implied | dict(wanted)
+
+
+def plan_changes(scope: Scope, wanted: Mapping[Key, RequestedState]) -> dict[Key, State | None]:
+    """Return the differences, if they fit in one change set."""
+    changed: dict[Key, State | None] = {}
+    occurrences = allocations = 0
+    for key, state in differences(scope, wanted):
+        changed[key] = state
+        if isinstance(state, ActivityState):
+            # Counted as we go: a few bytes of pattern can stand for a great many rows.
+            occurrences += len(state.occurrences)
+            allocations += len(state.occurrences) * len(state.resources)
+            _check_size(occurrences, allocations)
+    check_member_count(len(changed))
+    return changed
+
+
+def differences(scope: Scope, wanted: Mapping[Key, RequestedState]) -> Iterator[tuple[Key, State | None]]:
+    """Yield the final state of each aggregate that would differ from what is stored."""
+    activities = [state for _, state in wanted.values() if isinstance(state, ActivityState)]
+    referenced = {key for state in activities for key in state.resources}
+    referenced |= {Key("term", state.term) for state in activities if state.term}
+    current = load_states(scope, referenced | wanted.keys())
+    final: dict[Key, State | None] = {**current, **{key: state for key, (_, state) in wanted.items()}}
+    for key, (field, state) in wanted.items():
+        if isinstance(state, ActivityState):
+            _check_resources(state, current.get(key), final, field)
+            state = _schedule(key, state, final, scope.zone, field)
+        if state != current.get(key):
+            yield key, state
+
+
+def _read_term(term: TermState, field: str) -> TermState:
+    check_year(term.first_day, f"{field}.first_day")
+    for name, days in (("breaks", term.breaks), ("closed", term.closed)):
+        for index, day in enumerate(days):
+            check_year(day, f"{field}.{name}[{index}]")
+    for index, day in enumerate(term.breaks):
+        if day <= term.first_day or (day - term.first_day).days % 7:
+            raise Invalid(f"{field}.breaks[{index}]", "Must be a whole number of weeks after first_day")
+    return replace(term, breaks=sorted(set(term.breaks)), closed=sorted(set(term.closed)))
+
+
+def _read_activity(activity: ActivityRequest, zone: ZoneInfo, field: str) -> ActivityState:
+    pattern = activity.pattern
+    if pattern and activity.occurrences:
+        raise Invalid(f"{field}.occurrences", "Give a pattern or occurrences, not both")
+    if pattern and not activity.term:
+        raise Invalid(f"{field}.term", "A pattern needs a term")
+    for name, ids in (("locations", activity.locations), ("staff", activity.staff)):
+        if len(set(ids)) < len(ids):
+            raise Invalid(f"{field}.{name}", "Names an id twice")
+    if pattern:
+        days = sorted(set(pattern.days), key=WEEKDAYS.index)
+        pattern = replace(pattern, weeks=sorted(set(pattern.weeks)), days=days)
+    periods = sorted(
+        parse_period(dated.start, dated.end, zone, f"{field}.occurrences[{index}].")
+        for index, dated in enumerate(activity.occurrences)
+    )
+    if any(later.start < earlier.end for earlier, later in pairwise(periods)):
+        raise Invalid(f"{field}.occurrences", "Two occurrences overlap")
+    return ActivityState(
+        name=activity.name,
+        term=activity.term,
+        locations=sorted(activity.locations),
+        staff=sorted(activity.staff),
+        share_key=activity.share_key,
+        pattern=pattern,
+        occurrences=periods,
+    )
+
+
+def _check_resources(
+    activity: ActivityState, before: State | None, final: Mapping[Key, State | None], field: str
+) -> None:
+    already_held = before.resources if isinstance(before, ActivityState) else []
+    for key in activity.resources:
+        where = f"{field}.{'locations' if key.type == 'location' else 'staff'}"
+        if final.get(key) is None:
+            raise Invalid(where, f"There is no {key}")
+        if getattr(final[key], "archived", False) and key not in already_held:
+            raise Invalid(where, f"{key} is archived")
+
+
+def _schedule(
+    key: Key, activity: ActivityState, final: Mapping[Key, State | None], zone: ZoneInfo, field: str
+) -> ActivityState:
+    """Give a patterned activity its occurrences in the term's final state."""
+    if activity.term is None:
+        return activity
+    term = final.get(Key("term", activity.term))
+    if not isinstance(term, TermState):
+        raise Invalid(
+            f"{field}.term" if field else "changes",
+            f"{key} needs term:{activity.term}, which would not exist",
+        )
+    if activity.pattern is None:
+        return activity
+    if (week := max(activity.pattern.weeks, default=0)) > term.weeks:
+        raise Invalid(
+            f"{field}.pattern.weeks" if field else "changes",
+            f"{key} meets in week {week}, but its term has {term.weeks} weeks",
+        )
+    return replace(activity, occurrences=expand_pattern(activity.pattern, term, zone))
+
+
+def _check_size(occurrences: int, allocations: int) -> None:
+    check_envelope_size(occurrences * OCCURRENCE_BYTES)
+    if allocations > settings.BRIDGE_MAX_ALLOCATIONS:
+        limit = settings.BRIDGE_MAX_ALLOCATIONS
+        raise TooLarge(f"changes: Over {limit} allocations (occurrences times resources)", field="changes")

@@ -1,0 +1,73 @@
+"""Emitting activities again as they are, under a new reservation, when reconciliation asks for it."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from apps.core.audit import Operator, audit
+from apps.core.errors import MirrorOnly, NotAllowedNow, Paused
+from apps.core.models import Flags, Mode, Scope, Side
+from apps.outbox.capture import Head
+from apps.timetable.models import Receipt, ReservationReceipt
+from apps.timetable.queries import last_members
+from apps.timetable.storage import load_states
+from apps.timetable.write.pipeline import States
+from apps.timetable.write.plan import RequestedState, plan_changes
+from apps.timetable.write.reservations import OwnWrite
+from timetabler_bridge.states import Key, State
+from timetabler_bridge.wire import Member, digest, state_of
+
+ORIGIN = "repair"
+
+
+def reemit_activities(*, scope: Scope, versions: Mapping[str, int], restore: bool, by: Operator) -> Receipt:
+    """Emit activities as they stand, all or none, under a new reservation so that the ledger follows.
+
+    Each must still be at the version named, so a repeat gets the first receipt. One that is gone with no
+    tombstone is refused, unless `restore` approves bringing back its last captured state.
+    """
+    request_id = f"{ORIGIN}:{digest(dict(versions))}"
+    write = Reemission(
+        scope=scope,
+        origin=ORIGIN,
+        request_id=request_id,
+        actor=by.name,
+        seen=versions,
+        restore=restore,
+        by=by,
+    )
+    return write.commit_reserving()[0]
+
+
+@dataclass(kw_only=True)
+class Reemission(OwnWrite):
+    seen: Mapping[str, int]  # Each activity's version when it was inspected.
+    restore: bool
+    by: Operator
+
+    def admit(self, flags: Flags) -> Collection[Key] | None:
+        if not self.claim_request_id(digest(self.request_id))[1]:
+            return None
+        if flags.mode != Mode.ENFORCING:
+            raise Paused() if flags.mode == Mode.PAUSED else MirrorOnly("The scope does not enforce.")
+        return [Key("activity", id) for id in self.seen]
+
+    def plan(self, heads: Mapping[Key, Head]) -> States:
+        stored = load_states(self.scope, heads)
+        states: dict[Key, State | None] = {}
+        for key, head in heads.items():
+            if head.version != self.seen[key.id]:
+                raise NotAllowedNow(f"{key} has changed since it was inspected. Reconcile again.")
+            states[key] = stored.get(key)
+            if key not in stored and head.version and not head.deleted:
+                if not self.restore:
+                    raise NotAllowedNow(f"{key} is gone with no tombstone. Restoring it needs approval.")
+                states[key] = state_of(last_members(self.scope, {key: head})[key])
+        wanted = {key: RequestedState(str(key), state) for key, state in states.items()}
+        return states | plan_changes(self.scope, wanted)
+
+    def fence(self, flags: Flags, states: States, members: Sequence[Member]) -> ReservationReceipt:
+        reserved = super().fence(flags, states, members)
+        assert reserved, "While the scope enforces, an activity is never written unreserved."
+        action, ids = "activity.restore" if self.restore else "activity.reemit", sorted(self.seen)
+        audit(self.scope, Side.TIMETABLER, action, reserved.reservation_id, by=self.by, activities=ids)
+        return reserved

@@ -1,0 +1,235 @@
+"""What must hold of a quiet scope in which both sides have written, under the reservation authority."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from zoneinfo import ZoneInfo
+
+from timetabler_bridge.acceptance.checker import invariants
+from timetabler_bridge.acceptance.checker.facts import BookedRow, Document, Facts, Told, members_of
+from timetabler_bridge.acceptance.checker.model import Timetable, allocations_of, booked_activities, owner_of
+
+EDIT = "timetabler_edit"
+CANARY = "cutover-canary"  # Cutover's own room and bookings have it in their ids. No client asked for them.
+
+Version = tuple[str, int]
+States = dict[str, Document | None]
+
+
+def lost_acknowledgement(facts: Facts) -> Iterator[str]:
+    """Whatever was acknowledged happened once and as asked, and nothing that was refused happened."""
+    yield from _writes_kept(facts)
+    yield from _bookings_kept(facts)
+    streamed = sorted(row for row in _final_allocations(facts) if row.owner.startswith("booking:"))
+    for place, rows in (("occupancy", facts.booking.booked), ("occurrences", facts.booking.acknowledged)):
+        if sorted(row for row in rows if not row.resource.startswith("local:")) != streamed:
+            yield f"the bookings' {place} and Kafka differ"
+
+
+def double_booking(facts: Facts) -> Iterator[str]:
+    """Replay the stream, and look after every change set: a clash that was mended later still counts."""
+    states: States = {}
+    taken: dict[str, dict[str, list[BookedRow]]] = defaultdict(dict)
+    for sequence, _, changed in _history(facts):
+        activities = [key for key in changed if key.startswith("activity:")]
+        for key in activities:
+            for row in allocations_of(key, states.get(key)):
+                taken[row.resource].pop(key, None)
+        states |= changed
+        for key in activities:
+            for row in allocations_of(key, states[key]):
+                for other, rows in taken[row.resource].items():
+                    overlaps = any(each.start < row.end and row.start < each.end for each in rows)
+                    if overlaps and other != key and not _may_share(states, row.resource, key, other):
+                        yield f"{row.owner} is over {owner_of(other)} on {row.resource} at {sequence}"
+                taken[row.resource].setdefault(key, []).append(row)
+
+
+def unclaimed_allocation(facts: Facts) -> Iterator[str]:
+    for owner, resource in _lacking(_allocated(facts), _claimed(facts)):
+        yield f"{owner} has {resource} with no claim"
+    confirmed = {row.id: row for row in facts.booking.reservations if row.state == "confirmed"}
+    enforcing = False  # What came before the first reserved write was claimed by the seed.
+    for sequence, envelope, changed in _history(facts):
+        enforcing = enforcing or bool(envelope.get("reservation_id"))
+        owners = sorted(owner_of(key) for key in changed if key.startswith("activity:"))
+        row = confirmed.get(envelope.get("reservation_id", ""))
+        if enforcing and owners and not (row and (row.source_sequence, row.owners) == (sequence, owners)):
+            yield f"change set {sequence} has no confirmed reservation for its owners"
+
+
+def orphaned_claim(facts: Facts) -> Iterator[str]:
+    for owner, resource in _lacking(_claimed(facts), _allocated(facts)):
+        yield f"{owner} claims {resource} with no allocation"
+    committed = {envelope.get("reservation_id") for _, envelope, _ in _history(facts)}
+    for row in facts.booking.reservations:
+        if row.state == "confirmed" and row.id not in committed:
+            yield f"reservation {row.id} is confirmed with no change set"
+
+
+def open_work(facts: Facts) -> Iterator[str]:
+    booking = facts.booking
+    yield from (f"reservation {row.id} is held" for row in booking.reservations if row.state == "held")
+    yield from (f"{row.owner} still holds {row.resource}" for row in booking.claims if row.held)
+    for row in booking.requests:
+        if row.open or row.outcome == "pending":
+            yield f"version {row.version} of booking {row.booking} is open"
+
+
+def echo_loop(facts: Facts) -> Iterator[str]:
+    """Each command is one client's request, has at most one echo, and the echo uses up no version."""
+    asked, sent = _asked_of_bookings(facts), defaultdict(set)
+    for record in facts.commands:
+        for member in record.envelope.get("members", ()):
+            sent[member["aggregate_id"], member["state"]["booking_version"]].add(record.sequence)
+    for (id, version), sequences in sent.items():
+        if len(sequences) > 1 or ((id, version) not in asked and CANARY not in id):
+            yield f"no request explains a command for version {version} of booking {id}"
+    if facts.booking.sent_back != len(sent):
+        yield f"{facts.booking.sent_back} commands were made, and Kafka holds {len(sent)}"
+    echoes: Counter[str] = Counter()
+    edits = Counter(row.booking for row in facts.booking.requests if row.action == EDIT)
+    for _, envelope, changed in _history(facts):
+        if envelope["origin"] == "booking":
+            echoes[envelope["reservation_id"]] += 1
+        else:
+            edits -= Counter({_booking_of(key) for key in changed})
+    yield from (f"command {id} has {count} echoes" for id, count in echoes.items() if count > 1)
+    yield from (f"booking {id} has an edit that Timetabler did not make" for id in edits)
+
+
+def token_order(facts: Facts) -> Iterator[str]:
+    granted = {row.id: row.token for row in facts.booking.reservations}
+    if len(set(granted.values())) < len(granted):
+        yield "two reservations have one token"
+    last: Counter[str] = Counter()
+    for sequence, envelope, _ in _history(facts):
+        for key, member in members_of(envelope).items():
+            if key.startswith("activity:") and envelope.get("reservation_id"):
+                token = member.get("fencing_token") or 0
+                if token != granted.get(envelope["reservation_id"]):
+                    yield f"{key} has not its reservation's token in change set {sequence}"
+                if token <= last[key]:
+                    yield f"the token of {key} does not rise in change set {sequence}"
+                last[key] = token
+
+
+INVARIANTS: tuple[invariants.Invariant, ...] = (
+    lost_acknowledgement,
+    double_booking,
+    unclaimed_allocation,
+    orphaned_claim,
+    open_work,
+    echo_loop,
+    token_order,
+    invariants.partial_apply,
+    invariants.unexplained_drift,
+    invariants.sequence_gap,
+    invariants.unresolved_quarantine,
+    invariants.unresolved_dead_letter,
+    invariants.final_backlog,
+)
+
+
+def check(facts: Facts) -> dict[str, list[str]]:
+    return invariants.check(facts, INVARIANTS)
+
+
+def _writes_kept(facts: Facts) -> Iterator[str]:
+    writes = [told for told in facts.told if told.kind == "write" and (told.accepted or told.unknown)]
+    asked, timetable = {told.id: told for told in writes}, Timetable(facts.timezone)
+    found: dict[str, int] = {}
+    for sequence, envelope, changed in _history(facts):
+        id = envelope.get("request_id", "")
+        if envelope["origin"] == "booking" or all(CANARY in key for key in changed):
+            merged = timetable.states | changed
+            timetable.states = {key: state for key, state in merged.items() if state}
+        elif id not in asked:
+            yield f"no accepted request explains change set {sequence}"
+        elif found.setdefault(id, sequence) != sequence:
+            yield f"request {id} was applied twice"
+        elif changed != timetable.apply(asked[id].changes):
+            yield f"change set {sequence} is not what request {id} asked for"
+    for told in writes:
+        if told.accepted and told.reply["source_sequence"] != found.get(told.id):
+            yield f"request {told.id} is not in Kafka where its client was told"
+
+
+def _bookings_kept(facts: Facts) -> Iterator[str]:
+    asked, zone = _asked_of_bookings(facts), ZoneInfo(facts.timezone)
+    stored = {(row.booking, row.version): row for row in facts.booking.requests}
+    echoes = {e["reservation_id"]: states for _, e, states in _history(facts) if e["origin"] == "booking"}
+    for (id, version), attempts in asked.items():
+        row = stored.get((id, version))
+        for told in (each for each in attempts if each.accepted):
+            if row is None or row.action == EDIT:
+                yield f"version {version} of booking {id} was accepted and is gone"
+            last = told.reply["last_request"]
+            standing = stored.get((id, last["version"]))
+            if last["outcome"] != "pending" and not (standing and standing.outcome == last["outcome"]):
+                yield f"version {last['version']} of booking {id} did not end as its client was told"
+    for (id, version), row in stored.items():
+        echo = echoes.pop(row.workflow, None)
+        if row.action == EDIT or CANARY in id:
+            continue
+        attempts = asked.get((id, version), [])
+        accepted = [told for told in attempts if told.accepted]
+        if not attempts:
+            yield f"no accepted request explains version {version} of booking {id}"
+        elif row.workflow and (row.outcome == "applied") != (echo is not None):
+            yield f"version {version} of booking {id} is {row.outcome}, and Kafka says otherwise"
+        elif row.outcome == "voided" and row.action.startswith("cancel"):
+            yield f"the cancellation of booking {id} at version {version} expired"
+        elif echo and not (all if accepted else any)(_is_echo(t, echo, zone) for t in accepted or attempts):
+            yield f"version {version} of booking {id} was not applied as asked"
+    yield from (f"no booking explains the echo of {id}" for id in echoes)
+
+
+def _is_echo(told: Told, echo: States, zone: ZoneInfo) -> bool:
+    live = {key: state for key, state in echo.items() if state}
+    if told.kind == "cancel":
+        return not live
+    # A series leaves out the dates that were cancelled one by one.
+    wanted = booked_activities(told.id, told.body, zone)
+    return bool(live) and all(wanted.get(key) == state for key, state in live.items())
+
+
+def _asked_of_bookings(facts: Facts) -> dict[Version, list[Told]]:
+    """Give the attempts at each version of a booking that were accepted, or may have been."""
+    asked: dict[Version, list[Told]] = {}
+    for told in facts.told:
+        if told.kind in ("booking", "cancel") and (told.accepted or told.unknown):
+            asked.setdefault((told.id, told.body["version"]), []).append(told)
+    return asked
+
+
+def _history(facts: Facts) -> Iterator[tuple[int, Document, States]]:
+    for sequence, record in sorted(facts.stream().items()):
+        members = members_of(record.envelope)
+        yield sequence, record.envelope, {key: member["state"] for key, member in members.items()}
+
+
+def _final_allocations(facts: Facts) -> list[BookedRow]:
+    final = {key: state for _, _, changed in _history(facts) for key, state in changed.items()}
+    return [row for key in final if key.startswith("activity:") for row in allocations_of(key, final[key])]
+
+
+def _allocated(facts: Facts) -> list[BookedRow]:
+    return _final_allocations(facts) + [r for r in facts.booking.booked if r.resource.startswith("local:")]
+
+
+def _claimed(facts: Facts) -> list[BookedRow]:
+    return [BookedRow(c.resource, c.start, c.end, c.owner) for c in facts.booking.claims if not c.held]
+
+
+def _lacking(rows: list[BookedRow], among: list[BookedRow]) -> Iterator[tuple[str, str]]:
+    present = {(row.owner, row.resource, row.start, row.end) for row in among}
+    return ((r.owner, r.resource) for r in rows if (r.owner, r.resource, r.start, r.end) not in present)
+
+
+def _may_share(states: States, resource: str, one: str, other: str) -> bool:
+    keys = [(states[key] or {})["share_key"] for key in (one, other)]
+    return bool(keys[0] and keys[0] == keys[1]) or (states.get(resource) or {}).get("exclusive") is False
+
+
+def _booking_of(key: str) -> str:
+    return key.removeprefix("activity:booking:").rpartition("/")[0]

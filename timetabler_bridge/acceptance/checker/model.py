@@ -1,0 +1,140 @@
+"""What a timetable should hold after a series of requests, worked out from the contract alone."""
+
+import hashlib
+from collections.abc import Iterable
+from datetime import UTC, date, datetime, time, timedelta
+from zoneinfo import ZoneInfo
+
+from timetabler_bridge.acceptance.checker.facts import BookedRow, Document
+
+DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
+DEFAULTS: dict[str, Document] = {
+    "term": {"breaks": [], "closed": []},
+    "staff": {"archived": False},
+    "location": {"capacity": None, "exclusive": True, "archived": False},
+    "activity": {"term": None, "locations": [], "staff": [], "share_key": None, "pattern": None},
+}
+HELD_IN = {"location": "locations", "staff": "staff"}
+
+
+class Timetable:
+    def __init__(self, timezone: str) -> None:
+        self.zone = ZoneInfo(timezone)
+        self.states: dict[str, Document] = {}
+
+    def apply(self, changes: Iterable[Document]) -> dict[str, Document | None]:
+        """Apply a request, and return the final state of all that it changed, directly or not."""
+        named = {f"{change['type']}:{change['id']}": change for change in changes}
+        final: dict[str, Document | None] = {}
+        for change in named.values():
+            if change["type"] == "term" or (change["type"] in HELD_IN and change["state"] is None):
+                self._add_dependants(change, final)
+        for key, change in named.items():
+            final[key] = change["state"] and DEFAULTS[change["type"]] | change["state"]
+        for key, state in final.items():
+            if state and key.startswith("activity:"):
+                term = f"term:{state['term']}"
+                final[key] = self._scheduled(state, final.get(term) or self.states.get(term))
+        changed = {key: state for key, state in final.items() if state != self.states.get(key)}
+        for key, state in changed.items():
+            if state is None:
+                del self.states[key]
+            else:
+                self.states[key] = state
+        return changed
+
+    def _add_dependants(self, change: Document, final: dict[str, Document | None]) -> None:
+        field = HELD_IN.get(change["type"])
+        for key, stored in self.states.items():
+            state = final.get(key) or stored
+            if field and change["id"] in state.get(field, ()):
+                final[key] = state | {field: [id for id in state[field] if id != change["id"]]}
+            elif not field and state.get("term") == change["id"]:
+                final[key] = state
+
+    def _scheduled(self, activity: Document, term: Document | None) -> Document:
+        if pattern := activity["pattern"]:
+            clock, length = time.fromisoformat(pattern["start"]), timedelta(minutes=pattern["minutes"])
+            days = _teaching_days(pattern, term) if term else []
+            starts = [datetime.combine(day, clock, self.zone).astimezone(UTC) for day in days]
+            periods = [(start, start + length) for start in starts]
+        else:
+            periods = sorted(
+                (instant(dated["start"], self.zone), instant(dated["end"], self.zone))
+                for dated in activity.get("occurrences", ())
+            )
+        return activity | {
+            "locations": sorted(activity["locations"]),
+            "staff": sorted(activity["staff"]),
+            "occurrences": [{"start": _text(start), "end": _text(end)} for start, end in periods],
+        }
+
+
+def instant(text: str, zone: ZoneInfo) -> datetime:
+    moment = datetime.fromisoformat(text)
+    return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).astimezone(UTC)
+
+
+def booked_activities(booking_id: str, body: Document, zone: ZoneInfo) -> dict[str, Document]:
+    """Return the activity for each date of a booking, whose rule is at most a FREQ and a COUNT."""
+    rule = dict(part.split("=") for part in body.get("rrule", "FREQ=DAILY;COUNT=1").split(";"))
+    first, length = instant(body["start"], zone), instant(body["end"], zone) - instant(body["start"], zone)
+    step = timedelta(days={"DAILY": 1, "WEEKLY": 7}[rule["FREQ"]])
+    starts = [first.astimezone(zone) + step * n for n in range(int(rule["COUNT"]))]  # By the wall clock.
+    named = [resource.split(":", 1) for resource in body["resources"]]
+    held = {field: sorted(id for kind, id in named if kind == each) for each, field in HELD_IN.items()}
+    return {
+        f"activity:booking:{booking_id}/{start.date()}": DEFAULTS["activity"]
+        | held
+        | {
+            "name": body["title"],
+            "occurrences": [
+                {"start": _text(start.astimezone(UTC)), "end": _text(start.astimezone(UTC) + length)}
+            ],
+        }
+        for start in starts
+    }
+
+
+def owner_of(key: str) -> str:
+    """A booking's occurrence and its activity are one owner."""
+    return key.removeprefix("activity:") if key.startswith("activity:booking:") else key
+
+
+def allocations_of(key: str, activity: Document | None) -> list[BookedRow]:
+    return [
+        BookedRow(f"{kind}:{id}", _seconds(period["start"]), _seconds(period["end"]), owner_of(key))
+        for kind, field in HELD_IN.items()
+        if activity
+        for id in activity[field]
+        for period in activity["occurrences"]
+    ]
+
+
+def allocation_digest(activity: Document) -> str | None:
+    """Digest the rows that an activity should occupy, as `inspect_scopes` digests those that it does."""
+    rows = sorted(
+        f"{row.resource}|{row.start}|{row.end}|{activity['share_key'] or ''}"
+        for row in allocations_of("", activity)
+    )
+    return hashlib.sha256("\n".join(rows).encode()).hexdigest() if rows else None
+
+
+def _teaching_days(pattern: Document, term: Document) -> list[date]:
+    """Walk the term a week at a time, giving a number to each week that is no break."""
+    days, number, week_start = [], 0, date.fromisoformat(term["first_day"])
+    while number < term["weeks"]:
+        if week_start.isoformat() not in term["breaks"]:
+            number += 1
+            if number in pattern["weeks"]:
+                days += [week_start + timedelta(days=offset) for offset in range(7)]
+        week_start += timedelta(days=7)
+    return [d for d in days if DAYS[d.weekday()] in pattern["days"] and d.isoformat() not in term["closed"]]
+
+
+def _text(moment: datetime) -> str:
+    return moment.isoformat().replace("+00:00", "Z")
+
+
+def _seconds(text: str) -> int:
+    return int(datetime.fromisoformat(text).timestamp())

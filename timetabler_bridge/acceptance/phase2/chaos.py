@@ -1,0 +1,147 @@
+"""The two steps of heavy traffic: one with no fault, which measures leases, and one with every kind."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from functools import partial
+from random import Random
+from typing import NamedTuple
+
+from timetabler_bridge.acceptance.errors import AcceptanceError
+from timetabler_bridge.acceptance.phase2.actions import accepted, await_quiet, begin, end_hold, reserve
+from timetabler_bridge.acceptance.phase2.traffic import Traffic
+from timetabler_bridge.acceptance.relay import Fault, Leg
+from timetabler_bridge.acceptance.runner import Run
+
+# Every process that makes or carries a reservation, a command or an echo.
+PROCESSES = (
+    "web",
+    "commands",
+    "adapter",
+    "booking-web",
+    "publisher",
+    "booking-publisher",
+    "booking-worker",
+    "worker",
+)
+LEGS: tuple[Leg, ...] = ("request", "reply")
+OPERATIONS = ("reserve", "confirm", "reservation", None)  # Traffic calls each of these all the time.
+FAULTS_FILE = "faults.jsonl"
+POLL_SECONDS = 0.1
+
+
+class Trouble(NamedTuple):
+    kind: str
+    subject: str | None
+    seconds: float = 0
+
+
+def load(run: Run) -> None:
+    """The tokens of a hold before and after mark out the reservations that the margin is taken from."""
+    client, slot = begin(run)
+
+    def mark(id: str) -> int:
+        token = reserve(client, id, slot.later(days=30))
+        accepted(end_hold(client, id, token))
+        return token
+
+    traffic, first = Traffic(run), mark("before-load")
+    _drive(run, traffic, traffic.clients(lambda: traffic.operations >= run.setting("load_operations")))
+    run.note(first_token=first, last_token=mark("after-load"))
+    await_quiet(run, client)
+
+
+def chaos(run: Run) -> None:
+    """Faults fall due as the operations go by, and traffic goes on until the last of them is over."""
+    traffic, goal = Traffic(run), run.setting("operations")
+    lanes, done = plan_trouble(run.record.plan.settings), list[str]()
+
+    def cause(lane: Sequence[Trouble]) -> None:
+        for number, trouble in enumerate(lane, 1):
+            if not _await(
+                traffic, partial(lambda due: traffic.operations >= due, goal * number // (len(lane) + 1))
+            ):
+                return
+            began = traffic.operations
+            _inflict(run, traffic, trouble)
+            done.append(trouble.kind)
+            run.folder.append(FAULTS_FILE, trouble._asdict() | {"operations": [began, traffic.operations]})
+
+    clients = traffic.clients(lambda: traffic.operations >= goal and len(done) == run.setting("faults"))
+    try:
+        _drive(run, traffic, [*clients, *(partial(cause, lane) for lane in lanes)])
+    finally:
+        run.note(faults=len(done), **{f"faults_{kind}": count for kind, count in Counter(done).items()})
+    await_quiet(run, begin(run)[0])
+
+
+def plan_trouble(settings: dict[str, int | str]) -> tuple[list[Trouble], list[Trouble]]:
+    """Return the faults of processes and those of the ports, each in the order that the seed gives."""
+    random = Random(f"{settings['seed']}/faults")
+    faults, kills, brokers, databases, longest = (
+        int(settings[name])
+        for name in ("faults", "kills", "broker_restarts", "database_restarts", "longest_fault_seconds")
+    )
+    if (light := faults - kills - brokers - databases) < 0:
+        raise AcceptanceError("faults must be at least the kills and restarts together.")
+
+    def seconds(number: int) -> float:
+        """Most faults are short. Each fifth outlasts a lease, or a consumer's place in its group."""
+        return longest if number % 5 == 4 else round(random.uniform(0.3, min(2, longest)), 1)
+
+    victims = random.sample(PROCESSES, len(PROCESSES))
+    processes = [Trouble("kill", victims[n % len(victims)]) for n in range(kills)]
+    processes += [Trouble("freeze", victims[-n % len(victims)], seconds(n)) for n in range(light * 2 // 5)]
+    for service, count in (("kafka", brokers), ("postgres", databases)):
+        processes += [Trouble("crash" if n % 2 else "restart", service) for n in range(count)]
+    kinds = [f"{harm}_{leg}" for harm in ("drop", "delay") for leg in LEGS]
+    ports = [
+        Trouble(kinds[n % len(kinds)], random.choice(OPERATIONS), seconds(n))
+        for n in range(faults - len(processes))
+    ]
+    return random.sample(processes, len(processes)), random.sample(ports, len(ports))
+
+
+def _inflict(run: Run, traffic: Traffic, trouble: Trouble) -> None:
+    name = trouble.subject or ""
+    if trouble.kind == "restart":
+        with run.target.stopped(name):
+            pass
+    elif trouble.kind in ("kill", "crash"):
+        if name == "postgres":
+            run.inspect()
+        run.target.kill(name)
+    elif trouble.kind == "freeze":
+        with run.target.frozen(name):
+            traffic.stopped.wait(trouble.seconds)
+    else:
+        leg = LEGS[trouble.kind.endswith("reply")]
+        fault = (
+            Fault(leg, trouble.subject, drop=True)
+            if trouble.kind.startswith("drop")
+            else Fault(leg, trouble.subject, delay_seconds=trouble.seconds, most_calls=3)
+        )
+        with run.relay.injecting(fault):
+            _await(traffic, lambda: fault.struck)  # It counts only once it has met a call.
+            traffic.stopped.wait(trouble.seconds)
+
+
+def _await(traffic: Traffic, condition: Callable[[], object]) -> bool:
+    while not condition():
+        if traffic.stopped.wait(POLL_SECONDS):
+            return False
+    return True
+
+
+def _drive(run: Run, traffic: Traffic, workers: Sequence[Callable[[], None]]) -> None:
+    """Run workers side by side. The first failure, or an interrupt, stops them all."""
+    started = time.monotonic()
+    with ThreadPoolExecutor(len(workers)) as pool:
+        try:
+            finished, _ = wait([pool.submit(worker) for worker in workers], return_when=FIRST_EXCEPTION)
+        finally:
+            traffic.stopped.set()
+    run.note(sending_ms=round(1000 * (time.monotonic() - started)), **traffic.figures())
+    for future in finished:
+        future.result()

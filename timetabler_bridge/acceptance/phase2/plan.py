@@ -1,0 +1,111 @@
+"""The Phase 2 plan, and the report that a run of it leaves."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from timetabler_bridge import evidence
+from timetabler_bridge.acceptance.changes import put
+from timetabler_bridge.acceptance.checker.enforcement import check
+from timetabler_bridge.acceptance.checker.facts import ReservationRow
+from timetabler_bridge.acceptance.folder import Folder
+from timetabler_bridge.acceptance.measurements import usage_series
+from timetabler_bridge.acceptance.phase2 import chaos, recovery, rules
+from timetabler_bridge.acceptance.phase2.actions import ROOMS, TUTORS, activity, begin, book, refused
+from timetabler_bridge.acceptance.reports import compile_report
+from timetabler_bridge.acceptance.runner import FINAL, Record, Run, Step
+from timetabler_bridge.acceptance.target import Target
+from timetabler_bridge.evidence.requirements import REQUIREMENTS, standard_limits
+
+PHASE, VERSION = 2, "1"
+REQUIRED = REQUIREMENTS[PHASE]
+FULL = {
+    "seed": 1,
+    "races": 20,
+    "lease_seconds": 10,
+    "booking_lease_seconds": 20,
+    "port_timeout_seconds": 15,
+    "longest_fault_seconds": 14,
+} | REQUIRED.least_load
+QUICK = FULL | {
+    "races": 2,
+    "lease_seconds": 4,
+    "booking_lease_seconds": 60,
+    "port_timeout_seconds": 60,
+    "longest_fault_seconds": 1,
+    "load_operations": 40,
+    "operations": 150,
+    "faults": 8,
+    "kills": 1,
+    "broker_restarts": 0,
+    "database_restarts": 1,
+}
+PROFILES = {"quick": QUICK, "full": FULL}
+LIMITS = standard_limits(PHASE)
+LOAD_STEP = "CROSS-12"
+
+
+def provision(run: Run) -> None:
+    """Send port calls through the relay, set the leases, and cut over a scope that has a timetable."""
+    settings = {
+        "BRIDGE_PEER_URL": run.relay.url,
+        "BRIDGE_PEER_TIMEOUT_SECONDS": str(run.setting("port_timeout_seconds")),
+        "BRIDGE_LEASE_SECONDS": str(run.setting("lease_seconds")),
+        "BRIDGE_BOOKING_LEASE_SECONDS": str(run.setting("booking_lease_seconds")),
+    }
+    run.target.thaw("web")  # A target that cannot freeze is refused now, and not after many steps.
+    run.cleanup.enter_context(run.target.configured(settings, *chaos.PROCESSES))
+    client, slot = begin(run)
+    resources = [*(put("location", id) for id in ROOMS), *(put("staff", id) for id in TUTORS)]
+    client.write("provision", [*resources, activity("seeded", slot)])
+    client.catch_up()
+    recovery.operate(run, client, "cutover", "run", mode="enforcing")
+    refused(book(client, "over-seeded", slot))
+
+
+SUITES: dict[str, tuple[str, Callable[[Run], None]]] = {
+    "CROSS-01": ("Timetabler against Resource Booking", rules.timetabler_against_booking),
+    "CROSS-02": ("Timetabler against itself", rules.timetabler_against_itself),
+    "CROSS-03": ("Resource Booking against itself", rules.booking_against_itself),
+    "CROSS-04": ("Bulk writes are all or none", rules.all_or_none),
+    "CROSS-05": ("Stale tokens are fenced", rules.stale_fencing),
+    "CROSS-06": ("Timeouts and retries", recovery.timeouts),
+    "CROSS-07": ("A crash at each transition", recovery.crashes),
+    "CROSS-08": ("Echoes make no loop", rules.echo),
+    "CROSS-09": ("Recurrence and clock changes", rules.recurrence),
+    "CROSS-10": ("Authentication and tenants", rules.tenants),
+    "CROSS-11": ("Reconciliation", rules.reconciliation),
+    LOAD_STEP: ("Load, and the margin of leases", chaos.load),
+    "CROSS-13": ("A lease runs out", recovery.lease_expiry),
+    "CROSS-14": ("Clock skew", recovery.clock_skew),
+    "CHAOS": ("Traffic from both sides, under faults", chaos.chaos),
+    "CROSS-15": ("Rollback", recovery.rollback),
+}
+CHECKED = ("CROSS-11", "CHAOS")  # These wait for the scope to be quiet. Each check covers its whole history.
+STEPS = [
+    Step("PROVISION", "provision", "A scope is cut over", provision, checked=False),
+    *(
+        Step(id, REQUIRED.steps[id], title, action, checked=id in CHECKED)
+        for id, (title, action) in SUITES.items()
+    ),
+    FINAL,
+]
+
+
+def run_plan(
+    target: Target, folder: Folder, record: Record, steps: Sequence[Step] = STEPS
+) -> evidence.Report:
+    chaos.plan_trouble(record.plan.settings)  # Settings that cannot be met are refused before any step.
+    run = Run(target, folder, record, check)
+    run.execute(steps)
+    reservations = [row for facts in run.facts.values() for row in facts.booking.reservations]
+    measured = {
+        "lease_used_per_mille": lease_used(reservations, run.figures.get(LOAD_STEP, {})),
+        "unhandled_deadlocks": run.deadlocks,
+    }
+    return compile_report(run, PHASE, run.results, measured, usage_series(run.samples))
+
+
+def lease_used(reservations: Iterable[ReservationRow], load: Mapping[str, int]) -> int | None:
+    """Return the largest share of its lease that a hold of the load step used, however it ended."""
+    tokens = range(load.get("first_token", 0) + 1, load.get("last_token", 0))
+    leased = [(row.used_ms, row.lease_ms) for row in reservations if row.token in tokens and row.lease_ms]
+    return max((1000 * (lease if used is None else used) // lease for used, lease in leased), default=None)

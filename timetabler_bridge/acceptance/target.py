@@ -1,0 +1,297 @@
+"""What a run is aimed at: a local stack, or a site's staging environment as a file describes it."""
+
+import os
+import platform
+import shutil
+import signal
+import subprocess
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+import psutil
+from msgspec import Meta, Struct
+
+from timetabler_bridge.acceptance.errors import AcceptanceError
+from timetabler_bridge.kafka import KafkaSettings
+from timetabler_bridge.launcher.home import SIDES
+from timetabler_bridge.launcher.management import DJANGO, new_api_key
+from timetabler_bridge.launcher.output import run, tail
+from timetabler_bridge.launcher.services import SERVICES
+from timetabler_bridge.launcher.stack import Stack
+from timetabler_bridge.paths import IS_CHECKOUT, ROOT
+
+COMMAND_TIMEOUT_SECONDS = 900
+STOP_TIMEOUT_SECONDS = 15
+Command = Annotated[list[str], Meta(min_length=1)]
+
+
+class Usage(Struct):
+    """CPU time used so far and memory in use now, with the capacity that each is a share of."""
+
+    cpu_seconds: float
+    cores: float
+    memory_bytes: int
+    total_memory_bytes: int
+    application_memory_bytes: int
+
+
+class Target(ABC):
+    urls: Mapping[str, str]
+    kafka: KafkaSettings
+    commit: str
+    hardware: str
+
+    @abstractmethod
+    def command(self, side: str) -> tuple[list[str], dict[str, str]]:
+        """Return the words that run `manage.py` on a side, and their environment."""
+
+    @abstractmethod
+    def stop(self, *names: str) -> None: ...
+
+    @abstractmethod
+    def start(self, *names: str) -> None:
+        """Return once the processes are ready."""
+
+    @abstractmethod
+    def kill(self, name: str) -> None:
+        """End a process with no warning, and return once another has taken its place."""
+
+    @abstractmethod
+    def freeze(self, name: str) -> None:
+        """Suspend a process and its children where they stand, with their locks and connections."""
+
+    @abstractmethod
+    def thaw(self, name: str) -> None:
+        """Let a frozen process go on. One that runs is left alone."""
+
+    @abstractmethod
+    def configure(self, settings: Mapping[str, str]) -> None:
+        """Lay settings over the usual ones, for processes that start from now on."""
+
+    @abstractmethod
+    def usage(self) -> Usage: ...
+
+    @abstractmethod
+    def save_logs(self, folder: Path) -> None: ...
+
+    def manage(
+        self, side: str, *arguments: str, settings: Mapping[str, str] | None = None, check: bool = True
+    ) -> Any:
+        """Run a management command and return the document that it prints: unchecked, even if it fails."""
+        prefix, environment = self.command(side)
+        result = subprocess.run(
+            [*prefix, *arguments, "--json"],
+            env=environment | dict(settings or {}),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=COMMAND_TIMEOUT_SECONDS,
+        )
+        if result.returncode and (check or not result.stdout):
+            raise AcceptanceError(f"{arguments[0]} failed:\n{tail(result.stderr.decode(errors='replace'))}")
+        return msgspec.json.decode(result.stdout)
+
+    def install_key(self, *arguments: str) -> str:
+        """Run a command that makes an API key on both sides at once, and return the one key."""
+        secret = new_api_key()
+        given = {"BRIDGE_NEW_API_KEY": secret}
+        with ThreadPoolExecutor() as pool:
+            made = list(pool.map(lambda side: self.manage(side, *arguments, settings=given), SIDES))
+        if any(each["api_key"] != secret for each in made):
+            raise AcceptanceError("The target's `manage` commands must pass on BRIDGE_NEW_API_KEY.")
+        return secret
+
+    @contextmanager
+    def running(self, side: str, *arguments: str, log: Path) -> Iterator[None]:
+        """Keep a management command running for the length of the block."""
+        prefix, environment = self.command(side)
+        with log.open("ab") as output:
+            child = subprocess.Popen(
+                [*prefix, *arguments], env=environment, stdin=subprocess.DEVNULL, stdout=output, stderr=output
+            )
+        try:
+            yield
+        finally:
+            child.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                child.wait(STOP_TIMEOUT_SECONDS)
+            child.kill()
+            child.wait()
+
+    @contextmanager
+    def stopped(self, *names: str) -> Iterator[None]:
+        try:
+            self.stop(*names)
+            yield
+        finally:
+            self.start(*names)
+
+    @contextmanager
+    def frozen(self, name: str) -> Iterator[None]:
+        try:
+            self.freeze(name)
+            yield
+        finally:
+            self.thaw(name)
+
+    @contextmanager
+    def configured(self, settings: Mapping[str, str], *names: str) -> Iterator[None]:
+        """Restart processes with other settings, and roll those back whatever happens."""
+        try:
+            with self.stopped(*names):
+                self.configure(settings)
+            yield
+        finally:
+            with self.stopped(*names):
+                self.configure({})
+
+
+class StackTarget(Target):
+    def __init__(self, stack: Stack) -> None:
+        self.stack = stack
+        self.urls = {"timetabler": stack.timetabler_url, "booking": stack.booking_url}
+        self.kafka = KafkaSettings(stack.kafka)
+        self.commit = checkout_commit()
+        self._usual_settings = stack.state.settings
+        self._cores = (
+            len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        )
+        self._memory = psutil.virtual_memory().total
+        self._cpu_seconds: dict[psutil.Process, float] = {}
+        self.hardware = (
+            f"{self._cores} {platform.machine()} cores and {self._memory / 2**30:.0f} GiB under "
+            f"{platform.system()}, shared by both sides, their services and the load generator"
+        )
+
+    def command(self, side: str) -> tuple[list[str], dict[str, str]]:
+        return DJANGO, self.stack.environment(side)
+
+    def stop(self, *names: str) -> None:
+        self.stack.stop(*names)
+
+    def start(self, *names: str) -> None:
+        self.stack.start(*names)
+
+    def kill(self, name: str) -> None:
+        self.stack.crash(name)
+
+    def freeze(self, name: str) -> None:
+        self._signal(name, signal.SIGSTOP)
+
+    def thaw(self, name: str) -> None:
+        self._signal(name, signal.SIGCONT)
+
+    def configure(self, settings: Mapping[str, str]) -> None:
+        self.stack.reconfigure(self._usual_settings | dict(settings))
+
+    def usage(self) -> Usage:
+        """Add up the supervised processes and their children. One that has ended keeps its CPU time."""
+        memory = application_memory = 0
+        for supervised in self.stack.status()["processes"]:
+            for process in _family(supervised["pid"]):
+                with suppress(psutil.Error), process.oneshot():
+                    self._cpu_seconds[process] = sum(process.cpu_times()[:2])
+                    resident = process.memory_info().rss
+                    memory += resident
+                    application_memory += 0 if supervised["name"] in SERVICES else resident
+        return Usage(sum(self._cpu_seconds.values()), self._cores, memory, self._memory, application_memory)
+
+    def save_logs(self, folder: Path) -> None:
+        shutil.copytree(self.stack.home / "logs", folder, dirs_exist_ok=True)
+
+    def _signal(self, name: str, number: signal.Signals) -> None:
+        for process in _family(self.stack.pid(name)):
+            with suppress(psutil.NoSuchProcess):
+                process.send_signal(number)
+
+
+class SiteSide(Struct, forbid_unknown_fields=True):
+    url: str
+    manage: Command
+
+
+class SiteCommands(Struct, forbid_unknown_fields=True):
+    stop: Command
+    start: Command
+    kill: Command
+    configure: Command
+    usage: Command
+    logs: Command
+    freeze: Command | None = None  # Only Phase 2 needs these two.
+    thaw: Command | None = None
+
+
+class Site(Struct, forbid_unknown_fields=True):
+    commit: str
+    hardware: str
+    timetabler: SiteSide
+    booking: SiteSide
+    kafka: KafkaSettings
+    commands: SiteCommands
+
+
+class SiteTarget(Target):
+    def __init__(self, description: Path) -> None:
+        try:
+            site = msgspec.toml.decode(description.read_text("utf-8-sig"), type=Site)
+        except (msgspec.DecodeError, UnicodeError) as error:
+            raise AcceptanceError(f"{description} does not describe a target: {error}") from error
+        self._sides = {"timetabler": site.timetabler, "booking": site.booking}
+        self._commands = site.commands
+        self.urls = {name: side.url.rstrip("/") for name, side in self._sides.items()}
+        self.kafka, self.commit, self.hardware = site.kafka, site.commit, site.hardware
+
+    def command(self, side: str) -> tuple[list[str], dict[str, str]]:
+        return self._sides[side].manage, dict(os.environ)
+
+    def stop(self, *names: str) -> None:
+        self._run("stop", names)
+
+    def start(self, *names: str) -> None:
+        self._run("start", names)
+
+    def kill(self, name: str) -> None:
+        self._run("kill", [name])
+
+    def freeze(self, name: str) -> None:
+        self._run("freeze", [name])
+
+    def thaw(self, name: str) -> None:
+        self._run("thaw", [name])
+
+    def configure(self, settings: Mapping[str, str]) -> None:
+        self._run("configure", [f"{name}={value}" for name, value in settings.items()])
+
+    def usage(self) -> Usage:
+        output = subprocess.check_output(self._commands.usage, timeout=COMMAND_TIMEOUT_SECONDS)
+        return msgspec.json.decode(output, type=Usage)
+
+    def save_logs(self, folder: Path) -> None:
+        self._run("logs", [str(folder)])
+
+    def _run(self, name: str, arguments: Sequence[str]) -> None:
+        if not (command := getattr(self._commands, name)):
+            raise AcceptanceError(f"This plan needs a `{name}` command in the target's description.")
+        words = [*command, *arguments]
+        run(f"run the target's `{name}` command", words, timeout=COMMAND_TIMEOUT_SECONDS)
+
+
+def checkout_commit() -> str:
+    """Name the code that is running. Uncommitted edits make it no commit's code."""
+    if IS_CHECKOUT:
+        with suppress(OSError, subprocess.CalledProcessError):
+            describe = ["git", "describe", "--always", "--abbrev=40", "--exclude=*", "--dirty=+modified"]
+            return subprocess.check_output(describe, cwd=ROOT, text=True, stderr=subprocess.DEVNULL).strip()
+    return "unknown"
+
+
+def _family(pid: int | None) -> list[psutil.Process]:
+    with suppress(psutil.Error):
+        if pid:
+            parent = psutil.Process(pid)
+            return [parent, *parent.children(recursive=True)]
+    return []

@@ -1,0 +1,25 @@
+"""A file's bytes, within a limit, and their text."""
+
+from typing import IO
+
+from timetabler_bridge.errors import Invalid, TooLarge
+
+MAX_FILE_BYTES = 64 * 1024 * 1024
+
+
+def decode(content: bytes, encoding: str | None) -> str:
+    try:
+        return content.decode(encoding or "utf-8").removeprefix("\ufeff")
+    except UnicodeError:
+        problem = f"The file is not {encoding or 'UTF-8'} text"
+        advice = "Save it as UTF-8, or name its encoding, such as cp1252 or utf-16"
+        raise Invalid("--encoding", f"{problem}. {advice}") from None
+    except (LookupError, ValueError):
+        raise Invalid("--encoding", "Name an encoding such as cp1252 or utf-16") from None
+
+
+def read_bounded(file: IO[bytes], field: str) -> bytes:
+    content = file.read(MAX_FILE_BYTES + 1)
+    if len(content) > MAX_FILE_BYTES:
+        raise TooLarge(f"{field}: Must be at most {MAX_FILE_BYTES // 2**20} MiB")
+    return content
