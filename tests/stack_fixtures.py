@@ -19,12 +19,25 @@ def stack_of(item):
     return next((name for name in SHARED_STACKS if item and name in item.fixturenames), None)
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def starts_a_stack(item):
+    return bool(stack_of(item) or item.get_closest_marker("own_stack"))
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="leave out the tests that start a stack")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection_modifyitems(config, items):
     """Keep each stack's tests together, and first, since they take longest. Other modules stay whole."""
-    items.sort(key=lambda item: (*SHARED_STACKS, None).index(stack_of(item)))
+    if config.getoption("--quick"):
+        config.hook.pytest_deselected(items=[item for item in items if starts_a_stack(item)])
+        items[:] = [item for item in items if not starts_a_stack(item)]
     for item in items:
         item.add_marker(pytest.mark.xdist_group(stack_of(item) or item.module.__name__))
+    yield  # pytest-django sorts the tests here, and puts those with no test database last.
+    order = (*SHARED_STACKS, None)
+    items.sort(key=lambda item: (order.index(stack_of(item)), not starts_a_stack(item)))
 
 
 @pytest.hookimpl(wrapper=True)

@@ -7,6 +7,14 @@ from playwright.sync_api import sync_playwright
 from tests.admin.people import make_user
 
 PASSWORD = "for-tests-only"
+# By default Chromium draws an address bar that nobody sees, and starts a new renderer for each page.
+# The first line of features is Playwright's own choice, which this switch replaces.
+LEAN = [
+    "--in-process-gpu",
+    "--disable-site-isolation-trials",
+    "--disable-features=HttpsUpgrades,MediaRouter,OptimizationHints,PaintHolding,Translate,"
+    "InitialWebUI,RenderDocument,SpareRendererForSitePerProcess,WebUIOmniboxAimPopup,WebUIOmniboxPopup",
+]
 
 
 @pytest.fixture
@@ -26,7 +34,7 @@ def page(live_server, monkeypatch):
         route.abort()
 
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
+        browser = playwright.chromium.launch(executable_path=chromium, args=LEAN)
         tab = browser.new_page(base_url=live_server.url, viewport={"width": 1440, "height": 1000})
         tab.set_default_timeout(90_000)
         tab.route(lambda url: not url.startswith(f"{live_server.url}/"), refuse)

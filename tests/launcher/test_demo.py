@@ -1,6 +1,7 @@
 import re
 
 import httpx
+import pytest
 
 from timetabler_bridge.launcher.stack import Stack
 
@@ -13,6 +14,7 @@ def can_log_in(console_url, username, password):
         return str(browser.post(login_page.url, data=form).url) == console_url
 
 
+@pytest.mark.own_stack
 def test_the_demo_prints_a_working_login_and_can_be_run_again(bridge, home, processes_in):
     first = bridge(home, "demo")
 

@@ -22,6 +22,7 @@ def query(stack, statement):
         return cursor.fetchall() if cursor.description else None
 
 
+@pytest.mark.own_stack
 def test_data_and_ports_survive_a_restart(bridge, home, processes_in):
     stack, message = Stack(home), os.urandom(NINE_MIB)
     assert bridge(home, "up", "--services-only").returncode == 0
@@ -56,6 +57,7 @@ def test_data_and_ports_survive_a_restart(bridge, home, processes_in):
     consumer.close()
 
 
+@pytest.mark.own_stack
 def test_up_clears_away_the_processes_of_a_killed_supervisor(home, processes_in):
     stack = Stack(home)
     stack.up(services_only=True)
@@ -71,6 +73,7 @@ def test_up_clears_away_the_processes_of_a_killed_supervisor(home, processes_in)
     assert processes_in(home) == []
 
 
+@pytest.mark.own_stack
 def test_an_interrupted_start_leaves_no_process(start_bridge, home, processes_in):
     launcher = start_bridge(home, "up")
     assert wait_until(lambda: "redis-server" in processes_in(home), 120)
@@ -82,6 +85,7 @@ def test_an_interrupted_start_leaves_no_process(start_bridge, home, processes_in
     assert processes_in(home) == []
 
 
+@pytest.mark.own_stack
 def test_a_process_that_cannot_start_is_named_with_its_log(bridge, home, processes_in):
     home.mkdir()
     save_state(home, State(split=False))

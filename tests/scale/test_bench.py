@@ -23,6 +23,7 @@ def test_a_ratio_is_judged_on_the_right_side_of_its_target(name, measured, met):
     assert judge(name, measured, 100).met is met
 
 
+@pytest.mark.own_stack
 def test_a_small_run_reports_its_groups_and_exits_by_its_verdicts():
     groups = ["--only=writes", "--only=backlog", "--only=reserving"]
     command = [sys.executable, "-m", "timetabler_bridge.launcher", "bench", "--json", "--scale=0.01", *groups]

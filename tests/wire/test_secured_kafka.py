@@ -62,6 +62,7 @@ def send(kafka, value):
         broker.send(topic="secured", key="scope", value=value, headers={"correlation_id": "c-1"})
 
 
+@pytest.mark.own_stack
 def test_only_the_right_password_over_trusted_tls_reaches_the_broker(secured):
     def is_up():
         try:

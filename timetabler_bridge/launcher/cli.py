@@ -90,7 +90,9 @@ def build_parser() -> argparse.ArgumentParser:
         "--exit", action="store_true", help="verify the result, stop the stack and exit 0 or 1"
     )
     # With no option prefix of its own, the command hands `-k NAME` and the like to pytest.
-    testing = add(test, "Run the checks and tests on real services", prefix_chars="\0")
+    testing = add(
+        test, "Run the checks and tests; --quick leaves out those that start a stack", prefix_chars="\0"
+    )
     testing.add_argument("arguments", nargs=argparse.REMAINDER)
     accepting = add(accept, "Run an acceptance plan, or examine an interrupted run", prefix_chars="\0")
     accepting.add_argument("arguments", nargs=argparse.REMAINDER)

@@ -72,7 +72,7 @@ def service_answers(name: str, state: State) -> bool:
     """Redis and Kafka open their port when ready; PostgreSQL opens its own during recovery."""
     try:
         if name == "postgres":
-            _connect(state).close()
+            connect(state).close()
         else:
             socket.create_connection((HOST, state.ports[name]), PROBE_TIMEOUT_SECONDS).close()
     except (OSError, psycopg.OperationalError):
@@ -81,13 +81,13 @@ def service_answers(name: str, state: State) -> bool:
 
 
 def create_databases(state: State) -> None:
-    with _connect(state) as connection:
+    with connect(state) as connection:
         existing = {name for (name,) in connection.execute("SELECT datname FROM pg_database")}
         for name in set(map(database_name, state.roles)) - existing:
             connection.execute(sql.SQL("CREATE DATABASE {}").format(sql.Identifier(name)))
 
 
-def _connect(state: State) -> psycopg.Connection:
+def connect(state: State) -> psycopg.Connection:
     return psycopg.connect(
         state.database_url("postgres"),
         autocommit=True,

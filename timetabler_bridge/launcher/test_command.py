@@ -1,4 +1,4 @@
-"""`bridge test`: the static checks, then pytest, against services that exist only for the run."""
+"""`bridge test`: pytest and the static checks, against services that exist only for the run."""
 
 import os
 import shutil
@@ -6,10 +6,14 @@ import signal
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
+from subprocess import PIPE, STDOUT
 
 from timetabler_bridge.launcher import downloads
 from timetabler_bridge.launcher.output import LauncherError, console
+from timetabler_bridge.launcher.services import connect
 from timetabler_bridge.launcher.stack import throwaway_stack
 from timetabler_bridge.paths import IS_CHECKOUT, ROOT
 
@@ -21,23 +25,30 @@ CHECKS = (
     "python -m django makemigrations --check --dry-run",
 )
 # Tests on a running stack mostly wait, so three workers keep two cores busy.
-WHOLE_SUITE = "pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder"
+IN_PARALLEL = ["--numprocesses=3", "--dist=loadgroup", "--no-loadscope-reorder"]
 
 
-def run_tests(pytest_arguments: Sequence[str]) -> int:
-    """Run pytest with these arguments or, given none, every check and every test."""
+def run_tests(arguments: Sequence[str]) -> int:
+    """Run pytest with these arguments. Given none, or only `--quick`, run the checks beside it."""
     if not IS_CHECKOUT:
         raise LauncherError("The tests are not installed. Run `./bridge test` in a checkout.")
     path = os.pathsep.join(map(str, [Path(sys.executable).parent, *_tool_folders(), *os.get_exec_path()]))
-    with throwaway_stack(services_only=True) as stack:
+    with throwaway_stack(services_only=True) as stack, ThreadPoolExecutor(1) as beside:
         # BRIDGE_HOME too, so that no test can reach the developer's own stack by accident.
         environment = stack.environment() | {"PATH": path, "BRIDGE_HOME": str(stack.home)}
-        if pytest_arguments:
-            return _run(["pytest", *pytest_arguments], environment, Path.cwd())
-        failed = [c for c in (*CHECKS, WHOLE_SUITE) if _run(c.split(), environment, ROOT)]
+        with connect(stack.state) as postgres:  # It ends with the run, so nothing needs to reach the disk.
+            postgres.execute("ALTER SYSTEM SET fsync = off").execute("SELECT pg_reload_conf()")
+        if set(arguments) - {"--quick"}:
+            return _pytest(arguments, environment, Path.cwd())
+        checks = beside.map(partial(_check, environment), CHECKS)
+        failed = ["pytest"] if _pytest([*IN_PARALLEL, *arguments], environment, ROOT) else []
+        for check, result in zip(CHECKS, checks, strict=True):
+            console.print(f"$ {check}", style="bold")
+            print(result.stdout, end="", flush=True)
+            failed += [check] if result.returncode else []
     if failed:
         raise LauncherError(f"Failed: {'; '.join(failed)}")
-    console.print("Every check and test passed.", style="green")
+    console.print(f"Every check and {'quick ' if arguments else ''}test passed.", style="green")
     return 0
 
 
@@ -57,7 +68,12 @@ def _tool_folders() -> list[Path]:
     return folders
 
 
-def _run(command: Sequence[str], environment: Mapping[str, str], folder: Path) -> int:
+def _check(environment: Mapping[str, str], command: str) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(command.split(), env=environment, cwd=ROOT, stdout=PIPE, stderr=STDOUT, text=True)
+
+
+def _pytest(arguments: Sequence[str], environment: Mapping[str, str], folder: Path) -> int:
+    command = ["pytest", *arguments]
     console.print(f"$ {' '.join(command)}", style="bold")
     # A session of its own: Ctrl-C must reach pytest exactly once, or it abandons its fixtures.
     with subprocess.Popen(command, env=environment, cwd=folder, start_new_session=True) as child:

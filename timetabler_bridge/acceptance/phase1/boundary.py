@@ -1,5 +1,6 @@
 """LOAD-04: for each limit that the target has, a change set one over it and a change set exactly at it."""
 
+from contextlib import nullcontext
 from datetime import datetime, timedelta
 
 import msgspec
@@ -11,7 +12,9 @@ from timetabler_bridge.acceptance.client import answer
 from timetabler_bridge.acceptance.errors import expect
 from timetabler_bridge.acceptance.fences import Write, open_fence, request_id
 from timetabler_bridge.acceptance.runner import TIMEZONE, Run
+from timetabler_bridge.acceptance.witnesses import Inspection
 
+LIMITS = ("max_members", "max_envelope_bytes", "max_allocations")
 TERM = put("term", "long", first_day="2027-01-04", weeks=104)
 EVERY_DAY = weekly(list(range(1, 105)), list(DAYS), "09:00")
 ROOMS = [f"room-{number:02}" for number in range(100)]
@@ -22,7 +25,16 @@ LEAST_PADDING_BYTES = 4000
 
 
 def boundary(run: Run) -> None:
-    client, limits = run.scope("limits"), run.before[0]
+    """The full profile meets the target's own limits. The quick one lowers them for this step."""
+    own, divisor = run.before[0], run.record.plan.settings.get("limit_divisor", 1)
+    lowered = {name: getattr(own, name) // divisor for name in LIMITS}
+    settings = {f"BRIDGE_{name.upper()}": str(limit) for name, limit in lowered.items()}
+    with run.target.configured(settings, "web") if divisor > 1 else nullcontext():
+        _meet(run, msgspec.structs.replace(own, **lowered))
+
+
+def _meet(run: Run, limits: Inspection) -> None:
+    client = run.scope("limits")
     first = client.write(request_id(run, 0), [TERM, *(put("location", id) for id in ROOMS)])
     sample = client.get(f"outbox/change-sets/{first}")["envelope"]
     cases = {

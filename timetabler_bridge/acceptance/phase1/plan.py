@@ -17,6 +17,7 @@ from timetabler_bridge.evidence.requirements import REQUIREMENTS, standard_limit
 PHASE, VERSION = 1, "1"
 FULL = {"seed": 1, "backlog_rate": 100} | REQUIREMENTS[PHASE].least_load
 QUICK = FULL | {
+    "limit_divisor": 20,
     "booking_seconds": 2,
     "steady_seconds": 3,
     "burst_size": 80,
