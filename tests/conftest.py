@@ -1,3 +1,4 @@
+import gc
 import uuid
 
 import pytest
@@ -18,6 +19,12 @@ hypothesis_settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 hypothesis_settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """What is loaded by now lasts for the whole run, so the garbage collector need not look at it again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture

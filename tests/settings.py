@@ -34,3 +34,4 @@ os.environ.update(_outer)
 DATABASES["default"]["TEST"] = {"NAME": f"test_{RUN}"}
 CELERY_BROKER_TRANSPORT_OPTIONS["global_keyprefix"] = f"test-{RUN}:"
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+WHITENOISE_AUTOREFRESH = True  # Otherwise each test client would first list every static file.

@@ -1,6 +1,7 @@
 import shutil
 
 import pytest
+from django.core.handlers.wsgi import WSGIHandler
 from django.db import connections
 from playwright.sync_api import sync_playwright
 
@@ -15,6 +16,7 @@ LEAN = [
     "--disable-features=HttpsUpgrades,MediaRouter,OptimizationHints,PaintHolding,Translate,"
     "InitialWebUI,RenderDocument,SpareRendererForSitePerProcess,WebUIOmniboxAimPopup,WebUIOmniboxPopup",
 ]
+NO_OTHER_HOST = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost"
 
 
 @pytest.fixture
@@ -28,16 +30,20 @@ def page(live_server, monkeypatch):
     assert chromium, "The browser tests need chromium on the PATH."
     monkeypatch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")
     faults = []
+    # The product's own static files handler, whose headers let the browser cache them.
+    live_server.thread.httpd.set_app(WSGIHandler())
 
-    def refuse(route):
-        faults.append(route.request.url)
-        route.abort()
+    def note_if_foreign(request):
+        if not request.url.startswith(f"{live_server.url}/"):
+            faults.append(request.url)
 
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=LEAN)
-        tab = browser.new_page(base_url=live_server.url, viewport={"width": 1440, "height": 1000})
+        browser = playwright.chromium.launch(executable_path=chromium, args=[*LEAN, NO_OTHER_HOST])
+        tab = browser.new_page(
+            base_url=live_server.url, viewport={"width": 1440, "height": 1000}, reduced_motion="reduce"
+        )
         tab.set_default_timeout(90_000)
-        tab.route(lambda url: not url.startswith(f"{live_server.url}/"), refuse)
+        tab.on("request", note_if_foreign)
         tab.on("pageerror", lambda error: faults.append(error))
         yield tab
         browser.close()

@@ -33,7 +33,6 @@ def test_a_blocked_cutover_is_fixed_finished_and_rolled_back(page, sign_in, scop
     user.groups.set(Group.objects.filter(name=OPERATOR))
     screen = f"/admin/cutover/cutover/{scope.pk}/change/"
     page.goto(screen)
-    page.unroute_all()  # That page loaded nothing from outside, and a route turns off the cache.
     for step in CUTOVER[: CUTOVER.index(Step.SEED)]:
         take(step)
     page.get_by_role("heading", name="Verify that nothing clashes: blocked").wait_for()

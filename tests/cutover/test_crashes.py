@@ -6,15 +6,17 @@ from contextlib import closing
 from functools import partial
 
 import pytest
+from django.db import connection
 
 from apps.booking.models import Resource
 from apps.cutover import canary, modes, procedures, steps
 from apps.cutover.models import CUTOVER, Step, StepRecord
 from apps.timetable.port import LocalTimetabler
 from tests.cutover.support import LATER, SIGNED, book, both, is_fully_claimed, run
+from tests.database import restored_afterwards
 from tests.live import LiveScope
 from tests.protocol.network import Crash
-from tests.support import activity, booking, eventually, location, rolled_back, write
+from tests.support import activity, booking, eventually, location, write
 from timetabler_bridge.launcher.management import DJANGO
 
 # The halves of a step's work. It also dies before `_finish`, with all done and nothing recorded.
@@ -51,7 +53,7 @@ def crashes(monkeypatch, attempt):
 
     for point in itertools.count(1):
         left = point
-        with rolled_back():
+        with restored_afterwards():
             try:
                 with monkeypatch.context() as patch:
                     for owner, name in DIES_AFTER:
@@ -59,6 +61,7 @@ def crashes(monkeypatch, attempt):
                     patch.setattr(procedures, "_finish", dying(procedures._finish, before=True))
                     attempt()
             except Crash:
+                connection.close()  # What follows sees only what was committed, and none of its locks.
                 yield StepRecord.objects.latest("pk").step
             else:
                 return
@@ -77,7 +80,9 @@ def assert_whole(scope, api):
     assert not Resource.objects.filter(key__contains="canary").exists()
 
 
-def test_a_cutover_that_dies_anywhere_is_finished_by_running_it_again(term, api, monkeypatch):
+def test_a_cutover_that_dies_anywhere_is_finished_by_running_it_again(
+    transactional_db, term, api, monkeypatch
+):
     """Each step is repeated alone. Where a mode was changing, `cutover run` must find its own way too."""
     died_in = set()
     for step in CUTOVER:
@@ -95,7 +100,9 @@ def test_a_cutover_that_dies_anywhere_is_finished_by_running_it_again(term, api,
     assert died_in == set(CUTOVER)
 
 
-def test_a_blocked_cutover_that_dies_on_its_way_back_still_ends_mirror_only(term, monkeypatch):
+def test_a_blocked_cutover_that_dies_on_its_way_back_still_ends_mirror_only(
+    transactional_db, term, monkeypatch
+):
     write(term, activity("A2", "R1"))
     for step in ("gates", "pause", "drain", "reconcile"):
         run(term, f"cutover {step}")
@@ -113,7 +120,9 @@ def test_a_blocked_cutover_that_dies_on_its_way_back_still_ends_mirror_only(term
 
 
 @pytest.mark.parametrize("ending", ["resume", "mirror-only"])
-def test_a_rollback_that_dies_anywhere_is_finished_by_running_it_again(enforcing, api, monkeypatch, ending):
+def test_a_rollback_that_dies_anywhere_is_finished_by_running_it_again(
+    transactional_db, enforcing, api, monkeypatch, ending
+):
     book(api, at=LATER)
     line, died_in = f"rollback run --to {ending}", set()
     for step in crashes(monkeypatch, lambda: run(enforcing, line)):

@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 from timetabler_bridge.launcher.home import HOST
+from timetabler_bridge.launcher.stack import Stack
 from timetabler_bridge.launcher.supervision import has_ended
 from timetabler_bridge.poll import wait_until
 
@@ -34,6 +35,15 @@ def test_status_lists_every_process_of_a_single_stack(bridge, stack):
 
 def test_status_lists_every_process_of_a_split_stack(bridge, split_stack):
     assert len(addresses_of_a_whole_stack(bridge, split_stack)) == 2
+
+
+def test_two_homes_that_run_at_once_have_different_addresses(stack):
+    other = Stack()  # The services of this test run, in $BRIDGE_HOME.
+    assert other.is_running()
+    assert other.home != stack.home
+    assert not set(stack.state.ports.values()) & set(other.state.ports.values())
+    for address in ("timetabler_url", "booking_url", "kafka"):
+        assert stack.status()[address] != other.status()[address]
 
 
 def test_everything_listens_on_loopback_alone(split_stack):
