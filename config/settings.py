@@ -95,6 +95,7 @@ BRIDGE_OTLP_ENDPOINT: str = env.str("OTLP_ENDPOINT", "")
 BRIDGE_SENTRY_DSN: str = env.str("SENTRY_DSN", "")
 BRIDGE_CONFIRMATION_ALERT_SECONDS: float = env.float("CONFIRMATION_ALERT_SECONDS", 30)
 BRIDGE_LAG_ALERT_SECONDS: float = env.float("LAG_ALERT_SECONDS", 60)
+PROMETHEUS_LATENCY_BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10)  # Most queries take under 1 ms.
 LOGGING_CONFIG = "config.telemetry.configure"
 LOGGING = {
     "axes": "CRITICAL",  # It logs user names, and people type passwords into that box.
@@ -144,6 +145,7 @@ INSTALLED_APPS = [
     "config.startup.Loaded",
 ]
 MIDDLEWARE = [
+    "django_prometheus.middleware.PrometheusBeforeMiddleware",
     "apps.core.telemetry.correlation.correlation_middleware",
     "apps.core.telemetry.middleware.observe_requests",
     "django.middleware.security.SecurityMiddleware",
@@ -188,6 +190,8 @@ AXES_RESET_ON_SUCCESS = AXES_DISABLE_ACCESS_LOG = True
 AXES_ENABLE_ADMIN = AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
 
 DATABASES = {"default": {**env.db_url("DATABASE_URL"), "CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True}}
+if DATABASES["default"].get("ENGINE") == "django.db.backends.postgresql":
+    DATABASES["default"]["ENGINE"] = "django_prometheus.db.backends.postgresql"  # The same, with metrics.
 DATABASES["default"]["OPTIONS"] = {
     "connect_timeout": 5,
     # No wait for a lock is endless. A process that freezes between statements, or whose host is lost,

@@ -84,6 +84,14 @@ def test_one_refusal_lists_every_fault_and_no_value():
     assert "hunter2" not in str(refused.value)
 
 
+def test_the_database_is_measured_and_keeps_the_options_of_its_url():
+    url = "postgres://127.0.0.1:1/unused?sslmode=require&connect_timeout=9"
+    database = load(DATABASE_URL=url)["DATABASES"]["default"]
+
+    assert database["ENGINE"] == "django_prometheus.db.backends.postgresql"
+    assert database["OPTIONS"].items() >= {("sslmode", "require"), ("connect_timeout", 9)}
+
+
 def test_the_sides_of_a_split_site_share_no_cookie():
     sides = [load(ROLE=role) for role in ("timetabler", "booking")]
 

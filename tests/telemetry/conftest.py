@@ -61,9 +61,11 @@ class Telemetry:
         assert reply.status_code == 200
         return reply.text
 
+    def samples(self):
+        return [s for family in text_string_to_metric_families(self.scrape()) for s in family.samples]
+
     def metric(self, name, **labels):
-        samples = [s for family in text_string_to_metric_families(self.scrape()) for s in family.samples]
-        [value] = [s.value for s in samples if s.name == name and labels.items() <= s.labels.items()]
+        [value] = [s.value for s in self.samples() if s.name == name and labels.items() <= s.labels.items()]
         return value
 
     def outlets_with(self, *texts):

@@ -93,7 +93,9 @@ def test_a_running_stack_serves_every_named_metric_and_leaks_nothing(stack):
     tasks = set(re.findall(r'task="(.+?)"', RULES))
     eventually(lambda: key in values("scope", "bridge_held_records"), pause=0.5)
     eventually(lambda: tasks <= values("task", "bridge_task_succeeded_timestamp_seconds"), pause=0.5)
-    assert set(re.findall(r"\bbridge_\w+", RULES + DASHBOARD)) - {s.name for s in samples()} == set()
+    assert (
+        set(re.findall(r"\b(?:bridge|django)_\w+", RULES + DASHBOARD)) - {s.name for s in samples()} == set()
+    )
     services = values("service", "bridge_process_resident_memory_bytes")
     assert services >= {"web", "publisher", "worker", "beat", "adapter", "engine"}
 

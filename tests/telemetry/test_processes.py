@@ -8,6 +8,7 @@ import sys
 import pytest
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
+from prometheus_client.parser import text_string_to_metric_families
 
 from apps.core.telemetry.processes import running_services
 from config.safety import refuse_unsafe_settings
@@ -20,6 +21,41 @@ structlog.get_logger().info("as_a_command")
 start_service("adapter")
 raise RuntimeError("a-password")
 """
+
+WEB = """
+import json, os, psutil
+from config.wsgi import application
+from django.conf import settings
+from django.db import connection
+from django.test import Client
+
+sockets = psutil.Process().net_connections("all")
+for worker in range(2):
+    if not os.fork():
+        connection.cursor().execute("SELECT 1")
+        Client().get("/api/v1/status")
+        os._exit(0)
+    os.wait()
+scrape = Client().get("/metrics", headers={"Authorization": f"Bearer {settings.BRIDGE_METRICS_TOKEN}"})
+print(json.dumps([len(sockets), scrape.text]))
+"""
+
+
+def test_loading_opens_no_socket_and_forked_workers_pool_their_counts(tmp_path):
+    variables = os.environ | {
+        "DJANGO_SETTINGS_MODULE": "config.settings",
+        "PROMETHEUS_MULTIPROC_DIR": str(tmp_path),
+        "BRIDGE_METRICS_TOKEN": "metrics-token-of-this-test",
+        "BRIDGE_ALLOWED_HOSTS": "testserver",
+    }
+    output = subprocess.check_output([sys.executable, "-c", WEB], env=variables, stdin=subprocess.DEVNULL)
+    sockets, scrape = json.loads(output)
+    values = {s.name: s.value for family in text_string_to_metric_families(scrape) for s in family.samples}
+
+    assert sockets == 0
+    assert values["bridge_http_request_seconds_count"] == 2
+    assert values["django_http_responses_total_by_status_total"] == 2
+    assert values["django_db_new_connections_total"] == 3  # The scrape makes the third.
 
 
 def test_a_service_logs_its_crash_without_the_text_and_is_then_forgotten(tmp_path, monkeypatch):

@@ -3,12 +3,11 @@ import hmac
 from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, generate_latest
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, REGISTRY, CollectorRegistry, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
 
 from apps.console.monitoring.readings import Readings
 from apps.core.api.problems import problem
-from apps.core.telemetry.metrics import REGISTRY
 from apps.core.telemetry.processes import metrics_folder
 
 

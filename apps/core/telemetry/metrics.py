@@ -8,9 +8,8 @@ from typing import Any
 
 from kafka import ConsumerRebalanceListener
 from kafka.errors import IllegalStateError
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
+from prometheus_client import REGISTRY, Counter, Gauge, Histogram
 
-REGISTRY = CollectorRegistry()
 SECONDS = (0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
 
 
