@@ -13,8 +13,9 @@ from apps.ledger.models import Reservation
 from apps.ledger.reservations import AUTHORITY
 from apps.reconciliation.models import Run
 from apps.timetable.models import Activity
-from tests.admin.furnishing import SCREENS, furnish, name_of, rows_of
 from tests.admin.people import make_user, signed_in
+from tests.admin.screens import SCREENS, name_of, rows_of
+from tests.factories import furnish
 from tests.gate.reports import sealed
 from tests.reconciliation.tools import lose_an_activity
 from tests.support import OPERATOR, change_sets

@@ -2,6 +2,7 @@ from django.contrib import admin
 from django.contrib.auth.models import Group, Permission
 
 from apps.core.access.groups import EVERYONE, install_permissions_and_groups
+from tests.factories import GroupFactory
 
 
 def permissions_of(name):
@@ -41,7 +42,7 @@ def test_every_action_but_making_a_scope_has_a_group(db):
 
 def test_migrating_resets_the_ready_made_groups_and_no_other(db):
     replay = Permission.objects.get(codename="replay_changeset")
-    for group in (Group.objects.get(name="Viewer"), Group.objects.create(name="Night shift")):
+    for group in (Group.objects.get(name="Viewer"), GroupFactory(name="Night shift")):
         group.permissions.add(replay)
     install_permissions_and_groups()
     assert (actions_of("Viewer"), actions_of("Night shift")) == (set(), {"outbox.replay_changeset"})

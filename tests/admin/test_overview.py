@@ -15,9 +15,9 @@ from apps.core.flags import set_flags
 from apps.ledger.models import Reservation
 from apps.outbox.publisher import publish_pending
 from apps.timetable.port import LocalTimetabler
-from tests.admin.furnishing import furnish
 from tests.admin.people import make_user, signed_in
 from tests.enforcing import commands, enforce
+from tests.factories import furnish
 from tests.support import OPERATOR, booking, change_sets, deliver, location, record, write
 from timetabler_bridge.ports import NoAnswer
 

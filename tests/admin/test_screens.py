@@ -10,8 +10,9 @@ from apps.core.access.models import ScopeGrant, scopes_for
 from apps.core.admin.display import page_of
 from apps.core.models import HeldRecord
 from apps.cutover.models import Evidence
-from tests.admin.furnishing import SCREENS, furnish, name_of, rows_of
 from tests.admin.people import make_user, signed_in
+from tests.admin.screens import SCREENS, name_of, rows_of
+from tests.factories import furnish
 from tests.support import record, recorded_sql
 
 MARKUP = '"><img src=x onerror=alert(1)>'

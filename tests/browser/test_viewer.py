@@ -1,7 +1,8 @@
 from django.contrib.auth.models import Group
 
 from apps.core.access.groups import VIEWER
-from tests.admin.furnishing import SCREENS, furnish, rows_of
+from tests.admin.screens import SCREENS, rows_of
+from tests.factories import furnish
 from tests.support import stored_rows
 
 

@@ -8,6 +8,7 @@ from apps.cutover.evidence import NotAnApprover, approve_evidence, import_eviden
 from apps.cutover.gates import GateClosed, gate_status, require_gate
 from apps.cutover.models import Approval, Evidence
 from tests.admin.people import make_user
+from tests.factories import ApprovalFactory
 from tests.gate.reports import passing_report, sealed
 from tests.support import OPERATOR, manage
 from timetabler_bridge import evidence as e
@@ -79,7 +80,7 @@ def test_one_person_cannot_give_both_approvals(scope, superuser):
         approve(evidence, timetabler=person, booking=person)
     assert gate_status(scope, 1).state == "closed"
     with pytest.raises(IntegrityError):
-        Approval.objects.create(evidence=evidence, side="booking", approver=person)
+        ApprovalFactory(evidence=evidence, side="booking", approver=person)
 
 
 def test_an_approver_owns_that_side_in_that_scope(scope, owners):

@@ -16,6 +16,7 @@ from apps.core.errors import BridgeError
 from apps.core.models import AuditEntry
 from apps.reconciliation import comparison, runs, worksheet
 from apps.reconciliation.models import Run
+from tests.factories import AllocationFactory, ResourceFactory, RunFactory
 from tests.reconciliation.tools import (
     HOUR,
     found,
@@ -35,7 +36,7 @@ def allocations(scope, id):
 
 
 def allocate(scope, owner, **fields):
-    Allocation.objects.create(scope=scope, owner=owner, **{"resource": "location:R1", **HOUR, **fields})
+    AllocationFactory(scope=scope, owner=owner, **HOUR | fields)
 
 
 def assert_found_and_repaired(scope, healthy, expected):
@@ -121,7 +122,7 @@ def test_orphans_are_removed_but_nothing_of_resource_bookings_own(mirrored, api,
     mirror(mirrored, "A39").update(version=1, state={"name": "Class A39"})
     for owner in ("activity:A39", "activity:ghost", "activity:bare", "untagged"):
         allocate(mirrored, owner)
-    Resource.objects.create(scope=mirrored, key="location:bare", name="Bare")
+    ResourceFactory(scope=mirrored, key="location:bare", name="Bare")
 
     names = ["activity:ghost", "activity:future", "activity:bare", "location:bare", "local:van", "untagged"]
     expected = dict.fromkeys(names, ("orphaned", "unknown_at_source"))
@@ -214,7 +215,7 @@ def test_the_adapter_waits_for_a_repair_that_is_in_flight(mirrored, monkeypatch,
         monkeypatch.setattr(runs, "repair_mirrors", rewrite_once_the_adapter_has_tried)
         if not locked:
             monkeypatch.setattr(runs, "lock_cursor", lambda scope: Cursor.objects.get(scope=scope))
-        runs.perform(Run.objects.create(scope=mirrored, action="repair", operator="operator"))
+        runs.perform(RunFactory(scope=mirrored, action="repair"))
     assert mirror(mirrored, "A1").get().version == version
 
 

@@ -13,13 +13,15 @@ from apps.core.flags import set_mode
 from apps.core.models import AuditEntry, Flags, Mode, Side
 from apps.core.ports import PortRefused, PortUnavailable, timetabler
 from apps.ledger.models import Claim, Ownership, Reservation
-from apps.outbox.models import Aggregate, Delivery, Replay
+from apps.outbox.models import Aggregate, Replay
 from apps.reconciliation import owners
 from apps.reconciliation.models import Finding
 from apps.timetable import inspection
 from apps.timetable.models import Activity, Owner, ReservationReceipt
 from apps.timetable.port import LocalTimetabler
+from tests.admin.people import make_user, signed_in
 from tests.enforcing import commands, enforce, pump, send
+from tests.factories import DeliveryFactory
 from tests.reconciliation.tools import found, open_alerts, repair, report
 from tests.support import OPERATOR, activity, booking, change_sets, deleted, deliver, location, manage, write
 
@@ -219,10 +221,8 @@ def test_a_lost_command_is_replayed_once(api, scope, cause):
 
 
 @pytest.mark.parametrize("way", ["repair", "command", "console"])
-def test_a_dead_lettered_command_gets_a_new_budget(api, scope, admin_client, way):
-    Delivery.objects.create(
-        scope=scope, side="booking", published_sequence=1, lease_expires_at=timezone.now()
-    )
+def test_a_dead_lettered_command_gets_a_new_budget(api, scope, way):
+    DeliveryFactory(scope=scope, side="booking", published_sequence=1)
     api.delete("bookings/b", version=2)
     dead = commands(scope).filter(sequence=2)
     dead.update(status="dead_letter", attempts=9)
@@ -231,7 +231,8 @@ def test_a_dead_lettered_command_gets_a_new_budget(api, scope, admin_client, way
     elif way == "command":
         manage("replay", "--scope", scope.key, "--stream", "booking", "--sequence", 2, "--wait", 0, *APPROVAL)
     else:
-        admin_client.post(f"/admin/outbox/changeset/{dead.get().pk}/replay/", {"reason": "Back"})
+        console = signed_in(make_user(is_superuser=True))
+        console.post(f"/admin/outbox/changeset/{dead.get().pk}/replay/", {"reason": "Back"})
     assert dead.get().status == "retrying"
 
 

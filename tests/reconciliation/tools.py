@@ -8,6 +8,7 @@ from apps.reconciliation.reconciler import reconcile
 from apps.timetable.models import Activity
 from apps.timetable.port import LocalTimetabler
 from tests.enforcing import enforce
+from tests.factories import MirrorFactory
 from tests.support import OPERATOR, activity, write
 
 HOUR = {"start": datetime(2027, 6, 1, 9, tzinfo=UTC), "end": datetime(2027, 6, 1, 10, tzinfo=UTC)}
@@ -37,15 +38,8 @@ def mirror(scope, id):
     return Mirror.objects.filter(scope=scope, aggregate_id=id)
 
 
-def invent_mirror(scope, id, type="activity", version=1, sequence=1):
-    Mirror.objects.create(
-        scope=scope,
-        aggregate_type=type,
-        aggregate_id=id,
-        version=version,
-        sequence=sequence,
-        state={"name": id},
-    )
+def invent_mirror(scope, id, type="activity", **fields):
+    MirrorFactory(scope=scope, aggregate_type=type, aggregate_id=id, **fields)
 
 
 def holdings(scope):

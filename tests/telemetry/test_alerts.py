@@ -7,7 +7,7 @@ from apps.console.monitoring.watches import check_adapters, check_outbox_lag
 from apps.core.flags import set_flags
 from apps.core.models import Alert, Side
 from apps.outbox.publisher import publish_pending
-from apps.reconciliation.models import Run
+from tests.factories import RunFactory
 from tests.support import OPERATOR, change_sets, deliver, location, write
 
 
@@ -114,7 +114,7 @@ def test_each_hash_mismatch_is_a_high_severity_event_and_is_counted(telemetry, a
 
 def test_a_scrape_gives_what_the_last_complete_reconciliation_found(telemetry, scope):
     for state, missing in [("complete", 7), ("complete", 2), ("failed", 0)]:
-        run = Run.objects.create(scope=scope, state=state, missing=missing, finished_at=timezone.now())
+        run = RunFactory(scope=scope, state=state, missing=missing, finished_at=timezone.now())
     assert telemetry.metric("bridge_reconciliation_findings", scope=scope.key, kind="missing") == 2
     ended = telemetry.metric("bridge_reconciliation_timestamp_seconds", scope=scope.key)
     assert ended < run.finished_at.timestamp()
