@@ -7,7 +7,7 @@ import pytest
 from django.db import DataError, OperationalError, connection, transaction
 from prometheus_client import REGISTRY
 
-from apps.core.db.sql import run_sql
+from apps.core.db.sql import run_prepared, run_sql
 from tests.support import location
 
 HTTP = "bridge_http_request_seconds_count"
@@ -84,7 +84,7 @@ def test_measuring_an_unusable_content_length_fails_no_request(api, length):
 def test_statements_are_counted_and_timed_and_their_text_stays_out(telemetry, db):
     with transaction.atomic():
         with growth() as added:
-            run_sql("SELECT 1 AS private_column")
+            run_prepared("SELECT %s AS private_column", [1])
             with pytest.raises(DataError, match="private_value"):
                 run_sql("SELECT %s::integer", ["private_value"])
         transaction.set_rollback(True)

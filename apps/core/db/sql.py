@@ -7,6 +7,7 @@ from typing import Any, Self, TypeVar
 import psycopg
 from django.db import connection, models, transaction
 from django.db.backends.utils import CursorWrapper
+from django_prometheus.db.common import ExportingCursorWrapper
 
 from apps.core.db.statistics import note_rows
 
@@ -42,13 +43,16 @@ class _PreparingCursor(psycopg.Cursor[Any]):
             self.connection.prepare_threshold = None
 
 
+_MeasuredCursor = ExportingCursorWrapper(_PreparingCursor, "default", "postgresql")
+
+
 def preparing_cursor() -> CursorWrapper:
     """Open a cursor whose statements, once they recur, PostgreSQL parses and plans once a connection.
 
     A plan lasts until its tables are next analysed, so one that searches a table needs `note_rows`.
     """
     cursor = connection.cursor()
-    cursor.cursor = _PreparingCursor(connection.connection)
+    cursor.cursor = _MeasuredCursor(connection.connection)
     return cursor
 
 
