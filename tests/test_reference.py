@@ -1,4 +1,4 @@
-"""Lists that are kept by hand agree with the code: the reference pages, their links and the wheel's data."""
+"""Lists that are kept by hand agree with the code: the docs, their links and paths, and the wheel's data."""
 
 import re
 import tomllib
@@ -12,6 +12,7 @@ from timetabler_bridge.launcher.cli import build_parser
 from timetabler_bridge.paths import ROOT
 
 SOURCE = ("apps/**/*.py", "config/**/*.py", "timetabler_bridge/**/*.py")
+TOP_FOLDERS = "apps|config|deploy|docs|fixtures|static|templates|tests|timetabler_bridge"
 
 
 def found(pattern, *globs):
@@ -62,6 +63,16 @@ def test_every_link_leads_to_a_file_and_a_heading(glob):
             if not target.exists() or (anchor and anchor not in headings):
                 broken.append(f"{page.name}: {path}#{anchor}")
     assert broken == []
+
+
+def test_every_source_path_in_the_docs_exists():
+    paths = found(rf"`((?:{TOP_FOLDERS})/[^`\s:]*)", "README.md", "docs/**/*.md")
+    assert {path for path in paths if not (ROOT / path).exists()} == set()
+
+
+def test_the_readme_says_what_every_app_is_for():
+    apps = {path.parent.name for path in ROOT.glob("apps/*/__init__.py")}
+    assert found(r"`apps/(\w+)`", "README.md") == apps
 
 
 def test_the_wheel_takes_every_data_folder_that_the_code_reads():
