@@ -15,11 +15,11 @@ from typing import Any
 _lines = Path(__file__).with_suffix(".txt").read_text(encoding="utf-8").splitlines()
 RENAMES = dict(line.split() for line in _lines if not line.startswith("#"))
 
-# The moved names that each of today's modules must still answer to.
+# The old names that each of today's modules must answer to, with a renamed package's renamed modules.
 _moved: dict[str, dict[str, str]] = {}
 for _old, _new in RENAMES.items():
-    _module, _, _name = _old.partition(":")
-    if _name:
+    _module, _, _name = _old.replace(":", ".").rpartition(".")
+    if ":" in _old or (_module in RENAMES and _new != f"{RENAMES[_module]}.{_name}"):
         _moved.setdefault(RENAMES.get(_module, _module), {})[_name] = _new
 
 
@@ -36,7 +36,7 @@ class RenameHook(SourceFileLoader):
     @classmethod
     def find_spec(cls, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         if name in RENAMES:
-            return ModuleSpec(name, cls(name, __file__))
+            return ModuleSpec(name, cls(name, __file__), is_package=True)  # So `python -m` finds `__main__`.
         if name in _moved and (spec := PathFinder.find_spec(name, path)) and spec.origin:
             spec.loader = cls(name, spec.origin)
             return spec
