@@ -63,13 +63,16 @@ class LiveScope:
 
 @contextmanager
 def repeating(action, most=5000):
-    """Call `action(n)` again and again in the background, for the length of the block."""
+    """Call `action(n)` again and again in the background, for the length of the block.
+
+    It starts flat out, which is when a test strikes, and slows down while the test waits for recovery.
+    """
     stop, errors = threading.Event(), []
 
     def run():
         try:
             for number in range(most):
-                if stop.wait(0.01):
+                if stop.wait(min(0.005 + (number / 150) ** 2, 0.15)):
                     return
                 action(number)
         except Exception as error:

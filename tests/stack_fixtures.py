@@ -36,8 +36,12 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         item.add_marker(pytest.mark.xdist_group(stack_of(item) or item.module.__name__))
     yield  # pytest-django sorts the tests here, and puts those with no test database last.
-    order = (*SHARED_STACKS, None)
-    items.sort(key=lambda item: (order.index(stack_of(item)), not starts_a_stack(item)))
+    items.sort(key=slowest_first)
+
+
+def slowest_first(item):
+    commits = {"transactional_db", "live_server"} & set(item.fixturenames)
+    return (*SHARED_STACKS, None).index(stack_of(item)), not starts_a_stack(item), not commits
 
 
 @pytest.hookimpl(wrapper=True)

@@ -114,11 +114,12 @@ def read_topic(topic, key=None, kafka=None):
 
 
 def eventually(condition, seconds=90, pause=0.05):
-    """Wait for a truthy result. The limit only ends a hang; it judges no speed."""
-    deadline = time.monotonic() + seconds
+    """Wait for a truthy result, asking less often as time passes. The limit only ends a hang."""
+    started = time.monotonic()
     while not (result := condition()):
-        assert time.monotonic() < deadline, f"still false after {seconds} s"
-        time.sleep(pause)
+        waited = time.monotonic() - started
+        assert waited < seconds, f"still false after {seconds} s"
+        time.sleep(max(pause, min(pause * 2 * waited, 0.4)))
     return result
 
 

@@ -24,10 +24,13 @@ def bench(options: argparse.Namespace) -> int:
     if not 0 < options.scale <= 1:
         raise LauncherError("--scale must be above 0, and at most 1.")
     results: list[Result] = []
-    with throwaway_stack() as stack:
+    groups = [group for group in GROUPS if group in (options.only or GROUPS)]
+    # Only latency needs the application running. The other groups call the use cases themselves.
+    with throwaway_stack(services_only="latency" not in groups) as stack:
         stack.manage("migrate", settings=WITH_PEER)
-        for group in (group for group in GROUPS if group in (options.only or GROUPS)):
-            if group != "latency":  # The others call the use cases themselves, with the cores to themselves.
+        stack.manage("create_topics")
+        for group in groups:
+            if group != "latency":
                 stack.stop(*application_names(stack.state))
             with step(f"Measuring {group}"):
                 report = stack.manage_json("measure", group, "--scale", options.scale, settings=WITH_PEER)

@@ -6,8 +6,11 @@ import pytest
 
 from tests.acceptance.support import run_quick
 from timetabler_bridge import evidence
+from timetabler_bridge.acceptance.phase1 import load, plan
 from timetabler_bridge.evidence.checks import is_complete
 from timetabler_bridge.evidence.requirements import REQUIREMENTS
+
+MEMBERS = 250  # A twentieth of the usual limit.
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +25,13 @@ def test_every_step_and_invariant_passes(quick):
     assert {each.name for each in report.invariants if each.result == "passed"} >= set(
         REQUIREMENTS[1].invariants
     )
-    assert report.reconciliation.compared > 5000
+    assert report.reconciliation.compared > MEMBERS + load.ACTIVITIES
+
+
+def test_change_sets_reach_each_lowered_limit(quick):
+    [figures] = [step.figures for step in quick[1].steps if step.id == "LOAD-04"]
+    assert (figures["members"], figures["bytes"], figures["allocations"]) == (MEMBERS, 419_430, 15_000)
+    assert "limit_divisor" not in plan.FULL
 
 
 def test_restarts_and_a_rollback_end_with_nothing_lost_or_doubled(quick):

@@ -76,10 +76,13 @@ def under_load(live):
     assert live.rows("booking", "SELECT id FROM core_heldrecord WHERE scope_id = %(scope)s") == []
 
 
-@pytest.mark.parametrize("process", ["publisher", "adapter", "web", "postgres", "redis"])
+@pytest.mark.parametrize("process", ["publisher", "adapter", "web", "postgres", "redis", "kafka"])
 def test_kill_9_loses_nothing_and_applies_nothing_twice(stack, live, process):
     with under_load(live) as load:
+        killed = stack.pid(process)
         stack.crash(process)
+        assert stack.pid(process) not in (None, killed)
+        stack.wait_until_ready("web")
         load.wait_for_mirror()
 
 

@@ -23,7 +23,7 @@ def query(stack, statement):
 
 
 @pytest.mark.own_stack
-def test_data_and_ports_survive_a_restart(bridge, home, processes_in):
+def test_data_and_ports_survive_a_restart_and_a_killed_supervisor(bridge, home, processes_in):
     stack, message = Stack(home), os.urandom(NINE_MIB)
     assert bridge(home, "up", "--services-only").returncode == 0
     first = json.loads(bridge(home, "status", "--json").stdout)
@@ -56,11 +56,6 @@ def test_data_and_ports_survive_a_restart(bridge, home, processes_in):
     assert next(consumer).value == message
     consumer.close()
 
-
-@pytest.mark.own_stack
-def test_up_clears_away_the_processes_of_a_killed_supervisor(home, processes_in):
-    stack = Stack(home)
-    stack.up(services_only=True)
     os.kill(int((home / "run" / "supervisord.pid").read_text()), signal.SIGKILL)
     assert wait_until(lambda: not stack.is_running(), 30)
     assert "postgres" in processes_in(home)
@@ -70,7 +65,7 @@ def test_up_clears_away_the_processes_of_a_killed_supervisor(home, processes_in)
 
     assert stack.state.ports == ports
     stack.down()
-    assert processes_in(home) == []
+    assert processes_in(home) == [], "`up` cleared away what the killed supervisor left"
 
 
 @pytest.mark.own_stack

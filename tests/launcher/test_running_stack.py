@@ -7,7 +7,6 @@ import uuid
 
 import httpx
 import psutil
-import pytest
 
 from timetabler_bridge.launcher.home import HOST
 from timetabler_bridge.launcher.stack import Stack
@@ -54,16 +53,6 @@ def test_everything_listens_on_loopback_alone(split_stack):
         if connection.status == psutil.CONN_LISTEN
     }
     assert addresses == {"127.0.0.1"}
-
-
-@pytest.mark.parametrize("name", ["postgres", "redis", "kafka"])
-def test_a_killed_process_is_replaced(stack, name):
-    killed = stack.pid(name)
-
-    stack.crash(name)
-
-    assert stack.pid(name) not in (None, killed)
-    stack.wait_until_ready("web")
 
 
 def test_a_worker_that_outlives_the_web_master_cannot_keep_its_port(stack):

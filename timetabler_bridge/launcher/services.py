@@ -56,6 +56,7 @@ group.initial.rebalance.delay.ms=0
 group.coordinator.append.linger.ms=0
 broker.heartbeat.interval.ms=500
 broker.session.timeout.ms=4000
+metadata.max.idle.interval.ms=0
 num.network.threads=2
 num.io.threads=2
 background.threads=2

@@ -247,7 +247,7 @@ class Stack:
         if prepare:  # Meanwhile Kafka, the slowest of the three, is still starting.
             with step("Migrating the database"):
                 for role in state.roles:
-                    self._prepare("migrate the database", ["migrate", "--no-input"], role)
+                    self._prepare("migrate the database", ["migrate", "--no-input", "--skip-checks"], role)
         with step("Starting Kafka"):
             self.wait_until_ready("kafka")
             if prepare:
