@@ -30,7 +30,7 @@ GROUPS = {
     "writes": "throughput.measure_writes",
     "backlog": "throughput.measure_backlog",
     "history": "history.measure_history",
-    "reserving": "reserving.measure_reserving",
+    "reserving": "reservations.measure_reserving",
     "bulk": "bulk.measure_bulk",
 }
 BULK_JOBS = ("import", "snapshot", "reconcile", "seed")

@@ -1,7 +1,8 @@
-"""What every management command shares: `--json`, one clear message for a refusal, and common options."""
+"""The base of every management command: `--json`, one clear message for a refusal, and common options."""
 
 import getpass
 import os
+from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -10,18 +11,20 @@ from django.core.management.base import BaseCommand, CommandError, CommandParser
 
 from apps.core.audit import Operator
 from apps.core.errors import BridgeError
+from apps.core.models import Scope
+from apps.core.scopes import get_scope
 from apps.core.telemetry.correlation import correlated
 
 NEW_KEY_VARIABLE = "BRIDGE_NEW_API_KEY"
 
 
 class BridgeCommand(BaseCommand):
-    """Subclasses implement `run`. What it returns is printed, as JSON or as lines."""
+    """Subclasses implement `run`, which gets the options as keywords. Its result is printed."""
 
     side: str | None = None
     requires_system_checks: list[str] = []
 
-    def run(self, **options: Any) -> object:
+    def run(self, *args: Any, **options: Any) -> object:
         """Parse, make one call, and return the report."""
 
     def failure(self, report: Any) -> str | None:
@@ -36,6 +39,7 @@ class BridgeCommand(BaseCommand):
     def handle(self, *args: Any, **options: Any) -> None:
         if self.side and self.side not in settings.BRIDGE_SIDES:
             raise CommandError(f"Run this command on the {self.side} side.")
+        self.options = options
         try:
             with correlated():
                 report = self.run(**options)
@@ -59,21 +63,36 @@ class BridgeCommand(BaseCommand):
                 self.stdout.write(f"{name}: {_as_text(value)}")
 
 
-def add_scope_option(parser: CommandParser) -> None:
-    parser.add_argument("--scope", required=True, metavar="KEY")
+class AuditedCommand(BridgeCommand):
+    """Takes `--operator` and `--reason`."""
+
+    needs_operator = False
+
+    def create_parser(self, prog_name: str, subcommand: str, **kwargs: Any) -> CommandParser:
+        parser, required = super().create_parser(prog_name, subcommand, **kwargs), self.needs_operator
+        parser.add_argument("--operator", required=required, metavar="NAME", help="Who, for the audit log.")
+        parser.add_argument("--reason", required=required, metavar="TEXT", help="Why, for the audit log.")
+        return parser
+
+    @cached_property
+    def by(self) -> Operator:
+        """The named operator. Where naming one is optional, the shell's user stands in."""
+        name = _shell_user() if self.options["operator"] is None else self.options["operator"]
+        reason = "From the command line" if self.options["reason"] is None else self.options["reason"]
+        return Operator.checked(name, reason)
 
 
-def add_operator_options(parser: CommandParser, *, required: bool = True) -> None:
-    parser.add_argument("--operator", required=required, metavar="NAME", help="Who asks, for the audit log.")
-    parser.add_argument("--reason", required=required, metavar="TEXT", help="Why, for the audit log.")
+class ScopeCommand(AuditedCommand):
+    """Also takes `--scope`."""
 
+    def create_parser(self, prog_name: str, subcommand: str, **kwargs: Any) -> CommandParser:
+        parser = super().create_parser(prog_name, subcommand, **kwargs)
+        parser.add_argument("--scope", required=True, metavar="KEY")
+        return parser
 
-def operator_from(options: dict[str, Any]) -> Operator:
-    """Return the named operator. Where naming one is optional, the shell's user stands in."""
-    name, reason = options.get("operator"), options.get("reason")
-    return Operator.checked(
-        _shell_user() if name is None else name, "From the command line" if reason is None else reason
-    )
+    @cached_property
+    def scope(self) -> Scope:
+        return get_scope(self.options["scope"])
 
 
 def _shell_user() -> str:

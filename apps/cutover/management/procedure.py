@@ -1,39 +1,34 @@
-"""What the `cutover` and `rollback` commands share."""
+"""The base of the `cutover` and `rollback` commands."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from django.core.management.base import CommandParser
 
-from apps.core.audit import Operator
 from apps.core.errors import Invalid
-from apps.core.management.base import BridgeCommand, add_operator_options, add_scope_option, operator_from
+from apps.core.management.base import ScopeCommand
 from apps.core.models import Scope, Side
-from apps.core.scopes import get_scope
 from apps.cutover.models import Step
 from apps.cutover.procedures import perform_step, situation_of
 from apps.cutover.status import read_status
 from apps.cutover.steps import ClashesFound
-from timetabler_bridge.claims import Clash
 
 STEPS_SHOWN = 20
 
 
-class ProcedureCommand(BridgeCommand):
+class ProcedureCommand(ScopeCommand):
     side = Side.BOOKING
     steps: Sequence[Step]
     blocked: ClashesFound | None = None
 
-    def run_all(self, scope: Scope, by: Operator, options: dict[str, Any]) -> None:
+    def run_all(self) -> None:
         """Do every step that is left."""
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("action", choices=["run", "status", *(step.word for step in self.steps)])
-        add_scope_option(parser)
-        add_operator_options(parser, required=False)
 
-    def run(self, **options: Any) -> object:
-        scope, action = get_scope(options["scope"]), options["action"]
+    def run(self, action: str, **options: Any) -> object:
+        scope = self.scope
         for name, shown, belongs_to in (("patterns", "PATTERN", "open"), ("to", "--to", "run")):
             if options.get(name) and action != belongs_to:
                 raise Invalid(shown, f"Goes only with {belongs_to}")
@@ -42,16 +37,15 @@ class ProcedureCommand(BridgeCommand):
         for name in ("operator", "reason"):
             if options[name] is None:
                 raise Invalid(f"--{name}", "Is needed, for the audit log")
-        by, conflicts = operator_from(options), list[Clash]()
         try:
             if action == "run":
-                self.run_all(scope, by, options)
+                self.run_all()
             else:
                 step = next(step for step in self.steps if step.word == action)
-                perform_step(scope=scope, step=step, by=by, patterns=options.get("patterns", []))
+                perform_step(scope=scope, step=step, by=self.by, patterns=options.get("patterns", []))
         except ClashesFound as blocked:
-            self.blocked, conflicts = blocked, blocked.clashes
-        return {"mode": read_status(scope).mode, "conflicts": conflicts}
+            self.blocked = blocked
+        return {"mode": read_status(scope).mode, "conflicts": self.blocked.clashes if self.blocked else []}
 
     def failure(self, report: Any) -> str | None:
         return f"{self.blocked} [{self.blocked.code}]" if self.blocked else None

@@ -1,5 +1,3 @@
-from typing import Any
-
 from django.core.management.base import CommandParser
 from django.utils.module_loading import import_string
 
@@ -15,9 +13,7 @@ class Command(BridgeCommand):
         parser.add_argument("--scale", type=float, default=1)
         parser.add_argument("--job", nargs=3, metavar=("NAME", "SCOPE", "CLASSES"))
 
-    def run(self, **options: Any) -> object:
-        if job := options["job"]:
+    def run(self, group: str, scale: float, job: list[str] | None, **_: object) -> object:
+        if job:
             return import_string("apps.benchmarks.bulk.run_job")(job[0], job[1], int(job[2]))
-        return {
-            "results": list(import_string(f"apps.benchmarks.{GROUPS[options['group']]}")(options["scale"]))
-        }
+        return {"results": list(import_string(f"apps.benchmarks.{GROUPS[group]}")(scale))}

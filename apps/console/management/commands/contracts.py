@@ -1,6 +1,5 @@
 import json
 from pathlib import Path
-from typing import Any
 
 from django.core.management.base import CommandParser
 from drf_spectacular.generators import SchemaGenerator
@@ -15,10 +14,10 @@ class Command(BridgeCommand):
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("folder", type=Path)
 
-    def run(self, **options: Any) -> object:
+    def run(self, folder: Path, **_: object) -> object:
         routes = SchemaGenerator().get_schema(public=True)  # type: ignore[no-untyped-call]
         documents = {"openapi.json": routes, "asyncapi.json": describe_topics()}
-        options["folder"].mkdir(parents=True, exist_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
         for name, document in documents.items():
-            (options["folder"] / name).write_text(json.dumps(document, indent=1, sort_keys=True) + "\n")
+            (folder / name).write_text(json.dumps(document, indent=1, sort_keys=True) + "\n")
         return {"written": list(documents)}

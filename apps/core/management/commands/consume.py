@@ -1,6 +1,5 @@
 import signal
 import threading
-from typing import Any
 
 from django.conf import settings
 from django.core.management.base import BaseCommand, CommandParser
@@ -14,14 +13,13 @@ class Command(BaseCommand):
     requires_system_checks: list[str] = []
 
     def add_arguments(self, parser: CommandParser) -> None:
-        names = [
-            name for name, (side, _, _) in settings.BRIDGE_CONSUMERS.items() if side in settings.BRIDGE_SIDES
-        ]
-        parser.add_argument("name", choices=names)
+        consumers = settings.BRIDGE_CONSUMERS.items()
+        ours = [name for name, (side, _, _) in consumers if side in settings.BRIDGE_SIDES]
+        parser.add_argument("name", choices=ours)
 
-    def handle(self, *args: Any, **options: Any) -> None:
-        start_service(options["name"])
+    def handle(self, name: str, **_: object) -> None:
+        start_service(name)
         stop = threading.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: stop.set())
-        consume(options["name"], stop)
+        consume(name, stop)

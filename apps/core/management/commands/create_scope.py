@@ -1,31 +1,20 @@
 import os
-from typing import Any
 
 from django.core.management.base import CommandParser
 
-from apps.core.management.base import NEW_KEY_VARIABLE, BridgeCommand, add_operator_options, operator_from
+from apps.core.management.base import NEW_KEY_VARIABLE, AuditedCommand
 from apps.core.scopes import create_scope
 
 
-class Command(BridgeCommand):
-    help = (
-        f"Make a scope and print a key with every right in it. Set {NEW_KEY_VARIABLE} to install a given key."
-    )
+class Command(AuditedCommand):
+    help = f"Make a scope and print a key with every right. Set {NEW_KEY_VARIABLE} to install a given key."
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("key")
         parser.add_argument("--timezone", required=True, metavar="ZONE")
-        parser.add_argument(
-            "--sandbox", action="store_true", help="Publish at once, and skip the evidence gates."
-        )
-        add_operator_options(parser, required=False)
+        parser.add_argument("--sandbox", action="store_true", help="Publish at once, with no evidence gates.")
 
-    def run(self, **options: Any) -> object:
-        scope, secret = create_scope(
-            key=options["key"],
-            timezone=options["timezone"],
-            sandbox=options["sandbox"],
-            by=operator_from(options),
-            secret=os.environ.get(NEW_KEY_VARIABLE),
-        )
+    def run(self, key: str, timezone: str, sandbox: bool, **_: object) -> object:
+        given = os.environ.get(NEW_KEY_VARIABLE)
+        scope, secret = create_scope(key=key, timezone=timezone, sandbox=sandbox, by=self.by, secret=given)
         return {"scope": scope.key, "api_key": secret}

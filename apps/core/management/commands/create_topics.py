@@ -1,5 +1,3 @@
-from typing import Any
-
 from django.conf import settings
 from django.core.management.base import CommandError
 from kafka.errors import KafkaError
@@ -10,7 +8,7 @@ from apps.core.management.base import BridgeCommand
 class Command(BridgeCommand):
     help = "Create the Kafka topics that are missing, sized for the largest envelope."
 
-    def run(self, **options: Any) -> object:
+    def run(self, **_: object) -> object:
         topics = list(settings.BRIDGE_TOPICS.values())
         try:
             created = settings.BRIDGE_KAFKA.create_topics(topics, partitions=settings.BRIDGE_KAFKA_PARTITIONS)

@@ -1,9 +1,5 @@
-from typing import Any
-
 from django.core.management.base import CommandParser
 
-from apps.core.audit import Operator
-from apps.core.models import Scope
 from apps.cutover.management.procedure import ProcedureCommand
 from apps.cutover.models import CUTOVER
 from apps.cutover.procedures import run_cutover
@@ -15,12 +11,8 @@ class Command(ProcedureCommand):
 
     def add_arguments(self, parser: CommandParser) -> None:
         super().add_arguments(parser)
-        parser.add_argument(
-            "patterns",
-            nargs="*",
-            metavar="PATTERN",
-            help="To open: a resource, 'location:*', 'staff:*' or '*'.",
-        )
+        summary = "What to open: a resource, 'location:*', 'staff:*' or '*'."
+        parser.add_argument("patterns", nargs="*", metavar="PATTERN", help=summary)
 
-    def run_all(self, scope: Scope, by: Operator, options: dict[str, Any]) -> None:
-        run_cutover(scope=scope, by=by, progress=self.progress)
+    def run_all(self) -> None:
+        run_cutover(scope=self.scope, by=self.by, progress=self.progress)

@@ -5,9 +5,8 @@ from django.contrib.auth.models import User
 from django.core.management.base import CommandParser
 
 from apps.core.errors import Invalid, NotFound
-from apps.core.management.base import BridgeCommand, add_operator_options, add_scope_option, operator_from
+from apps.core.management.base import ScopeCommand
 from apps.core.models import Scope, Side
-from apps.core.scopes import get_scope
 from apps.cutover.evidence import approve_evidence, export_evidence, import_evidence
 from apps.cutover.gates import deciding_evidence, gate_status
 from apps.cutover.models import Evidence
@@ -15,43 +14,41 @@ from timetabler_bridge.evidence.requirements import REQUIREMENTS
 from timetabler_bridge.evidence.seal import MAX_REPORT_BYTES
 
 
-class Command(BridgeCommand):
+class Command(ScopeCommand):
     help = "Import, export or approve a completion report, or show what the evidence gate still lacks."
     side = Side.BOOKING
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("action", choices=["import", "export", "status", "approve"])
         parser.add_argument("file", nargs="?", type=Path, help="The report to import, or a new file for it.")
-        add_scope_option(parser)
         parser.add_argument("--phase", type=int, choices=list(REQUIREMENTS), default=1)
         parser.add_argument("--digest", help="The report to approve. To export, the deciding one by default.")
-        parser.add_argument("--owner-of", choices=Side.values, help="The side that the approver owns.")
-        add_operator_options(parser, required=False)
+        parser.add_argument("--owner-of", choices=Side.values, help="The side that you approve for.")
 
-    def run(self, **options: Any) -> object:
-        scope, action, phase = get_scope(options["scope"]), options["action"], options["phase"]
+    def run(self, action: str, file: Path, phase: int, digest: str | None, **options: Any) -> object:
+        scope = self.scope
         needs = {"status": [], "approve": ["digest", "owner_of", "operator", "reason"]}.get(action, ["file"])
         for name in needs:
-            if not options[name]:
+            if not self.options[name]:
                 raise Invalid(name.replace("_", "-"), f"Is needed to {action}")
-        by = operator_from(options)
+        by = self.by
         try:
             if action == "import":
-                with options["file"].open("rb") as file:
-                    document = file.read(MAX_REPORT_BYTES + 1)
+                with file.open("rb") as source:
+                    document = source.read(MAX_REPORT_BYTES + 1)
                 phase = import_evidence(scope=scope, document=document, by=by).phase
             elif action == "export":
-                evidence = _find(scope, phase, options["digest"])
-                with options["file"].open("xb") as file:
-                    file.write(export_evidence(evidence=evidence, by=by))
-                return {"file": str(options["file"]), "digest": evidence.digest}
+                evidence = _find(scope, phase, digest)
+                with file.open("xb") as output:
+                    output.write(export_evidence(evidence=evidence, by=by))
+                return {"file": str(file), "digest": evidence.digest}
         except OSError as error:
-            raise Invalid("file", f"{error.strerror}: {options['file']}") from None
+            raise Invalid("file", f"{error.strerror}: {file}") from None
         if action == "approve":
             approver = User.objects.filter(username=by.name).first()
             if approver is None:
                 raise Invalid("operator", "Must be the name of a console user")
-            evidence = _find(scope, phase, options["digest"])
+            evidence = _find(scope, phase, digest)
             approve_evidence(evidence=evidence, side=options["owner_of"], approver=approver, reason=by.reason)
             phase = evidence.phase
         return _status(scope, phase)

@@ -1,5 +1,3 @@
-from typing import Any
-
 from apps.core.management.base import BridgeCommand
 from apps.core.models import Side
 from apps.deployment.diagnostic import diagnose_kafka
@@ -9,5 +7,5 @@ class Command(BridgeCommand):
     help = "Report whether Kafka is usable, with no host, credential or message. Changes nothing."
     side = Side.TIMETABLER
 
-    def run(self, **options: Any) -> object:
+    def run(self, **_: object) -> object:
         return diagnose_kafka()

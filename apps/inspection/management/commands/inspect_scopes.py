@@ -1,5 +1,3 @@
-from typing import Any
-
 from django.conf import settings
 from django.core.management.base import CommandParser
 
@@ -14,5 +12,5 @@ class Command(BridgeCommand):
         parser.add_argument("side", choices=settings.BRIDGE_SIDES)
         parser.add_argument("scopes", nargs="*", metavar="KEY")
 
-    def run(self, **options: Any) -> object:
-        return inspect_scopes(side=options["side"], keys=options["scopes"])
+    def run(self, side: str, scopes: list[str], **_: object) -> object:
+        return inspect_scopes(side=side, keys=scopes)

@@ -1,32 +1,25 @@
 from typing import Any
 
-from django.core.management.base import CommandParser
-
 from apps.adapter.inbox import change_set_runner
 from apps.adapter.queries import applied_sequence
-from apps.core.management.base import BridgeCommand, add_operator_options, add_scope_option, operator_from
+from apps.core.management.base import ScopeCommand
 from apps.core.models import Side
-from apps.core.scopes import get_scope
 from apps.reconciliation.reconciler import seed_mirror
 from apps.reconciliation.runs import counts_of
 
 
-class Command(BridgeCommand):
-    help = "Seed a new adapter, or close a gap that Kafka can no longer fill, from a snapshot."
+class Command(ScopeCommand):
+    help = "Copy Timetabler's present state into the mirror: for a new site, or when Kafka has lost changes."
     side = Side.BOOKING
+    needs_operator = True
 
-    def add_arguments(self, parser: CommandParser) -> None:
-        add_scope_option(parser)
-        add_operator_options(parser)
-
-    def run(self, **options: Any) -> object:
-        scope = get_scope(options["scope"])
-        first, last = seed_mirror(scope=scope, by=operator_from(options))
+    def run(self, **_: object) -> object:
+        first, last = seed_mirror(scope=self.scope, by=self.by)
         return {
             **counts_of(first),
             "remaining": last.divergence,
-            "applied_sequence": applied_sequence(scope),
-            "held_records": change_set_runner.waiting(scope).count(),
+            "applied_sequence": applied_sequence(self.scope),
+            "held_records": change_set_runner.waiting(self.scope).count(),
         }
 
     def failure(self, report: Any) -> str | None:

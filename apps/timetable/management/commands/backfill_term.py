@@ -3,25 +3,23 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from apps.core.errors import Invalid
-from apps.core.management.base import BridgeCommand, add_operator_options, add_scope_option, operator_from
+from apps.core.management.base import ScopeCommand
 from apps.core.models import Side
-from apps.core.scopes import get_scope
 from apps.timetable.backfill.terms import Expected, Plan, apply_backfill, plan_backfill
 from apps.timetable.backfill.uncaptured import Selection, survey
 from timetabler_bridge.parsers import parse_value
 from timetabler_bridge.states import Id
 
 
-class Command(BridgeCommand):
-    help = "Plan the capture of existing activities, then apply exactly that plan."
+class Command(ScopeCommand):
+    help = "Send Resource Booking the activities that it was never told of: plan first, then --apply."
     side = Side.TIMETABLER
 
     def add_arguments(self, parser: CommandParser) -> None:
-        add_scope_option(parser)
         which = parser.add_mutually_exclusive_group(required=True)
         which.add_argument("--term", metavar="ID", help="This term and its activities.")
         which.add_argument("--no-term", action="store_true", help="The activities that have no term.")
-        which.add_argument("--deleted", action="store_true", help="What was deleted without capture.")
+        which.add_argument("--deleted", action="store_true", help="What was deleted while capture was off.")
         which.add_argument("--survey", action="store_true", help="Count what is left in each selection.")
         parser.add_argument("--from-id", metavar="ID", help="The first activity. Numbers sort by value.")
         parser.add_argument("--to-id", metavar="ID", help="The last activity.")
@@ -30,10 +28,9 @@ class Command(BridgeCommand):
         step.add_argument("--dry-run", action="store_true", help="Only plan, as without --apply.")
         parser.add_argument("--expect-count", type=int, metavar="N", help="Refuse any other member count.")
         parser.add_argument("--expect-fence", type=int, metavar="N", help="Refuse any other last sequence.")
-        add_operator_options(parser, required=False)
 
     def run(self, **options: Any) -> object:
-        scope = get_scope(options["scope"])
+        scope = self.scope
         given = {
             name: parse_value(options[name], Id, name.replace("_", "-"))
             for name in ("term", "from_id", "to_id", "apply")
@@ -49,11 +46,7 @@ class Command(BridgeCommand):
         if plan_digest is None:
             return plan_backfill(scope=scope, selection=selection, expected=expected)
         return apply_backfill(
-            scope=scope,
-            selection=selection,
-            plan_digest=plan_digest,
-            expected=expected,
-            by=operator_from(options),
+            scope=scope, selection=selection, plan_digest=plan_digest, expected=expected, by=self.by
         )
 
     def failure(self, report: Any) -> str | None:

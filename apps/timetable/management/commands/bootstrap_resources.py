@@ -1,11 +1,9 @@
-from typing import Any
-
 from apps.timetable.backfill.bootstrap import bootstrap_resources
 from apps.timetable.management.batches import BatchCommand
 
 
 class Command(BatchCommand):
-    help = "Capture the staff and locations whose present state the outbox lacks."
+    help = "Queue for Resource Booking the staff and locations that were added or changed with capture off."
 
-    def run(self, **options: Any) -> object:
-        return bootstrap_resources(**self.batch_arguments(options))
+    def run(self, **_: object) -> object:
+        return bootstrap_resources(**self.batch_arguments())

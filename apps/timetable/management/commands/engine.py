@@ -1,26 +1,19 @@
-from typing import Any
-
 from django.core.management.base import CommandParser
 
 from apps.core.flags import set_flags
-from apps.core.management.base import BridgeCommand, add_operator_options, add_scope_option, operator_from
+from apps.core.management.base import ScopeCommand
 from apps.core.models import Side
-from apps.core.scopes import get_scope
 from apps.timetable.engine.status import engine_status
 
 
-class Command(BridgeCommand):
-    help = "Pause or resume a scope's engine responses, and show whether a rollback is unambiguous."
+class Command(ScopeCommand):
+    help = "Pause or resume applying the Scheduling Engine's responses, and show what is still in flight."
     side = Side.TIMETABLER
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("action", choices=["status", "pause", "resume"])
-        add_scope_option(parser)
-        add_operator_options(parser, required=False)
 
-    def run(self, **options: Any) -> object:
-        scope = get_scope(options["scope"])
-        if options["action"] != "status":
-            resume = options["action"] == "resume"
-            set_flags(scope=scope, side=Side.TIMETABLER, by=operator_from(options), engine_responses=resume)
-        return engine_status(scope)
+    def run(self, action: str, **_: object) -> object:
+        if action != "status":
+            set_flags(scope=self.scope, side=Side.TIMETABLER, by=self.by, engine_responses=action == "resume")
+        return engine_status(self.scope)

@@ -6,9 +6,8 @@ from django.core.management.base import CommandParser
 from msgspec.structs import asdict
 
 from apps.core.errors import Invalid
-from apps.core.management.base import BridgeCommand, add_operator_options, add_scope_option, operator_from
+from apps.core.management.base import ScopeCommand
 from apps.core.models import Side
-from apps.core.scopes import get_scope
 from apps.timetable.imports.clashes import in_words
 from apps.timetable.imports.drafts import Options
 from apps.timetable.imports.formats import read_file
@@ -19,33 +18,21 @@ from timetabler_bridge.files.content import read_bounded
 from timetabler_bridge.files.dates import DATE_ORDERS
 
 
-class Command(BridgeCommand):
+class Command(ScopeCommand):
     help = "Import a CSV, XLSX, iCalendar or ITC 2019 file. Importing a source again applies the difference."
     side = Side.TIMETABLER
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("file", type=Path)
-        add_scope_option(parser)
-        parser.add_argument(
-            "--source", metavar="NAME", help="Whose activities these are. Default: the file's name."
-        )
+        parser.add_argument("--source", metavar="NAME", help="The timetable's name (default: the file's).")
         parser.add_argument("--first-day", metavar="DATE", help="The first day of week 1, as YYYY-MM-DD.")
         parser.add_argument("--solution", type=Path, metavar="FILE", help="The solution of an ITC problem.")
         parser.add_argument("--day-start", metavar="HH:MM", help="When an ITC day's first slot starts.")
         parser.add_argument("--slot-minutes", type=int, metavar="N", help="The length of an ITC slot.")
-        parser.add_argument(
-            "--map",
-            action="append",
-            default=[],
-            metavar="FIELD=HEADING",
-            help=f"Which column holds a field: {', '.join(USUAL)}.",
-        )
-        parser.add_argument(
-            "--date-order", choices=DATE_ORDERS, help="How to read a date such as 01/02/2027."
-        )
-        parser.add_argument(
-            "--separator", metavar="SIGN", help="What alone parts the rooms or staff in a cell."
-        )
+        summary = f"Which column holds a field: {', '.join(USUAL)}."
+        parser.add_argument("--map", action="append", default=[], metavar="FIELD=HEADING", help=summary)
+        parser.add_argument("--date-order", choices=DATE_ORDERS, help="How to read a date like 01/02/2027.")
+        parser.add_argument("--separator", metavar="SIGN", help="What separates rooms or staff in a cell.")
         parser.add_argument("--sheet", metavar="NAME", help="Default: the first that holds a timetable.")
         parser.add_argument("--encoding", metavar="NAME", help="Of a file that is not UTF-8, such as cp1252.")
         parser.add_argument("--horizon", metavar="DATE", help="The last day of an endless series.")
@@ -53,20 +40,17 @@ class Command(BridgeCommand):
         parser.add_argument("--list", action="store_true", help="Also list each change and clash.")
         parser.add_argument("--confirm-removals", action="store_true", help="Allow removing over a fifth.")
         parser.add_argument("--chunks", action="store_true", help="Allow several change sets if enforcing.")
-        add_operator_options(parser, required=False)
 
     def run(self, **options: Any) -> object:
-        scope, by = get_scope(options["scope"]), operator_from(options)
+        scope, by = self.scope, self.by
+        as_given = ("slot_minutes", "date_order", "separator", "sheet", "encoding")
         reading = Options(
             first_day=_day(options["first_day"], "--first-day"),
             solution=options["solution"] and _content(options["solution"], "--solution"),
             day_start=_clock(options["day_start"]) if options["day_start"] else None,
             mapping=CLASSES.read_mapping(options["map"]),
             horizon=_day(options["horizon"], "--horizon"),
-            **{
-                name: options[name]
-                for name in ("slot_minutes", "date_order", "separator", "sheet", "encoding")
-            },
+            **{name: options[name] for name in as_given},
         )
         draft = read_file(_content(options["file"], "file"), reading, scope.zone)
         source = options["source"] or options["file"].name

@@ -1,6 +1,5 @@
 import signal
 from contextlib import suppress
-from typing import Any
 
 from apps.core.management.base import BridgeCommand
 from apps.core.models import Side
@@ -11,7 +10,7 @@ class Command(BridgeCommand):
     help = "Stand in for the Scheduling Engine: answer each request with the changes in its own problem."
     side = Side.TIMETABLER
 
-    def run(self, **options: Any) -> None:
+    def run(self, **_: object) -> None:
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with suppress(KeyboardInterrupt):
             run_scripted_engine()
