@@ -6,12 +6,10 @@ from msgspec import Meta
 
 from timetabler_bridge.states import (
     MAX_OCCURRENCES,
+    ActivityFields,
     Id,
-    Ids,
     Key,
     LocationState,
-    Name,
-    Pattern,
     StaffState,
     Strict,
     TermState,
@@ -19,11 +17,8 @@ from timetabler_bridge.states import (
 
 Moment = Annotated[
     str,
-    Meta(
-        max_length=40,
-        description="An ISO 8601 date and time. With no offset it is in the scope's zone.",
-        examples=["2027-04-01T09:00"],
-    ),
+    Meta(max_length=40, examples=["2027-04-01T09:00"]),
+    Meta(description="An ISO 8601 date and time. With no offset it is in the scope's zone."),
 ]
 
 
@@ -32,15 +27,9 @@ class DatedOccurrence(Strict):
     end: Moment
 
 
-class ActivityRequest(Strict):
+class ActivityRequest(ActivityFields):
     """An activity with a weekly `pattern` in a `term`, with dated `occurrences`, or with no times yet."""
 
-    name: Name
-    term: Id | None = None
-    locations: Ids = []
-    staff: Ids = []
-    share_key: Id | None = None
-    pattern: Pattern | None = None
     occurrences: Annotated[list[DatedOccurrence], Meta(max_length=MAX_OCCURRENCES)] = []
 
 

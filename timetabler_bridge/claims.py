@@ -1,4 +1,4 @@
-"""Who holds what, and when. These shapes are shared by occupancy, refusals and the ledger."""
+"""Who holds what, and when: the shapes and rules that occupancy, refusals and the ledger all use."""
 
 from collections.abc import Container, Iterable, Iterator, Mapping
 from datetime import datetime
@@ -23,12 +23,8 @@ MAX_CONFLICTS = 100
 
 ResourceKey = Annotated[
     str,
-    Meta(
-        min_length=1,
-        max_length=220,
-        pattern=ID_PATTERN,
-        description="`location:ID`, `staff:ID` or `local:ID`.",
-    ),
+    Meta(min_length=1, max_length=220, pattern=ID_PATTERN),
+    Meta(description="`location:ID`, `staff:ID` or `local:ID`."),
 ]
 ResourceKeys = Annotated[list[ResourceKey], Meta(max_length=2 * MAX_RESOURCES)]
 OwnerName = Annotated[str, Meta(min_length=1, max_length=240, pattern=ID_PATTERN)]
@@ -50,15 +46,16 @@ class ClaimRequest(Strict):
     resources: ResourceKeys = []
     periods: Annotated[list[Period], Meta(max_length=MAX_OCCURRENCES)] = []
     share_key: Id | None = None
-    non_exclusive: Annotated[ResourceKeys, Meta(description="Those resources that anyone may share.")] = []
+    non_exclusive: Annotated[
+        ResourceKeys, Meta(description="Those resources that never have a conflict.")
+    ] = []
 
     @classmethod
     def of(cls, activity: ActivityState | None, non_exclusive: Container[str]) -> "ClaimRequest":
         if activity is None:
             return cls()
-        return claim_request(
-            map(str, activity.resources), activity.occurrences, activity.share_key, non_exclusive
-        )
+        resources = map(str, activity.resources)
+        return claim_request(resources, activity.occurrences, activity.share_key, non_exclusive)
 
 
 class ClaimSpec(NamedTuple):
@@ -97,9 +94,8 @@ def allocation_claims(
 ) -> Iterator[ClaimSpec]:
     """Yield the claims of stored allocations, each given as its owner, resource, start, end and share key."""
     for owner, resource, start, end, share_key in rows:
-        yield from claims_of(
-            {owner: claim_request([resource], [Period(start, end)], share_key, non_exclusive)}
-        )
+        request = claim_request([resource], [Period(start, end)], share_key, non_exclusive)
+        yield from claims_of({owner: request})
 
 
 def holder_of(owner: str, share_key: str | None, *, exclusive: bool) -> str:
@@ -123,9 +119,9 @@ def wishes_digest(wishes: Mapping[str, ClaimRequest]) -> str:
 
 
 def clashes_in(ordered: Iterable[ClaimSpec]) -> Iterator[tuple[ClaimSpec, ClaimSpec]]:
-    """Yield each conflicting pair, the earlier first, from demands in order of resource and start."""
+    """Yield each conflicting pair, the earlier first, from claims in order of resource and start."""
     resource = None
-    running: dict[str, list[ClaimSpec]] = {}  # By holder, so that sharers are never compared with each other.
+    running: dict[str, list[ClaimSpec]] = {}  # By holder, since one holder's claims never conflict.
     for claim in ordered:
         if claim.resource != resource:
             resource, running = claim.resource, {}

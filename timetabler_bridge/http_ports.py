@@ -34,10 +34,9 @@ class Peer:
 
     def call(self, operation: Operation, scope_key: str, body: bytes, headers: Mapping[str, str]) -> Any:
         """Return the operation's reply or a `Refusal`, or raise `NoAnswer`."""
+        headers = {**headers, SCOPE_HEADER: scope_key}
         try:
-            response = self._client.post(
-                operation.path, content=body, headers={**headers, SCOPE_HEADER: scope_key}
-            )
+            response = self._client.post(operation.path, content=body, headers=headers)
         except httpx.HTTPError as error:
             raise NoAnswer(type(error).__name__) from None
         try:

@@ -2,10 +2,11 @@
 
 import ssl
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
-from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.errors import KafkaError, TopicAlreadyExistsError
 
 # Room for the key, the headers and the batch's framing around the largest envelope.
@@ -26,14 +27,16 @@ class Record(NamedTuple):
     @classmethod
     def from_fetched(cls, fetched: Any) -> "Record":
         headers = {name: (value or b"").decode(errors="replace") for name, value in fetched.headers}
-        return cls(
-            fetched.topic,
-            fetched.partition,
-            fetched.offset,
-            fetched.key or b"",
-            fetched.value or b"",
-            headers,
-        )
+        key, value = fetched.key or b"", fetched.value or b""
+        return cls(fetched.topic, fetched.partition, fetched.offset, key, value, headers)
+
+    @classmethod
+    def from_poll(cls, batches: Mapping[Any, Any]) -> list["Record"]:
+        return [cls.from_fetched(fetched) for batch in batches.values() for fetched in batch]
+
+
+def partitions_of(consumer: Any, *topics: str) -> list[Any]:
+    return [TopicPartition(name, n) for name in topics for n in sorted(consumer.partitions_for_topic(name))]
 
 
 @dataclass(frozen=True)
@@ -88,16 +91,11 @@ class KafkaSettings:
         """Create the topics that are missing, sized for the largest record, and return their names."""
         options = {"num_partitions": partitions, "configs": {"max.message.bytes": str(self.max_record_bytes)}}
         created = []
-        admin = self.admin()
-        try:
+        with self.admin() as admin:
             for name in sorted(set(names) - set(admin.list_topics())):
-                try:
+                with suppress(TopicAlreadyExistsError):  # The other side got there first.
                     admin.create_topics({name: options}, wait_for_metadata=True)
-                except TopicAlreadyExistsError:
-                    continue  # The other side got there first.
-                created.append(name)
-        finally:
-            admin.close()
+                    created.append(name)
         return created
 
     def _connection(self) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from timetabler_bridge.states import FIRST_YEAR, LAST_YEAR, LONGEST_OCCURRENCE, 
 T = TypeVar("T")
 
 MAX_MESSAGE_LENGTH = 300
+NAMES_A_FIELD = re.compile(r"Object (?:missing required|contains unknown) field `(.*)`", re.DOTALL)
 PATTERN_MESSAGES = {
     f"Expected `str` matching regex {pattern!r}": message
     for pattern, message in {
@@ -88,13 +89,10 @@ def _as_invalid(*, root: str) -> Iterator[None]:
     except msgspec.ValidationError as error:
         message, _, path = str(error).partition(" - at `$")
         field = root + path.rstrip("`")
-        if named := re.match(
-            r"Object (?:missing required|contains unknown) field `(.*)`", message, re.DOTALL
-        ):
+        if named := NAMES_A_FIELD.match(message):
             field += f".{named[1]}"
-        raise Invalid(
-            printable(field.lstrip(".")) or "body", PATTERN_MESSAGES.get(message) or printable(message)
-        ) from None
+        message = PATTERN_MESSAGES.get(message) or printable(message)
+        raise Invalid(printable(field.lstrip(".")) or "body", message) from None
     except msgspec.DecodeError as error:
         raise Invalid(root or "body", str(error)) from None
     except UnicodeError:

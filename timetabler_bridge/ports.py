@@ -87,7 +87,7 @@ class Timetabler(Protocol):
         """Look up a reservation's receipt. None proves nothing: its commit may land a moment later."""
 
     def void(self, scope_key: str, *, reservation_id: Id, reason: Reason) -> ReservationOutcome:
-        """Forbid a reservation's commit, unless it has happened. Give the receipt that stands."""
+        """Rule out a reservation's commit, unless it has happened. Give the receipt that it then has."""
 
     def set_mode(self, scope_key: str, *, mode: Id, operator: Id, reason: Name) -> None:
         """Pause, enforce or go back to mirror-only, once the writes in flight have ended."""
@@ -117,7 +117,7 @@ class Authority(Protocol):
     def reserve(
         self, scope_key: str, *, reservation_id: Id, wishes: dict[OwnerName, ClaimRequest]
     ) -> ReservationStatus:
-        """Hold all that the owners want, or nothing. A repeat gets the reservation that stands."""
+        """Hold all that the owners want, or nothing. A repeat gets the same reservation."""
 
     def confirm(self, scope_key: str, *, verdict: ReservationOutcome, fencing_token: int) -> None:
         """Make a hold permanent, on the strength of an `applied` receipt."""

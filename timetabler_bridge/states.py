@@ -83,8 +83,8 @@ class LocationState(Strict):
     archived: bool = False
 
 
-class ActivityState(Strict):
-    """Teaching that holds every one of its locations and staff for every one of its occurrences."""
+class ActivityFields(Strict):
+    """What an activity's state and a request for one have in common: all but their occurrences."""
 
     name: Name
     term: Id | None = None
@@ -92,6 +92,11 @@ class ActivityState(Strict):
     staff: Ids = []
     share_key: Id | None = None
     pattern: Pattern | None = None
+
+
+class ActivityState(ActivityFields):
+    """Teaching that holds every one of its locations and staff for every one of its occurrences."""
+
     occurrences: Annotated[list[Period], Meta(max_length=MAX_OCCURRENCES)] = []
 
     def __post_init__(self) -> None:

@@ -1,10 +1,9 @@
-"""The inbox, and Phase 2's screens. Reservations are here because settling one needs the adapter."""
+"""Screens for the inbox, journeys, workflows and reservations. Only the adapter can end a hold."""
 
 from typing import Any
 
 from django.contrib import admin
-from django.db.models import F, QuerySet
-from django.db.models.functions import Coalesce, Now
+from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.shortcuts import redirect
 from django.urls import reverse
@@ -20,6 +19,7 @@ from apps.core.admin.display import Queue, Table, badge, badge_column, link, pag
 from apps.core.admin.screens import Screen
 from apps.core.models import Side
 from apps.ledger.models import Claim, Ownership, Reservation
+from apps.ledger.queries import LEASE_MARGIN
 
 MAX_CLAIMS_SHOWN = 200
 ANY_ID = "Booking, occurrence, workflow, reservation, command, event or correlation id"
@@ -35,7 +35,7 @@ class InboxScreen(Screen):
 class TimelineScreen(Screen):
     """Its search takes one whole id, and a row's page ends with a timeline."""
 
-    section, side = "Shared bookings", Side.BOOKING
+    section, side = "Reservations", Side.BOOKING
     search_fields = ("pk",)  # Shows the box. `named` does the searching.
     change_form_outer_after_template = "console/timeline.html"
 
@@ -105,11 +105,8 @@ class WorkflowScreen(TimelineScreen):
     fields = (("booking", "scope"), ("stage", "outcome"))
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
-        return (
-            super()
-            .get_queryset(request)
-            .select_related("scope", "request__booking", "reservation", "command")
-        )
+        rows = super().get_queryset(request)
+        return rows.select_related("scope", "request__booking", "reservation", "command")
 
     def stage(self, workflow: Workflow) -> str:
         return badge(stage_of(workflow).replace("closed", "finished"))
@@ -158,10 +155,8 @@ class ReservationScreen(TimelineScreen):
         "owners",
     )
 
-    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
-        margin = F("lease_expires_at") - Coalesce("closed_at", Now())
-        rows: QuerySet[Any] = super().get_queryset(request).annotate(margin=margin)
-        return rows
+    def get_queryset(self, request: HttpRequest) -> Any:
+        return super().get_queryset(request).annotate(margin=LEASE_MARGIN)
 
     def lease_margin(self, reservation: Any) -> str:
         if reservation.margin is None:
@@ -194,13 +189,13 @@ class ReservationScreen(TimelineScreen):
 
     @action("Void", offered=lambda reservation: _is_held(reservation) and reservation.lease_expires_at)
     def void(self, call: Call) -> str:
-        """Has Timetabler forbid the commit, then frees the claims. One that it has committed is confirmed."""
+        """Has Timetabler refuse the commit, then frees the claims. One that it has committed is confirmed."""
         return _settle(call, void=True)
 
 
 def _settle(call: Call, *, void: bool) -> str:
-    verdict = settle_hold_manually(reservation=call.row, void=void, by=call.by)
-    if verdict is None:
+    receipt = settle_hold_manually(reservation=call.row, void=void, by=call.by)
+    if receipt is None:
         return "Timetabler has no receipt yet, so the hold stays."
-    state = "confirmed" if verdict.outcome == "applied" else "released"
-    return f"Timetabler's receipt says {verdict.outcome}, so the reservation is {state}."
+    state = "confirmed" if receipt.outcome == "applied" else "released"
+    return f"Timetabler's receipt says {receipt.outcome}, so the reservation is {state}."

@@ -8,7 +8,7 @@ from apps.adapter.workflows import WorkflowStatus, find_workflow, workflow_statu
 from apps.booking.conflicts import counting_conflicts
 from apps.booking.queries import non_exclusive_keys
 from apps.core.api.views import ApiView, endpoint
-from apps.core.errors import NotAllowedNow, NotFound
+from apps.core.errors import NotAllowedNow, or_not_found
 from apps.core.models import Right
 from apps.ledger.api import ReservationLookupView, ReserveBody, TokenBody, checked_request
 from apps.ledger.models import Reservation
@@ -21,15 +21,13 @@ from timetabler_bridge.reservations import ReservationStatus
 class ReservationView(ReservationLookupView):
     @endpoint(Right.RESERVATIONS_WRITE, body=ReserveBody, reply=ReservationStatus)
     def put(self, id: str, body: ReserveBody) -> ReservationStatus:
-        """Hold all that the owners want, or nothing. A repeat gets the reservation that stands."""
+        """Hold all that the owners want, or nothing. A repeat gets the same reservation."""
         check_member_count(len(body.wishes))
         non_exclusive = set(non_exclusive_keys(self.scope))
-        wishes = {owner: checked_request(owner, each, non_exclusive) for owner, each in body.wishes.items()}
-        seconds = body.lease_seconds or settings.BRIDGE_LEASE_SECONDS
-        with counting_conflicts(self.scope, Reservation.Origin.API):
-            reserve(
-                scope=self.scope, key=id, wishes=wishes, origin=Reservation.Origin.API, lease_seconds=seconds
-            )
+        wanted = {owner: checked_request(owner, each, non_exclusive) for owner, each in body.wishes.items()}
+        origin, seconds = Reservation.Origin.API, body.lease_seconds or settings.BRIDGE_LEASE_SECONDS
+        with counting_conflicts(self.scope, origin):
+            reserve(scope=self.scope, key=id, wishes=wanted, origin=origin, lease_seconds=seconds)
         return known_reservation(self.scope, id)
 
 
@@ -38,8 +36,8 @@ class ConfirmView(ApiView):
     def post(self, id: str, body: TokenBody) -> ReservationStatus:
         """Make a hold permanent, if Timetabler has committed it. However late, that succeeds."""
         get_reservation(self.scope, id, token=body.fencing_token)
-        verdict = settle_hold(self.scope, id)
-        if verdict is None or verdict.outcome != "applied":
+        receipt = settle_hold(self.scope, id)
+        if receipt is None or receipt.outcome != "applied":
             raise NotAllowedNow("Timetabler has not committed this reservation.")
         return known_reservation(self.scope, id)
 
@@ -49,8 +47,8 @@ class ReleaseView(ApiView):
     def post(self, id: str, body: TokenBody) -> ReservationStatus:
         """Have Timetabler void a hold, and then free it. One that it has committed is confirmed instead."""
         get_reservation(self.scope, id, token=body.fencing_token)
-        verdict = settle_hold(self.scope, id, void_reason="released")
-        if verdict and verdict.outcome == "applied":
+        receipt = settle_hold(self.scope, id, void_reason="released")
+        if receipt and receipt.outcome == "applied":
             raise NotAllowedNow("Timetabler has committed this reservation, so it is confirmed.")
         return known_reservation(self.scope, id)
 
@@ -59,10 +57,7 @@ class WorkflowView(ApiView):
     @endpoint(Right.BOOKINGS_READ, reply=WorkflowStatus)
     def get(self, id: str) -> WorkflowStatus:
         """Look up a workflow by its id, or by that of its command, booking, occurrence or correlation."""
-        workflow = find_workflow(self.scope, id)
-        if workflow is None:
-            raise NotFound()
-        return workflow_status(workflow)
+        return workflow_status(or_not_found(find_workflow(self.scope, id)))
 
 
 urlpatterns = [

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from operator import attrgetter
 
 import structlog
 from django.db import transaction
@@ -21,10 +22,9 @@ from timetabler_bridge.wire import Envelope
 
 GAP = "sequence_gap"
 CONFLICTING_REPEAT = "conflicting_repeat"
-ENTRY_COLUMNS = (
-    *("scope_id", "sequence", "event_id", "transaction_hash", "correlation_id", "member_count"),
-    *("captured_at", "applied_at", "apply_ms"),
-)
+# An inbox entry's columns: those that its envelope has under the same name, and then the rest.
+COPIED = ("event_id", "transaction_hash", "correlation_id", "captured_at")
+ENTRY_COLUMNS = (*COPIED, "scope_id", "sequence", "member_count", "applied_at", "apply_ms")
 log = structlog.get_logger(__name__)
 
 
@@ -40,11 +40,8 @@ def apply_in_order(
 
     An arrival is an envelope, or the code of what was wrong with its record.
     """
-    old = [
-        a.source_sequence
-        for a in arrivals
-        if isinstance(a, Envelope) and a.source_sequence <= cursor.applied_sequence
-    ]
+    sequences = (arrival.source_sequence for arrival in arrivals if isinstance(arrival, Envelope))
+    old = [sequence for sequence in sequences if sequence <= cursor.applied_sequence]
     entries = InboxEntry.objects.filter(scope=scope)
     hashes = dict(entries.filter(sequence__in=old).values_list("sequence", "transaction_hash"))
     fresh: list[Envelope] = []
@@ -78,57 +75,32 @@ def apply_in_order(
 def _apply(scope: Scope, cursor: Cursor, envelopes: Sequence[Envelope]) -> None:
     with Stopwatch() as writing:
         # An echo is known by its reservation. It confirms and acknowledges, and never sends a command.
-        verdicts = [
+        receipts = [
             ReservationOutcome(e.reservation_id, "applied", "", e.source_sequence)
             for e in envelopes
             if e.reservation_id
         ]
-        if verdicts:
-            close_reservations(scope, verdicts)
-        advance_mirrors(
-            scope, [Sourced(e.source_sequence, member) for e in envelopes for member in e.members]
-        )
+        if receipts:
+            close_reservations(scope, receipts)
+        history = [Sourced(e.source_sequence, member) for e in envelopes for member in e.members]
+        advance_mirrors(scope, history)
         if echoes := [e.reservation_id for e in envelopes if e.origin == BOOKING_ORIGIN and e.reservation_id]:
             close_workflows(scope, envelopes[-1].source_sequence, reservation_ids=echoes)
-    timing = (timezone.now(), writing.milliseconds)
-    copy_rows(
-        InboxEntry,
-        ENTRY_COLUMNS,
-        (
-            (
-                scope.pk,
-                e.source_sequence,
-                e.event_id,
-                e.transaction_hash,
-                e.correlation_id,
-                len(e.members),
-                e.captured_at,
-                *timing,
-            )
-            for e in envelopes
-        ),
-    )
+    copied, timing = attrgetter(*COPIED), (timezone.now(), writing.milliseconds)
+    rows = ((*copied(e), scope.pk, e.source_sequence, len(e.members), *timing) for e in envelopes)
+    copy_rows(InboxEntry, ENTRY_COLUMNS, rows)
     cursor.applied_sequence = envelopes[-1].source_sequence
     cursor.save(update_fields=["applied_sequence"])
-    report_applied(scope, envelopes, writing.seconds)
+    transaction.on_commit(lambda: _report_applied(scope, envelopes, writing.seconds), robust=True)
 
 
-def report_applied(scope: Scope, envelopes: Sequence[Envelope], seconds: float) -> None:
-    """Count and log a batch of change sets once it has committed."""
-
-    def report() -> None:
-        metrics.APPLY_TIME.labels(scope.key).observe(seconds)
-        metrics.DELIVERIES.labels(scope.key, "applied").inc(len(envelopes))
-        metrics.ECHOES.labels(scope.key).inc(sum(each.origin == BOOKING_ORIGIN for each in envelopes))
-        now, delay, scoped = timezone.now(), metrics.MIRROR_DELAY.labels(scope.key), log.bind(scope=scope.key)
-        for envelope in envelopes:
-            delay.observe(max(now.timestamp() - envelope.captured_at.timestamp(), 0))
-            scoped.info(
-                "change_set_applied",
-                sequence=envelope.source_sequence,
-                event_id=envelope.event_id,
-                request_id=envelope.request_id,
-                correlation_id=envelope.correlation_id,
-            )
-
-    transaction.on_commit(report, robust=True)
+def _report_applied(scope: Scope, envelopes: Sequence[Envelope], seconds: float) -> None:
+    """Count and log a batch of change sets that has committed."""
+    metrics.APPLY_TIME.labels(scope.key).observe(seconds)
+    metrics.DELIVERIES.labels(scope.key, "applied").inc(len(envelopes))
+    metrics.ECHOES.labels(scope.key).inc(sum(each.origin == BOOKING_ORIGIN for each in envelopes))
+    now, delay, scoped = timezone.now(), metrics.MIRROR_DELAY.labels(scope.key), log.bind(scope=scope.key)
+    for envelope in envelopes:
+        delay.observe(max(now.timestamp() - envelope.captured_at.timestamp(), 0))
+        ids = {name: getattr(envelope, name) for name in ("event_id", "request_id", "correlation_id")}
+        scoped.info("change_set_applied", sequence=envelope.source_sequence, **ids)

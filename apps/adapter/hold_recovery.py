@@ -39,12 +39,12 @@ def scopes_with_open_work() -> QuerySet[Scope]:
     return Scope.objects.filter(Exists(held) | Exists(workflows) | Exists(alerts))
 
 
-def apply_outcome(scope: Scope, verdict: ReservationOutcome) -> None:
+def apply_outcome(scope: Scope, receipt: ReservationOutcome) -> None:
     """Act on a receipt. An applied request stays pending until the stream brings its echo."""
     with transaction.atomic(durable=True):
-        close_reservations(scope, [verdict])
-        if verdict.outcome != "applied":
-            close_workflows(scope, 0, reservation_ids=[verdict.reservation_id])
+        close_reservations(scope, [receipt])
+        if receipt.outcome != "applied":
+            close_workflows(scope, 0, reservation_ids=[receipt.reservation_id])
 
 
 def settle_hold(
@@ -54,14 +54,14 @@ def settle_hold(
 
     A lookup that finds nothing frees nothing, since the commit may land a moment later.
     """
-    verdict: ReservationOutcome | None
+    receipt: ReservationOutcome | None
     if void_reason:
-        verdict = timetabler().void(scope.key, reservation_id=reservation_id, reason=void_reason)
+        receipt = timetabler().void(scope.key, reservation_id=reservation_id, reason=void_reason)
     else:
-        verdict = timetabler().verdict(scope.key, reservation_id=reservation_id)
-    if verdict:
-        apply_outcome(scope, verdict)
-    return verdict
+        receipt = timetabler().verdict(scope.key, reservation_id=reservation_id)
+    if receipt:
+        apply_outcome(scope, receipt)
+    return receipt
 
 
 def settle_hold_manually(*, reservation: Reservation, void: bool, by: Operator) -> ReservationOutcome | None:

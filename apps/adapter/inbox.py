@@ -13,6 +13,7 @@ from apps.core.db.sql import first_within
 from apps.core.flags import lock_flags, read_flags
 from apps.core.models import HeldRecord, Scope, Side
 from apps.core.telemetry import metrics, tracing
+from timetabler_bridge.batches import batches_within
 from timetabler_bridge.kafka import Record
 from timetabler_bridge.wire import BadEnvelope, Envelope, open_envelope
 
@@ -28,7 +29,7 @@ class ChangeSetRunner(Runner):
     waiting_states = HeldRecord.OPEN
 
     def apply_fresh(self, scope: Scope, records: Sequence[Record]) -> Iterator[int]:
-        for batch in _batches(records):
+        for batch in batches_within(records, lambda record: len(record.value), BATCH_BYTES):
             with tracing.spans("adapter.apply", batch, scope=scope.key):
                 arrivals = [_open(scope, record.value) for record in batch]
                 with transaction.atomic(durable=True):
@@ -92,15 +93,3 @@ def _open(scope: Scope, payload: bytes) -> Envelope | str:
         return open_envelope(payload, scope_key=scope.key)
     except BadEnvelope as fault:
         return fault.code
-
-
-def _batches(records: Sequence[Record]) -> Iterator[list[Record]]:
-    batch: list[Record] = []
-    size = 0
-    for record in records:
-        if batch and size + len(record.value) > BATCH_BYTES:
-            yield batch
-            batch, size = [], 0
-        batch.append(record)
-        size += len(record.value)
-    yield batch

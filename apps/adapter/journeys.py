@@ -87,7 +87,7 @@ class Narrator:
         return Chapter("Journey", reservation.state, list(self._reservation_events(reservation)))
 
     def _request_events(self, request: BookingRequest, entry: AuditEntry | None) -> Iterator[Event]:
-        who = f"By {entry.actor}. {entry.reason}".strip() if entry else ""
+        who = _who_and_why(entry) if entry else ""
         if request.action == BookingRequest.TIMETABLER_EDIT:
             if entry:
                 yield from self._edit_events(entry.details["sequence"])
@@ -96,7 +96,7 @@ class Narrator:
         yield Event("Requested", "done", who, request.created_at, entry)
         workflow = getattr(request, "workflow", None)
         if workflow is None:
-            yield Event("Settled at once", "done", "Timetabler had nothing to commit.")
+            yield Event("Applied at once", "done", "Timetabler had nothing to commit.")
             return
         yield from self._reservation_events(workflow.reservation, workflow.command)
         if workflow.closed_at:
@@ -124,26 +124,24 @@ class Narrator:
         else:
             yield Event("Confirmed in the ledger", "done", "Its claims are permanent.", held.closed_at)
         for entry in self._audited(held.key, "reservation.")[:MAX_AUDIT_ENTRIES]:
-            yield Event(
-                f"Audit: {entry.action}", "done", f"By {entry.actor}. {entry.reason}", entry.at, entry
-            )
+            yield Event(f"Audit: {entry.action}", "done", _who_and_why(entry), entry.at, entry)
         if held.source_sequence:
             yield self._echo(held.source_sequence)
 
     def _receipt(self, held: Reservation) -> Event:
         if not self.silence:
             try:
-                verdict = timetabler().verdict(self.scope.key, reservation_id=held.key)
+                receipt = timetabler().verdict(self.scope.key, reservation_id=held.key)
             except (PortUnavailable, PortRefused) as error:
                 self.silence = f"{error} [{error.code}]"
         if self.silence:
             return Event("Timetabler's receipt is unknown", "unknown", self.silence)
-        if verdict is None:
+        if receipt is None:
             return Event("No receipt yet", "pending", "Timetabler may still commit it.")
-        if verdict.outcome == "applied":
-            return Event("Timetabler committed it", "done", f"In change set {verdict.source_sequence}.")
-        detail = _with_reason("It can never be committed", verdict.reason)
-        return Event(f"Timetabler {verdict.outcome} it", "failed", detail)
+        if receipt.outcome == "applied":
+            return Event("Timetabler committed it", "done", f"In change set {receipt.source_sequence}.")
+        detail = _with_reason("It can never be committed", receipt.reason)
+        return Event(f"Timetabler {receipt.outcome} it", "failed", detail)
 
     def _echo(self, sequence: int) -> Event:
         if echo := InboxEntry.objects.filter(scope=self.scope, sequence=sequence).first():
@@ -168,6 +166,10 @@ def _command_event(command: ChangeSet) -> Event:
     level = "failed" if command.status == ChangeSet.Status.DEAD_LETTER else "pending"
     detail = _with_reason(f"{ids}: {command.get_status_display().lower()}", command.last_error)
     return Event("Command not yet published", level, detail, row=command)
+
+
+def _who_and_why(entry: AuditEntry) -> str:
+    return f"By {entry.actor}. {entry.reason}".strip()
 
 
 def _with_reason(text: str, reason: str) -> str:

@@ -10,9 +10,9 @@ from apps.core.flags import read_flags
 from apps.core.models import Side
 from apps.core.ports import port_routes
 from apps.core.scopes import get_scope
-from apps.ledger import reservations
 from apps.ledger.models import Reservation
 from apps.ledger.queries import known_reservation, reservation_status
+from apps.ledger.reservations import get_reservation, reserve
 from timetabler_bridge.claims import ClaimRequest
 from timetabler_bridge.ports import Authority, AuthorityStatus
 from timetabler_bridge.reservations import ReservationOutcome, ReservationStatus
@@ -30,9 +30,7 @@ class LocalAuthority(Authority):
         scope, origin = get_scope(scope_key), Reservation.Origin.TIMETABLER
         seconds = settings.BRIDGE_LEASE_SECONDS
         with counting_conflicts(scope, origin):
-            reservations.reserve(
-                scope=scope, key=reservation_id, wishes=wishes, origin=origin, lease_seconds=seconds
-            )
+            reserve(scope=scope, key=reservation_id, wishes=wishes, origin=origin, lease_seconds=seconds)
         return known_reservation(scope, reservation_id)
 
     def confirm(self, scope_key: str, *, verdict: ReservationOutcome, fencing_token: int) -> None:
@@ -45,12 +43,12 @@ class LocalAuthority(Authority):
         return reservation_status(get_scope(scope_key), reservation_id)
 
 
-def _conclude(scope_key: str, verdict: ReservationOutcome, token: int, *, applied: bool) -> None:
-    if applied != (verdict.outcome == "applied"):
+def _conclude(scope_key: str, receipt: ReservationOutcome, token: int, *, applied: bool) -> None:
+    if applied != (receipt.outcome == "applied"):
         raise Invalid("verdict", "Only an applied receipt confirms, and only another releases")
     scope = get_scope(scope_key)
-    reservations.get_reservation(scope, verdict.reservation_id, token=token)
-    apply_outcome(scope, verdict)
+    get_reservation(scope, receipt.reservation_id, token=token)
+    apply_outcome(scope, receipt)
 
 
 urlpatterns = port_routes(Authority, LocalAuthority())

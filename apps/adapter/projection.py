@@ -10,12 +10,13 @@ from django.db.models import Q, QuerySet
 from apps.booking.acknowledgements import acknowledge
 from apps.booking.models import Allocation, Mirror, Resource
 from apps.booking.queries import ALLOCATION_FIELDS, mirrored_allocations
-from apps.core.db.sql import copy_rows, require_transaction
+from apps.core.db.sql import copy_rows, require_transaction, upsert
 from apps.core.models import Scope
 from timetabler_bridge.references import owner_of
 from timetabler_bridge.states import RESOURCE_TYPES, ActivityState, Key, LocationState, StaffState, State
 from timetabler_bridge.wire import Member, state_of
 
+MIRROR_KEY = ("scope", "aggregate_type", "aggregate_id")
 RESOURCE_FIELDS = ("name", "capacity", "exclusive", "archived")
 
 
@@ -37,34 +38,28 @@ def mirrors_of(scope: Scope, keys: Collection[Key]) -> QuerySet[Mirror]:
 def advance_mirrors(scope: Scope, members: Sequence[Sourced]) -> None:
     """Apply members in order, passing over each whose mirror is at that version or a later one already."""
     mirrors = mirrors_of(scope, {member.key for _, member in members})
-    versions = {
-        Key(kind, id): v for kind, id, v in mirrors.values_list("aggregate_type", "aggregate_id", "version")
-    }
-    write_mirrors(
-        scope, [each for each in members if each.member.event_version > versions.get(each.member.key, 0)]
-    )
+    rows = mirrors.values_list("aggregate_type", "aggregate_id", "version")
+    versions = {Key(kind, id): version for kind, id, version in rows}
+    newer = [each for each in members if each.member.event_version > versions.get(each.member.key, 0)]
+    write_mirrors(scope, newer)
 
 
 def write_mirrors(scope: Scope, history: Sequence[Sourced]) -> None:
     """Make each mirror say exactly what its last member says. The caller holds the adapter's cursor."""
     require_transaction()
     members = {each.member.key: each for each in history}.values()
-    Mirror.objects.bulk_create(
-        [
-            Mirror(
-                scope=scope,
-                aggregate_type=member.aggregate_type,
-                aggregate_id=member.aggregate_id,
-                version=member.event_version,
-                sequence=sequence,
-                state=member.state,
-            )
-            for sequence, member in members
-        ],
-        update_conflicts=True,
-        unique_fields=["scope", "aggregate_type", "aggregate_id"],
-        update_fields=["version", "sequence", "state"],
+    mirrors = (
+        Mirror(
+            scope=scope,
+            aggregate_type=member.aggregate_type,
+            aggregate_id=member.aggregate_id,
+            version=member.event_version,
+            sequence=sequence,
+            state=member.state,
+        )
+        for sequence, member in members
     )
+    upsert(Mirror, mirrors, key=MIRROR_KEY, update=["version", "sequence", "state"])
     _project(scope, {member.key: state_of(member) for _, member in members})
     acknowledge(scope, history)
 
@@ -92,16 +87,9 @@ def _project(scope: Scope, states: Mapping[Key, State | None]) -> None:
     gone = [str(key) for key, state in states.items() if key.type in RESOURCE_TYPES and state is None]
     if gone:
         Resource.objects.filter(scope=scope, key__in=gone).delete()
-    Resource.objects.bulk_create(
-        [
-            resource_of(scope, key, state)
-            for key, state in states.items()
-            if isinstance(state, LocationState | StaffState)
-        ],
-        update_conflicts=True,
-        unique_fields=["scope", "key"],
-        update_fields=RESOURCE_FIELDS,
-    )
+    resources = {key: state for key, state in states.items() if isinstance(state, LocationState | StaffState)}
+    rewritten = (resource_of(scope, key, state) for key, state in resources.items())
+    upsert(Resource, rewritten, key=["scope", "key"], update=RESOURCE_FIELDS)
     if owners := [owner_of(key.id) for key in states if key.type == "activity"]:
         mirrored_allocations(scope).filter(owner__in=owners).delete()
         activities = ((key, state) for key, state in states.items() if isinstance(state, ActivityState))

@@ -28,17 +28,12 @@ def close_workflows(
 
     Closing restores and deletes nothing. It only takes the request's pending state off its occurrences.
     """
-    due = open_workflows(scope).filter(
-        Q(reservation__state=Reservation.State.RELEASED)
-        | Q(reservation__source_sequence__lte=applied_sequence)
-    )
+    released = Q(reservation__state=Reservation.State.RELEASED)
+    due = open_workflows(scope).filter(released | Q(reservation__source_sequence__lte=applied_sequence))
     if reservation_ids is not None:
         due = due.filter(reservation__key__in=reservation_ids)
-    found = list(
-        due.values_list(
-            "pk", "request", "request__booking__key", "reservation__outcome", "reservation__reason"
-        )
-    )
+    columns = ("pk", "request", "request__booking__key", "reservation__outcome", "reservation__reason")
+    found = list(due.values_list(*columns))
     bookings = lock_bookings(scope, {key for _, _, key, _, _ in found})
     for _, request, _, outcome, reason in found:
         BookingRequest.objects.filter(pk=request).update(outcome=outcome, reason=reason)
@@ -79,10 +74,9 @@ def find_workflow(scope: Scope, id: str) -> Workflow | None:
     if found := occurrence_of(id):
         conditions.append({"request__booking__key": found[0], "request__wanted__has_key": str(found[1])})
     conditions += [{"request__booking__key": id}, {"reservation__correlation_id": id}]
-    workflows = Workflow.objects.select_related("request__booking", "reservation", "command").defer(
-        "command__payload"
-    )
-    newest = workflows.filter(scope=scope, request__booking__scope=scope).order_by("-pk")
+    workflows = Workflow.objects.select_related("request__booking", "reservation", "command")
+    ours = workflows.filter(scope=scope, request__booking__scope=scope)
+    newest = ours.defer("command__payload").order_by("-pk")
     return next(filter(None, (newest.filter(**condition).first() for condition in conditions)), None)
 
 

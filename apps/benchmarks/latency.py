@@ -12,13 +12,13 @@ from contextlib import closing, contextmanager
 
 from django.conf import settings
 from django.db import connection
-from kafka import TopicPartition
 
 from apps.benchmarks.peer import TOPIC, queue_for_peer, send_and_wait
 from apps.benchmarks.results import Result, judge
 from apps.benchmarks.tools import campus, move_a_class, p95
 from apps.core.db.sql import run_sql
 from apps.outbox.models import ChangeSet
+from timetabler_bridge.kafka import partitions_of
 from timetabler_bridge.poll import wait_until
 
 ROUNDS, SAMPLES, PER_SECOND = 3, 60, 10
@@ -26,6 +26,7 @@ PATIENCE_SECONDS = 120
 LOOK_SECONDS = 0.002
 FLOOR, PEER = b"floor", b"peer"
 APPLIED = "SELECT coalesce(max(applied_sequence), 0) FROM adapter_cursor WHERE scope_id = %s"
+UNSENT_BY_PEER = "SELECT 1 FROM jaiminho_event WHERE sent_at IS NULL"
 
 # For each stream of events, the wall-clock time of each, in order. All clocks here are one machine's.
 Times = dict[object, list[float]]
@@ -73,9 +74,8 @@ def measure_latency(scale: float) -> Iterator[Result]:
                 del began[PEER][-1], ended[PEER][-1]
                 _paced(count, peer)
                 has_arrived(PEER, len(began[PEER]))
-    began[key] = began["mirror"] = [
-        moment.timestamp() for moment in ours.values_list("captured_at", flat=True)
-    ]
+    captured = ours.values_list("captured_at", flat=True)
+    began[key] = began["mirror"] = [moment.timestamp() for moment in captured]
 
     def worst(stream: object) -> float:
         waits = [1000 * (end - start) for start, end in zip(began[stream], ended[stream], strict=True)]
@@ -96,10 +96,7 @@ def _paced(count: int, action: Callable[[], object]) -> None:
 @contextmanager
 def _watching_topics(ended: Times) -> Iterator[None]:
     with closing(settings.BRIDGE_KAFKA.consumer()) as consumer:
-        topics = (TOPIC, settings.BRIDGE_TOPICS["change-sets"])
-        consumer.assign(
-            [TopicPartition(t, number) for t in topics for number in consumer.partitions_for_topic(t)]
-        )
+        consumer.assign(partitions_of(consumer, TOPIC, settings.BRIDGE_TOPICS["change-sets"]))
 
         def fetch() -> None:
             for record in itertools.chain(*consumer.poll(timeout_ms=200).values()):
@@ -138,7 +135,5 @@ def _peer_relay() -> Iterator[None]:
             yield
         finally:
             # Ended between polls, it has marked its last event as sent and will not send it again.
-            wait_until(
-                lambda: not run_sql("SELECT 1 FROM jaiminho_event WHERE sent_at IS NULL"), PATIENCE_SECONDS
-            )
+            wait_until(lambda: not run_sql(UNSENT_BY_PEER), PATIENCE_SECONDS)
             relay.terminate()

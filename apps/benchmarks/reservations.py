@@ -49,23 +49,22 @@ Reserver = Callable[[Scope, str, ClaimRequest], object]
 
 def measure_reserving(scale: float) -> Iterator[Result]:
     """Each ledger has a database of its own, since shared indexes would hide the gap."""
-    count, scope, wishes = max(round(RESERVES * scale), 2), new_scope(), _free_wishes()
+    count, scope, requests = max(round(RESERVES * scale), 2), new_scope(), _free_requests()
     enforce(scope)
     run_sql(LOCK_RESOURCES, [scope.pk, [f"location:{number}" for number in range(RESOURCES)]])
     small, large = clone_database("small"), clone_database("large")
     for name, claims in ((small, CLAIMS / 10), (large, CLAIMS)):
         use_database(name)
-        run_sql(
-            FILL, {"scope": scope.pk, "monday": MONDAY, "each": max(round(claims * scale / RESOURCES), 1)}
-        )
+        each = max(round(claims * scale / RESOURCES), 1)
+        run_sql(FILL, {"scope": scope.pk, "monday": MONDAY, "each": each})
         run_sql("VACUUM ANALYZE ledger_claim")
     run_sql("CHECKPOINT")
 
     def reserves_a_second(database: str, reserver: Reserver) -> float:
         use_database(database)
-        reserver(scope, "activity:warm", next(wishes))
-        chosen = [(f"activity:{uuid.uuid4()}", next(wishes)) for _ in range(count)]
-        return rate(count, lambda: [reserver(scope, owner, wish) for owner, wish in chosen])
+        reserver(scope, "activity:warm", next(requests))
+        chosen = [(f"activity:{uuid.uuid4()}", next(requests)) for _ in range(count)]
+        return rate(count, lambda: [reserver(scope, owner, request) for owner, request in chosen])
 
     contenders = {"small": (small, _ours), "ours": (large, _ours), "bare": (large, _bare)}
     rates = alternate(ROUNDS, {name: partial(reserves_a_second, *pair) for name, pair in contenders.items()})
@@ -73,30 +72,25 @@ def measure_reserving(scale: float) -> Iterator[Result]:
     yield judge("reserve_time_at_tenfold_claims", 1000 / rates["ours"], 1000 / rates["small"])
 
 
-def _ours(scope: Scope, owner: str, wish: ClaimRequest) -> None:
-    reserve(
-        scope=scope,
-        key=str(uuid.uuid4()),
-        wishes={owner: wish},
-        origin=Reservation.Origin.API,
-        lease_seconds=3600,
-    )
+def _ours(scope: Scope, owner: str, request: ClaimRequest) -> None:
+    key, origin = str(uuid.uuid4()), Reservation.Origin.API
+    reserve(scope=scope, key=key, wishes={owner: request}, origin=origin, lease_seconds=3600)
 
 
-def _bare(scope: Scope, owner: str, wish: ClaimRequest) -> None:
+def _bare(scope: Scope, owner: str, request: ClaimRequest) -> None:
     """The same locks and inserts, prepared as ours are, with no look for conflicts."""
     with transaction.atomic():
         run_prepared("SELECT pg_advisory_xact_lock_shared(2, %s::int)", [scope.pk])
-        ids = [id for _, id in run_prepared(LOCK_RESOURCES, [scope.pk, wish.resources])]
+        ids = [id for _, id in run_prepared(LOCK_RESOURCES, [scope.pk, request.resources])]
         [(hold,)] = run_prepared(BARE_RESERVATION, [scope.pk, str(uuid.uuid4()), [owner]])
-        starts = [period.start for period in wish.periods]
+        starts = [period.start for period in request.periods]
         claims = {"scope": scope.pk, "owner": owner, "hold": hold, "ids": ids, "starts": starts}
         with preparing_cursor() as cursor:
             cursor.execute(BARE_CLAIMS, claims)
 
 
-def _free_wishes() -> Iterator[ClaimRequest]:
-    """Yield weekly wishes for two resources, scattered among the claims and clashing with none."""
+def _free_requests() -> Iterator[ClaimRequest]:
+    """Yield weekly requests for two resources, scattered among the claims and clashing with none."""
     places = list(itertools.product(range(0, RESOURCES, 2), range(1, 7 * 24, 2)))
     random.Random(1).shuffle(places)
     for resource, hour in places:

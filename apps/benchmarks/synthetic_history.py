@@ -30,14 +30,14 @@ RECORDS = """
 
 
 def age(scope: Scope, members: int) -> None:
-    """Add closed history to an idle scope that has had a shared booking.
+    """Add closed history to an idle scope that has had a booking on Timetabler's resources.
 
     Each five members bring a change set, its receipts, inbox row and held record, an audit entry,
     and a booking with its command, reservation, workflow, mapping and mirror.
     """
     count = members // MEMBERS_A_CHANGE_SET
     after, commands = (position(scope, side).source_sequence for side in (Side.TIMETABLER, Side.BOOKING))
-    # Copies of one number share an id, so that they can refer to each other.
+    # Copies of one number have one id, so that they can refer to each other.
     base = 2 * count + 2 * ChangeSet.objects.latest("pk").pk + AuditEntry.objects.latest("pk").pk
     id, name = f"{base} + n", f"'old-' || {base} + n"
     unique = {"transaction_id": "gen_random_uuid()", "request_id": name}
@@ -59,13 +59,8 @@ def age(scope: Scope, members: int) -> None:
     with transaction.atomic():
         for statement in (MEMBERS, RECORDS):
             run_sql(statement, {"scope": scope.pk, "after": after, **sizes})
-        copy(
-            ours(ChangeSet, side=Side.TIMETABLER),
-            id=f"{base - count} + n",
-            sequence=f"{after} + n",
-            member_count=str(MEMBERS_A_CHANGE_SET),
-            **unique,
-        )
+        ids = {"id": f"{base - count} + n", "sequence": f"{after} + n", **unique}
+        copy(ours(ChangeSet, side=Side.TIMETABLER), member_count=str(MEMBERS_A_CHANGE_SET), **ids)
         copy(ours(ChangeSet, side=Side.BOOKING), sequence=f"{commands} + n", **unique)
         copy(ours(Aggregate), aggregate_id=name)
         copy(ours(Mirror), aggregate_id=name)

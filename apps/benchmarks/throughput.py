@@ -1,26 +1,25 @@
 """Writing, publishing and applying, each as fast as one client or process can."""
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
 
 from django.conf import settings
 from jaiminho.relayer import EventRelayer
-from kafka import OffsetAndMetadata, TopicPartition
 
 from apps.adapter.inbox import receive_records
 from apps.adapter.queries import applied_sequence
 from apps.benchmarks.peer import queue_for_peer, send_and_wait
 from apps.benchmarks.results import Result, judge
 from apps.benchmarks.tools import alternate, campus, move_a_class, rate
-from apps.core.consumers.loop import POLL_MS, group_of
+from apps.core.consumers.loop import POLL_MS, group_of, next_offsets
 from apps.core.db.sql import preparing_cursor
 from apps.core.models import Scope, Side
 from apps.outbox.models import ChangeSet
 from apps.outbox.publisher import publish_pending
 from apps.outbox.queries import due_streams, position
-from timetabler_bridge.kafka import KafkaBroker, Record
+from timetabler_bridge.kafka import KafkaBroker, Record, partitions_of
 
 ROUNDS, WRITES, BACKLOG = 11, 100, 300
 
@@ -72,24 +71,17 @@ def measure_backlog(scale: float) -> Iterator[Result]:
         consumer.resume(*partitions)
         while applied_sequence(scope) < position(scope, Side.TIMETABLER).published_sequence:
             fetched = consumer.poll(timeout_ms=POLL_MS)
-            receive_records(
-                [Record.from_fetched(record) for records in fetched.values() for record in records]
-            )
-            consumer.commit(
-                {part: OffsetAndMetadata(records[-1].offset + 1) for part, records in fetched.items()}
-            )
+            receive_records(Record.from_poll(fetched))
+            consumer.commit(next_offsets(fetched))
         consumer.pause(*partitions)  # Otherwise it would fetch the next backlog off the clock.
 
     with closing(broker), closing(consumer):
-        partitions = [TopicPartition(topic, number) for number in consumer.partitions_for_topic(topic)]
+        partitions = partitions_of(consumer, topic)
         consumer.assign(partitions)
-        senders: dict[str, Callable[[], float]] = {
-            "ours": ours,
-            "bare": bare,
-            "querying": partial(bare, with_a_query=True),
-            "peer": peer,
-        }
-        rates = alternate(ROUNDS, senders | {"adapter": partial(rate, count, apply)})
+        querying, adapter = partial(bare, with_a_query=True), partial(rate, count, apply)
+        rates = alternate(
+            ROUNDS, {"ours": ours, "bare": bare, "querying": querying, "peer": peer, "adapter": adapter}
+        )
     yield judge("publisher_vs_bare_producer", rates["ours"], rates["bare"])
     yield judge("publisher_vs_producer_with_a_query", rates["ours"], rates["querying"])
     yield judge("publisher_vs_jaiminho", rates["ours"], rates["peer"])

@@ -1,4 +1,4 @@
-"""What the measurements share: scopes, writes, and taking turns."""
+"""Tools for the measurements: scopes, writes, database copies, and timing in turns."""
 
 import math
 import statistics
@@ -24,8 +24,8 @@ BENCH = Operator("bench", "Benchmark")
 ROOMS, ACTIVITIES = 20, 500
 
 
-def new_scope(name: str = "") -> Scope:
-    key = name or f"bench-{uuid.uuid4().hex[:8]}"
+def new_scope() -> Scope:
+    key = f"bench-{uuid.uuid4().hex[:8]}"
     return create_scope(key=key, timezone="Europe/London", sandbox=True, by=BENCH)[0]
 
 
@@ -33,9 +33,8 @@ def campus(**switches: bool) -> Scope:
     """Make a scope with a term and some rooms, as its change set 1."""
     scope = new_scope()
     term = {"type": "term", "id": "t", "state": {"name": "Term", "first_day": "2027-01-11", "weeks": 12}}
-    write(
-        scope, [term, *({"type": "location", "id": f"R{n}", "state": {"name": "Room"}} for n in range(ROOMS))]
-    )
+    rooms = ({"type": "location", "id": f"R{n}", "state": {"name": "Room"}} for n in range(ROOMS))
+    write(scope, [term, *rooms])
     set_flags(scope=scope, side=Side.TIMETABLER, by=BENCH, **switches)
     return scope
 
@@ -72,12 +71,8 @@ def write(scope: Scope, changes: Sequence[object]) -> Receipt:
 
 def move_a_class(scope: Scope, number: int, *, name: str = "") -> Receipt:
     """Write one weekly activity of twelve occurrences. Each number gives a different state."""
-    pattern = {
-        "weeks": list(range(1, 13)),
-        "days": ["tue"],
-        "start": f"{9 + number % 8:02}:00",
-        "minutes": 50,
-    }
+    start = f"{9 + number % 8:02}:00"
+    pattern = {"weeks": list(range(1, 13)), "days": ["tue"], "start": start, "minutes": 50}
     place = {"term": "t", "locations": [f"R{number % ROOMS}"], "pattern": pattern}
     state = {"name": name or f"Class {number}", **place}
     return write(scope, [{"type": "activity", "id": f"A{number % ACTIVITIES}", "state": state}])

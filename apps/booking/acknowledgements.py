@@ -11,7 +11,7 @@ from apps.core.audit import Operator, audit
 from apps.core.models import Scope, Side
 from timetabler_bridge.references import occurrence_of
 from timetabler_bridge.reservations import BOOKING_ORIGIN
-from timetabler_bridge.states import ActivityState, Period
+from timetabler_bridge.states import ActivityState
 from timetabler_bridge.wire import Member, state_of
 
 TIMETABLER = Operator("Timetabler", "Edited in Timetabler")
@@ -36,15 +36,8 @@ def acknowledge(scope: Scope, history: Iterable[tuple[int, Member]]) -> None:
                     edits[day] = (before, after)
             if edits:
                 _record_edit(aggregate, edits)
-                audit(
-                    scope,
-                    Side.BOOKING,
-                    "booking.edit",
-                    key,
-                    by=TIMETABLER,
-                    version=booking.version,
-                    sequence=sequence,
-                )
+                details = {"version": booking.version, "sequence": sequence}
+                audit(scope, Side.BOOKING, "booking.edit", key, by=TIMETABLER, **details)
         aggregate.save()
 
 
@@ -52,19 +45,15 @@ def slot_of(member: Member) -> Slot | None:
     state = state_of(member)
     if not isinstance(state, ActivityState) or not state.occurrences:
         return None
-    period = state.occurrences[0]
-    return Slot(
-        state.name, sorted(map(str, state.resources)), period.start, period.end, state.share_key or ""
-    )
+    period, resources = state.occurrences[0], sorted(map(str, state.resources))
+    return Slot(state.name, resources, period.start, period.end, state.share_key or "")
 
 
 def _record_edit(aggregate: BookingAggregate, edits: dict[date, tuple[Slot | None, Slot | None]]) -> None:
     series = None
     for day, (_, slot) in edits.items():
         if slot and not aggregate.series.rrule and day in aggregate.series.periods:
-            series = Series(
-                slot.title, slot.resources, slot.start, slot.end, "", {day: Period(slot.start, slot.end)}
-            )
+            series = Series(slot.title, slot.resources, slot.start, slot.end, "", {day: slot.period})
     # Only a deletion or a revival bears on which dates stay cancelled. A move must not outrank a
     # cancellation of ours that was asked for before it and is applied after it.
     flips: Wanted = {day: after for day, (before, after) in edits.items() if not (before and after)}

@@ -9,14 +9,16 @@ from django.db.models import Q
 from msgspec import Struct
 
 from apps.booking.models import Allocation, Booking, BookingRequest, Occurrence, Status
-from apps.core.db.sql import copy_rows, require_transaction
+from apps.booking.queries import ALLOCATION_FIELDS
+from apps.core.db.sql import copy_rows, require_transaction, upsert
 from apps.core.models import Scope
 from timetabler_bridge.references import occurrence_owner
 from timetabler_bridge.states import Period
 
 Outcome = BookingRequest.Outcome
-STANDS = Q(outcome__in=(Outcome.PENDING, Outcome.APPLIED))
+NOT_REFUSED = Q(outcome__in=(Outcome.PENDING, Outcome.APPLIED))
 SLOT_FIELDS = ("title", "resources", "start", "end", "share_key")
+OCCURRENCE_FIELDS = ("status", "fencing_token", *SLOT_FIELDS)
 
 
 class Slot(Struct):
@@ -27,6 +29,10 @@ class Slot(Struct):
     start: datetime
     end: datetime
     share_key: str = ""
+
+    @property
+    def period(self) -> Period:
+        return Period(self.start, self.end)
 
 
 class Series(Struct):
@@ -50,6 +56,10 @@ def wanted_by(request: BookingRequest) -> Wanted:
     return msgspec.convert(request.wanted, Wanted)
 
 
+def resources_in(wanted: Wanted) -> set[str]:
+    return {resource for slot in wanted.values() if slot for resource in slot.resources}
+
+
 def slot_held_by(occurrence: Occurrence | None) -> Slot | None:
     if occurrence is None or occurrence.status != Status.CONFIRMED:
         return None
@@ -69,9 +79,8 @@ class BookingAggregate:
         self.booking = booking
         self._is_new = is_new = not booking.version
         self.occurrences = {} if is_new else {each.day: each for each in booking.occurrences.all()}
-        self.open = (
-            [] if is_new else list(booking.requests.filter(outcome=Outcome.PENDING).order_by("version"))
-        )
+        pending = booking.requests.filter(outcome=Outcome.PENDING).order_by("version")
+        self.open = [] if is_new else list(pending)
         self._overtaking: list[BookingRequest] = []
         if self.open and booking.version - self.open[0].version >= len(self.open):
             later = booking.requests.filter(outcome=Outcome.APPLIED, version__gt=self.open[0].version)
@@ -81,10 +90,9 @@ class BookingAggregate:
     @cached_property
     def series(self) -> Series:
         """The newest definition that was not turned down or, if all were, the newest."""
-        defining = (
-            self.booking.requests.exclude(series=None).order_by("version").values_list("series", flat=True)
-        )
-        return msgspec.convert(defining.filter(STANDS).last() or defining.last(), Series)
+        requests = self.booking.requests.exclude(series=None).order_by("version")
+        defining = requests.values_list("series", flat=True)
+        return msgspec.convert(defining.filter(NOT_REFUSED).last() or defining.last(), Series)
 
     def pending(self) -> Wanted:
         """Give each date's newest open request, unless a newer one has been applied ahead of it."""
@@ -107,7 +115,7 @@ class BookingAggregate:
 
     def cancelled_dates(self) -> set[date]:
         """Give the dates that were cancelled one by one, which a change of the series leaves cancelled."""
-        requests = self.booking.requests.filter(STANDS, by_date=True).order_by("version")
+        requests = self.booking.requests.filter(NOT_REFUSED, by_date=True).order_by("version")
         # A date that merely fell out of a new definition was not cancelled by itself.
         latest = {
             day: slot for each in requests for day, slot in wanted_by(each).items() if slot or not each.series
@@ -128,7 +136,9 @@ class BookingAggregate:
     def note_applied(self, request_ids: Collection[int]) -> None:
         """A snapshot may pass over all of a date's life. If a request for it was applied, it did hold."""
         unseen = {day for day, each in self.occurrences.items() if each.status == Status.REJECTED}
-        for request in self.booking.requests.filter(pk__in=request_ids) if unseen else ():
+        if not unseen:
+            return
+        for request in self.booking.requests.filter(pk__in=request_ids):
             for day in unseen & {day for day, slot in wanted_by(request).items() if slot}:
                 self.occurrences[day].status = Status.CANCELLED
                 self._changed.add(day)
@@ -164,16 +174,12 @@ class BookingAggregate:
 
     def save(self) -> None:
         """Store the occurrences that changed, and all that is derived: status, definition and occupancy."""
-        Occurrence.objects.bulk_create(
-            [Occurrence(booking=self.booking, day=day, **self._columns(day)) for day in self._changed],
-            update_conflicts=True,
-            unique_fields=["booking", "day"],
-            update_fields=["status", "fencing_token", *SLOT_FIELDS],
-        )
+        changed = map(self._unsaved_copy, self._changed)
+        upsert(Occurrence, changed, key=["booking", "day"], update=OCCURRENCE_FIELDS)
         self._changed.clear()
         booking, statuses = self.booking, {each.status for each in self.occurrences.values()}
-        settled = next((s for s in (Status.CONFIRMED, Status.CANCELLED) if s in statuses), Status.REJECTED)
-        booking.status = Status.PENDING if self.open else settled
+        final = next((s for s in (Status.CONFIRMED, Status.CANCELLED) if s in statuses), Status.REJECTED)
+        booking.status = Status.PENDING if self.open else final
         series = self.series
         # A single booking is its one date, however that was last changed.
         single = None if series.rrule else self.expected().get(min(series.periods))
@@ -184,11 +190,10 @@ class BookingAggregate:
         self._occupy()
 
     def _occupy(self) -> None:
-        """Write our own rows of occupancy. A shared booking's acknowledged rows are the mirror's."""
+        """Write our own rows of occupancy. On Timetabler's resources, acknowledged rows are the mirror's."""
         booking = self.booking
-        status, slots = (
-            (Status.PENDING, self.pending()) if booking.shared else (Status.CONFIRMED, self.expected())
-        )
+        status = Status.PENDING if booking.shared else Status.CONFIRMED
+        slots = self.pending() if booking.shared else self.expected()
         owners = {day: occurrence_owner(booking.key, day) for day in self.occurrences}
         ours = Allocation.objects.filter(scope=booking.scope_id, owner__in=owners.values(), status=status)
         if not self._is_new:
@@ -201,9 +206,7 @@ class BookingAggregate:
             for resource in slot.resources
         ]
         if rows:
-            copy_rows(
-                Allocation, ("scope_id", "owner", "resource", "start", "end", "share_key", "status"), rows
-            )
+            copy_rows(Allocation, ("scope_id", *ALLOCATION_FIELDS, "status"), rows)
 
     def _occurrence(self, day: date) -> Occurrence:
         if day not in self.occurrences:
@@ -211,7 +214,6 @@ class BookingAggregate:
             self._changed.add(day)
         return self.occurrences[day]
 
-    def _columns(self, day: date) -> dict[str, object]:
-        return {
-            name: getattr(self.occurrences[day], name) for name in ("status", "fencing_token", *SLOT_FIELDS)
-        }
+    def _unsaved_copy(self, day: date) -> Occurrence:
+        values = {name: getattr(self.occurrences[day], name) for name in OCCURRENCE_FIELDS}
+        return Occurrence(booking=self.booking, day=day, **values)

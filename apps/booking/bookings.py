@@ -7,7 +7,7 @@ from typing import Annotated, NamedTuple
 from django.db import transaction
 from msgspec import Meta
 
-from apps.booking.aggregate import BookingAggregate, Series, Slot, Wanted
+from apps.booking.aggregate import BookingAggregate, Series, Slot, Wanted, resources_in
 from apps.booking.commands import open_workflow
 from apps.booking.conflicts import counting_conflicts
 from apps.booking.models import Booking, BookingRequest, Resource
@@ -15,7 +15,7 @@ from apps.booking.offers import asking_for
 from apps.booking.queries import closed_resources
 from apps.booking.recurrence import expand_series
 from apps.core.audit import Operator, audit
-from apps.core.errors import BridgeError, Invalid, MirrorOnly, NotFound, Paused
+from apps.core.errors import BridgeError, Invalid, MirrorOnly, NotFound, Paused, or_not_found
 from apps.core.flags import lock_flags
 from apps.core.models import Flags, Scope, Side
 from apps.ledger.claims import replace_claims
@@ -25,14 +25,14 @@ from timetabler_bridge.claims import ClaimRequest, ResourceKey, claim_request
 from timetabler_bridge.parsers import parse_moment, parse_period
 from timetabler_bridge.references import LocalRef, occurrence_owner
 from timetabler_bridge.reservations import BOOKING_ORIGIN
-from timetabler_bridge.states import TEXT_PATTERN, Name, Period, Strict
+from timetabler_bridge.states import TEXT_PATTERN, Name, Strict
 from timetabler_bridge.wire import digest
 
 Outcome = BookingRequest.Outcome
 Version = Annotated[int, Meta(ge=1, le=2**31 - 1)]
 Resources = Annotated[list[ResourceKey], Meta(min_length=1, max_length=20)]
 
-MAX_SHARED_ID = 180  # With its prefix and a date, it must fit in an activity's id.
+MAX_TIMETABLED_ID = 180  # With its prefix and a date, it must fit in an activity's id.
 
 
 class BookingBody(Strict):
@@ -98,9 +98,11 @@ def place_booking(*, scope: Scope, key: str, body: BookingBody, by: Operator) ->
 
 def cancel_booking(*, scope: Scope, key: str, version: int, by: Operator) -> Booking:
     """Free all that a booking holds. A later version can bring it back."""
-    return _submit(
-        scope, key, version, "cancel", lambda s: Plan("cancel", dict.fromkeys(s.possibly_held())), by
-    )
+
+    def plan(aggregate: BookingAggregate) -> Plan:
+        return Plan("cancel", dict.fromkeys(aggregate.possibly_held()))
+
+    return _submit(scope, key, version, "cancel", plan, by)
 
 
 def place_occurrence(*, scope: Scope, key: str, day: date, body: OccurrenceBody, by: Operator) -> Booking:
@@ -146,20 +148,17 @@ def _submit(
     with transaction.atomic(durable=True):
         flags = lock_flags(scope, Side.BOOKING)
         bookings = Booking.objects.select_for_update(no_key=True)
-        booking = (
-            bookings.get_or_create(scope=scope, key=key)[0]
-            if creates
-            else bookings.filter(scope=scope, key=key).first()
-        )
-        if booking is None:
-            raise NotFound()
+        if creates:
+            booking, _ = bookings.get_or_create(scope=scope, key=key)
+        else:
+            booking = or_not_found(bookings.filter(scope=scope, key=key).first())
         if _is_repeat(booking, version, request_hash):
             return booking
         aggregate = BookingAggregate(booking)
         action, wanted, series, by_date = make_plan(aggregate)
         travels = booking.shared and bool(wanted)
         if travels:
-            _admit_shared(scope, flags, key, wanted)
+            _require_open(scope, flags, key, wanted)
             _copy_share_keys(aggregate, wanted)
         outcome = Outcome.PENDING if travels else Outcome.APPLIED
         request = aggregate.record(
@@ -206,16 +205,15 @@ def _check_resources(scope: Scope, aggregate: BookingAggregate, keys: Sequence[s
         raise MixedResources()
 
 
-def _admit_shared(scope: Scope, flags: Flags, key: str, wanted: Wanted) -> None:
+def _require_open(scope: Scope, flags: Flags, key: str, wanted: Wanted) -> None:
+    """Refuse a request for Timetabler's resources, unless they can be booked now and under this id."""
     require_enforcing(flags)
     if not flags.reverse_delivery:
         raise Paused("Bookings of Timetabler's resources are paused. Try again later.")
-    if closed := closed_resources(
-        scope, {each for slot in wanted.values() if slot for each in slot.resources}
-    ):
+    if closed := closed_resources(scope, resources_in(wanted)):
         raise MirrorOnly(resources=closed)
-    if len(key) > MAX_SHARED_ID:
-        raise Invalid("id", f"Must be at most {MAX_SHARED_ID} characters to book Timetabler's resources")
+    if len(key) > MAX_TIMETABLED_ID:
+        raise Invalid("id", f"Must be at most {MAX_TIMETABLED_ID} characters to book Timetabler's resources")
 
 
 def _copy_share_keys(aggregate: BookingAggregate, wanted: Wanted) -> None:
@@ -227,14 +225,10 @@ def _copy_share_keys(aggregate: BookingAggregate, wanted: Wanted) -> None:
 
 
 def _claim_at_once(scope: Scope, aggregate: BookingAggregate, wanted: Wanted) -> None:
-    requests = {
-        occurrence_owner(aggregate.booking.key, day): (
-            claim_request(slot.resources, [Period(slot.start, slot.end)], None, ())
-            if slot
-            else ClaimRequest()
-        )
-        for day, slot in wanted.items()
-    }
+    requests = {}
+    for day, slot in wanted.items():
+        request = claim_request(slot.resources, [slot.period], None, ()) if slot else ClaimRequest()
+        requests[occurrence_owner(aggregate.booking.key, day)] = request
     with asking_for(wanted):
         replace_claims(scope, requests)
     for day, slot in wanted.items():

@@ -16,9 +16,8 @@ def mirrored_claims(scope: Scope) -> Iterator[ClaimSpec]:
     A confirmed booking that the mirror lacks is among them. Its user still counts on the room.
     """
     resources = Func("resources", function="unnest", output_field=CharField())
-    forgotten = unmirrored_occurrences(scope).values_list(
-        OCCURRENCE_AS_OWNER, resources, "start", "end", "share_key"
-    )
+    unmirrored = unmirrored_occurrences(scope)
+    forgotten = unmirrored.values_list(OCCURRENCE_AS_OWNER, resources, "start", "end", "share_key")
     rows = mirrored_allocations(scope).order_by().values_list(*ALLOCATION_FIELDS).union(forgotten, all=True)
     return allocation_claims(rows.order_by("resource", "start").iterator(), set(non_exclusive_keys(scope)))
 

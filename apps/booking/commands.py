@@ -4,7 +4,7 @@ import uuid
 
 from django.conf import settings
 
-from apps.booking.aggregate import BookingAggregate, Slot, wanted_by
+from apps.booking.aggregate import BookingAggregate, Slot, resources_in, wanted_by
 from apps.booking.models import BookingRequest, Workflow
 from apps.booking.queries import non_exclusive_keys
 from apps.core.db.sql import require_transaction
@@ -15,7 +15,7 @@ from apps.outbox.capture import capture, lock_aggregates, next_member
 from timetabler_bridge.claims import ClaimRequest
 from timetabler_bridge.references import LocationRef, StaffRef, occurrence_owner
 from timetabler_bridge.reservations import BOOKING_ORIGIN, COMMAND_TYPE, BookingCommand, OccurrenceCommand
-from timetabler_bridge.states import ActivityState, Key, Period
+from timetabler_bridge.states import ActivityState, Key
 
 
 def open_workflow(
@@ -23,15 +23,12 @@ def open_workflow(
 ) -> Workflow:
     """Reserve for a pending request and capture its command, in the transaction that accepts it."""
     require_transaction()
-    booking, wanted = standing.booking, wanted_by(request)
+    booking, wanted, stored = standing.booking, wanted_by(request), standing.occurrences
     occurrences = [
-        OccurrenceCommand(
-            day, max(standing.occurrences[day].fencing_token, flags.token_floor), _activity_of(slot)
-        )
+        OccurrenceCommand(day, max(stored[day].fencing_token, flags.token_floor), _activity_of(slot))
         for day, slot in sorted(wanted.items())
     ]
-    named = {resource for slot in wanted.values() if slot for resource in slot.resources}
-    non_exclusive = set(non_exclusive_keys(scope).filter(key__in=named))
+    non_exclusive = set(non_exclusive_keys(scope).filter(key__in=resources_in(wanted)))
     reservation = reserve(
         scope=scope,
         key=str(uuid.uuid4()),
@@ -66,5 +63,5 @@ def _activity_of(slot: Slot | None) -> ActivityState | None:
         locations=sorted(room.id for room in map(LocationRef.parse, slot.resources) if room),
         staff=sorted(person.id for person in map(StaffRef.parse, slot.resources) if person),
         share_key=slot.share_key or None,
-        occurrences=[Period(slot.start, slot.end)],
+        occurrences=[slot.period],
     )

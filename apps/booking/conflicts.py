@@ -37,10 +37,8 @@ def _cause_of(scope: Scope, origin: str, rows: Sequence[OccupancyRow]) -> str:
 
 
 def _is_unseen(scope: Scope, row: OccupancyRow) -> bool:
-    shown = Allocation.objects.filter(
-        scope=scope, owner=row.owner, resource=row.resource, start=row.start, end=row.end
-    )
-    return row.status == "confirmed" and not shown.exists()
+    shown = Allocation.objects.filter(scope=scope, owner=row.owner, resource=row.resource)
+    return row.status == "confirmed" and not shown.filter(start=row.start, end=row.end).exists()
 
 
 def _clocks_change(zone: ZoneInfo, near: datetime) -> bool:

@@ -33,13 +33,11 @@ UNWRITABLE = dict.fromkeys({*range(0x20), 0x7F} - set(b"\t\r\n"), " ")
 
 def create_feed(*, resource: Resource, name: str, by: Operator) -> str:
     """Make a link, and return its secret."""
-    secret = secrets.token_urlsafe(32)
+    scope, key, secret = resource.scope, resource.key, secrets.token_urlsafe(32)
     try:
         with transaction.atomic():
-            Feed.objects.create(
-                scope=resource.scope, resource=resource.key, name=name, secret_hash=hash_secret(secret)
-            )
-            audit(resource.scope, Side.BOOKING, "feed.create", resource.key, by=by, name=name)
+            Feed.objects.create(scope=scope, resource=key, name=name, secret_hash=hash_secret(secret))
+            audit(scope, Side.BOOKING, "feed.create", key, by=by, name=name)
     except IntegrityError:
         raise Invalid("name", "This resource has a live link with that name already") from None
     return secret
@@ -82,7 +80,7 @@ def _with_uids(scope: Scope, rows: Sequence[Allocation]) -> Iterator[tuple[Alloc
     """A booking's date keeps its UID wherever it moves, and a class keeps its own within its day."""
     seen: Counter[tuple[str, date | None]] = Counter()
     for row in rows:
-        day = None if OccurrenceRef.matches(row.owner) else row.start.astimezone(scope.zone).date()
+        day = None if OccurrenceRef.matches(row.owner) else scope.day_of(row.start)
         seen[row.owner, day] += 1
         identity = f"{scope.key}\n{row.resource}\n{row.owner}\n{day}\n{seen[row.owner, day]}"
         yield row, str(uuid.uuid5(UID_NAMESPACE, identity))
@@ -91,9 +89,8 @@ def _with_uids(scope: Scope, rows: Sequence[Allocation]) -> Iterator[tuple[Alloc
 @require_safe
 @never_cache
 def serve_feed(request: HttpRequest, secret: str) -> HttpResponse:
-    feed = (
-        Feed.objects.select_related("scope").filter(secret_hash=hash_secret(secret), revoked_at=None).first()
-    )
+    live = Feed.objects.select_related("scope").filter(revoked_at=None)
+    feed = live.filter(secret_hash=hash_secret(secret)).first()
     resource = feed and Resource.objects.filter(scope=feed.scope, key=feed.resource).first()
     if not (feed and resource):
         return HttpResponseNotFound("This link is unknown or revoked.", content_type="text/plain")

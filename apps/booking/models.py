@@ -111,7 +111,7 @@ class Booking(Scoped):
 
 
 class Occurrence(models.Model):
-    """One date of a booking, as acknowledged. If the booking is shared, only Timetabler's stream moves it."""
+    """One date of a booking, as acknowledged. On Timetabler's resources, only its change sets move it."""
 
     booking = models.ForeignKey(Booking, on_delete=models.PROTECT, related_name="occurrences", db_index=False)
     day = models.DateField(help_text="The local date that the rule gives it.")

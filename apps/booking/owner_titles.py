@@ -6,8 +6,9 @@ from typing import NamedTuple
 from django.db.models.fields.json import KT
 
 from apps.booking.models import Mirror, Occurrence
+from apps.booking.occurrences import among
 from apps.core.models import Scope
-from timetabler_bridge.references import ActivityRef, occurrence_of, occurrence_owner
+from timetabler_bridge.references import ActivityRef, occurrence_owner
 
 
 class OwnerTitle(NamedTuple):
@@ -29,12 +30,8 @@ def owner_titles(scope: Scope, owners: Iterable[str]) -> dict[str, OwnerTitle]:
     # The text form, or an activity named 101 would come back as a number.
     for pk, id, title in mirrors.values_list("pk", "aggregate_id", KT("state__name")):
         names[str(ActivityRef(id))] = OwnerTitle(title, mirror=pk)
-    dates = [found for owner in names if (found := occurrence_of(owner))]
-    occurrences = Occurrence.objects.filter(
-        booking__scope=scope, booking__key__in={key for key, _ in dates}, day__in={day for _, day in dates}
-    )
-    for pk, key, day, title, series_title in occurrences.values_list(
-        "booking", "booking__key", "day", "title", "booking__title"
-    ):
+    occurrences = Occurrence.objects.filter(among(names), booking__scope=scope)
+    columns = ("booking", "booking__key", "day", "title", "booking__title")
+    for pk, key, day, title, series_title in occurrences.values_list(*columns):
         names[occurrence_owner(key, day)] = OwnerTitle(title or series_title, booking=pk)
     return names

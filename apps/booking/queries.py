@@ -21,9 +21,8 @@ def allocations_between(scope: Scope, start: datetime, end: datetime) -> QuerySe
 
 def occupancy_between(scope: Scope, start: datetime, end: datetime) -> QuerySet[Allocation]:
     """The same, but an occurrence with a request open shows that request alone."""
-    requested = Allocation.objects.filter(
-        scope=OuterRef("scope"), owner=OuterRef("owner"), status=Status.PENDING
-    )
+    pending = Allocation.objects.filter(status=Status.PENDING)
+    requested = pending.filter(scope=OuterRef("scope"), owner=OuterRef("owner"))
     return allocations_between(scope, start, end).filter(Q(status=Status.PENDING) | ~Exists(requested))
 
 
@@ -36,7 +35,7 @@ def closed_resources(scope: Scope, keys: Iterable[str]) -> list[str]:
 
 
 def non_exclusive_keys(scope: Scope) -> QuerySet[Resource, str]:
-    """Select the keys of the places that anyone may share."""
+    """Select the keys of the places, such as "Online", that never have a conflict."""
     return Resource.objects.filter(scope=scope, exclusive=False).values_list("key", flat=True)
 
 

@@ -16,9 +16,8 @@ def expand_series(first: Period, rule: str, zone: ZoneInfo, *, written: datetime
 
     `written` is the start as it was given. If the clocks skip that time, only the first occurrence moves.
     """
-    local_start = (written.astimezone(zone) if written.tzinfo else written).replace(
-        tzinfo=None, microsecond=0
-    )
+    wall_clock = written.astimezone(zone) if written.tzinfo else written
+    local_start = wall_clock.replace(tzinfo=None, microsecond=0)
     if not rule:
         return {local_start.date(): first}
     parts = read_rule(rule)

@@ -46,11 +46,8 @@ class RoomSearch:
     def describe(self, rooms: Iterable[Resource]) -> list[FreeRoom]:
         found = list(rooms)
         closed = set(closed_resources(self.scope, [room.key for room in found]))
-        reasons = [_refusal(room, self.flags, closed) for room in found]
-        return [
-            FreeRoom(room.key, room.name, room.capacity, reason is None, reason)
-            for room, reason in zip(found, reasons, strict=True)
-        ]
+        refusals = ((room, _refusal(room, self.flags, closed)) for room in found)
+        return [FreeRoom(room.key, room.name, room.capacity, not why, why) for room, why in refusals]
 
     def _obstacles(self, periods: Collection[Period]) -> list[QuerySet]:  # type: ignore[type-arg]
         times = Value(TimestamptzMultirange([Range(period.start, period.end) for period in periods]))
@@ -60,13 +57,12 @@ class RoomSearch:
                 during, times, template="%(expressions)s", arg_joiner=" && ", output_field=BooleanField()
             )
 
+        start, end = min(period.start for period in periods), max(period.end for period in periods)
         # Not occupancy, which hides the slot that a pending move is leaving. It may yet be turned down.
-        allocations = allocations_between(
-            self.scope, min(period.start for period in periods), max(period.end for period in periods)
-        ).filter(overlaps(Func("start", "end", function="tstzrange")), resource=OuterRef("key"))
-        claims = Claim.objects.filter(
-            overlaps(F("during")), resource__scope=self.scope, resource__key=OuterRef("key")
-        )
+        nearby = allocations_between(self.scope, start, end).filter(resource=OuterRef("key"))
+        allocations = nearby.filter(overlaps(Func("start", "end", function="tstzrange")))
+        on_the_room = Claim.objects.filter(resource__scope=self.scope, resource__key=OuterRef("key"))
+        claims = on_the_room.filter(overlaps(F("during")))
         obstacles = [allocations, claims.filter(hold__isnull=False)]
         # Confirmed claims run ahead of the mirror, but nothing keeps them up to date while mirror-only.
         return obstacles if self.flags.mode == Mode.MIRROR_ONLY else [*obstacles, claims.filter(hold=None)]
@@ -78,10 +74,9 @@ def rooms_instead(scope: Scope, slots: Sequence[Slot], taken: Collection[str]) -
     if not lost:
         return []  # Another room is no help to a tutor who is busy.
     size = max(room.capacity or 0 for room in lost)
-    search = RoomSearch(scope, {Period(slot.start, slot.end) for slot in slots})
-    same_source = search.rooms.filter(
-        key__startswith=(LocalRef if LocalRef.matches(lost[0].key) else LocationRef).prefix
-    )
+    search = RoomSearch(scope, {slot.period for slot in slots})
+    kind = LocalRef if LocalRef.matches(lost[0].key) else LocationRef
+    same_source = search.rooms.filter(key__startswith=kind.prefix)
     others = same_source.exclude(key__in={key for slot in slots for key in slot.resources})
     nearest = others.alias(small=Q(capacity__lt=size)).order_by("small", Abs(F("capacity") - size), "key")
     return [room for room in search.describe(nearest) if room.bookable][:MAX_OFFERS]

@@ -2,12 +2,13 @@
 
 from datetime import date, datetime
 
+import msgspec
 from django.db import transaction
 from msgspec import Struct
 
 from apps.booking.aggregate import BookingAggregate, lock_bookings
 from apps.booking.models import Status
-from apps.core.errors import NotFound
+from apps.core.errors import or_not_found
 from apps.core.models import Scope
 from timetabler_bridge.references import occurrence_owner
 
@@ -48,25 +49,17 @@ class BookingStatus(Struct):
 def booking_status(scope: Scope, key: str) -> BookingStatus:
     # The lock keeps a writer from committing between our reads, which would mix two versions.
     with transaction.atomic():
-        booking = lock_bookings(scope, [key]).get(key)
-        if booking is None:
-            raise NotFound()
-        fields = ("version", "action", "outcome", "reason", "workflow__reservation__key")
-        version, action, outcome, reason, workflow_id = booking.requests.values_list(*fields).latest(
-            "version"
-        )
-        return BookingStatus(
-            id=booking.key,
-            version=booking.version,
-            status=booking.status,
-            title=booking.title,
-            resources=booking.resources,
-            start=booking.start,
-            end=booking.end,
-            rrule=booking.rrule or None,
-            last_request=RequestStatus(version, action, outcome, reason or None, workflow_id),
-            occurrences=occurrence_statuses(BookingAggregate(booking)),
-        )
+        booking = or_not_found(lock_bookings(scope, [key]).get(key))
+        columns = ("version", "action", "outcome", "reason", "workflow__reservation__key")
+        requests = booking.requests.values_list(*columns)
+        version, action, outcome, reason, workflow_id = requests.latest("version")
+        derived = {
+            "id": booking.key,
+            "rrule": booking.rrule or None,
+            "last_request": RequestStatus(version, action, outcome, reason or None, workflow_id),
+            "occurrences": occurrence_statuses(BookingAggregate(booking)),
+        }
+    return msgspec.convert(vars(booking) | derived, BookingStatus)
 
 
 def occurrence_statuses(aggregate: BookingAggregate) -> list[OccurrenceStatus]:

@@ -1,6 +1,6 @@
 """One resource's week, laid out by the wall clock of its scope."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime, time, timedelta
 from operator import attrgetter
@@ -64,7 +64,8 @@ def midnight(day: date, zone: ZoneInfo) -> datetime:
 
 def week_of(resource: Resource, monday: date) -> Week:
     scope, dates = resource.scope, [monday + timedelta(days) for days in range(8)]
-    bounds = [midnight(day, scope.zone) for day in dates]
+    zone = scope.zone
+    bounds = [midnight(day, zone) for day in dates]
     found = occupancy_between(scope, bounds[0], bounds[-1]).filter(resource=resource.key)
     rows = list(found[: MAX_ALLOCATIONS + 1])
     shown = rows[:MAX_ALLOCATIONS]
@@ -74,13 +75,11 @@ def week_of(resource: Resource, monday: date) -> Week:
         longer = end - start - timedelta(days=1)
         change = "" if not longer else "Clocks go back" if longer > timedelta() else "Clocks go forward"
         blocks = [
-            _block(
-                row, start, end, scope.zone, clashes=(row.owner, row.start) in clashing, zoned=bool(change)
-            )
+            _block(row, start, end, zone, clashes=(row.owner, row.start) in clashing, zoned=bool(change))
             for row in shown
             if row.start < end and row.end > start
         ]
-        _share_width(blocks)
+        _assign_lanes(blocks)
         days.append(Day(day, change, blocks))
     return Week(days, complete=len(rows) == len(shown))
 
@@ -113,24 +112,15 @@ def _block(
     )
 
 
-def _share_width(blocks: Sequence[Block]) -> None:
-    """Put blocks that would cover each other side by side."""
-    for group in _overlapping(blocks):
-        bottoms: list[int] = []
-        for block in group:
-            block.lane = next((n for n, bottom in enumerate(bottoms) if bottom <= block.top), len(bottoms))
-            bottoms[block.lane : block.lane + 1] = [block.bottom]
-        for block in group:
-            block.lanes = len(bottoms)
-
-
-def _overlapping(blocks: Sequence[Block]) -> Iterator[list[Block]]:
+def _assign_lanes(blocks: Sequence[Block]) -> None:
+    """Put blocks that would cover each other side by side, in as few lanes as their group needs."""
     group: list[Block] = []
-    reach = 0
+    bottoms: list[int] = []  # How far down each of the group's lanes is filled.
     for block in sorted(blocks, key=lambda block: block.top):
-        if block.top >= reach:
-            yield group
-            group = []
+        if block.top >= max(bottoms, default=0):
+            group, bottoms = [], []
+        block.lane = next((n for n, bottom in enumerate(bottoms) if bottom <= block.top), len(bottoms))
+        bottoms[block.lane : block.lane + 1] = [block.bottom]
         group.append(block)
-        reach = max(reach, block.bottom)
-    yield group
+        for member in group:
+            member.lanes = len(bottoms)

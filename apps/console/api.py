@@ -33,9 +33,8 @@ class StatusView(ApiView):
     def get(self) -> ScopeStatus:
         """Give the scope's mode, and how far its stream has got. Sides that disagree count as paused."""
         scope = self.scope
-        modes = set(
-            Flags.objects.filter(scope=scope, side__in=settings.BRIDGE_SIDES).values_list("mode", flat=True)
-        )
+        sides = Flags.objects.filter(scope=scope, side__in=settings.BRIDGE_SIDES)
+        modes = set(sides.values_list("mode", flat=True))
         mode = modes.pop() if len(modes) == 1 else Mode.PAUSED.value
         status = ScopeStatus(scope.key, scope.timezone, settings.BRIDGE_ENVIRONMENT, mode)
         if Side.BOOKING in settings.BRIDGE_SIDES:

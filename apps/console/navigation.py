@@ -12,15 +12,7 @@ from django.utils.text import capfirst
 from apps.booking.admin.pages import sidebar_links
 from apps.core.admin.display import runbook_of
 
-SECTIONS = (
-    "Operations",
-    "Delivery",
-    "Shared bookings",
-    "Assurance",
-    "Timetabler",
-    "Resource Booking",
-    "Setup",
-)
+SECTIONS = ("Operations", "Delivery", "Reservations", "Assurance", "Timetabler", "Resource Booking", "Setup")
 
 
 def sidebar(request: HttpRequest) -> list[dict[str, Any]]:

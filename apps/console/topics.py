@@ -11,21 +11,16 @@ from timetabler_bridge.states import STATE_TYPES
 from timetabler_bridge.wire import Envelope, event_type_of
 
 SCHEMAS = "#/components/schemas/{name}"
-COMMAND_TYPES: dict[str, type] = {COMMAND_TYPE: BookingCommand}
 
 
 def describe_topics() -> dict[str, Any]:
     shapes = [Envelope, ChangeRequest, RequestRecord, BookingCommand, *STATE_TYPES.values()]
     _, schemas = msgspec.json.schema_components(shapes, ref_template=SCHEMAS)
+    change_sets, commands = _envelope_of(STATE_TYPES), _envelope_of({COMMAND_TYPE: BookingCommand})
     # Each topic's name, whether we send or receive, what it carries, and a record's schema.
     topics = (
-        ("change-sets", "send", "Timetabler's change sets, in sequence order.", _envelope_of(STATE_TYPES)),
-        (
-            "booking-commands",
-            "send",
-            "Resource Booking's commands to Timetabler.",
-            _envelope_of(COMMAND_TYPES),
-        ),
+        ("change-sets", "send", "Timetabler's change sets, in sequence order.", change_sets),
+        ("booking-commands", "send", "Resource Booking's commands to Timetabler.", commands),
         ("engine-requests", "send", "Problems for the Scheduling Engine.", _reference(RequestRecord)),
         ("engine-responses", "receive", "The Scheduling Engine's changes.", _reference(ChangeRequest)),
     )

@@ -21,23 +21,16 @@ def raise_alert(
 ) -> None:
     """Open an alert, or refresh the details of the one that is open. Details hold ids, never payloads."""
     details = {"environment": settings.BRIDGE_ENVIRONMENT, "scope": scope and scope.key, **details}
-    _, opened = Alert.objects.update_or_create(
-        scope=scope,
-        side=side,
-        name=name,
-        subject=str(subject),
-        resolved_at=None,
-        defaults={"severity": severity, "details": details},
-    )
+    identity = {"scope": scope, "side": side, "name": name, "subject": str(subject), "resolved_at": None}
+    _, opened = Alert.objects.update_or_create({"severity": severity, "details": details}, **identity)
     if opened:
         write = log.error if severity == Alert.Severity.HIGH else log.warning
         write("alert_opened", alert=name, subject=str(subject), severity=severity, **details)
 
 
 def resolve_alert(scope: Scope | None, side: str, name: str, subject: object = "") -> None:
-    Alert.objects.filter(scope=scope, side=side, name=name, subject=str(subject), resolved_at=None).update(
-        resolved_at=timezone.now()
-    )
+    alerts = Alert.objects.filter(scope=scope, side=side, name=name, subject=str(subject), resolved_at=None)
+    alerts.update(resolved_at=timezone.now())
 
 
 def close_alert(*, alert: Alert, by: Operator) -> None:

@@ -1,5 +1,7 @@
 from typing import NamedTuple
 
+from django.db import transaction
+
 from apps.core.db.sql import require_transaction
 from apps.core.models import AuditEntry, Scope
 from apps.core.telemetry.correlation import current_correlation_id
@@ -34,3 +36,7 @@ def audit(
         correlation_id=current_correlation_id(),
         details=details,
     )
+
+
+# For an action that changes no row here, such as a download, and so has no transaction to join.
+audit_alone = transaction.atomic(audit)

@@ -1,8 +1,12 @@
 """Expected refusals. Each has a code that never changes; its details hold ids, never payloads."""
 
+from typing import TypeVar
+
 from timetabler_bridge.errors import BridgeError as BridgeError
 from timetabler_bridge.errors import Invalid as Invalid
 from timetabler_bridge.errors import TooLarge as TooLarge
+
+T = TypeVar("T")
 
 
 class NotFound(BridgeError):
@@ -10,6 +14,12 @@ class NotFound(BridgeError):
 
     code = "not_found"
     status = 404
+
+
+def or_not_found(value: T | None, message: str = "") -> T:
+    if value is None:
+        raise NotFound(message)
+    return value
 
 
 class NotAllowedNow(BridgeError):

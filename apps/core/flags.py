@@ -7,14 +7,9 @@ from apps.core.db.sql import load_prepared, require_transaction, run_prepared
 from apps.core.errors import Invalid, NotAllowedNow
 from apps.core.models import Flags, Mode, Scope, Side
 
+PUBLISHING_SWITCHES = ("capture", "publication", "activation_approved")  # The mirror needs all three.
 SWITCHES: dict[str, tuple[str, ...]] = {
-    Side.TIMETABLER: (
-        "capture",
-        "publication",
-        "activation_approved",
-        "engine_responses",
-        "reverse_delivery",
-    ),
+    Side.TIMETABLER: (*PUBLISHING_SWITCHES, "engine_responses", "reverse_delivery"),
     Side.BOOKING: ("application", "reverse_delivery"),
 }
 READ_FLAGS = "SELECT {columns} FROM core_flags WHERE scope_id = %s AND side = %s"

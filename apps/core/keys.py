@@ -22,11 +22,8 @@ def hash_secret(secret: str) -> str:
 
 
 def find_key(secret: str) -> ApiKey | None:
-    return (
-        ApiKey.objects.select_related("scope")
-        .filter(secret_hash=hash_secret(secret), revoked_at=None)
-        .first()
-    )
+    live = ApiKey.objects.select_related("scope").filter(revoked_at=None)
+    return live.filter(secret_hash=hash_secret(secret)).first()
 
 
 def create_key(
@@ -53,9 +50,8 @@ def create_key(
 
 def revoke_key(*, scope: Scope, name: str, by: Operator) -> None:
     with transaction.atomic():
-        if not ApiKey.objects.filter(scope=scope, name=name, revoked_at=None).update(
-            revoked_at=timezone.now()
-        ):
+        live = ApiKey.objects.filter(scope=scope, name=name, revoked_at=None)
+        if not live.update(revoked_at=timezone.now()):
             raise NotFound(f"The scope has no live key named {name!r}.")
         for side in settings.BRIDGE_SIDES:
             audit(scope, side, "key.revoke", name, by=by)

@@ -75,9 +75,8 @@ class PortView(ApiView):
 
 @functools.cache
 def _client(port: type) -> SimpleNamespace:
-    return SimpleNamespace(
-        **{name: functools.partial(_call, port, each) for name, each in operations_of(port).items()}
-    )
+    calls = {name: functools.partial(_call, port, each) for name, each in operations_of(port).items()}
+    return SimpleNamespace(**calls)
 
 
 def _call(port: type, operation: Operation, scope_key: str, /, **arguments: object) -> Any:

@@ -5,7 +5,7 @@ from django.conf import settings
 from django.db import transaction
 
 from apps.core.audit import Operator, audit
-from apps.core.errors import BridgeError, Invalid, NotAllowedNow, NotFound
+from apps.core.errors import BridgeError, Invalid, NotAllowedNow, or_not_found
 from apps.core.keys import create_key
 from apps.core.models import Flags, Right, Scope, Side
 
@@ -23,10 +23,7 @@ def find_scope(key: str) -> Scope | None:
 
 
 def get_scope(key: str) -> Scope:
-    scope = find_scope(key)
-    if scope is None:
-        raise NotFound(f"There is no scope {key!r}.")
-    return scope
+    return or_not_found(find_scope(key), f"There is no scope {key!r}.")
 
 
 def create_scope(
@@ -40,13 +37,12 @@ def create_scope(
     if sandbox and settings.BRIDGE_ENVIRONMENT == "production":
         raise NotAllowedNow("A sandbox scope cannot exist in production.")
     with transaction.atomic(durable=True):
-        scope, created = Scope.objects.get_or_create(
-            key=key, defaults={"timezone": timezone, "sandbox": sandbox}
-        )
+        defaults = {"timezone": timezone, "sandbox": sandbox}
+        scope, created = Scope.objects.get_or_create(key=key, defaults=defaults)
         if not created:
             raise ScopeExists(f"The scope {key!r} exists already.")
         for side in settings.BRIDGE_SIDES:
             publishes = sandbox and side == Side.TIMETABLER
             Flags.objects.create(scope=scope, side=side, publication=publishes, activation_approved=publishes)
-            audit(scope, side, "scope.create", key, by=by, timezone=timezone, sandbox=sandbox)
+            audit(scope, side, "scope.create", key, by=by, **defaults)
         return scope, create_key(scope=scope, name="initial", rights=[Right.ALL], by=by, secret=secret)

@@ -1,4 +1,4 @@
-"""Waking a worker when a transaction commits. The work itself is a row, which a sweep also finds."""
+"""Dispatching a task when a transaction commits. The work itself is a row, which a sweep also finds."""
 
 import threading
 import time
@@ -17,34 +17,34 @@ log = structlog.get_logger(__name__)
 
 # A silent Redis costs a sender a second, so after one failure we leave it alone for a while.
 BACK_OFF_SECONDS = 5
-WAKE_EXPIRY_SECONDS = 30
+TASK_EXPIRY_SECONDS = 30
 _quiet_until = 0.0
-_turns: dict[Hashable, threading.Lock] = {}
+_job_locks: dict[Hashable, threading.Lock] = {}
 
 
 def dispatch_on_commit(task: Any, *arguments: object) -> None:
-    def wake() -> None:
+    def dispatch() -> None:
         global _quiet_until
         if time.monotonic() < _quiet_until:
             return
         try:
-            task.apply_async(arguments, expires=WAKE_EXPIRY_SECONDS)
+            task.apply_async(arguments, expires=TASK_EXPIRY_SECONDS)
             metrics.WAKES.labels(task.name, "sent").inc()
         except (OperationalError, RedisError, OSError) as error:
             _quiet_until = time.monotonic() + BACK_OFF_SECONDS
             metrics.WAKES.labels(task.name, "failed").inc()
             log.warning("wake_failed", task=task.name, error=type(error).__name__)
 
-    transaction.on_commit(wake, robust=True)
+    transaction.on_commit(dispatch, robust=True)
 
 
 @contextmanager
 def single_flight(*job: Hashable) -> Iterator[bool]:
     """Say whether no other thread of this process is at a job, and keep them off it meanwhile.
 
-    Sweeps go on waking a job that is slow or stuck. Without this it would take all of a worker's threads.
+    Sweeps go on dispatching a job that is slow or stuck, which would otherwise take all a worker's threads.
     """
-    lock = _turns.setdefault(job, threading.Lock())
+    lock = _job_locks.setdefault(job, threading.Lock())
     is_ours = lock.acquire(blocking=False)
     try:
         yield is_ours

@@ -20,8 +20,8 @@ ADVICE = "Check that Kafka, both publishers, the command consumer and the adapte
 HOUR = timedelta(hours=1)
 
 
-def try_canary(scope: Scope, by: Operator) -> str:
-    """Prove the round trip, and return the booking's id. What an earlier try left is removed first."""
+def try_canary(scope: Scope, by: Operator) -> dict[str, str]:
+    """Prove the round trip, and name its booking. What an earlier try left is removed first."""
     _await_workflows(scope)
     remove_canary(scope, by)
     _set_room(scope, True, by)
@@ -35,7 +35,7 @@ def try_canary(scope: Scope, by: Operator) -> str:
     _expect(cancel_booking(scope=scope, key=key, version=3, by=by), "cancel", [])
     _set_room(scope, False, by)
     remove_canary(scope, by)
-    return key
+    return {"booking": key}
 
 
 def remove_canary(scope: Scope, by: Operator) -> None:
@@ -61,9 +61,7 @@ def _expect(booking: Booking, action: str, starts: list[object]) -> None:
     request = booking.requests.get(version=booking.version)
     if request.outcome != BookingRequest.Outcome.APPLIED:
         raise StepFailed(f"The canary's {action} was {request.outcome} ({request.reason}). {ADVICE}")
-    mirrored = Allocation.objects.filter(scope=scope, resource=CANARY_RESOURCE).values_list(
-        "start", flat=True
-    )
+    mirrored = [row.start for row in Allocation.objects.filter(scope=scope, resource=CANARY_RESOURCE)]
     claims = Claim.objects.filter(resource__scope=scope, resource__key=CANARY_RESOURCE, hold=None)
-    if not list(mirrored) == [claim.during.lower for claim in claims] == starts:
+    if not mirrored == [claim.during.lower for claim in claims] == starts:
         raise StepFailed(f"The canary's {action} was applied, but the mirror or the ledger does not show it.")

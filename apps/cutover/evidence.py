@@ -40,32 +40,28 @@ def import_evidence(*, scope: Scope, document: bytes, by: Operator) -> Evidence:
     columns = {name: getattr(report, name) for name in ("phase", "profile", "run_id", "finished_at")}
     with transaction.atomic():
         lock_flags(scope, Side.BOOKING, exclusive=True)
-        stored = set(
-            Evidence.objects.filter(scope=scope, run_id=report.run_id).values_list("digest", flat=True)
-        )
+        of_this_run = Evidence.objects.filter(scope=scope, run_id=report.run_id)
+        stored = set(of_this_run.values_list("digest", flat=True))
         if digest not in stored and stored - {digest_of(replace(report, suites=[]))}:
             raise Invalid(
                 "file", "Another report of this run is stored. It can only gain test results, once."
             )
-        evidence, created = Evidence.objects.get_or_create(
-            scope=scope,
-            digest=digest,
-            defaults={**columns, "document": document, "imported_by": by.name},
-        )
+        defaults = {**columns, "document": document, "imported_by": by.name}
+        evidence, created = Evidence.objects.get_or_create(scope=scope, digest=digest, defaults=defaults)
         if created:
             _audit(evidence, "evidence.import", by)
     return evidence
 
 
 def export_evidence(*, evidence: Evidence, by: Operator) -> bytes:
-    """Give the file as it came. Approvals stay behind: each site's owners give their own."""
+    """Give the file as it came. Approvals stay behind: each site's approvers give their own."""
     with transaction.atomic():
         _audit(evidence, "evidence.export", by)
     return bytes(evidence.document)
 
 
 def approve_evidence(*, evidence: Evidence, side: str, approver: User, reason: str) -> None:
-    """Record one owner's approval of the report that decides the gate. Repeating it changes nothing."""
+    """Record one side's approval of the report that decides the gate. Repeating it changes nothing."""
     scope = evidence.scope
     permission = f"cutover.approve_for_{side}_evidence"
     if not (approver.has_perm(permission) and scopes_for(approver).contains(scope)):

@@ -1,4 +1,4 @@
-"""The evidence gate: whether a scope has shown, and both owners agreed, that a phase is complete."""
+"""The evidence gate: whether a scope has shown, and both approvers agreed, that a phase is complete."""
 
 from dataclasses import dataclass
 
@@ -66,10 +66,8 @@ def refusal(headline: str, unmet: list[Check]) -> GateClosed:
 
 
 def _approval_checks(evidence: Evidence) -> list[Check]:
-    given = {
-        each.side: f"{each.approver}, {each.approved_at:%F %T %Z}: {each.reason}"
-        for each in evidence.approvals.select_related("approver")
-    }
+    approvals = evidence.approvals.select_related("approver")
+    given = {each.side: f"{each.approver}, {each.approved_at:%F %T %Z}: {each.reason}" for each in approvals}
     return [
         Check(APPROVALS, side, "present" if side in given else "missing", given.get(side, ""))
         for side in Side.values

@@ -34,7 +34,7 @@ class Evidence(Scoped):
 
 
 class Approval(models.Model):
-    """One owner's word, for one side, on one report. A trigger refuses updates and deletes."""
+    """One approver's word, for one side, on one report. A trigger refuses updates and deletes."""
 
     evidence = models.ForeignKey(Evidence, on_delete=models.PROTECT, related_name="approvals", db_index=False)
     side = models.CharField(max_length=16, choices=Side)

@@ -81,6 +81,5 @@ def _read_back(scope: Scope, side: Side, name: str, wanted: object) -> None:
     """A call that returned proves nothing. What the side then says of itself does."""
     seen = read_status(scope)
     if (found := getattr(getattr(seen, side), name)) != wanted or (side == Side.TIMETABLER and seen.silence):
-        raise StepFailed(
-            seen.silence or f"{side.label} attests that its {name} is {found}, and not {wanted}."
-        )
+        mismatch = f"{side.label} reports that its {name} is {found}, and not {wanted}."
+        raise StepFailed(seen.silence or mismatch)

@@ -16,6 +16,7 @@ from apps.core.errors import BridgeError, NotAllowedNow
 from apps.core.models import Mode, Scope, Side
 from apps.core.telemetry.correlation import current_correlation_id
 from apps.cutover import modes, steps
+from apps.cutover.canary import try_canary
 from apps.cutover.models import CUTOVER, Step, StepRecord
 from apps.cutover.preconditions import Preconditions, read_preconditions
 from apps.cutover.status import CutoverStatus, read_status
@@ -36,7 +37,7 @@ WORK: dict[str, Callable[..., Mapping[str, object] | None]] = {
     Step.ENFORCE_TIMETABLER: modes.enforce_timetabler,
     Step.ENFORCE_BOOKING: modes.enforce_booking,
     Step.INGRESS_ON: modes.turn_reverse_delivery_on,
-    Step.CANARY: steps.pass_canary,
+    Step.CANARY: try_canary,
     Step.OPEN: steps.open_resources,
     Step.ROLLBACK_PAUSE: modes.pause_both,
     Step.SETTLE: steps.settle_everything,
@@ -56,7 +57,7 @@ class ProcedureBusy(BridgeError):
 class Situation:
     """`record` is newest first. `allowed` is in order, and empty while a step is `under_way`."""
 
-    attested: CutoverStatus
+    status: CutoverStatus
     record: list[StepRecord]
     allowed: list[Step]
     obstacles: dict[Step, str]
@@ -67,10 +68,9 @@ def situation_of(scope: Scope) -> Situation:
     """Ask both sides where they stand, and work out what may be done next. Changes nothing."""
     preconditions = read_preconditions(scope)
     record = list(StepRecord.objects.filter(scope=scope).order_by("-pk")[:RECORD_LENGTH])
-    is_running = (
-        record and record[0].outcome == Outcome.RUNNING and locks.is_locked(locks.PROCEDURE, scope.pk)
-    )
-    running = record[0] if is_running else None
+    running = record[0] if record and record[0].outcome == Outcome.RUNNING else None
+    if running and not locks.is_locked(locks.PROCEDURE, scope.pk):
+        running = None  # Its process has died.
     under_way = running or _queued(scope).first()
     for each in record:
         if each.outcome == Outcome.RUNNING and each != running:
@@ -125,9 +125,8 @@ def procedure_lock(scope: Scope) -> Iterator[None]:
     with locks.session_lock(locks.PROCEDURE, scope.pk, busy=ProcedureBusy()):
         record = StepRecord.objects.filter(scope=scope)
         record.filter(outcome=Outcome.RUNNING).update(outcome=Outcome.INTERRUPTED)
-        record.filter(outcome=Outcome.QUEUED).exclude(pk__in=_queued(scope)).update(
-            outcome=Outcome.FAILED, message="No worker took it up in time."
-        )
+        expired = record.filter(outcome=Outcome.QUEUED).exclude(pk__in=_queued(scope))
+        expired.update(outcome=Outcome.FAILED, message="No worker took it up in time.")
         yield
 
 
@@ -135,13 +134,13 @@ def _cutover_steps_left(preconditions: Preconditions) -> list[Step]:
     seen = preconditions.seen
     if Mode.ENFORCING not in seen.modes:
         return CUTOVER
-    if seen.mode != Mode.ENFORCING:
-        is_half_done = preconditions.reached == Step.ENFORCE_TIMETABLER
-        return CUTOVER[CUTOVER.index(Step.ENFORCE_BOOKING if is_half_done else Step.ENFORCE_TIMETABLER) :]
-    if seen.opened:  # Cutover has been through. If ingress is off now, somebody meant it.
+    if seen.mode == Mode.ENFORCING and seen.opened:
+        # Cutover has been through. If reverse delivery is off now, somebody meant it.
         return [] if steps.EVERYTHING in seen.opened else [Step.OPEN]
-    is_unrecorded = preconditions.reached == Step.ENFORCE_TIMETABLER
-    return CUTOVER[CUTOVER.index(Step.ENFORCE_BOOKING if is_unrecorded else Step.INGRESS_ON) :]
+    if preconditions.reached == Step.ENFORCE_TIMETABLER:
+        return CUTOVER[CUTOVER.index(Step.ENFORCE_BOOKING) :]
+    following = Step.INGRESS_ON if seen.mode == Mode.ENFORCING else Step.ENFORCE_TIMETABLER
+    return CUTOVER[CUTOVER.index(following) :]
 
 
 def _run(scope: Scope, left: Sequence[Step], by: Operator, progress: Progress) -> None:

@@ -1,4 +1,4 @@
-"""Noticing that Timetabler's ingress was turned off on its own, which a split site allows."""
+"""Noticing that reverse delivery was turned off on Timetabler alone, which a split site allows."""
 
 from contextlib import suppress
 
@@ -12,7 +12,7 @@ NOTICED = Operator("Resource Booking", "Timetabler's ingress is off")
 
 
 def follow_timetabler_reverse_delivery(scope: Scope) -> None:
-    """Pause shared bookings if Timetabler would park their commands. Silence changes nothing."""
+    """Pause bookings of Timetabler's resources if it would park their commands. Silence changes nothing."""
 
     def is_off() -> bool:
         return not timetabler().status(scope.key).flags["reverse_delivery"]

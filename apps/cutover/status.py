@@ -11,7 +11,7 @@ from apps.adapter.queries import applied_sequence
 from apps.adapter.workflows import open_workflows
 from apps.booking.models import Opening
 from apps.core.errors import BridgeError
-from apps.core.flags import read_flags
+from apps.core.flags import PUBLISHING_SWITCHES, read_flags
 from apps.core.models import Mode, Scope, Side
 from apps.core.ports import PortRefused, PortUnavailable, timetabler
 from apps.outbox.queries import position
@@ -81,15 +81,14 @@ def read_status(scope: Scope) -> CutoverStatus:
         told = timetabler().status(scope.key)
         ingress = told.flags["reverse_delivery"]
         theirs = SideState(told.mode, ingress, told.seeded, told.token_floor, told.source_sequence)
-        needed |= {name: told.flags[name] for name in ("capture", "publication", "activation_approved")}
+        needed |= {name: told.flags[name] for name in PUBLISHING_SWITCHES}
     except (PortUnavailable, PortRefused) as error:
         silence = str(error)
     openings = Opening.objects.filter(scope=scope).exclude(pattern=CANARY_RESOURCE)
+    applied = applied_sequence(scope)
     return CutoverStatus(
         timetabler=theirs,
-        booking=SideState(
-            flags.mode, flags.reverse_delivery, flags.seeded, flags.token_floor, applied_sequence(scope)
-        ),
+        booking=SideState(flags.mode, flags.reverse_delivery, flags.seeded, flags.token_floor, applied),
         holds=holds(scope).count(),
         workflows=open_workflows(scope).count(),
         opened=sorted(openings.values_list("pattern", flat=True)),

@@ -21,7 +21,7 @@ from apps.core.flags import lock_flags, set_token_floor
 from apps.core.models import Mode, Scope, Side
 from apps.core.ports import timetabler
 from apps.cutover import modes
-from apps.cutover.canary import remove_canary, try_canary
+from apps.cutover.canary import remove_canary
 from apps.cutover.gates import gate_status
 from apps.cutover.status import StepFailed, commands_in_flight, read_status, wait_for_none
 from apps.ledger.reservations import next_token
@@ -40,7 +40,7 @@ GROUPS = (EVERYTHING, *(str(kind("*")) for kind in TIMETABLER_RESOURCES))
 # Repairing these takes a reservation, which a pause refuses. The seed replaces every claim anyway.
 REPAIRED_BY_SEEDING = (Cause.NO_CLAIM, Cause.CLAIMS, Cause.LEDGER_TOKEN, Cause.NO_OWNER)
 STUCK = "stuck_in_pause"
-STAYS_PAUSED = "The scope stays paused. Repeat the step when the cause is mended, or roll back."
+STAYS_PAUSED = "The scope stays paused. Repeat the step when the cause is fixed, or roll back."
 
 
 class ClashesFound(BridgeError):
@@ -77,11 +77,8 @@ def pause_for_cutover(scope: Scope, by: Operator) -> None:
 
 
 def drain(scope: Scope, by: Operator) -> Details:
-    _settle_until_none(
-        scope,
-        lambda: [*read_status(scope).undrained, *commands_in_flight(scope)],
-        f"Check Kafka, the publishers and the consumers. {STAYS_PAUSED}",
-    )
+    advice = f"Check Kafka, the publishers and the consumers. {STAYS_PAUSED}"
+    _settle_until_none(scope, lambda: [*read_status(scope).undrained, *commands_in_flight(scope)], advice)
     return {"parked_engine_responses": timetabler().backlog(scope.key).engine_responses}
 
 
@@ -108,7 +105,7 @@ def verify(scope: Scope, by: Operator) -> None:
 def seed(scope: Scope, by: Operator) -> Details:
     token = next_token()
     with transaction.atomic(durable=True):
-        # Shared, so that bookings of Resource Booking's own rooms go on however long this takes.
+        # Not exclusive, so that bookings of Resource Booking's own rooms go on however long this takes.
         lock_flags(scope, Side.BOOKING)
         lock_cursor(scope)
         claims = seed_claims(scope, mirrored_claims(scope), token=token, spared_prefix=LocalRef.prefix)
@@ -116,12 +113,8 @@ def seed(scope: Scope, by: Operator) -> Details:
     set_token_floor(scope=scope, side=Side.BOOKING, token=token, by=by)
     timetabler().set_token_floor(scope.key, token=token, operator=by.name, reason=by.reason)
     if not read_status(scope).shares_a_seed:
-        raise StepFailed(f"The sides do not attest the same token floor. {STAYS_PAUSED}")
+        raise StepFailed(f"The sides do not report the same token floor. {STAYS_PAUSED}")
     return {"claims": claims, "token_floor": token}
-
-
-def pass_canary(scope: Scope, by: Operator) -> Details:
-    return {"booking": try_canary(scope, by)}
 
 
 def check_patterns(scope: Scope, patterns: Sequence[str]) -> None:
@@ -129,9 +122,8 @@ def check_patterns(scope: Scope, patterns: Sequence[str]) -> None:
         raise Invalid("patterns", f"Name the resources to open, or any of {', '.join(GROUPS)}")
     named = Resource.objects.filter(scope=scope, key__in=patterns).exclude(key__startswith=LocalRef.prefix)
     if unknown := sorted(set(patterns) - {*GROUPS, *named.values_list("key", flat=True)}):
-        raise Invalid(
-            "patterns", f"{unknown[0]!r} is not a resource of Timetabler's, nor {' or '.join(GROUPS)}"
-        )
+        groups = " or ".join(GROUPS)
+        raise Invalid("patterns", f"{unknown[0]!r} is not a resource of Timetabler's, nor {groups}")
 
 
 def open_resources(scope: Scope, by: Operator, patterns: Sequence[str]) -> None:

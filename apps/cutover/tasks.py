@@ -12,10 +12,7 @@ from apps.cutover.reverse_delivery import follow_timetabler_reverse_delivery
 
 @shared_task(name="apps.cutover.tasks.perform_queued_step")
 def perform_queued_step(scope_id: int) -> None:
-    with (
-        single_flight("cutover", scope_id) as is_ours,
-        suppress(BridgeError),
-    ):  # The record holds the refusal.
+    with single_flight("cutover", scope_id) as is_ours, suppress(BridgeError):  # The record has the refusal.
         if is_ours:
             perform_queued(Scope.objects.get(pk=scope_id))
 
@@ -28,7 +25,8 @@ def sweep_queued_steps() -> None:
 
 @shared_task(name="apps.cutover.tasks.sweep_ingress")
 def sweep_reverse_delivery() -> None:
+    admitting = Flags.objects.filter(side=Side.BOOKING, reverse_delivery=True).select_related("scope")
     with single_flight("reverse delivery") as is_ours:
-        admitting = Flags.objects.filter(side=Side.BOOKING, reverse_delivery=True).select_related("scope")
-        for flags in admitting if is_ours else ():
-            follow_timetabler_reverse_delivery(flags.scope)
+        if is_ours:
+            for flags in admitting:
+                follow_timetabler_reverse_delivery(flags.scope)

@@ -30,7 +30,7 @@ DEPLOY_FAILED_ALERT = "deploy_failed"
 WITHDRAWN = {"publication": False, "activation_approved": False}
 
 
-class Attestation(Struct, kw_only=True):
+class DeployReport(Struct, kw_only=True):
     """What the deployment saw for itself. A fact that it could not establish is None."""
 
     outcome: str = "failed"
@@ -49,9 +49,9 @@ class Attestation(Struct, kw_only=True):
     left_unsafe: list[str] = []
 
 
-def deploy(*, by: Operator, progress: Callable[[str], None] = lambda message: None) -> Attestation:
+def deploy(*, by: Operator, progress: Callable[[str], None] = lambda message: None) -> DeployReport:
     """Restart the publisher if a scope is approved, and stop it if none is. Any failure fails closed."""
-    seen = Attestation(
+    seen = DeployReport(
         environment=settings.BRIDGE_ENVIRONMENT,
         settings_fingerprint=settings_fingerprint(),
         incomplete_settings=incomplete_settings(settings.BRIDGE_KAFKA),
@@ -68,11 +68,11 @@ def deploy(*, by: Operator, progress: Callable[[str], None] = lambda message: No
     with correlated():
         try:
             with step("migrations"):
-                seen.migrations_hash = _attest_migrations()
+                seen.migrations_hash = _check_migrations()
             with step("configuration"):
                 _validate_configuration(seen)
             with step("reverse_delivery"):
-                _attest_reverse_delivery(seen)
+                _check_reverse_delivery(seen)
             with step("stop"):
                 supervision.stop_publisher()  # One that runs on would keep the old release and settings.
             if seen.approved_scopes:
@@ -95,7 +95,7 @@ def deploy(*, by: Operator, progress: Callable[[str], None] = lambda message: No
     return seen
 
 
-def _attest_migrations() -> str:
+def _check_migrations() -> str:
     executor = MigrationExecutor(connection)
     graph = executor.loader.graph
     if pending := executor.migration_plan(graph.leaf_nodes()):
@@ -103,7 +103,7 @@ def _attest_migrations() -> str:
     return digest(sorted(executor.loader.applied_migrations))
 
 
-def _validate_configuration(seen: Attestation) -> None:
+def _validate_configuration(seen: DeployReport) -> None:
     every = list(_timetabler_flags().select_related("scope"))
     seen.approved_scopes = [flags.scope.key for flags in every if delivers(flags)]
     seen.scopes_without_capture = [flags.scope.key for flags in every if not flags.capture]
@@ -111,7 +111,7 @@ def _validate_configuration(seen: Attestation) -> None:
         raise DeployFailed(f"Publication is approved, but check {', '.join(seen.incomplete_settings)}.")
 
 
-def _attest_reverse_delivery(seen: Attestation) -> None:
+def _check_reverse_delivery(seen: DeployReport) -> None:
     """Ask both sides. A side that cannot be asked is not taken to be safe."""
     for flags in list(_timetabler_flags().select_related("scope")):
         if flags.reverse_delivery or authority().status(flags.scope.key).reverse_delivery:
@@ -121,13 +121,13 @@ def _attest_reverse_delivery(seen: Attestation) -> None:
     seen.reverse_delivery = bool(seen.reverse_delivery)
 
 
-def _verify_count(seen: Attestation, *, expected: int) -> None:
+def _verify_count(seen: DeployReport, *, expected: int) -> None:
     seen.publishers = supervision.count_publishers()
     if seen.publishers != expected:
         raise DeployFailed(f"The number of publishers is {seen.publishers}, and must be {expected}.")
 
 
-def _fail_closed(seen: Attestation, error: BaseException, by: Operator) -> None:
+def _fail_closed(seen: DeployReport, error: BaseException, by: Operator) -> None:
     """Do each thing whatever became of the one before, and say what could not be done."""
     seen.outcome, seen.publishers = "failed", None
     seen.failure = str(error) if isinstance(error, BridgeError) else f"{type(error).__name__}."
@@ -169,5 +169,5 @@ def _timetabler_flags() -> QuerySet[Flags]:
     return Flags.objects.filter(side=Side.TIMETABLER).order_by("scope__key")
 
 
-def _audit(seen: Attestation, by: Operator) -> None:
+def _audit(seen: DeployReport, by: Operator) -> None:
     audit(None, Side.TIMETABLER, f"deploy.{seen.outcome}", by=by, **to_builtins(seen))

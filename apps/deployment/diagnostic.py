@@ -54,10 +54,9 @@ def _listens_on_loopback(port: int) -> bool:
 
 def _default_off_flags() -> dict[str, bool | None]:
     """Say of each flag whether any scope has it on."""
+    flags = Flags.objects.filter(side=Side.TIMETABLER)
     try:
-        return Flags.objects.filter(side=Side.TIMETABLER).aggregate(
-            **{name: BoolOr(name, default=False) for name in DEFAULT_OFF}
-        )
+        return flags.aggregate(**{name: BoolOr(name, default=False) for name in DEFAULT_OFF})
     except DatabaseError:
         return dict.fromkeys(DEFAULT_OFF)
 

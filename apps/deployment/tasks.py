@@ -1,10 +1,9 @@
 import os
 
 from celery import shared_task
-from django.db import transaction
 from msgspec.structs import asdict
 
-from apps.core.audit import Operator, audit
+from apps.core.audit import Operator, audit_alone
 from apps.core.models import Side
 from apps.deployment.cluster import read_cluster, settings_fingerprint
 
@@ -15,10 +14,6 @@ PROBE_ANSWERED = "deploy.probe_answered"
 def answer_probe(nonce: str) -> None:
     """Say who we are and what we can reach. The answer is a row, which proves the database too."""
     # In a forking pool, the process that supervisor knows is our parent.
-    answer = {
-        "pids": [os.getpid(), os.getppid()],
-        "settings": settings_fingerprint(),
-        **asdict(read_cluster()),
-    }
-    with transaction.atomic():
-        audit(None, Side.TIMETABLER, PROBE_ANSWERED, nonce, by=Operator("publisher"), **answer)
+    pids = [os.getpid(), os.getppid()]
+    answer = {"pids": pids, "settings": settings_fingerprint(), **asdict(read_cluster())}
+    audit_alone(None, Side.TIMETABLER, PROBE_ANSWERED, nonce, by=Operator("publisher"), **answer)

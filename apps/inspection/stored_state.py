@@ -38,6 +38,12 @@ def _age_ms(column: str) -> str:
     return f"(1000 * extract(epoch FROM {column} - created_at))::bigint"
 
 
+STATES = (
+    _states("term", "first_day", "weeks", "breaks", "closed"),
+    _states("staff", "archived"),
+    _states("location", "capacity", "exclusive", "archived"),
+    _states("activity", "term", "locations", "staff", "share_key", "pattern", "occurrences"),
+)
 EITHER_SIDE = {
     "mode": f"SELECT mode FROM core_flags WHERE {SIDED}",
     "reverse_delivery": f"""
@@ -62,16 +68,7 @@ QUERIES = {
         "engine_requests": _rows(f"""
             SELECT request_id, delivery_id, correlation_id
             FROM timetable_enginerequest WHERE {OURS} ORDER BY id"""),
-        "states": _keyed(
-            " UNION ALL ".join(
-                [
-                    _states("term", "first_day", "weeks", "breaks", "closed"),
-                    _states("staff", "archived"),
-                    _states("location", "capacity", "exclusive", "archived"),
-                    _states("activity", "term", "locations", "staff", "share_key", "pattern", "occurrences"),
-                ]
-            )
-        ),
+        "states": _keyed(" UNION ALL ".join(STATES)),
     },
     "booking": {
         "applied_sequence": _position("applied_sequence", "adapter_cursor", OURS),

@@ -69,9 +69,8 @@ def checked_request(owner: str, request: ClaimRequest, non_exclusive: set[str]) 
     for period in request.periods:
         check_year(period.start, f"{field}.periods")
         if not timedelta(0) < period.end - period.start <= LONGEST_OCCURRENCE:
-            raise Invalid(
-                f"{field}.periods", f"Must end after its start, and within {MAX_OCCURRENCE_DAYS} days"
-            )
+            message = f"Must end after its start, and within {MAX_OCCURRENCE_DAYS} days"
+            raise Invalid(f"{field}.periods", message)
     periods = [Period(period.start.astimezone(UTC), period.end.astimezone(UTC)) for period in request.periods]
     return claim_request(request.resources, sorted(periods), request.share_key, non_exclusive)
 

@@ -43,18 +43,18 @@ CONFLICTS = """
 """
 
 
-def replace_claims(scope: Scope, wishes: Mapping[str, ClaimRequest]) -> None:
+def replace_claims(scope: Scope, requests: Mapping[str, ClaimRequest]) -> None:
     """Give each owner exactly what it wants, confirmed at once, or refuse them all."""
     require_transaction()
-    existing = Claim.objects.filter(scope=scope, owner__in=wishes)
-    claims = sorted(claims_of(wishes))
+    existing = Claim.objects.filter(scope=scope, owner__in=requests)
+    claims = sorted(claims_of(requests))
     # The resources being left are locked too. Otherwise two owners that swap would each wait, in the
     # exclusion constraint, for the other's delete to commit.
     leaving = list(existing.values_list("resource__key", flat=True).distinct())
     ids = lock_resources(scope, {*leaving, *(claim.resource for claim in claims)})
     if leaving:
         existing.delete()
-    refuse_conflicts(claims, ids, owners=wishes)
+    refuse_conflicts(claims, ids, owners=requests)
     insert_claims(scope, claims, ids)
 
 
@@ -66,7 +66,7 @@ def lock_resources(scope: Scope, keys: Iterable[str]) -> dict[str, int]:
 def refuse_conflicts(
     ordered: Sequence[ClaimSpec], ids: Mapping[str, int], *, owners: Collection[str]
 ) -> None:
-    """Refuse demands that conflict with each other, or with any claim of an owner who is not among them.
+    """Refuse claims that conflict with each other, or with any claim of an owner who is not among them.
 
     The owners' own claims are about to be replaced, so a move onto an old slot and a swap both pass.
     """
@@ -79,18 +79,15 @@ def insert_claims(
     scope: Scope, claims: Iterable[ClaimSpec], ids: Mapping[str, int], *, hold: Reservation | None = None
 ) -> None:
     hold_id = hold and hold.pk
-    copy_rows(
-        Claim,
-        ("scope_id", "resource_id", "owner", "holder", "during", "hold_id"),
-        ((scope.pk, ids[d.resource], d.owner, d.holder, Range(d.start, d.end), hold_id) for d in claims),
-    )
+    rows = ((scope.pk, ids[c.resource], c.owner, c.holder, Range(c.start, c.end), hold_id) for c in claims)
+    copy_rows(Claim, ("scope_id", "resource_id", "owner", "holder", "during", "hold_id"), rows)
 
 
 def _conflicts_with_others(
     claims: Sequence[ClaimSpec], ids: Mapping[str, int], owners: Collection[str]
 ) -> list[OccupancyRow]:
-    # A place that anyone may share is probed too: it may keep a claim from when it was exclusive, and the
-    # constraint would then refuse a confirmation. Demands that differ only in their owner are one probe.
+    # A non-exclusive place is probed too: it may keep a claim from when it was exclusive, and the
+    # constraint would then refuse a confirmation. Claims that differ only in their owner are one probe.
     contested = {claim._replace(owner="") for claim in claims}
     parameters = {
         "keys": [claim.resource for claim in contested],

@@ -9,18 +9,10 @@ from django.db import transaction
 from django.db.models.functions import Greatest, Now
 from django.utils import timezone
 
+from apps.core import errors
 from apps.core.alerts import raise_alert
 from apps.core.audit import Operator, audit
 from apps.core.db.sql import load_prepared, require_transaction, run_prepared, run_sql
-from apps.core.errors import (
-    BridgeError,
-    MirrorOnly,
-    NotAllowedNow,
-    NotFound,
-    Paused,
-    RequestIdReused,
-    TooLarge,
-)
 from apps.core.flags import lock_flags
 from apps.core.models import Flags, Mode, Scope, Side
 from apps.core.telemetry import metrics
@@ -57,7 +49,7 @@ LOCK_OWNERS = """
 """
 
 
-class StaleFencingToken(BridgeError):
+class StaleFencingToken(errors.BridgeError):
     """This token is not the reservation's. Look up its status before acting."""
 
     code = "stale_fencing_token"
@@ -69,18 +61,16 @@ def next_token() -> int:
 
 def require_enforcing(flags: Flags) -> None:
     if flags.mode != Mode.ENFORCING:
-        raise Paused() if flags.mode == Mode.PAUSED else MirrorOnly()
+        raise errors.Paused() if flags.mode == Mode.PAUSED else errors.MirrorOnly()
 
 
 def reserve(
     *, scope: Scope, key: str, wishes: Mapping[str, ClaimRequest], origin: str, lease_seconds: float | None
 ) -> Reservation:
-    """Hold all that the owners want, or nothing. A repeat gets the reservation that stands."""
-    if (
-        sum(len(wish.resources) * len(wish.periods) for wish in wishes.values())
-        > settings.BRIDGE_MAX_ALLOCATIONS
-    ):
-        raise TooLarge(f"wishes: Over {settings.BRIDGE_MAX_ALLOCATIONS} claims", field="wishes")
+    """Hold all that the owners want, or nothing. A repeat gets the same reservation."""
+    limit = settings.BRIDGE_MAX_ALLOCATIONS
+    if sum(len(request.resources) * len(request.periods) for request in wishes.values()) > limit:
+        raise errors.TooLarge(f"wishes: Over {limit} claims", field="wishes")
     claims, wishes_hash = sorted(claims_of(wishes)), wishes_digest(wishes)
     with transaction.atomic():
         flags = lock_flags(scope, Side.BOOKING)
@@ -94,7 +84,7 @@ def reserve(
             return reservation
         existing = Reservation.objects.get(scope=scope, key=key)
     if existing.wishes_hash != wishes_hash:
-        raise RequestIdReused(request_id=key)
+        raise errors.RequestIdReused(request_id=key)
     return existing
 
 
@@ -104,47 +94,42 @@ def renew(*, scope: Scope, key: str, token: int, lease_seconds: float) -> None:
     held = Reservation.objects.filter(pk=reservation.pk, state=State.HELD)
     later = Greatest("lease_expires_at", Now() + timedelta(seconds=lease_seconds))
     if not (held.exclude(lease_expires_at=None).update(lease_expires_at=later) or held.exists()):
-        raise NotAllowedNow("The reservation is no longer held.")
+        raise errors.NotAllowedNow("The reservation is no longer held.")
 
 
 def get_reservation(scope: Scope, key: str, *, token: int) -> Reservation:
-    reservation = Reservation.objects.filter(scope=scope, key=key).first()
-    if reservation is None:
-        raise NotFound()
+    reservation = errors.or_not_found(Reservation.objects.filter(scope=scope, key=key).first())
     if token != reservation.fencing_token:
         count_refusal(scope, StaleFencingToken.code, reservation_id=key)
         raise StaleFencingToken(reservation_id=key)
     return reservation
 
 
-def close_reservations(scope: Scope, verdicts: Sequence[ReservationOutcome]) -> None:
+def close_reservations(scope: Scope, receipts: Sequence[ReservationOutcome]) -> None:
     """Confirm what Timetabler applied and release what it never will. A repeat changes nothing.
 
     Neither the lease nor the mode is checked: Timetabler has committed, so a late confirmation must land.
     """
     require_transaction()
-    by_key = {verdict.reservation_id: verdict for verdict in verdicts}
+    by_key = {receipt.reservation_id: receipt for receipt in receipts}
     held = []
-    for reservation in (
-        Reservation.objects.select_for_update(no_key=True)
-        .filter(scope=scope, key__in=by_key)
-        .order_by("fencing_token")
-    ):
-        verdict = by_key[reservation.key]
+    locked = Reservation.objects.select_for_update(no_key=True).filter(scope=scope, key__in=by_key)
+    for reservation in locked.order_by("fencing_token"):
+        receipt = by_key[reservation.key]
         if reservation.state == State.HELD:
-            held.append((reservation, verdict))
-        elif (reservation.state == State.CONFIRMED) != (verdict.outcome == "applied"):
-            raise_alert(scope, Side.BOOKING, CONTRADICTION_ALERT, reservation.key, outcome=verdict.outcome)
-    owners = {owner for each, verdict in held if verdict.outcome == "applied" for owner in each.owners}
+            held.append((reservation, receipt))
+        elif (reservation.state == State.CONFIRMED) != (receipt.outcome == "applied"):
+            raise_alert(scope, Side.BOOKING, CONTRADICTION_ALERT, reservation.key, outcome=receipt.outcome)
+    owners = {owner for each, receipt in held if receipt.outcome == "applied" for owner in each.owners}
     tokens = dict(run_prepared(LOCK_OWNERS, [scope.pk, list(owners)])) if owners else {}
-    for reservation, verdict in held:
-        if verdict.outcome == "applied":
+    for reservation, receipt in held:
+        if receipt.outcome == "applied":
             _confirm(scope, reservation, tokens)
         else:
-            by = Operator(AUTHORITY, verdict.reason)
-            audit(scope, Side.BOOKING, "reservation.release", reservation.key, by=by, outcome=verdict.outcome)
-        _close(reservation, verdict)
-        report_closed(scope, reservation, verdict)
+            by = Operator(AUTHORITY, receipt.reason)
+            audit(scope, Side.BOOKING, "reservation.release", reservation.key, by=by, outcome=receipt.outcome)
+        _close(reservation, receipt)
+        _report_on_commit(scope, reservation, receipt)
 
 
 def _confirm(scope: Scope, reservation: Reservation, tokens: dict[str, int]) -> None:
@@ -157,28 +142,27 @@ def _confirm(scope: Scope, reservation: Reservation, tokens: dict[str, int]) -> 
     tokens.update(dict.fromkeys(behind, token))
 
 
-def _close(reservation: Reservation, verdict: ReservationOutcome) -> None:
+def _close(reservation: Reservation, receipt: ReservationOutcome) -> None:
     Claim.objects.filter(hold=reservation).delete()
     Reservation.objects.filter(pk=reservation.pk).update(
-        state=State.CONFIRMED if verdict.outcome == "applied" else State.RELEASED,
-        outcome=verdict.outcome,
-        reason=verdict.reason,
-        source_sequence=verdict.source_sequence,
+        state=State.CONFIRMED if receipt.outcome == "applied" else State.RELEASED,
+        outcome=receipt.outcome,
+        reason=receipt.reason,
+        source_sequence=receipt.source_sequence,
         closed_at=Now(),
     )
-    log.info(
-        "reservation_closed", reservation_id=reservation.key, outcome=verdict.outcome, reason=verdict.reason
-    )
+    ending = {"outcome": receipt.outcome, "reason": receipt.reason}
+    log.info("reservation_closed", reservation_id=reservation.key, **ending)
 
 
-def report_closed(scope: Scope, reservation: Reservation, verdict: ReservationOutcome) -> None:
+def _report_on_commit(scope: Scope, reservation: Reservation, receipt: ReservationOutcome) -> None:
     """Count the end of a hold once it has committed. Every rejection and void passes here exactly once."""
 
     def report() -> None:
-        metrics.RESERVATIONS.labels(scope.key, verdict.outcome).inc()
-        if verdict.outcome != "applied":
+        metrics.RESERVATIONS.labels(scope.key, receipt.outcome).inc()
+        if receipt.outcome != "applied":
             ids = {"reservation_id": reservation.key, "correlation_id": reservation.correlation_id}
-            count_refusal(scope, verdict.reason, cause=None, origin=reservation.origin, **ids)
+            count_refusal(scope, receipt.reason, cause=None, origin=reservation.origin, **ids)
         elif reservation.lease_expires_at:
             margin = (reservation.lease_expires_at - timezone.now()).total_seconds()
             metrics.LEASE_MARGIN.labels(scope.key).observe(max(margin, 0))

@@ -16,7 +16,7 @@ BATCH_CLAIMS = 5000
 def seed_claims(scope: Scope, claims: Iterable[ClaimSpec], *, token: int, spared_prefix: str) -> int:
     """Replace the confirmed claims on every resource but those spared, and return how many there now are.
 
-    The caller holds Resource Booking's flags, paused. The exclusion constraint refuses demands that clash.
+    The caller holds Resource Booking's flags, paused. The exclusion constraint refuses claims that clash.
     """
     require_transaction()
     if Reservation.objects.filter(scope=scope, state=Reservation.State.HELD).exists():

@@ -8,16 +8,14 @@ from apps.outbox.queries import next_change_sets
 from apps.outbox.replay import replay_change_set
 
 MAX_ROWS_SHOWN = 200
+DEAD_LETTERS = {"status__exact": ChangeSet.Status.DEAD_LETTER}
+DELIVERY_FIELDS = ["status", "attempts", "failures", "last_error", "next_attempt_at", "published_at"]
 
 
 @admin.register(ChangeSet)
 class ChangeSetScreen(Screen):
     section, icon = "Delivery", "outbox"
-    queues = [
-        Queue(
-            "Dead letters", "report", {"status__exact": ChangeSet.Status.DEAD_LETTER}, among=next_change_sets
-        )
-    ]
+    queues = [Queue("Dead letters", "report", DEAD_LETTERS, among=next_change_sets)]
     list_display = (
         "__str__",
         badge_column("status"),
@@ -32,28 +30,21 @@ class ChangeSetScreen(Screen):
     list_filter = ("status", "side")
     search_fields = ("=sequence", "=request_id", "=correlation_id", "=transaction_id")
     fieldsets = [
-        (
-            "Delivery",
-            {"fields": ["status", "attempts", "failures", "last_error", "next_attempt_at", "published_at"]},
-        ),
+        ("Delivery", {"fields": DELIVERY_FIELDS}),
         ("Cause", {"fields": ["scope", "side", "origin", "request_id", "correlation_id", "captured_at"]}),
         ("Envelope", {"fields": ["sequence", "transaction_id", "transaction_hash", "size"]}),
     ]
 
     def tables(self, row: ChangeSet) -> list[Table]:
         members = MemberEntry.objects.filter(scope=row.scope, side=row.side, sequence=row.sequence)
-        shown = members.order_by("pk").values_list("aggregate_type", "aggregate_id", "version")[
-            :MAX_ROWS_SHOWN
-        ]
+        columns = ("aggregate_type", "aggregate_id", "version")
+        shown = members.order_by("pk").values_list(*columns)[:MAX_ROWS_SHOWN]
+        replays = (
+            (each.requested_at, badge(each.outcome), each.operator, each.reason, each.correlation_id)
+            for each in row.replays.order_by("-pk")[:MAX_ROWS_SHOWN]
+        )
         return [
-            Table(
-                "Replays",
-                ["Requested at", "Outcome", "Operator", "Reason", "Correlation id"],
-                (
-                    (each.requested_at, badge(each.outcome), each.operator, each.reason, each.correlation_id)
-                    for each in row.replays.order_by("-pk")[:MAX_ROWS_SHOWN]
-                ),
-            ),
+            Table("Replays", ["Requested at", "Outcome", "Operator", "Reason", "Correlation id"], replays),
             Table(f"Members ({len(shown)} of {row.member_count})", ["Type", "Id", "Version"], shown),
         ]
 

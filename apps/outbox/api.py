@@ -7,7 +7,7 @@ from django.urls import path
 from msgspec import Meta, Struct
 
 from apps.core.api.views import ApiView, endpoint
-from apps.core.errors import NotFound
+from apps.core.errors import or_not_found
 from apps.core.models import Right, Side
 from apps.outbox.models import ChangeSet
 from apps.outbox.snapshot import MAX_ENVELOPES, snapshot_page
@@ -53,22 +53,11 @@ class ChangeSetView(ApiView):
     @endpoint(Right.OUTBOX_READ, reply=ChangeSetStatus)
     def get(self, sequence: int) -> ChangeSetStatus:
         """Look up a change set, with its delivery state and its replays."""
-        found = ChangeSet.objects.filter(scope=self.scope, side=Side.TIMETABLER, sequence=sequence).first()
-        if found is None:
-            raise NotFound()
-        return ChangeSetStatus(
-            source_sequence=found.sequence,
-            source_transaction_id=found.transaction_id,
-            status=found.status,
-            attempts=found.attempts,
-            last_error=found.last_error,
-            next_attempt_at=found.next_attempt_at,
-            published_at=found.published_at,
-            replays=msgspec.convert(
-                list(found.replays.order_by("pk")), list[ReplayStatus], from_attributes=True
-            ),
-            envelope=found.envelope(),
-        )
+        stream = ChangeSet.objects.filter(scope=self.scope, side=Side.TIMETABLER)
+        found = or_not_found(stream.filter(sequence=sequence).first())
+        renamed = {"source_sequence": found.sequence, "source_transaction_id": found.transaction_id}
+        related = {"replays": list(found.replays.order_by("pk")), "envelope": found.envelope()}
+        return msgspec.convert(vars(found) | renamed | related, ChangeSetStatus, from_attributes=True)
 
 
 urlpatterns = [

@@ -75,14 +75,12 @@ APPEND = """
 
 
 def check_member_count(count: int) -> None:
-    if count > settings.BRIDGE_MAX_MEMBERS:
-        limit = settings.BRIDGE_MAX_MEMBERS
+    if count > (limit := settings.BRIDGE_MAX_MEMBERS):
         raise TooLarge(f"changes: {count} members, but a change set holds at most {limit}", field="changes")
 
 
 def check_envelope_size(size: int) -> None:
-    if size > settings.BRIDGE_MAX_ENVELOPE_BYTES:
-        limit = settings.BRIDGE_MAX_ENVELOPE_BYTES
+    if size > (limit := settings.BRIDGE_MAX_ENVELOPE_BYTES):
         raise TooLarge(f"changes: The change set would be over the limit of {limit} bytes", field="changes")
 
 
@@ -90,9 +88,8 @@ def lock_aggregates(scope: Scope, side: str, keys: Iterable[Key]) -> dict[Key, H
     """Lock aggregates in sorted order, whether or not they exist yet, and return their heads."""
     require_transaction()
     unique = list(set(keys))
-    rows = run_prepared(
-        LOCK_AGGREGATES, [scope.pk, side, [key.type for key in unique], [key.id for key in unique]]
-    )
+    types, ids = [key.type for key in unique], [key.id for key in unique]
+    rows = run_prepared(LOCK_AGGREGATES, [scope.pk, side, types, ids])
     return {Key(*row[:2]): Head(*row[2:]) for row in rows}
 
 

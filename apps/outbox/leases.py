@@ -1,4 +1,4 @@
-"""The right to publish one stream. Each update is fenced, so a holder that wakes late changes nothing."""
+"""The right to publish one stream. Each update is fenced, so a holder that resumes late changes nothing."""
 
 import uuid
 from dataclasses import dataclass, field

@@ -1,3 +1,5 @@
+from typing import Any
+
 import msgspec
 from django.db import models
 from django.db.models import Q
@@ -81,6 +83,12 @@ class ChangeSet(Sided):
 
     def __str__(self) -> str:
         return f"Change set {self.sequence}"
+
+    @property
+    def ids(self) -> dict[str, Any]:
+        """What logs, traces and alerts know it by."""
+        cause = {"request_id": self.request_id, "correlation_id": self.correlation_id}
+        return {"sequence": self.sequence, "event_id": str(self.transaction_id), **cause}
 
     def envelope(self) -> Envelope:
         return msgspec.json.decode(self.payload, type=Envelope)

@@ -2,7 +2,6 @@
 
 import time
 from datetime import timedelta
-from typing import Any
 
 import structlog
 from django.conf import settings
@@ -54,9 +53,8 @@ def _send_replays(scope: Scope, side: str, lease: Lease, broker: Broker, deadlin
     for replay in pending.filter(change_set__sequence__lte=lease.published_sequence + 1).order_by("pk"):
         if replay.change_set.status == ChangeSet.Status.PUBLISHED and time.monotonic() < deadline:
             failed = _send(scope, replay.change_set, broker)
-            _finish_replays(
-                replay.change_set, Replay.Outcome.FAILED if failed else Replay.Outcome.ACKNOWLEDGED
-            )
+            outcome = Replay.Outcome.FAILED if failed else Replay.Outcome.ACKNOWLEDGED
+            _finish_replays(replay.change_set, outcome)
 
 
 def _send_in_order(scope: Scope, side: str, lease: Lease, broker: Broker, deadline: float) -> None:
@@ -76,7 +74,7 @@ def _send_in_order(scope: Scope, side: str, lease: Lease, broker: Broker, deadli
 
 def _send(scope: Scope, change_set: ChangeSet, broker: Broker) -> str | None:
     """Send a change set's stored bytes. Return the name of the error, if there was one."""
-    ids = {"scope": scope.key, **_ids(change_set)}
+    ids = {"scope": scope.key, **change_set.ids}
     errors = metrics.PUBLISH_ERRORS.labels(scope.key)  # The series exists, at zero, before the first failure.
     try:
         with tracing.span("outbox.publish", parent=change_set.trace_parent, **ids), Stopwatch() as sending:
@@ -103,9 +101,8 @@ def _record_failure(scope: Scope, lease: Lease, change_set: ChangeSet, error: st
         change_set = ChangeSet.objects.select_for_update().defer("payload").get(pk=change_set.pk)
         failures = change_set.failures + 1
         exhausted = failures >= settings.BRIDGE_PUBLISH_MAX_ATTEMPTS
-        delay = min(
-            FIRST_RETRY_SECONDS * 2 ** min(failures - 1, 20), settings.BRIDGE_PUBLISH_MAX_DELAY_SECONDS
-        )
+        backoff = FIRST_RETRY_SECONDS * 2 ** min(failures - 1, 20)
+        delay = min(backoff, settings.BRIDGE_PUBLISH_MAX_DELAY_SECONDS)
         ChangeSet.objects.filter(pk=change_set.pk).update(
             status=ChangeSet.Status.DEAD_LETTER if exhausted else ChangeSet.Status.RETRYING,
             attempts=change_set.attempts + 1,
@@ -115,7 +112,7 @@ def _record_failure(scope: Scope, lease: Lease, change_set: ChangeSet, error: st
         )
         if exhausted:
             _finish_replays(change_set, Replay.Outcome.FAILED)
-            raise_alert(scope, change_set.side, DEAD_LETTER_ALERT, error=error, **_ids(change_set))
+            raise_alert(scope, change_set.side, DEAD_LETTER_ALERT, error=error, **change_set.ids)
 
 
 def _finish_replays(change_set: ChangeSet, outcome: Replay.Outcome) -> None:
@@ -123,22 +120,6 @@ def _finish_replays(change_set: ChangeSet, outcome: Replay.Outcome) -> None:
         for replay in change_set.replays.select_for_update().filter(outcome=Replay.Outcome.PENDING):
             replay.outcome, replay.finished_at = outcome, timezone.now()
             replay.save(update_fields=["outcome", "finished_at"])
+            action, by = f"replay.{outcome}", Operator(replay.operator, replay.reason)
             with correlated(replay.correlation_id):
-                by = Operator(replay.operator, replay.reason)
-                audit(
-                    replay.scope,
-                    replay.side,
-                    f"replay.{outcome}",
-                    change_set.sequence,
-                    by=by,
-                    replay=replay.pk,
-                )
-
-
-def _ids(change_set: ChangeSet) -> dict[str, Any]:
-    return {
-        "sequence": change_set.sequence,
-        "event_id": str(change_set.transaction_id),
-        "request_id": change_set.request_id,
-        "correlation_id": change_set.correlation_id,
-    }
+                audit(replay.scope, replay.side, action, change_set.sequence, by=by, replay=replay.pk)

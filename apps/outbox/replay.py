@@ -2,7 +2,7 @@ from django.db import transaction
 
 from apps.core.alerts import resolve_alert
 from apps.core.audit import Operator, audit
-from apps.core.errors import NotAllowedNow, NotFound
+from apps.core.errors import NotAllowedNow, or_not_found
 from apps.core.models import Scope
 from apps.core.task_dispatch import dispatch_on_commit
 from apps.core.telemetry.correlation import current_correlation_id
@@ -18,28 +18,18 @@ def replay_change_set(*, scope: Scope, side: str, sequence: int, by: Operator) -
     that missed it and changes nothing for one that did not.
     """
     with transaction.atomic():
-        change_sets = ChangeSet.objects.select_for_update().defer("payload")
-        change_set = change_sets.filter(scope=scope, side=side, sequence=sequence).first()
-        if change_set is None:
-            raise NotFound(f"The scope has no change set {sequence}.")
+        stream = ChangeSet.objects.select_for_update().defer("payload").filter(scope=scope, side=side)
+        missing = f"The scope has no change set {sequence}."
+        change_set = or_not_found(stream.filter(sequence=sequence).first(), missing)
         if not change_set.attempts:
             raise NotAllowedNow(f"Change set {sequence} has not been tried yet. It will be sent in its turn.")
         found = change_set.status
         if found != ChangeSet.Status.PUBLISHED:
-            change_set.status, change_set.failures, change_set.next_attempt_at = (
-                ChangeSet.Status.RETRYING,
-                0,
-                None,
-            )
-            change_set.save(update_fields=["status", "failures", "next_attempt_at"])
+            row = ChangeSet.objects.filter(pk=change_set.pk)
+            row.update(status=ChangeSet.Status.RETRYING, failures=0, next_attempt_at=None)
             resolve_alert(scope, side, DEAD_LETTER_ALERT)
-        replay = change_set.replays.create(
-            scope=scope,
-            side=side,
-            operator=by.name,
-            reason=by.reason,
-            correlation_id=current_correlation_id(),
-        )
+        cause = {"operator": by.name, "reason": by.reason, "correlation_id": current_correlation_id()}
+        replay = change_set.replays.create(scope=scope, side=side, **cause)
         audit(scope, side, "replay.request", sequence, by=by, replay=replay.pk, status=found)
         dispatch_on_commit(publish_stream, scope.pk, side)
     return replay

@@ -52,11 +52,8 @@ def snapshot_page(
         last, scanned = sequence, scanned + member_count
     bounds = {"scope": scope.pk, "side": Side.TIMETABLER, "after": after, "last": last}
     latest = dict(run_sql(LATEST_MEMBERS, bounds | {"watermark": watermark}))
-    change_sets = first_within(
-        stream.filter(sequence__in=list(latest)[:limit]),
-        count=limit,
-        max_bytes=settings.BRIDGE_SNAPSHOT_PAGE_BYTES,
-    )
+    wanted = stream.filter(sequence__in=list(latest)[:limit])
+    change_sets = first_within(wanted, count=limit, max_bytes=settings.BRIDGE_SNAPSHOT_PAGE_BYTES)
     if len(change_sets) < len(latest):
         last = change_sets[-1].sequence
     envelopes = [_cut_down(each, set(latest[each.sequence])) for each in change_sets]
@@ -68,6 +65,5 @@ def _cut_down(change_set: ChangeSet, keys: set[str]) -> wire.Envelope:
     live = change_set.envelope()
     members = [member for member in live.members if str(member.key) in keys]
     event_id = str(uuid.uuid5(change_set.transaction_id, wire.digest(sorted(keys))))
-    return wire.seal(
-        msgspec.structs.replace(live, event_id=event_id, members=members, transaction_count=len(members))
-    )
+    cut = msgspec.structs.replace(live, event_id=event_id, members=members, transaction_count=len(members))
+    return wire.seal(cut)

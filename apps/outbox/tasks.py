@@ -14,7 +14,7 @@ broker = KafkaBroker(settings.BRIDGE_KAFKA)
 def publish_stream(scope_id: int, side: str) -> None:
     scope = Scope.objects.get(pk=scope_id)
     publish_pending(scope=scope, side=side, broker=broker)
-    # A commit during our turn woke a task that found the lease taken, so look again now that it is free.
+    # A task dispatched during our turn found the lease taken, so look again now that it is free.
     if (scope_id, side) in due_streams(scope):
         dispatch_on_commit(publish_stream, scope_id, side)
 

@@ -1,12 +1,11 @@
 from django.contrib import admin
-from django.db import transaction
 from django.http import HttpResponse
 from django.urls import reverse
 
 from apps.core.admin.actions import Call, ScopeForm, action, attachment
 from apps.core.admin.display import Table, badge_column, link
 from apps.core.admin.screens import Screen
-from apps.core.audit import audit
+from apps.core.audit import audit_alone
 from apps.core.models import Side
 from apps.reconciliation.export import findings_csv
 from apps.reconciliation.models import Finding, Run
@@ -53,10 +52,13 @@ class RunScreen(Screen):
     def export(self, call: Call) -> HttpResponse:
         """Saves the run's findings as CSV: ids and versions, with no content."""
         run = call.row
-        with transaction.atomic():
-            audit(run.scope, Side.BOOKING, "reconciliation.export", run.pk, by=call.by)
+        audit_alone(run.scope, Side.BOOKING, "reconciliation.export", run.pk, by=call.by)
         content = "".join(findings_csv(run.findings.all())).encode()
         return attachment(content, f"findings-{run.pk}.csv", "text/csv; charset=utf-8")
+
+
+def _can_be_restored(finding: Finding) -> bool:
+    return finding.cause == Finding.Cause.NO_ACTIVITY and not finding.repaired
 
 
 @admin.register(Finding)
@@ -76,9 +78,7 @@ class FindingScreen(Screen):
     list_filter = ("kind", "repaired")
     search_fields = ("aggregate_id",)
 
-    @action(
-        "Approve restoring", offered=lambda row: row.cause == Finding.Cause.NO_ACTIVITY and not row.repaired
-    )
+    @action("Approve restoring", offered=_can_be_restored)
     def restore(self, call: Call) -> str:
         """Brings the activity back in Timetabler, as it was last captured, under a new reservation."""
         restore_activity(scope=call.row.run.scope, id=call.row.aggregate_id, by=call.by)

@@ -45,8 +45,8 @@ def judge_open_work(scope: Scope) -> Iterator[list[Finding]]:
 
 
 def _judge(scope: Scope, reservation: Reservation, *, expired: bool, replayed: bool) -> Finding | None:
-    verdict = timetabler().verdict(scope.key, reservation_id=reservation.key)
-    committed = verdict is not None and verdict.outcome == "applied"
+    receipt = timetabler().verdict(scope.key, reservation_id=reservation.key)
+    committed = receipt is not None and receipt.outcome == "applied"
     workflow = Workflow.objects.filter(reservation=reservation)
     sequence, status = workflow.values_list("command__sequence", "command__status").first() or (None, None)
     if reservation.state != State.HELD:
@@ -57,7 +57,7 @@ def _judge(scope: Scope, reservation: Reservation, *, expired: bool, replayed: b
             cause = Cause.NO_ECHO if awaits_echo else Cause.OPEN_WORKFLOW
     elif expired and not committed:
         cause = Cause.EXPIRED_HOLD
-    elif verdict:
+    elif receipt:
         cause = Cause.UNSETTLED
     elif sequence is None or replayed:
         return None  # Its lease still runs, or its command has just been sent again.
@@ -68,11 +68,9 @@ def _judge(scope: Scope, reservation: Reservation, *, expired: bool, replayed: b
     evidence = {
         "ledger_token": reservation.fencing_token,
         "ledger_state": reservation.state,
-        "receipt": verdict and verdict.outcome,
+        "receipt": receipt and receipt.outcome,
         "command": sequence,
         "correlation_id": reservation.correlation_id,
     }
-    source_sequence = verdict.source_sequence if verdict else None
-    return Finding.of(
-        cause, "reservation", reservation.key, source_sequence=source_sequence, evidence=evidence
-    )
+    committed_at = receipt and receipt.source_sequence
+    return Finding.of(cause, "reservation", reservation.key, source_sequence=committed_at, evidence=evidence)

@@ -14,7 +14,7 @@ from apps.adapter.hold_recovery import holds
 from apps.adapter.queries import applied_sequence
 from apps.booking.aggregate import Slot, slot_held_by
 from apps.booking.models import Occurrence, Status
-from apps.booking.occurrences import OCCURRENCE_AS_OWNER, shared_occurrences
+from apps.booking.occurrences import OCCURRENCE_AS_OWNER, among, timetabled_occurrences
 from apps.core.flags import read_flags
 from apps.core.models import Scope, Side
 from apps.core.ports import timetabler
@@ -48,8 +48,8 @@ def owner_batches(scope: Scope, sheet: Worksheet) -> Iterator[list[str]]:
     while ids := timetabler().activity_ids(scope.key, after=after):
         sheet.note_owners([owner_of(id) for id in ids])
         after = ids[-1]
-    confirmed = shared_occurrences(scope).filter(status=Status.CONFIRMED).values_list(OCCURRENCE_AS_OWNER)
-    sheet.note_owners_of(_claims(scope).values_list("owner").union(confirmed))
+    booked = timetabled_occurrences(scope).filter(status=Status.CONFIRMED).values_list(OCCURRENCE_AS_OWNER)
+    sheet.note_owners_of(_claims(scope).values_list("owner").union(booked))
     yield from sheet.owners(MAX_INSPECTED)
 
 
@@ -61,19 +61,16 @@ def judge_owners(scope: Scope, owners: Sequence[str]) -> list[Finding]:
         return []  # A cutover or a rollback is under way, and the ledger is not meant to agree.
     # Read before the holdings, so that what ends meanwhile is passed over and not half seen.
     unconfirmed = set(holds(scope).values_list("fencing_token", flat=True))
-    applied = applied_sequence(scope)
+    applied, floor = applied_sequence(scope), flags.token_floor
     found = {}
     for owner, holding in _holdings(scope, owners).items():
         id = ids[owner]
         record = before.activities.get(id) if owner_of(id) == owner else None
         if record and (
             cause := CONDITION_CAUSES.get(record.condition)
-            or _stranger(record, holding, flags.token_floor)
-            or (
-                record.fencing_token not in unconfirmed
-                and _in_ledger(owner, record, holding, flags.token_floor)
-            )
-            or (record.sequence <= applied and _in_booking(owner, record, holding, flags.token_floor))
+            or _stranger(record, holding, floor)
+            or (record.fencing_token not in unconfirmed and _in_ledger(owner, record, holding, floor))
+            or (record.sequence <= applied and _in_booking(owner, record, holding, floor))
         ):
             found[id] = _finding(id, cause, record, holding)
     if not found:
@@ -88,24 +85,16 @@ def _claims(scope: Scope) -> QuerySet[Claim]:
 
 
 def _holdings(scope: Scope, owners: Sequence[str]) -> Mapping[str, Holding]:
-    tokens = dict(
-        Ownership.objects.filter(scope=scope, owner__in=owners).values_list("owner", "fencing_token")
-    )
+    ownerships = Ownership.objects.filter(scope=scope, owner__in=owners)
+    tokens = dict(ownerships.values_list("owner", "fencing_token"))
     claims: dict[str, set[ClaimSpec]] = defaultdict(set)
     rows = _claims(scope).filter(owner__in=owners).values_list("resource__key", "during", "owner", "holder")
     for resource, during, owner, holder in rows:
         claims[owner].add(ClaimSpec(resource, during.lower, during.upper, owner, holder))
-    dates = [found for owner in owners if (found := occurrence_of(owner))]
-    nearby = shared_occurrences(scope).filter(
-        booking__key__in={key for key, _ in dates}, day__in={day for _, day in dates}
-    )
-    occurrences = {(each.booking.key, each.day): each for each in nearby.select_related("booking")}
+    nearby = timetabled_occurrences(scope).filter(among(owners)).select_related("booking")
+    occurrences: dict[object, Occurrence] = {(each.booking.key, each.day): each for each in nearby}
     return {
-        owner: Holding(
-            tokens.get(owner, 0),
-            claims[owner],
-            occurrences.get(date) if (date := occurrence_of(owner)) else None,
-        )
+        owner: Holding(tokens.get(owner, 0), claims[owner], occurrences.get(occurrence_of(owner)))
         for owner in owners
     }
 
@@ -136,11 +125,10 @@ def _in_ledger(owner: str, record: ActivityRecord, holding: Holding, floor: int)
 def _in_booking(owner: str, record: ActivityRecord, holding: Holding, floor: int) -> Finding.Cause | None:
     if not occurrence_of(owner) or record.condition == "unknown":
         return None
-    occurrence, wish, slot = holding.occurrence, record.wish, None
-    if wish and wish.periods:
-        slot = Slot(
-            record.name, wish.resources, wish.periods[0].start, wish.periods[0].end, wish.share_key or ""
-        )
+    occurrence, request, slot = holding.occurrence, record.wish, None
+    if request and request.periods:
+        period = request.periods[0]
+        slot = Slot(record.name, request.resources, period.start, period.end, request.share_key or "")
     if occurrence is None:
         return Cause.NO_BOOKING if slot else None
     if (record.booking_version or 0) > occurrence.booking.version:
@@ -155,16 +143,7 @@ def _finding(id: str, cause: Finding.Cause, record: ActivityRecord, holding: Hol
         "ledger_token": holding.token,
         "claims": len(holding.claims),
     }
-    if holding.occurrence:
-        evidence |= {
-            "occurrence": holding.occurrence.pk,
-            "occurrence_token": holding.occurrence.fencing_token,
-        }
-    return Finding.of(
-        cause,
-        "activity",
-        id,
-        source_version=record.version,
-        source_sequence=record.sequence,
-        evidence=evidence,
-    )
+    if occurrence := holding.occurrence:
+        evidence |= {"occurrence": occurrence.pk, "occurrence_token": occurrence.fencing_token}
+    source = {"source_version": record.version, "source_sequence": record.sequence}
+    return Finding.of(cause, "activity", id, **source, evidence=evidence)

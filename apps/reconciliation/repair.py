@@ -1,4 +1,4 @@
-"""Repairing mirrors, and shared bookings. A repair never writes a claim or frees a hold by itself."""
+"""Repairing mirrors, and bookings on Timetabler's resources. None writes a claim or frees a hold itself."""
 
 from collections.abc import Sequence
 
@@ -8,9 +8,9 @@ from apps.adapter.hold_recovery import LEASE_EXPIRED, holds, settle_hold
 from apps.adapter.projection import Sourced, remove_mirrors, write_mirrors
 from apps.adapter.queries import applied_sequence
 from apps.adapter.workflows import close_workflows
-from apps.booking.occurrences import shared_occurrences
+from apps.booking.occurrences import timetabled_occurrences
 from apps.booking.queries import mirrored_allocations
-from apps.core.audit import Operator, audit
+from apps.core.audit import Operator, audit_alone
 from apps.core.errors import NotAllowedNow
 from apps.core.models import Scope, Side
 from apps.core.ports import PortRefused, timetabler
@@ -37,11 +37,10 @@ REPAIRABLE = (*REEMITTED, *REPLAYED, *SETTLED, Cause.OPEN_WORKFLOW)
 
 def repair_mirrors(scope: Scope, facts: Sequence[Fact]) -> None:
     """Make mirrors say what the snapshot says. The caller holds the adapter's cursor."""
-    # Projecting would pass over a row of the wrong sort, such as an allocation that a room owns.
+    # Projecting would pass over a row of the wrong sort, such as an allocation whose owner is a room.
     mirrored_allocations(scope).filter(owner__in=[f.name for f in facts if f.key.type != "activity"]).delete()
-    mirrored_resources(scope).filter(
-        key__in=[f.name for f in facts if f.key.type not in RESOURCE_TYPES]
-    ).delete()
+    not_resources = [fact.name for fact in facts if fact.key.type not in RESOURCE_TYPES]
+    mirrored_resources(scope).filter(key__in=not_resources).delete()
     remove_mirrors(scope, [fact.key for fact in facts if fact.member is None])
     write_mirrors(scope, [Sourced(sequence, member) for _, sequence, member in facts if sequence and member])
 
@@ -53,9 +52,8 @@ def repair_findings(run: Run, findings: Sequence[Finding]) -> None:
     if not findings:
         return
     # First, because a repair commits on the other side: a crash must not leave one with no record here.
-    with transaction.atomic():
-        causes = {str(finding): finding.cause for finding in findings}
-        audit(scope, Side.BOOKING, "reconciliation.repair", run.pk, by=run.by, findings=causes)
+    causes = {str(finding): finding.cause for finding in findings}
+    audit_alone(scope, Side.BOOKING, "reconciliation.repair", run.pk, by=run.by, findings=causes)
     _reemit(run, [finding for finding in findings if finding.cause in REEMITTED])
     for finding in findings:
         if finding.cause in REPLAYED:
@@ -75,15 +73,12 @@ def repair_findings(run: Run, findings: Sequence[Finding]) -> None:
 def restore_activity(*, scope: Scope, id: str, by: Operator) -> None:
     """Approve bringing back an activity that a run found gone with no tombstone. A repeat changes nothing."""
     reports = Finding.objects.filter(run__scope=scope, cause=Cause.NO_ACTIVITY, aggregate_id=id)
-    finding = reports.order_by("pk").last()
+    finding, name = reports.order_by("pk").last(), ActivityRef(id)
     if finding is None:
-        raise NotAllowedNow(f"No run has found {ActivityRef(id)} gone with no tombstone. Reconcile first.")
+        raise NotAllowedNow(f"No run has found {name} gone with no tombstone. Reconcile first.")
     if not finding.source_version:
-        raise NotAllowedNow(
-            f"The outbox has no state of {ActivityRef(id)} to restore. Write it in Timetabler."
-        )
-    with transaction.atomic():
-        audit(scope, Side.BOOKING, "restore.approve", finding, by=by, version=finding.source_version)
+        raise NotAllowedNow(f"The outbox has no state of {name} to restore. Write it in Timetabler.")
+    audit_alone(scope, Side.BOOKING, "restore.approve", finding, by=by, version=finding.source_version)
     versions = {id: finding.source_version}
     timetabler().reemit(scope.key, versions=versions, restore=True, operator=by.name, reason=by.reason)
     reports.filter(source_version=finding.source_version).update(repaired=True)
@@ -110,7 +105,7 @@ def _reemit_together(run: Run, findings: Sequence[Finding]) -> bool:
     for evidence in (finding.evidence for finding in findings):
         # An echo only ever raises an occurrence's token, so it could not correct one that was never issued.
         if evidence.get("occurrence_token", 0) > evidence["timetabler_token"]:
-            shared_occurrences(run.scope).filter(
+            timetabled_occurrences(run.scope).filter(
                 pk=evidence["occurrence"], fencing_token=evidence["occurrence_token"]
             ).update(fencing_token=evidence["timetabler_token"])
     versions = {finding.aggregate_id: finding.source_version or 0 for finding in findings}

@@ -49,9 +49,8 @@ def perform(run: Run) -> Run:
 def fail(run: Run, error: str) -> None:
     with transaction.atomic():
         Run.objects.filter(pk=run.pk).update(state=Run.State.FAILED, error=error, finished_at=timezone.now())
-        raise_alert(
-            run.scope, Side.BOOKING, FAILED_ALERT, severity=Alert.Severity.WARNING, run=run.pk, error=error
-        )
+        warning = Alert.Severity.WARNING
+        raise_alert(run.scope, Side.BOOKING, FAILED_ALERT, severity=warning, run=run.pk, error=error)
 
 
 def counts_of(run: Run) -> dict[str, int]:
@@ -73,7 +72,7 @@ def _perform(run: Run) -> None:
         for facts in sheet.suspects():
             _judge_suspects(run, facts, watermark)
         if read_flags(scope, Side.BOOKING).seeded:
-            _check_shared_bookings(run, sheet)
+            _check_reservations(run, sheet)
     with transaction.atomic(durable=True):
         if run.action == Run.Action.SEED:
             _move_cursor(run, watermark)
@@ -82,8 +81,8 @@ def _perform(run: Run) -> None:
         resolve_alert(scope, Side.BOOKING, FAILED_ALERT)
 
 
-def _check_shared_bookings(run: Run, sheet: Worksheet) -> None:
-    """Open work comes first, since settling it frees its owners for their own repairs."""
+def _check_reservations(run: Run, sheet: Worksheet) -> None:
+    """Open work comes first, since ending it frees its owners for their own repairs."""
     owners = (judge_owners(run.scope, batch) for batch in owner_batches(run.scope, sheet))
     for findings in chain(judge_open_work(run.scope), owners):
         with transaction.atomic(durable=True):
@@ -129,10 +128,8 @@ def _judge_suspects(run: Run, suspects: Sequence[Fact], watermark: int) -> None:
         _record(run, [finding for _, finding in found], repaired=repairs)
         if found and repairs:
             repair_mirrors(scope, [fact for fact, _ in found])
-            names = [fact.name for fact, _ in found]
-            audit(
-                scope, Side.BOOKING, "mirror.repair", run.pk, by=run.by, watermark=watermark, aggregates=names
-            )
+            details = {"watermark": watermark, "aggregates": [fact.name for fact, _ in found]}
+            audit(scope, Side.BOOKING, "mirror.repair", run.pk, by=run.by, **details)
 
 
 def _seeded_to(scope: Scope) -> int:

@@ -16,9 +16,8 @@ class BadSnapshot(BridgeError):
     status = 502
 
     def __init__(self, fault: str) -> None:
-        super().__init__(
-            f"Timetabler's snapshot failed a check ({fault}), so nothing was changed.", fault=fault
-        )
+        message = f"Timetabler's snapshot failed a check ({fault}), so nothing was changed."
+        super().__init__(message, fault=fault)
 
 
 def facts_at(scope: Scope, watermark: int) -> Iterator[Fact]:

@@ -16,7 +16,7 @@ def run_reconciliation(run_id: int) -> None:
             return
         with suppress(BridgeError):  # The run and its alert hold the code.
             start_queued_run(run_id)
-    _wake_oldest_queued()
+    _dispatch_oldest_queued()
 
 
 @shared_task(name="apps.reconciliation.tasks.sweep_reconciliations")
@@ -24,9 +24,9 @@ def sweep_reconciliations() -> None:
     now = timezone.now()
     tidy_runs(now)
     queue_due_runs(now)
-    _wake_oldest_queued()
+    _dispatch_oldest_queued()
 
 
-def _wake_oldest_queued() -> None:
+def _dispatch_oldest_queued() -> None:
     if run := Run.objects.filter(state=Run.State.QUEUED).order_by("pk").first():
         dispatch_on_commit(run_reconciliation, run.pk)

@@ -70,10 +70,8 @@ class Worksheet:
         run_sql(f"INSERT INTO owners ({select}) ON CONFLICT DO NOTHING", parameters)
 
     def owners(self, size: int) -> Iterator[list[str]]:
-        after = ""
-        while rows := run_sql(
-            "SELECT name FROM owners WHERE name > %s ORDER BY name LIMIT %s", [after, size]
-        ):
+        following, after = "SELECT name FROM owners WHERE name > %s ORDER BY name LIMIT %s", ""
+        while rows := run_sql(following, [after, size]):
             yield [name for (name,) in rows]
             after = rows[-1][0]
 

@@ -119,7 +119,7 @@ class ReceiptScreen(Screen):
 
 @admin.register(ReservationReceipt)
 class ReservationReceiptScreen(Screen):
-    section, icon, side = "Shared bookings", "fact_check", Side.TIMETABLER
+    section, icon, side = "Reservations", "fact_check", Side.TIMETABLER
     list_display = (
         "reservation_id",
         badge_column("outcome"),
@@ -134,7 +134,7 @@ class ReservationReceiptScreen(Screen):
 
 @admin.register(Owner)
 class MappingScreen(Screen):
-    section, icon, side = "Shared bookings", "link", Side.TIMETABLER
+    section, icon, side = "Reservations", "link", Side.TIMETABLER
     list_display = ("key", "scope", "booking_version", "fencing_token", "edited_token")
     list_filter = (("booking_version", admin.EmptyFieldListFilter),)
     search_fields = ("key",)

@@ -7,16 +7,16 @@ from django.urls import path
 from msgspec import Meta, Struct
 
 from apps.core.api.views import ApiView, endpoint
-from apps.core.errors import NotFound
+from apps.core.errors import or_not_found
 from apps.core.models import Right
 from apps.timetable.models import Origin, ReservationReceipt
 from apps.timetable.storage import MODELS, states_where
 from apps.timetable.write.changes import apply_changes
 from apps.timetable.write.receipts import find_receipt
 from timetabler_bridge.changes import ChangeRequest
-from timetabler_bridge.states import Id, as_json
+from timetabler_bridge.states import Id, Key, as_json
 
-COLLECTIONS = {"terms": "term", "staff": "staff", "locations": "location", "activities": "activity"}
+LISTS = {"terms": "term", "staff": "staff", "locations": "location", "activities": "activity"}
 
 
 class ChangeReply(Struct):
@@ -63,13 +63,9 @@ class ReceiptView(ApiView):
         """Look up what became of a request or a reservation. A 404 proves nothing about one in flight."""
         if receipt := find_receipt(self.scope, request_id):
             return msgspec.convert(receipt, ReceiptStatus, from_attributes=True)
-        reserved = (
-            ReservationReceipt.objects.filter(scope=self.scope, reservation_id=request_id).values().first()
-        )
-        if reserved is None:
-            raise NotFound()
+        receipts = ReservationReceipt.objects.filter(scope=self.scope, reservation_id=request_id)
         known = {"request_id": request_id, "origin": "reservation", "lock_wait_ms": 0}
-        return msgspec.convert({**reserved, **known}, ReceiptStatus)
+        return msgspec.convert(vars(or_not_found(receipts.first())) | known, ReceiptStatus)
 
 
 class EntitiesView(ApiView):
@@ -82,19 +78,14 @@ class EntitiesView(ApiView):
         if query.id:
             rows = rows.filter(key=query.id)
         ids = list(rows.order_by("key").values_list("key", flat=True)[: query.limit])
-        states = {
-            key.id: state
-            for key, state in states_where(self.scope, self.aggregate_type, Q(key__in=ids)).items()
-        }
-        results = [EntityRow(id, as_json(states[id])) for id in ids if id in states]
+        states = states_where(self.scope, self.aggregate_type, Q(key__in=ids))
+        keys = [Key(self.aggregate_type, id) for id in ids]
+        results = [EntityRow(key.id, as_json(states[key])) for key in keys if key in states]
         return EntityPage(results, self.next_page(after=ids[-1]) if len(ids) == query.limit else None)
 
 
 urlpatterns = [
     path("timetable/changes", ChangesView.as_view()),
     path("timetable/receipts/<path:request_id>", ReceiptView.as_view()),
-    *(
-        path(f"timetable/{name}", EntitiesView.as_view(aggregate_type=kind))
-        for name, kind in COLLECTIONS.items()
-    ),
+    *(path(f"timetable/{url}", EntitiesView.as_view(aggregate_type=kind)) for url, kind in LISTS.items()),
 ]

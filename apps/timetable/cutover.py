@@ -33,9 +33,8 @@ def set_canary(*, scope: Scope, present: bool, by: Operator) -> None:
     if Location.objects.filter(scope=scope, key=CANARY).exists() == present:
         return
     changes: list[Change] = [LocationChange(CANARY, LocationState("Cutover canary") if present else None)]
-    left = Activity.objects.filter(
-        scope=scope, locations__contains=[CANARY], key__startswith=str(OccurrenceRef(CANARY))
-    )
+    in_the_room = Activity.objects.filter(scope=scope, locations__contains=[CANARY])
+    left = in_the_room.filter(key__startswith=str(OccurrenceRef(CANARY)))
     changes += [ActivityChange(key, None) for key in left.values_list("key", flat=True)]
     request = ChangeRequest(f"{CANARY}-{uuid.uuid4()}", changes)
     apply_changes(scope=scope, request=request, origin=Origin.ADMIN, actor=by.name)

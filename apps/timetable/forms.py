@@ -7,13 +7,10 @@ from typing import Any
 import msgspec
 from django import forms
 from django.db.models import Q
-from unfold.widgets import (
-    UnfoldAdminCheckboxSelectMultipleWidget,
-    UnfoldAdminSelectWidget,
-    UnfoldAdminTextareaWidget,
-)
+from unfold import widgets
 
-from apps.core.admin.forms import EDITED_SINCE, EditingForm, Picker, span, typed
+from apps.core.admin.actions import typed
+from apps.core.admin.forms import EDITED_SINCE, EditingForm, Picker, span
 from apps.core.errors import BridgeError, Invalid, ResourceConflict
 from apps.core.models import Scope
 from apps.timetable.models import Location, Staff, Term
@@ -45,9 +42,8 @@ class OpenedForm(EditingForm):
         super().refuse(EditedSince(EDITED_SINCE) if isinstance(error, EditedSince) else error)
         if isinstance(error, ResourceConflict) and self.scope:
             for row in msgspec.convert(error.details["conflicts"], list[OccupancyRow])[:MAX_CONFLICTS_SHOWN]:
-                self.add_error(
-                    None, f"{row.owner} has {row.resource}, {span(row.start, row.end, self.scope.zone)}."
-                )
+                when = span(row.start, row.end, self.scope.zone)
+                self.add_error(None, f"{row.owner} has {row.resource}, {when}.")
 
 
 class ActivityForm(OpenedForm):
@@ -55,7 +51,7 @@ class ActivityForm(OpenedForm):
     name = forms.CharField(widget=typed("text"))
     locations = Picker(required=False)
     staff = Picker(required=False)
-    term = forms.ChoiceField(required=False, widget=UnfoldAdminSelectWidget)
+    term = forms.ChoiceField(required=False, widget=widgets.UnfoldAdminSelectWidget)
     weeks = forms.CharField(
         required=False,
         max_length=500,
@@ -65,14 +61,14 @@ class ActivityForm(OpenedForm):
     days = forms.MultipleChoiceField(
         required=False,
         choices=[(day, day.title()) for day in WEEKDAYS],
-        widget=UnfoldAdminCheckboxSelectMultipleWidget,
+        widget=widgets.UnfoldAdminCheckboxSelectMultipleWidget,
     )
     start = forms.CharField(required=False, widget=typed("time"))
     minutes = forms.IntegerField(label="Length in minutes", required=False, widget=typed("number"))
     occurrences = forms.CharField(
         label="Or dates",
         required=False,
-        widget=UnfoldAdminTextareaWidget({"rows": 4}),
+        widget=widgets.UnfoldAdminTextareaWidget({"rows": 4}),
         help_text="One a line, in the scope's zone, such as 2027-02-01 09:00 to 11:00.",
     )
     share_key = forms.CharField(
@@ -88,9 +84,8 @@ class ActivityForm(OpenedForm):
         fields: dict[str, Any] = self.fields
         for name, model in (("locations", Location), ("staff", Staff)):
             usable = Q(archived=False) | Q(key__in=self.initial.get(name, []))
-            fields[name].suggest(
-                model.objects.filter(usable, scope=scope).order_by("name").values_list("key", "name")
-            )
+            rows = model.objects.filter(usable, scope=scope).order_by("name")
+            fields[name].suggest(rows.values_list("key", "name"))
         terms = Term.objects.filter(scope=scope).order_by("first_day").values_list("key", "name")
         fields["term"].choices = [("", "None"), *terms]
 
@@ -127,8 +122,7 @@ def read_activity(id: str, values: dict[str, Any]) -> ActivityChange:
 def _as_typed(state: ActivityState, scope: Scope) -> dict[str, Any]:
     values = {name: getattr(state, name) for name in ("name", "locations", "staff", "term", "share_key")}
     if not state.pattern:
-        return values | {
-            "occurrences": "\n".join(span(each.start, each.end, scope.zone) for each in state.occurrences)
-        }
+        dates = (span(each.start, each.end, scope.zone) for each in state.occurrences)
+        return values | {"occurrences": "\n".join(dates)}
     weeks = write_weeks(state.pattern.weeks)
     return values | msgspec.structs.asdict(state.pattern) | {"weeks": weeks}

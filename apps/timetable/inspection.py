@@ -13,7 +13,7 @@ from apps.timetable.storage import states_where
 from apps.timetable.write.fencing_tokens import claim_requests_for
 from timetabler_bridge.inspection import ActivityRecord, Inspection
 from timetabler_bridge.references import owner_of
-from timetabler_bridge.states import ActivityState, Key, as_json
+from timetabler_bridge.states import ActivityState, Key
 from timetabler_bridge.wire import digest
 
 PAGE_IDS = 2000
@@ -35,7 +35,7 @@ def inspect_activities(scope: Scope, ids: Collection[str]) -> Inspection:
     keys = {id: Key("activity", id) for id in ids}
     before = read_heads(scope, keys.values())
     states, unreadable = _read_rows(scope, ids)
-    wishes = claim_requests_for(scope, states)
+    requests = claim_requests_for(scope, states)
     owners = {owner.key: owner for owner in Owner.objects.filter(scope=scope, key__in=ids)}
     after, flags = read_heads(scope, keys.values()), read_flags(scope, Side.TIMETABLER)
     records = {}
@@ -47,10 +47,8 @@ def inspect_activities(scope: Scope, ids: Collection[str]) -> Inspection:
         if id in unreadable:
             record.condition = "unreadable"
         elif state:
-            record.condition = (
-                "captured" if head and head.state_hash == digest(as_json(state)) else "uncaptured"
-            )
-            record.name, record.wish = state.name, wishes[owner_of(id)]
+            record.condition = "captured" if head and head.state_hash == digest(state) else "uncaptured"
+            record.name, record.wish = state.name, requests[owner_of(id)]
         elif head and head.deleted:
             record.condition = "deleted"
         if head:
@@ -68,6 +66,5 @@ def _read_rows(scope: Scope, ids: Collection[str]) -> tuple[dict[Key, ActivitySt
         if len(ids) == 1:
             return {}, set(ids)
     singly = [_read_rows(scope, [id]) for id in ids]
-    return dict(pair for states, _ in singly for pair in states.items()), {
-        id for _, bad in singly for id in bad
-    }
+    states = {key: state for found, _ in singly for key, state in found.items()}
+    return states, {id for _, unreadable in singly for id in unreadable}

@@ -23,9 +23,8 @@ class LocalTimetabler(Timetabler):
         scope = get_scope(scope_key)
         flags = read_flags(scope, Side.TIMETABLER)
         switches = {name: getattr(flags, name) for name in SWITCHES[Side.TIMETABLER]}
-        return TimetablerStatus(
-            flags.mode, switches, *position(scope, Side.TIMETABLER), flags.seeded, flags.token_floor
-        )
+        sequences = position(scope, Side.TIMETABLER)
+        return TimetablerStatus(flags.mode, switches, *sequences, flags.seeded, flags.token_floor)
 
     def snapshot(self, scope_key: str, *, watermark: int | None = None, after: int = 0) -> SnapshotPage:
         return snapshot_page(get_scope(scope_key), watermark=watermark, after=after)

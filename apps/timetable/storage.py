@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 from django.db.models import Q
 
+from apps.core.db.sql import upsert
 from apps.core.db.statistics import note_rows
 from apps.core.models import Scope
 from apps.timetable.models import Activity, Location, Staff, Term
@@ -17,10 +18,8 @@ MODELS: dict[str, Any] = {"term": Term, "staff": Staff, "location": Location, "a
 
 def states_where(scope: Scope, aggregate_type: str, condition: Q) -> dict[Key, Any]:
     """Load the states of one type that meet a condition."""
-    shape = STATE_TYPES[aggregate_type]
-    rows = (
-        MODELS[aggregate_type].objects.filter(condition, scope=scope).values("key", *shape.__struct_fields__)
-    )
+    shape, model = STATE_TYPES[aggregate_type], MODELS[aggregate_type]
+    rows = model.objects.filter(condition, scope=scope).values("key", *shape.__struct_fields__)
     return {Key(aggregate_type, row.pop("key")): msgspec.convert(row, shape) for row in rows}
 
 
@@ -39,12 +38,8 @@ def store_states(scope: Scope, states: Mapping[Key, State | None], *, source: st
     for aggregate_type, ids in ids_by_type(key for key, state in states.items() if state is not None).items():
         model = MODELS[aggregate_type]
         extra = {"source": source} if model is Activity else {}
-        model.objects.bulk_create(
-            [model(scope=scope, key=id, **as_json(states[Key(aggregate_type, id)]), **extra) for id in ids],
-            update_conflicts=True,
-            unique_fields=["scope", "key"],
-            update_fields=STATE_TYPES[aggregate_type].__struct_fields__,
-        )
+        rows = (model(scope=scope, key=id, **as_json(states[Key(aggregate_type, id)]), **extra) for id in ids)
+        upsert(model, rows, key=["scope", "key"], update=STATE_TYPES[aggregate_type].__struct_fields__)
         note_rows(model, scope.pk, len(ids))
 
 

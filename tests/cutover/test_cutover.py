@@ -82,7 +82,7 @@ def test_a_side_that_does_not_attest_enforcement_keeps_shared_writes_paused(term
     perform(term, "cutover", TO_SEED)
     with monkeypatch.context() as patch:
         patch.setattr(LocalTimetabler, "set_mode", lambda *_, **__: None)
-        assert "attests that its mode is paused" in refused(term, "cutover enforce-timetabler")[0]
+        assert "reports that its mode is paused" in refused(term, "cutover enforce-timetabler")[0]
     run(term, "cutover enforce-timetabler")
     assert (book(api), api.change(activity("A2", "R2")).json()["code"]) == ("paused", "paused")
 

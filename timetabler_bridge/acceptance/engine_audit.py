@@ -1,6 +1,8 @@
 """What became of an interrupted step's work, traced link by link. It needs no API key, and writes nothing."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
 
 import msgspec
 from msgspec import Struct
@@ -43,7 +45,7 @@ def audit(step: InterruptedStep) -> Document:
             outcome = outcome_of(write, chain)
             counts["engine" if write.lane == ENGINE_LANE else "api"].update(["accepted", outcome])
             ambiguous += [write.request_id] if outcome == "ambiguous" else []
-    owned = {f"{change['type']}:{change['id']}" for write in step.fence.writes for change in write.changes}
+    written = {f"{change['type']}:{change['id']}" for write in step.fence.writes for change in write.changes}
     held = Counter(row.state for row in reading.store.held)
     terminal = first == second and not ambiguous and not held
     return {
@@ -51,7 +53,7 @@ def audit(step: InterruptedStep) -> Document:
         "ambiguous": ambiguous[:MAX_LISTED],
         "parked": held["parked"],
         "quarantined": held["quarantined"],
-        "final_states_digest": digest({key: reading.store.states.get(key) for key in owned}),
+        "final_states_digest": digest({key: reading.store.states.get(key) for key in written}),
         "stable": first == second,
         "terminal": terminal,
         "late_mutation_possible": not terminal,
@@ -96,12 +98,9 @@ def _look(step: InterruptedStep) -> tuple[Reading, dict[str, Chain]]:
     return reading, {id: chains[id] for id in writes}
 
 
-def _records(step: InterruptedStep, topic: str) -> list[Ids]:
-    found = []
+def _records(step: InterruptedStep, topic: str) -> Iterator[Ids]:
     for scope, payload in Topic(step.target.kafka, topic, key_prefix=step.fence.scope).read():
-        try:
-            ids = msgspec.json.decode(payload, type=Ids)
-        except msgspec.DecodeError:
-            continue  # It names no request. Timetabler quarantines it, and that is counted.
-        found += [ids] if scope == step.fence.scope else []
-    return found
+        # One that names no request is quarantined by Timetabler, and that is counted.
+        with suppress(msgspec.DecodeError):
+            if scope == step.fence.scope:
+                yield msgspec.json.decode(payload, type=Ids)

@@ -24,7 +24,7 @@ class Write(Struct):
 
 
 class Fence(Struct):
-    """A step owns the sequences that follow `opened_at`, one for each of its writes."""
+    """A step's sequences are those that follow `opened_at`, one for each of its writes."""
 
     scope: str
     opened_at: int
@@ -49,9 +49,8 @@ def open_fence(run: Run, client: Client, writes: Sequence[Write]) -> list[Lane]:
     by_lane: dict[str, list[Write]] = defaultdict(list)
     for write in writes:
         by_lane[write.lane].append(write)
-    return [
-        [(write.due_seconds, partial(_send, client, write)) for write in lane] for lane in by_lane.values()
-    ]
+    lanes = by_lane.values()
+    return [[(write.due_seconds, partial(_send, client, write)) for write in lane] for lane in lanes]
 
 
 def _send(client: Client, write: Write) -> None:

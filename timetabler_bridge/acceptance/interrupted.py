@@ -5,8 +5,7 @@ All three judge one reading: the step's fence, set beside the outbox and Kafka. 
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import groupby
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import rfc8785
@@ -25,6 +24,7 @@ from timetabler_bridge.acceptance.folder import Folder
 from timetabler_bridge.acceptance.runner import PLAN_FILE, STEPS_FILE, Record
 from timetabler_bridge.acceptance.target import Target
 from timetabler_bridge.acceptance.witnesses import Deliveries, Topic, inspect
+from timetabler_bridge.batches import consecutive_runs
 from timetabler_bridge.evidence import StepResult
 
 PROVISION = "PROVISION"
@@ -66,20 +66,16 @@ class InterruptedStep:
         """Seal the step's progress, if all of it is the step's own."""
         reading = self._safe_reading()
         store, earlier = reading.store, (PLAN_FILE, STEPS_FILE, fence_file(self.step_id))
-        return self._seal(
-            f"checkpoint-{self.step_id}.json",
-            self._progress(reading)
-            | {
-                "predecessors": {name: _file_digest(self.folder, name) for name in earlier},
-                "safety": {
-                    "mode": store.mode,
-                    "reverse_delivery": store.reverse_delivery,
-                    "unpublished": store.source_sequence - store.published_sequence,
-                    "dead_letters": sum(row.status == "dead_letter" for row in store.change_sets),
-                    "held_records": len(store.held),
-                },
-            },
-        )
+        predecessors = {name: _file_digest(self.folder, name) for name in earlier}
+        safety = {
+            "mode": store.mode,
+            "reverse_delivery": store.reverse_delivery,
+            "unpublished": store.source_sequence - store.published_sequence,
+            "dead_letters": sum(row.status == "dead_letter" for row in store.change_sets),
+            "held_records": len(store.held),
+        }
+        content = self._progress(reading) | {"predecessors": predecessors, "safety": safety}
+        return self._seal(f"checkpoint-{self.step_id}.json", content)
 
     def rebind(self) -> Document:
         """Seal PROVISION's own transactions again, and apart from them how far the step has come since."""
@@ -220,19 +216,13 @@ def _transactions(rows: Sequence[ChangeSetRow]) -> list[Document]:
 
 def _inventory(numbers: Iterable[int]) -> Document:
     ordered = sorted(numbers)
-    ranges = list(_ranges(ordered))
+    ranges = [[run[0], run[-1]] for run in consecutive_runs(ordered)]
     return {
         "count": len(ordered),
         "sha256": digest(ordered),
         "ranges": ranges[:MAX_RANGES],
         "ranges_left_out": len(ranges[MAX_RANGES:]),
     }
-
-
-def _ranges(ordered: Sequence[int]) -> Iterator[list[int]]:
-    for _, group in groupby(enumerate(ordered), lambda pair: pair[1] - pair[0]):
-        numbers = [number for _, number in group]
-        yield [numbers[0], numbers[-1]]
 
 
 def _file_digest(folder: Folder, name: str) -> str:

@@ -45,9 +45,8 @@ class Relay(ThreadingHTTPServer):
         self._urls, self._scope_prefix = urls, scope_prefix
         self._faults: list[Fault] = []
         self._lock = threading.Lock()
-        self._http = httpx.Client(
-            timeout=LONGEST_CALL_SECONDS, limits=httpx.Limits(keepalive_expiry=1), trust_env=False
-        )
+        limits = httpx.Limits(keepalive_expiry=1)
+        self._http = httpx.Client(timeout=LONGEST_CALL_SECONDS, limits=limits, trust_env=False)
 
     @contextmanager
     def injecting(self, fault: Fault) -> Iterator[Fault]:
@@ -83,13 +82,8 @@ class Relay(ThreadingHTTPServer):
 
     def _is_lost(self, leg: Leg, operation: str, body: bytes) -> bool:
         with self._lock:
-            met = [
-                fault
-                for fault in self._faults
-                if fault.leg == leg
-                and fault.operation in (None, operation)
-                and len(fault.struck) != fault.most_calls
-            ]
+            matching = (f for f in self._faults if f.leg == leg and f.operation in (None, operation))
+            met = [fault for fault in matching if len(fault.struck) != fault.most_calls]
             for fault in met:
                 fault.struck.append(msgspec.json.decode(body))
         for fault in met:
@@ -134,7 +128,7 @@ def relaying(urls: Mapping[str, str], *, scope_prefix: str) -> Iterator[Relay]:
 
 def _shifted(content: bytes, skew: timedelta) -> bytes:
     reply = msgspec.json.decode(content)
-    for name, value in reply.items() if isinstance(reply, dict) else ():
-        if name.endswith("_at") and value:
-            reply[name] = datetime.fromisoformat(value) + skew
+    if isinstance(reply, dict):
+        times = {name: value for name, value in reply.items() if name.endswith("_at") and value}
+        reply |= {name: datetime.fromisoformat(value) + skew for name, value in times.items()}
     return msgspec.json.encode(reply)

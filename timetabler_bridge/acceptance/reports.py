@@ -1,4 +1,4 @@
-"""Sealing a run's report, and telling the user how it stands."""
+"""Sealing a run's report, and telling the user whether it passed."""
 
 import os
 from collections.abc import Mapping, Sequence

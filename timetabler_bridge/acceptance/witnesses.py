@@ -6,13 +6,12 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from kafka import TopicPartition
 from msgspec import Struct, convert
 
 from timetabler_bridge.acceptance.checker.facts import Delivered, Document
 from timetabler_bridge.acceptance.errors import AcceptanceError
 from timetabler_bridge.acceptance.target import Target
-from timetabler_bridge.kafka import KafkaSettings
+from timetabler_bridge.kafka import KafkaSettings, partitions_of
 from timetabler_bridge.launcher.home import SIDES
 
 FETCH_TIMEOUT_SECONDS = 120
@@ -54,7 +53,7 @@ class Topic:
         """Yield the key and value of each new record, up to the end of the topic as it is now."""
         consumer = self._kafka.consumer()
         try:
-            parts = [TopicPartition(self._name, n) for n in consumer.partitions_for_topic(self._name)]
+            parts = partitions_of(consumer, self._name)
             consumer.assign(parts)
             ends = consumer.end_offsets(parts)
             self._offsets = consumer.beginning_offsets(parts) | self._offsets

@@ -1,6 +1,6 @@
 """The shape of an acceptance run's completion report.
 
-A report states what happened and holds no verdict: `judging` derives one from the contents, every time.
+A report states what happened and holds no verdict: `checks` derives one from the contents, every time.
 Figures are integers (milliseconds, per mille), so that the sealed bytes are the same everywhere.
 """
 

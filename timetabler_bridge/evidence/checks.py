@@ -1,29 +1,30 @@
 """The verdict on a report, derived from its contents every time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from timetabler_bridge.evidence import Limit, Report, Result, SuiteResult, ThresholdResult
+from timetabler_bridge.evidence import Limit, Report, Result, ThresholdResult
 from timetabler_bridge.evidence.requirements import REQUIREMENTS, standard_limits
 
-Standing = Literal["present", "failing", "missing"]
+CheckStatus = Literal["present", "failing", "missing"]
+STATUS_OF: dict[Result, CheckStatus] = {"passed": "present", "not_run": "missing", "failed": "failing"}
+Results = Iterable[tuple[str, Result, str]]  # Each one's name, result and detail.
 
 
 @dataclass(frozen=True)
 class Check:
-    """How one required piece of evidence stands."""
+    """Whether one required piece of evidence is there."""
 
     group: str
     name: str
-    standing: Standing
+    standing: CheckStatus
     detail: str = ""
 
 
 def measure(limit: Limit, measured: int | None) -> ThresholdResult:
-    return ThresholdResult(
-        limit.name, limit.limit, measured, measured is not None and measured <= limit.limit
-    )
+    is_met = measured is not None and measured <= limit.limit
+    return ThresholdResult(limit.name, limit.limit, measured, is_met)
 
 
 def is_joint(agreed_by: list[str]) -> bool:
@@ -36,23 +37,15 @@ def judge(report: Report) -> list[Check]:
     required = REQUIREMENTS[report.phase]
     steps = [(step.id, step.result, step.detail) for step in report.steps]
     invariants = [(each.name, each.result, each.detail) for each in report.invariants]
-    suites: list[tuple[str, Result, str]] = [
-        (
-            suite.side,
-            _suite_result(suite),
-            f"{suite.passed} passed, {suite.failed} failed, {suite.skipped} skipped. {suite.detail}".strip(),
-        )
-        for suite in report.suites
-    ]
     limits = [*required.thresholds, *(limit.name for limit in report.plan.thresholds)]
     rollback = [("rollback", report.rollback.result, report.rollback.detail)] if report.rollback else []
     return [
         *_run_checks(report),
         *_checks("Steps", [step.id for step in report.plan.steps] + list(required.steps), steps),
         *_checks("Invariants", list(required.invariants), invariants),
-        *_checks("Reconciliation", ["reconciliation"], list(_reconciliation_results(report))),
-        *_checks("Thresholds", limits, list(_threshold_results(report))),
-        *_checks("Test suites", ["timetabler", "booking"], suites),
+        *_checks("Reconciliation", ["reconciliation"], _reconciliation_results(report)),
+        *_checks("Thresholds", limits, _threshold_results(report)),
+        *_checks("Test suites", ["timetabler", "booking"], _suite_results(report)),
         *_checks("Rollback readiness", ["rollback"], rollback),
     ]
 
@@ -68,15 +61,10 @@ def is_complete(report: Report) -> bool:
     return all(check.standing == "present" for check in judge(report))
 
 
-def _checks(group: str, required: list[str], results: list[tuple[str, Result, str]]) -> Iterator[Check]:
+def _checks(group: str, required: list[str], results: Results) -> Iterator[Check]:
     """Judge every name, required or not, by its worst result: a later pass hides no failure."""
-    standings: dict[Result, Standing] = {
-        "passed": "present",
-        "not_run": "missing",
-        "failed": "failing",
-    }
-    best_first = sorted(results, key=lambda entry: list(standings).index(entry[1]))
-    found = {name: Check(group, name, standings[result], detail) for name, result, detail in best_first}
+    best_first = sorted(results, key=lambda entry: list(STATUS_OF).index(entry[1]))
+    found = {name: Check(group, name, STATUS_OF[result], detail) for name, result, detail in best_first}
     for name in dict.fromkeys([*required, *found]):
         yield found.get(name, Check(group, name, "missing"))
 
@@ -96,13 +84,14 @@ def _run_checks(report: Report) -> Iterator[Check]:
         yield Check("Run", name, "present" if holds else "failing", rule)
 
 
-def _suite_result(suite: SuiteResult) -> Result:
-    if suite.failed or suite.result == "failed":
-        return "failed"
-    return suite.result if suite.passed and not suite.skipped else "not_run"
+def _suite_results(report: Report) -> Results:
+    for suite in report.suites:
+        detail = f"{suite.passed} passed, {suite.failed} failed, {suite.skipped} skipped. {suite.detail}"
+        result = suite.result if suite.passed and not suite.skipped else "not_run"
+        yield suite.side, "failed" if suite.failed or suite.result == "failed" else result, detail.strip()
 
 
-def _reconciliation_results(report: Report) -> Iterator[tuple[str, Result, str]]:
+def _reconciliation_results(report: Report) -> Results:
     if done := report.reconciliation:
         found = sum(done.findings.values())
         detail = f"{found} findings among {done.compared} compared, {'' if done.filtered else 'un'}filtered"
@@ -110,7 +99,7 @@ def _reconciliation_results(report: Report) -> Iterator[tuple[str, Result, str]]
         yield "reconciliation", result, detail
 
 
-def _threshold_results(report: Report) -> Iterator[tuple[str, Result, str]]:
+def _threshold_results(report: Report) -> Results:
     standard = {limit.name: limit.limit for limit in standard_limits(report.phase)}
     planned = {limit.name: limit for limit in report.plan.thresholds}
     for each in report.thresholds:
@@ -118,11 +107,8 @@ def _threshold_results(report: Report) -> Iterator[tuple[str, Result, str]]:
         if limit is None or limit.limit != each.limit:
             yield each.name, "failed", "Its limit was not recorded before the run"
         elif limit.limit > standard.get(each.name, limit.limit) and not is_joint(limit.agreed_by):
-            yield (
-                each.name,
-                "failed",
-                f"Its limit is looser than {standard[each.name]}, without joint approval",
-            )
+            detail = f"Its limit is looser than {standard[each.name]}, without joint approval"
+            yield each.name, "failed", detail
         elif each.measured is None:
             yield each.name, "not_run", f"Not measured; the limit is {limit.limit}"
         else:

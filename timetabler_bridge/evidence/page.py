@@ -72,8 +72,8 @@ def _sections(report: Report) -> Iterator[Element]:
 
     def row(check: Check) -> list[str | Element]:
         notes = filter(None, [titles.get(check.name), check.detail, figures.get(check.name)])
-        standing = _tag("b", check.standing, class_=check.standing)
-        return [check.name, standing, _tag("div", *(_tag("div", note) for note in notes))]
+        status = _tag("b", check.standing, class_=check.standing)
+        return [check.name, status, _tag("div", *(_tag("div", note) for note in notes))]
 
     for group, checks in itertools.groupby(judge(report), key=lambda check: check.group):
         yield _tag("h2", group)
@@ -95,17 +95,12 @@ def plot(series: Series, label: Callable[[int], str] = "{:,} s".format) -> Eleme
 
     picture = _tag("svg", viewBox="0 0 480 216", role="img", aria_label=series.name)
     for tick in range(TICKS + 1):
-        picture.extend(
-            [
-                _tag("line", x1=x(0), x2=x(TICKS), y1=y(tick), y2=y(tick)),
-                _tag("text", f"{low + tick * y_step:,}", x=x(-0.08), y=y(tick - 0.08), text_anchor="end"),
-                _tag("text", label(start + tick * x_step), x=x(tick), y=y(-0.42), text_anchor="middle"),
-            ]
-        )
-    # The first point is drawn twice, so that a series of one still shows as a dot.
-    line = (
-        f"{x((ms / 1000 - start) / x_step)},{y((value - low) / y_step)}" for ms, value in points[:1] + points
-    )
+        value, moment = f"{low + tick * y_step:,}", label(start + tick * x_step)
+        picture.append(_tag("line", x1=x(0), x2=x(TICKS), y1=y(tick), y2=y(tick)))
+        picture.append(_tag("text", value, x=x(-0.08), y=y(tick - 0.08), text_anchor="end"))
+        picture.append(_tag("text", moment, x=x(tick), y=y(-0.42), text_anchor="middle"))
+    drawn = points[:1] + points  # The first is drawn twice, so that a series of one still shows as a dot.
+    line = (f"{x((ms / 1000 - start) / x_step)},{y((height - low) / y_step)}" for ms, height in drawn)
     picture.append(_tag("polyline", points=" ".join(line)))
     return _tag("figure", _tag("figcaption", f"{series.name} ({series.unit}; peak {max(values):,})"), picture)
 

@@ -117,10 +117,8 @@ def check_plan(phase: int, plan: Plan) -> None:
         raise InvalidEvidence(f"This release knows no requirements for phase {phase}.")
     for step in plan.steps:
         check_kind(step)
-    planned = {step.id: step.kind for step in plan.steps}
-    if lacking := [
-        f"{id} ({kind})" for id, kind in REQUIREMENTS[phase].steps.items() if planned.get(id) != kind
-    ]:
+    planned, required = {step.id: step.kind for step in plan.steps}, REQUIREMENTS[phase].steps
+    if lacking := [f"{id} ({kind})" for id, kind in required.items() if planned.get(id) != kind]:
         raise InvalidEvidence(f"The plan lacks required steps: {', '.join(lacking)}.")
 
 

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Iterable
-from itertools import groupby
 
+from timetabler_bridge.batches import consecutive_runs
 from timetabler_bridge.states import MAX_WEEKS
 
 MINUTES_A_DAY = 24 * 60
@@ -39,9 +39,8 @@ def read_weeks(text: str) -> list[int]:
         parts = re.split(r"[,;&\s]+", re.sub(TO, "-", bare).strip(",; "))
         matches = [re.fullmatch(r"(\d{1,3})(?:-(\d{1,3}))?", part) for part in parts]
         if not all(matches):
-            raise Unreadable(
-                "Write weeks such as 1-5, 7. If a spreadsheet made a date of it, keep it as text"
-            )
+            advice = "If a spreadsheet made a date of it, keep it as text"
+            raise Unreadable(f"Write weeks such as 1-5, 7. {advice}")
         ranges = [(int(match[1]), int(match[2] or match[1])) for match in matches if match]
     if not all(1 <= first <= last <= MAX_WEEKS for first, last in ranges):
         raise Unreadable(f"Weeks run upwards, from 1 to {MAX_WEEKS}")
@@ -49,8 +48,7 @@ def read_weeks(text: str) -> list[int]:
 
 
 def write_weeks(weeks: list[int]) -> str:
-    runs = ([week for _, week in run] for _, run in groupby(enumerate(weeks), lambda pair: pair[1] - pair[0]))
-    return ", ".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)
+    return ", ".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in consecutive_runs(weeks))
 
 
 def read_days(text: str) -> list[int]:

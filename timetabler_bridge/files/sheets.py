@@ -62,18 +62,16 @@ def xlsx_rows(
             sheets = {each.title: each for each in book.worksheets if each.sheet_state == "visible"}
             if sheet and sheet not in sheets:
                 raise Invalid("--sheet", f"The sheets are: {printable(', '.join(sheets))}")
-            title = sheet or next(
-                (title for title in sheets if _is_of_kind(sheets[title], kind, mapping)), next(iter(sheets))
-            )
+            candidates = (title for title in sheets if _is_of_kind(sheets[title], kind, mapping))
+            title = sheet or next(candidates, next(iter(sheets)))
             if len(sheets) > 1 and not sheet:
                 warn(f"Only the sheet {title!r} was read. --sheet names another")
             return list(_sheet_rows(sheets[title]))
     except BridgeError:
         raise
     except Exception:  # openpyxl has no error of its own: a damaged part raises whatever it runs into.
-        raise Invalid(
-            "file", "Is not an XLSX workbook, or is damaged. Save it again as XLSX or CSV"
-        ) from None
+        advice = "Save it again as XLSX or CSV"
+        raise Invalid("file", f"Is not an XLSX workbook, or is damaged. {advice}") from None
 
 
 def _sheet_rows(sheet: Any, lines: int | None = None) -> Iterator[Row]:
@@ -98,9 +96,8 @@ def _refuse_bomb(content: bytes) -> None:
 
 
 def _records(text: str, delimiter: str) -> Iterator[list[str]]:
-    reader = csv.reader(
-        io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True
-    )
+    lines = io.StringIO(text, newline="")
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     number = 0
     try:
         for record in reader:

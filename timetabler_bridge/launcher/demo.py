@@ -1,4 +1,4 @@
-"""The demo: mirror a sample term, cut over, share its rooms, and check each claim through the public API."""
+"""The demo: mirror a sample term, cut over, book its rooms, and check each step through the public API."""
 
 import secrets
 from collections.abc import Iterator
@@ -94,10 +94,8 @@ class Story:
     def __init__(self, stack: Stack, memory: Memory) -> None:
         self.stack = stack
         self.first_day = memory.first_day
-        self.timetabler, self.booking = (
-            f"{stack.timetabler_url}/api/v1",
-            f"{stack.booking_url}/api/v1",
-        )
+        self.timetabler = f"{stack.timetabler_url}/api/v1"
+        self.booking = f"{stack.booking_url}/api/v1"
         self.headers = {"Authorization": f"Bearer {memory.api_key}"}
 
     def mode(self) -> str:
@@ -114,11 +112,8 @@ class Story:
         _tell(f"{imported['activities']} classes, meeting {imported['occurrences']} times in all.")
         with step("Mirroring it through Kafka into Resource Booking"):
             self._wait_for_mirror()
-            rows = [
-                row
-                for row in self._occupancy()
-                if not row["owner"].startswith(("booking:", f"activity:{EXTRA_CLASS}", "activity:racer-"))
-            ]
+            added_later = ("booking:", f"activity:{EXTRA_CLASS}", "activity:racer-")  # By an earlier demo.
+            rows = [row for row in self._occupancy() if not row["owner"].startswith(added_later)]
             meetings = {(row["owner"], row["start"]) for row in rows}
             _expect("meetings in the mirror", len(meetings), imported["occurrences"])
         rooms = {row["resource"] for row in rows if row["resource"].startswith("location:")}
@@ -131,16 +126,10 @@ class Story:
             with step(f"{verb} a revision class in Timetabler: {room}, {begins:%A at %H:%M}"):
                 receipt = self._schedule(EXTRA_CLASS, _class_in(room, begins))
                 self._wait_for_mirror()
-                mirrored = [
-                    (row["resource"], datetime.fromisoformat(row["start"]))
-                    for row in self._occupancy()
-                    if row["owner"] == f"activity:{EXTRA_CLASS}"
-                ]
-                _expect("the class's place in the mirror", mirrored, [(room, begins)])
-        _tell(
-            f"Change set {receipt['source_sequence']} moved it in Resource Booking too, "
-            "and freed the old slot."
-        )
+                rows = (row for row in self._occupancy() if row["owner"] == f"activity:{EXTRA_CLASS}")
+                _expect("the class's place in the mirror", list(map(_place_of, rows)), [(room, begins)])
+        sequence = receipt["source_sequence"]
+        _tell(f"Change set {sequence} moved it in Resource Booking too, and freed the old slot.")
 
     def book_a_room(self) -> None:
         room = "garden-room"
@@ -173,8 +162,8 @@ class Story:
         room = self._a_timetabled_room()
         with step(f"Booking {room} for a film night"):
             self._book("film-night", "Film night", room, time(21), 200, 202)
-            _expect("the booking's status", self._settled("film-night"), "confirmed")
-        _tell("Its command went through Kafka, Timetabler committed it, and the echo confirmed it.")
+            _expect("the booking's status", self._final_status("film-night"), "confirmed")
+        _tell("The room was held at once, and the booking was then written into the timetable automatically.")
 
     def refuse_a_clash_from_each_side(self) -> None:
         room = self._a_timetabled_room()
@@ -202,7 +191,7 @@ class Story:
             _expect("the racers refused", codes.count("resource_conflict"), RACERS - 1)
             winner = names[codes.index(None)]
             if winner not in classes:
-                _expect("the winner's status", self._settled(winner), "confirmed")
+                _expect("the winner's status", self._final_status(winner), "confirmed")
             holders = self._holders(room, start)
             _expect("the room's holders", [winner in owner for owner in holders], [True])
         _tell(f"{holders[0]} has the room. The other {RACERS - 1} were refused.")
@@ -214,13 +203,9 @@ class Story:
 
     def _holders(self, room: str, start: time) -> list[str]:
         self._wait_for_mirror()
-        place = (room, self._at(start))
-        rows = self._occupancy()
-        return [
-            row["owner"] for row in rows if (row["resource"], datetime.fromisoformat(row["start"])) == place
-        ]
+        return [row["owner"] for row in self._occupancy() if _place_of(row) == (room, self._at(start))]
 
-    def _settled(self, name: str) -> str:
+    def _final_status(self, name: str) -> str:
         def status() -> str:
             return str(self._call("GET", f"{self.booking}/bookings/{name}")["status"])
 
@@ -233,8 +218,7 @@ class Story:
         return self._call("POST", f"{self.timetabler}/timetable/changes", request, *statuses)
 
     def _book(self, name: str, title: str, resource: str, start: time, *statuses: int) -> Json:
-        body = {"version": 1, "title": title, "resources": [resource]}
-        body |= _one_hour_from(self._at(start))
+        body = {"version": 1, "title": title, "resources": [resource], **_one_hour_from(self._at(start))}
         return self._call("PUT", f"{self.booking}/bookings/{name}", body, *statuses)
 
     def _a_timetabled_room(self) -> str:
@@ -267,12 +251,7 @@ class Story:
 
     def _call(self, method: str, url: str, body: Json | None = None, *statuses: int) -> Json:
         reply = httpx.request(
-            method,
-            url,
-            json=body,
-            headers=self.headers,
-            timeout=REQUEST_TIMEOUT_SECONDS,
-            trust_env=False,
+            method, url, json=body, headers=self.headers, timeout=REQUEST_TIMEOUT_SECONDS, trust_env=False
         )
         if reply.status_code not in (statuses or [200]):
             raise LauncherError(
@@ -282,12 +261,13 @@ class Story:
         return document
 
 
+def _place_of(row: Json) -> tuple[str, datetime]:
+    return row["resource"], datetime.fromisoformat(row["start"])
+
+
 def _class_in(room: str, start: datetime) -> Json:
-    return {
-        "name": "Revision class",
-        "locations": [room.removeprefix("location:")],
-        "occurrences": [_one_hour_from(start)],
-    }
+    locations = [room.removeprefix("location:")]
+    return {"name": "Revision class", "locations": locations, "occurrences": [_one_hour_from(start)]}
 
 
 def _tell_conflict(side: str, refusal: Json, owner: str) -> None:

@@ -10,19 +10,19 @@ from apps.booking.admin.resources import BookingSideScreen, week_page
 from apps.booking.aggregate import BookingAggregate
 from apps.booking.bookings import BookingBody, OccurrenceBody
 from apps.booking.models import Booking, Status
-from apps.booking.statuses import occurrence_statuses
+from apps.booking.statuses import OccurrenceStatus, occurrence_statuses
 from apps.core.admin.actions import Call, action
 from apps.core.admin.display import Table, badge, badge_column, link, page_of
 from apps.core.admin.forms import done, span
 from timetabler_bridge.parsers import parse_value
 
 MAX_REQUESTS_SHOWN = 50
+HELD = "The room is held, and the booking is being written into the timetable automatically."
+CANCELLING = "The cancellation is being written into the timetable automatically."
 
 
-def _report(booking: Booking, outcome: str) -> str:
-    if booking.status == Status.PENDING:
-        return "The request is accepted. It is pending until Timetabler confirms it."
-    return outcome
+def _report(booking: Booking, outcome: str, pending: str = HELD) -> str:
+    return pending if booking.status == Status.PENDING else outcome
 
 
 def _given(values: dict[str, Any]) -> dict[str, Any]:
@@ -47,20 +47,14 @@ class BookingScreen(BookingSideScreen):
 
     def tables(self, row: Booking) -> list[Table]:
         scope = row.scope
+
+        def places(each: OccurrenceStatus) -> str:
+            day = scope.day_of(each.start)
+            links = [(link(week_page(scope, key, day=day), key),) for key in each.resources]
+            return format_html_join(", ", "{}", links)
+
         dates = (
-            (
-                span(each.start, each.end, scope.zone),
-                each.title,
-                format_html_join(
-                    ", ",
-                    "{}",
-                    (
-                        (link(week_page(scope, key, day=each.start.astimezone(scope.zone).date()), key),)
-                        for key in each.resources
-                    ),
-                ),
-                badge(each.status),
-            )
+            (span(each.start, each.end, scope.zone), each.title, places(each), badge(each.status))
             for each in occurrence_statuses(BookingAggregate(row))
         )
         requests = (
@@ -91,22 +85,19 @@ class BookingScreen(BookingSideScreen):
     def cancel(self, call: Call) -> str:
         """Frees every date. Changing the booking later brings it back."""
         booking = bookings.cancel_booking(scope=call.row.scope, key=call.row.key, **call.values, by=call.by)
-        return _report(booking, "The booking is cancelled.")
+        return _report(booking, "The booking is cancelled.", CANCELLING)
 
     @action("Change one date", form=ChangeDateForm, offered=lambda booking: booking.rrule)
     def edit_date(self, call: Call) -> str:
         """Changes one date of the series, or brings it back. What you leave empty stays as it is."""
-        day = call.values.pop("day")
+        row, day = call.row, call.values.pop("day")
         body = parse_value(_given(call.values), OccurrenceBody)
-        booking = bookings.place_occurrence(
-            scope=call.row.scope, key=call.row.key, day=day, body=body, by=call.by
-        )
+        booking = bookings.place_occurrence(scope=row.scope, key=row.key, day=day, body=body, by=call.by)
         return _report(booking, "The date is changed.")
 
     @action("Cancel one date", form=DateForm, offered=lambda booking: booking.rrule and _is_live(booking))
     def cancel_date(self, call: Call) -> str:
         """Frees one date. It stays cancelled when the series is changed."""
-        booking = bookings.cancel_occurrence(
-            scope=call.row.scope, key=call.row.key, **call.values, by=call.by
-        )
-        return _report(booking, "The date is cancelled.")
+        row = call.row
+        booking = bookings.cancel_occurrence(scope=row.scope, key=row.key, **call.values, by=call.by)
+        return _report(booking, "The date is cancelled.", CANCELLING)

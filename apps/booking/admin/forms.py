@@ -15,7 +15,8 @@ from apps.booking.bookings import StaleVersion
 from apps.booking.models import Resource
 from apps.booking.offers import BookingConflict
 from apps.booking.statuses import occurrence_statuses
-from apps.core.admin.forms import EDITED_SINCE, EditingForm, Picker, span, typed
+from apps.core.admin.actions import typed
+from apps.core.admin.forms import EDITED_SINCE, EditingForm, Picker, span
 from apps.core.errors import BridgeError
 from apps.core.models import Scope
 from timetabler_bridge.references import LocalRef, StaffRef
@@ -48,9 +49,8 @@ class SlotForm(VersionForm):
         if self.row:
             own = Q(key__startswith=LocalRef.prefix)
             usable = (usable | Q(key__in=self.row.resources)) & (~own if self.row.shared else own)
-        self.names = dict(
-            Resource.objects.filter(usable, scope=scope).order_by("name").values_list("key", "name")
-        )
+        resources = Resource.objects.filter(usable, scope=scope).order_by("name")
+        self.names = dict(resources.values_list("key", "name"))
         self.fields["resources"].suggest(self.names.items())  # type: ignore[attr-defined]
         self.fields["start"].help_text = f"Times are in {scope.timezone}."
         if isinstance(self.data, QueryDict) and "instead" in self.data:
@@ -63,21 +63,17 @@ class SlotForm(VersionForm):
         super().refuse(error)
         if isinstance(error, BookingConflict) and self.scope and self.user.has_perm(SEE_OCCUPANCY):
             scope, rows = self.scope, error.conflicts[:MAX_CONFLICTS_SHOWN]
+            names, zone = self.names, scope.zone
             owners = describe_owners(self.user, scope, (row.owner for row in rows))
-            self.aside = "office/offers.html"
+            self.aside = "booking/offers.html"
             self.conflicts = [
-                (
-                    self.names.get(row.resource, row.resource),
-                    span(row.start, row.end, scope.zone),
-                    owners[row.owner],
-                )
+                (names.get(row.resource, row.resource), span(row.start, row.end, zone), owners[row.owner])
                 for row in rows
             ]
             self.more_conflicts = len(error.conflicts) > len(rows)
             self.offers, self.asked = error.free_rooms(scope), error.slots[0].resources
-            self.taken = next(
-                (row.resource for row in error.conflicts if not StaffRef.matches(row.resource)), ""
-            )
+            rooms = (row.resource for row in error.conflicts if not StaffRef.matches(row.resource))
+            self.taken = next(rooms, "")
 
 
 class BookingForm(SlotForm):

@@ -32,20 +32,14 @@ def describe_owners(user: Any, scope: Scope, owners: Iterable[str]) -> dict[str,
         found = import_string(settings.ACTIVITY_ROWS_LOOKUP)(scope, activity_ids(names))
     activities = {str(ActivityRef(id)): pk for id, pk in found.items()}
 
-    def page(*rows: tuple[str, str, int | None]) -> str:
-        for app, model, pk in rows:
+    def page(owner: str) -> str:
+        for app, model, pk in (
+            ("booking", "booking", names[owner].booking),
+            ("timetable", "activity", activities.get(owner)),
+            ("booking", "mirror", names[owner].mirror),
+        ):
             if pk and user.has_perm(f"{app}.view_{model}"):
                 return reverse(f"admin:{app}_{model}_change", args=[pk])
         return ""
 
-    return {
-        owner: OwnerLink(
-            named.title,
-            page(
-                ("booking", "booking", named.booking),
-                ("timetable", "activity", activities.get(owner)),
-                ("booking", "mirror", named.mirror),
-            ),
-        )
-        for owner, named in names.items()
-    }
+    return {owner: OwnerLink(named.title, page(owner)) for owner, named in names.items()}

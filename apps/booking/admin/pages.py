@@ -21,12 +21,14 @@ from apps.booking.admin.resources import week_page
 from apps.booking.clashes import find_clashes
 from apps.booking.models import Allocation, Resource
 from apps.booking.rooms import RoomSearch
-from apps.booking.week import MAX_ALLOCATIONS, Week, midnight, week_of
+from apps.booking.week import MAX_ALLOCATIONS, midnight, week_of
 from apps.core.access.models import scopes_for
+from apps.core.admin.actions import typed
 from apps.core.admin.display import Table, link
-from apps.core.admin.forms import span, typed
+from apps.core.admin.forms import span
 from apps.core.errors import Invalid
 from apps.core.models import Scope, Side
+from timetabler_bridge.claims import Clash
 from timetabler_bridge.parsers import check_year, parse_period
 from timetabler_bridge.references import LocalRef, LocationRef, StaffRef
 from timetabler_bridge.states import Period
@@ -91,11 +93,10 @@ def week(request: HttpRequest, scope: Scope) -> Context:
     resource.scope = scope
     monday = form.cleaned_data["day"] - timedelta(form.cleaned_data["day"].weekday())
     grid = week_of(resource, monday)
-    later = Allocation.objects.filter(
-        scope=scope, resource=resource.key, start__gte=midnight(monday + timedelta(7), scope.zone)
-    )
-    upcoming = later.order_by("start").values_list("start", flat=True).first()
-    next_busy = upcoming and upcoming.astimezone(scope.zone).date()
+    later = Allocation.objects.filter(scope=scope, start__gte=midnight(monday + timedelta(7), scope.zone))
+    upcoming = later.filter(resource=resource.key).order_by("start").values_list("start", flat=True).first()
+    next_busy = upcoming and scope.day_of(upcoming)
+    owners = describe_owners(request.user, scope, (block.owner for block in grid.blocks))
     return {
         "form": form,
         "resource": resource,
@@ -106,14 +107,9 @@ def week(request: HttpRequest, scope: Scope) -> Context:
         "next": week_page(scope, resource.key, day=monday + timedelta(7)),
         "next_busy": next_busy and (next_busy, week_page(scope, resource.key, day=next_busy)),
         "book": _booking_form(request, scope, resource=resource.key),
-        **_drawn(request, scope, grid),
+        "week": grid,
+        "days": [(day, [(block, owners[block.owner]) for block in day.blocks]) for day in grid.days],
     }
-
-
-def _drawn(request: HttpRequest, scope: Scope, grid: Week) -> Context:
-    owners = describe_owners(request.user, scope, (block.owner for block in grid.blocks))
-    days = [(day, [(block, owners[block.owner]) for block in day.blocks]) for day in grid.days]
-    return {"week": grid, "days": days}
 
 
 def free_rooms(request: HttpRequest, scope: Scope) -> Context:
@@ -125,7 +121,7 @@ def free_rooms(request: HttpRequest, scope: Scope) -> Context:
     search = RoomSearch(scope, [period], capacity=form.cleaned_data["capacity"] or 0)
     rooms = search.describe(search.rooms.order_by("capacity", "name")[: MAX_ROOMS_SHOWN + 1])
     times = {name: form.cleaned_data[name] for name in soon}
-    day = period.start.astimezone(scope.zone).date()
+    day = scope.day_of(period.start)
     rows = [
         (
             room,
@@ -143,22 +139,15 @@ def clashes(request: HttpRequest, scope: Scope) -> Context:
     owners = describe_owners(request.user, scope, (owner for clash in page for owner in clash.owners))
     resources = Resource.objects.filter(scope=scope, key__in={clash.resource for clash in page})
     names = dict(resources.values_list("key", "name"))
-    rows = (
-        (
-            link(
-                week_page(scope, clash.resource, day=clash.start.astimezone(scope.zone).date()),
-                names.get(clash.resource, clash.resource),
-            ),
-            span(clash.start, clash.end, scope.zone),
-            *(owners[owner].link for owner in clash.owners),
-            clash.count,
-        )
-        for clash in page
-    )
-    return {
-        "clashes": page,
-        "table": Table("", ["Where", "First overlap", "This", "And this", "Overlaps"], rows),
-    }
+
+    def row(clash: Clash) -> tuple[object, ...]:
+        week = week_page(scope, clash.resource, day=scope.day_of(clash.start))
+        where = link(week, names.get(clash.resource, clash.resource))
+        when = span(clash.start, clash.end, scope.zone)
+        return where, when, *(owners[owner].link for owner in clash.owners), clash.count
+
+    headers = ["Where", "First overlap", "This", "And this", "Overlaps"]
+    return {"clashes": page, "table": Table("", headers, map(row, page))}
 
 
 def _booking_form(request: HttpRequest, scope: Scope, **values: str) -> str:
@@ -197,7 +186,7 @@ def show(request: HttpRequest, name: str) -> HttpResponse:
         raise Http404
     context = {"title": title, "content_title": title, "scope": scope, "scopes": scopes}
     context |= admin.site.each_context(request) | (describe(request, scope) if scope else {})
-    return TemplateResponse(request, f"office/{name}.html", context)
+    return TemplateResponse(request, f"booking/{name}.html", context)
 
 
 urlpatterns: list[URLPattern] = [

@@ -4,11 +4,10 @@ from django import forms
 from django.contrib import admin
 from django.http import HttpRequest
 from django.urls import reverse
-from unfold.widgets import UnfoldAdminTextInputWidget
 
 from apps.booking import feeds
 from apps.booking.models import Feed, Mirror, Resource
-from apps.core.admin.actions import Call, ReasonForm, Secret, action
+from apps.core.admin.actions import Call, ReasonForm, Secret, action, typed
 from apps.core.admin.display import link
 from apps.core.admin.screens import Screen
 from apps.core.models import Scope, Side
@@ -26,7 +25,7 @@ class NewFeedForm(ReasonForm):
     name = forms.CharField(
         label="Given to",
         max_length=100,
-        widget=UnfoldAdminTextInputWidget,
+        widget=typed("text"),
         help_text="Such as the door sign. Give each reader a link of its own, so that one can be revoked.",
     )
 
@@ -43,10 +42,8 @@ class ResourceScreen(BookingSideScreen):
         return link(week_page(row.scope, row.key), "Week grid")
 
     def buttons(self, request: HttpRequest, row: Resource | None = None) -> list[tuple[str, str]]:
-        return [
-            *([("Week grid", week_page(row.scope, row.key))] if row else []),
-            *super().buttons(request, row),
-        ]
+        own = [("Week grid", week_page(row.scope, row.key))] if row else []
+        return own + super().buttons(request, row)
 
     @action("Create a calendar link", form=NewFeedForm)
     def create_feed(self, call: Call) -> Secret:

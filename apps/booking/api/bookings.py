@@ -11,7 +11,6 @@ from apps.booking.models import Status
 from apps.booking.offers import BookingConflict
 from apps.booking.statuses import BookingStatus, booking_status
 from apps.core.api.views import ApiView, endpoint
-from apps.core.audit import Operator
 from apps.core.models import Right
 from timetabler_bridge.parsers import parse_value
 
@@ -23,20 +22,15 @@ class VersionQuery(Struct):
 
 
 class BookingWriteView(ApiView):
-    @property
-    def by(self) -> Operator:
-        return Operator(self.caller.name)
-
     def handle_exception(self, exc: Exception) -> Response:
         if isinstance(exc, BookingConflict) and self.caller.may(Right.OCCUPANCY_READ):
             exc.details["free_rooms"] = exc.free_rooms(self.scope)
         return super().handle_exception(exc)
 
     def reply(self, id: str) -> Response:
-        status = booking_status(self.scope, id)
-        return Response(
-            status, status=HTTPStatus.ACCEPTED if status.status == Status.PENDING else HTTPStatus.OK
-        )
+        booking = booking_status(self.scope, id)
+        is_pending = booking.status == Status.PENDING
+        return Response(booking, status=HTTPStatus.ACCEPTED if is_pending else HTTPStatus.OK)
 
 
 class BookingView(BookingWriteView):
@@ -47,7 +41,10 @@ class BookingView(BookingWriteView):
 
     @endpoint(Right.BOOKINGS_WRITE, body=BookingBody, reply=BookingStatus, statuses=WRITTEN)
     def put(self, id: str, body: BookingBody) -> Response:
-        """Create, change or reactivate a booking. A repeat is harmless. 202 means that it is pending."""
+        """Create, change or reactivate a booking. A repeat is harmless.
+
+        202 means that its resources are held, and it is being written into the timetable automatically.
+        """
         bookings.place_booking(scope=self.scope, key=id, body=body, by=self.by)
         return self.reply(id)
 
@@ -62,9 +59,8 @@ class OccurrenceView(BookingWriteView):
     @endpoint(Right.BOOKINGS_WRITE, body=OccurrenceBody, reply=BookingStatus, statuses=WRITTEN)
     def put(self, id: str, day: str, body: OccurrenceBody) -> Response:
         """Change one date of a booking, or bring it back."""
-        bookings.place_occurrence(
-            scope=self.scope, key=id, day=parse_value(day, date, "day"), body=body, by=self.by
-        )
+        when = parse_value(day, date, "day")
+        bookings.place_occurrence(scope=self.scope, key=id, day=when, body=body, by=self.by)
         return self.reply(id)
 
     @endpoint(Right.BOOKINGS_WRITE, query=VersionQuery, reply=BookingStatus, statuses=WRITTEN)

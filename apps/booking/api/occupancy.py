@@ -11,7 +11,6 @@ from apps.booking.queries import occupancy_between
 from apps.booking.resources import put_resource
 from apps.booking.rooms import FreeRoom, RoomSearch
 from apps.core.api.views import ApiView, endpoint
-from apps.core.audit import Operator
 from apps.core.errors import Invalid
 from apps.core.models import Right
 from timetabler_bridge.changes import Moment
@@ -21,15 +20,14 @@ from timetabler_bridge.references import resource_kind
 from timetabler_bridge.states import Capacity, Name, Period, Strict
 
 PageSize = Annotated[int, Meta(ge=1, le=5000)]
+OccupancyCursor = Annotated[str, Meta(pattern=r"^[0-9]{1,10}-[0-9]{1,18}$", description="From `next`.")]
 
 
 class OccupancyQuery(Struct):
     start: Moment = field(name="from")
     end: Moment = field(name="to")
     resource: ResourceKey | None = None
-    after: Annotated[str, Meta(pattern=r"^[0-9]{1,10}-[0-9]{1,18}$", description="From `next`.")] | None = (
-        None
-    )
+    after: OccupancyCursor | None = None
     limit: PageSize = 1000
 
 
@@ -81,9 +79,8 @@ class ClashesView(ApiView):
     def get(self, query: ClashQuery) -> ClashPage:
         """List the pairs of owners whose clashes would block a cutover, in order of their first."""
         clashes, end = find_clashes(self.scope), query.after + query.limit
-        return ClashPage(
-            clashes[query.after : end], self.next_page(after=end) if end < len(clashes) else None
-        )
+        following = self.next_page(after=end) if end < len(clashes) else None
+        return ClashPage(clashes[query.after : end], following)
 
 
 class FreeRoomQuery(Struct):
@@ -142,20 +139,16 @@ class ResourcesView(ApiView):
     def get(self, query: ResourceQuery) -> ResourcePage:
         """List mirrored resources and Resource Booking's own, in order of id."""
         rows = Resource.objects.filter(scope=self.scope, key__gt=query.after or "").order_by("key")
-        results = [ResourceRow.of(row) for row in rows[: query.limit]]
-        return ResourcePage(
-            results, self.next_page(after=results[-1].key) if len(results) == query.limit else None
-        )
+        page = [ResourceRow.of(row) for row in rows[: query.limit]]
+        return ResourcePage(page, self.next_page(after=page[-1].key) if len(page) == query.limit else None)
 
 
 class ResourceView(ApiView):
     @endpoint(Right.RESOURCES_WRITE, body=ResourceRequest, reply=ResourceRow)
     def put(self, id: str, body: ResourceRequest) -> ResourceRow:
         """Make or replace Resource Booking's own resource `local:ID`."""
-        by = Operator(self.caller.name)
-        return ResourceRow.of(
-            put_resource(scope=self.scope, id=id, name=body.name, capacity=body.capacity, by=by)
-        )
+        resource = put_resource(scope=self.scope, id=id, name=body.name, capacity=body.capacity, by=self.by)
+        return ResourceRow.of(resource)
 
 
 urlpatterns = [

@@ -22,16 +22,16 @@ def check_confirmations(*, now: datetime) -> None:
         limit = now - timedelta(seconds=settings.BRIDGE_CONFIRMATION_ALERT_SECONDS)
         overdue = holds(scope).filter(created_at__lt=limit)
         for hold in overdue.order_by("fencing_token")[:MAX_LOOKUPS]:
-            verdict, error = None, unanswered
+            receipt, error = None, unanswered
             try:
                 if not error:
-                    verdict = timetabler().verdict(scope.key, reservation_id=hold.key)
+                    receipt = timetabler().verdict(scope.key, reservation_id=hold.key)
             except PortUnavailable as failure:
                 error = unanswered = failure.code  # Every other scope would wait as long for no answer.
             except PortRefused as refusal:
                 error = refusal.code
-            if (error or (verdict and verdict.outcome == "applied")) and overdue.contains(hold):
-                _alert(scope, hold, now, verdict.source_sequence if verdict else None, error)
+            if (error or (receipt and receipt.outcome == "applied")) and overdue.contains(hold):
+                _alert(scope, hold, now, receipt.source_sequence if receipt else None, error)
                 break
         else:
             resolve_alert(scope, Side.BOOKING, OVERDUE_ALERT)

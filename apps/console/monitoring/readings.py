@@ -73,18 +73,14 @@ def _outbox() -> Iterator[Metric]:
         rows = [(b.flags.scope.key, b.flags.side, n) for b, n in zip(streams, numbers, strict=True)]
         return _gauge(f"outbox_{name}", text, "scope side", rows)
 
-    states = [b.oldest and b.oldest.status for b in streams]
     yield per_stream("source_sequence", "The last sequence captured.", (b.source_sequence for b in streams))
     yield per_stream("depth", "Change sets not yet published.", (b.depth for b in streams))
     yield per_stream("lag_seconds", "The age of the oldest of them.", (b.lag_seconds(now) for b in streams))
     yield per_stream("publishing", "Whether publication is on.", (delivers(b.flags) for b in streams))
     # A failure blocks its stream, so only the oldest change set can be in either state.
-    yield per_stream(
-        "retrying", "Change sets to be retried.", (s == ChangeSet.Status.RETRYING for s in states)
-    )
-    yield per_stream(
-        "dead_letters", "Change sets given up.", (s == ChangeSet.Status.DEAD_LETTER for s in states)
-    )
+    states, status = [b.oldest and b.oldest.status for b in streams], ChangeSet.Status
+    yield per_stream("retrying", "Change sets to be retried.", (s == status.RETRYING for s in states))
+    yield per_stream("dead_letters", "Change sets given up.", (s == status.DEAD_LETTER for s in states))
 
 
 def _attention() -> Iterator[Metric]:
@@ -113,13 +109,9 @@ def _open_work() -> Iterator[Metric]:
 
     yield per_scope("holds", "Reservations that are held.", held, Count("pk"))
     yield per_scope("hold_age_seconds", "The age of the oldest.", held, Max(Now() - F("created_at")))
-    yield per_scope(
-        "hold_margin_seconds",
-        "The least that is left of any lease.",
-        held.exclude(lease_expires_at=None),
-        Min(F("lease_expires_at") - Now()),
-        idle=math.nan,
-    )
+    leased, margin = held.exclude(lease_expires_at=None), Min(F("lease_expires_at") - Now())
+    text = "The least that is left of any lease."
+    yield per_scope("hold_margin_seconds", text, leased, margin, idle=math.nan)
     text = "Holds whose outcome is unknown, since Timetabler could not be asked."
     yield per_scope("holds_ambiguous", text, held, Count("pk", filter=~Q(last_error="")))
     yield per_scope("workflows_open", "Booking requests that are pending.", waiting, Count("pk"))
@@ -129,9 +121,8 @@ def _open_work() -> Iterator[Metric]:
 
 def _reconciliations() -> Iterator[Metric]:
     complete = Run.objects.filter(state=Run.State.COMPLETE).order_by("-started_at")
-    latest = {
-        scope.key: run for scope in Scope.objects.all() if (run := complete.filter(scope=scope).first())
-    }
+    runs = ((scope.key, complete.filter(scope=scope).first()) for scope in Scope.objects.all())
+    latest = {key: run for key, run in runs if run}
     found = [(key, kind, getattr(run, kind)) for key, run in latest.items() for kind in Finding.Kind.values]
     yield _gauge("reconciliation_findings", "What the last complete run found.", "scope kind", found)
     ended = [(key, run.finished_at.timestamp()) for key, run in latest.items() if run.finished_at]

@@ -35,10 +35,7 @@ def check_outbox_lag(*, now: datetime) -> None:
             depth=backlog.depth,
             status=oldest.status,
             last_error=oldest.last_error,
-            sequence=oldest.sequence,
-            event_id=str(oldest.transaction_id),
-            request_id=oldest.request_id,
-            correlation_id=oldest.correlation_id,
+            **oldest.ids,
         )
 
 
@@ -64,9 +61,7 @@ def _check_adapter(scope: Scope, now: datetime) -> None:
         resolve_alert(scope, Side.BOOKING, STALL_ALERT)
         return
     milestones.filter(sequence__lte=applied).delete()
-    milestone, _ = Milestone.objects.get_or_create(
-        scope=scope, defaults={"sequence": published, "seen_at": now}
-    )
+    milestone, _ = milestones.get_or_create(scope=scope, defaults={"sequence": published, "seen_at": now})
     waited = (now - milestone.seen_at).total_seconds()
     if waited <= settings.BRIDGE_LAG_ALERT_SECONDS:
         resolve_alert(scope, Side.BOOKING, STALL_ALERT)

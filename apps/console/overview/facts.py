@@ -32,7 +32,7 @@ class Facts:
     scope: Scope
     modes: dict[str, str] = field(default_factory=dict)
     outboxes: dict[str, Outbox] = field(default_factory=dict)
-    ingress: bool = True  # False if a side that is here has it off.
+    reverse_delivery: bool = True  # False if a side that is here has it off.
     applied: int | None = None
     applying: bool = True
     holds: int | None = None
@@ -48,7 +48,7 @@ def local_facts(scopes: Sequence[Scope]) -> list[Facts]:
     for flags in Flags.objects.filter(here):
         known = facts[flags.scope_id]
         known.modes[flags.side] = flags.mode
-        known.ingress &= flags.reverse_delivery
+        known.reverse_delivery &= flags.reverse_delivery
         known.outboxes[flags.side] = Outbox(capturing=flags.capture, delivering=delivers(flags))
         if flags.side == Side.BOOKING:
             known.applied, known.applying, known.holds = 0, flags.application, 0

@@ -1,4 +1,4 @@
-"""From a scope's facts to its pipeline, what is wrong with it, and the screen that mends each fault."""
+"""Judging a scope from its facts: each stage of its pipeline, its faults, and the screen that fixes each."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -98,9 +98,8 @@ def _outbox_fault(outbox: Outbox, side: str, now: datetime) -> Fault | None:
         waited = (now - waiting.captured_at).total_seconds()
         remedy = Remedy("See its attempts", ChangeSet, lookups)
         if outbox.delivering and waited > settings.BRIDGE_LAG_ALERT_SECONDS:
-            return Fault(
-                BLOCKED, f"{name} has waited {waited:,.0f} s. Check the publisher and Kafka.", remedy
-            )
+            text = f"{name} has waited {waited:,.0f} s. Check the publisher and Kafka."
+            return Fault(BLOCKED, text, remedy)
         if outbox.delivering and waiting.status == ChangeSet.Status.RETRYING:
             return Fault(ATTENTION, f"{name} is being retried ({waiting.last_error}).", remedy)
     return None if outbox.delivering else _switched_off("Publication", side)
@@ -127,10 +126,10 @@ def _other_faults(facts: Facts) -> Iterator[Fault]:
         yield Fault(BLOCKED, f"{facts.silence} Check that the other side is running.")
     cutover = Remedy("Open the cutover screen", Cutover, side=Side.BOOKING)
     if Mode.PAUSED in facts.modes.values():
-        yield Fault(ATTENTION, "Shared writes are paused, for a cutover or a rollback.", cutover)
+        yield Fault(ATTENTION, "A cutover or a rollback has paused writes to the timetable.", cutover)
     elif len(set(facts.modes.values())) > 1:
         yield Fault(BLOCKED, "The two sides are in different modes.", cutover)
-    elif Mode.ENFORCING in facts.modes.values() and not facts.ingress:
+    elif Mode.ENFORCING in facts.modes.values() and not facts.reverse_delivery:
         yield Fault(ATTENTION, "Ingress is off, so Timetabler's resources cannot be booked.", cutover)
     for consumer in sorted(facts.quarantined.keys() - {"adapter"}):
         yield Fault(ATTENTION, f"The {consumer} consumer has quarantined a record.", _quarantine(consumer))

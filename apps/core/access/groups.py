@@ -7,8 +7,9 @@ from django.contrib.auth.models import Group, Permission
 from django.contrib.contenttypes.models import ContentType
 
 VIEWER, TIMETABLER, BOOKER, OPERATOR = "Viewer", "Timetabler", "Booker", "Operator"
-TIMETABLER_OWNER, BOOKING_OWNER = "Timetabler owner", "Resource Booking owner"
-EVERYONE = (VIEWER, TIMETABLER, BOOKER, OPERATOR, TIMETABLER_OWNER, BOOKING_OWNER)
+# Migrated sites store the approvers' groups under these names.
+TIMETABLER_APPROVER, BOOKING_APPROVER = "Timetabler owner", "Resource Booking owner"
+EVERYONE = (VIEWER, TIMETABLER, BOOKER, OPERATOR, TIMETABLER_APPROVER, BOOKING_APPROVER)
 
 # The first pattern that matches a screen's permission says which groups have it.
 HOLDERS: tuple[tuple[str, tuple[str, ...]], ...] = (
@@ -17,9 +18,9 @@ HOLDERS: tuple[tuple[str, tuple[str, ...]], ...] = (
     ("core.*_apikey", (OPERATOR,)),
     ("*.view_*", EVERYONE),
     # Whoever runs a cutover does not also approve it.
-    ("cutover.approve_for_timetabler_*", (TIMETABLER_OWNER,)),
-    ("cutover.approve_for_booking_*", (BOOKING_OWNER,)),
-    ("cutover.download_evidence", (OPERATOR, TIMETABLER_OWNER, BOOKING_OWNER)),
+    ("cutover.approve_for_timetabler_*", (TIMETABLER_APPROVER,)),
+    ("cutover.approve_for_booking_*", (BOOKING_APPROVER,)),
+    ("cutover.download_evidence", (OPERATOR, TIMETABLER_APPROVER, BOOKING_APPROVER)),
     ("timetable.*", (TIMETABLER,)),
     ("booking.*", (BOOKER,)),
     ("*", (OPERATOR,)),
@@ -40,10 +41,8 @@ def install_permissions_and_groups() -> None:
         for model, screen in screens.items()
         for action in getattr(screen, "operations", ())
     }
-    Permission.objects.bulk_create(
-        [Permission(content_type=kind, codename=code, name=name) for (kind, code), name in labels.items()],
-        ignore_conflicts=True,
-    )
+    rows = [Permission(content_type=kind, codename=code, name=name) for (kind, code), name in labels.items()]
+    Permission.objects.bulk_create(rows, ignore_conflicts=True)
     holders = {
         permission: holders_of(f"{permission.content_type.app_label}.{permission.codename}")
         for permission in Permission.objects.filter(content_type__in=types.values()).select_related()

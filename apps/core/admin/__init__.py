@@ -1,5 +1,3 @@
-"""The console's shared mechanism (`screens`, `actions`), and the screens of the core's own models."""
+"""The base of every console screen (`screens`, `actions`), and the screens of the core's own models."""
 
-from apps.core.admin import operations, setup, users
-
-__all__ = ["operations", "setup", "users"]
+from apps.core.admin import operations, setup, users  # noqa: F401 - registers the screens

@@ -20,6 +20,12 @@ from apps.core.errors import BridgeError, Invalid
 from apps.core.models import Scope
 
 
+def typed(kind: str, **attrs: object) -> forms.Widget:
+    """The browser's own input for text, a date, a time or a number, in the console's style."""
+    widget: forms.Widget = UnfoldAdminTextInputWidget({"type": kind, **attrs})
+    return widget
+
+
 class ReasonForm(forms.Form):
     """Every action's form. The reason comes last, after the fields that a subclass adds."""
 
@@ -28,11 +34,8 @@ class ReasonForm(forms.Form):
     def __init__(self, *args: Any, user: User, row: Any, query: Mapping[str, Any] | None = None) -> None:
         super().__init__(*args)
         self.query = query or {}  # What the link to the form suggests.
-        self.fields["reason"] = forms.CharField(
-            max_length=500,
-            widget=UnfoldAdminTextInputWidget,
-            help_text="Kept in the audit log, with your name.",
-        )
+        note = "Kept in the audit log, with your name."
+        self.fields["reason"] = forms.CharField(max_length=500, widget=typed("text"), help_text=note)
         self.prepare(user, row)
 
     def prepare(self, user: User, row: Any) -> None:

@@ -13,21 +13,15 @@ from django.contrib.auth.models import User
 from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.utils.html import format_html, format_html_join
-from unfold.widgets import UnfoldAdminSelect2MultipleWidget, UnfoldAdminTextInputWidget
+from unfold.widgets import UnfoldAdminSelect2MultipleWidget
 
 from apps.core.access.models import scopes_for
-from apps.core.admin.actions import Call, ReasonForm
+from apps.core.admin.actions import Call, ReasonForm, typed
 from apps.core.admin.display import link
 from apps.core.errors import BridgeError, Invalid
 from apps.core.models import Scope
 
 EDITED_SINCE = "It has changed since this form was opened, so nothing was saved. Open the form again."
-
-
-def typed(kind: str, **attrs: object) -> forms.Widget:
-    """The browser's own input for a date, a time or a number."""
-    widget: forms.Widget = UnfoldAdminTextInputWidget({"type": kind, **attrs})
-    return widget
 
 
 def wall_clock(instant: datetime, zone: ZoneInfo) -> str:
@@ -85,9 +79,7 @@ class EditingForm(ReasonForm):
         granted = scopes_for(self.user)
         asked = self.data.get("scope") or self.query.get("scope")
         scope = next((each for each in granted if asked in (None, each.key)), None)
-        others = [
-            (link(f"?{urlencode({'scope': each.key})}", each.key),) for each in granted if each != scope
-        ]
+        others = [(link(f"?{urlencode({'scope': s.key})}", s.key),) for s in granted if s != scope]
         self.fields["scope"] = forms.ModelChoiceField(
             granted,
             to_field_name="key",

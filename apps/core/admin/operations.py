@@ -31,7 +31,7 @@ class AlertScreen(Screen):
 
     @action("Resolve", offered=lambda alert: alert.resolved_at is None)
     def resolve(self, call: Call) -> str:
-        """Closes the alert. It does not mend the cause: follow the runbook first."""
+        """Closes the alert. It does not fix the cause: follow the runbook first."""
         close_alert(alert=call.row, by=call.by)
         return "The alert is resolved."
 
@@ -69,9 +69,7 @@ class SwitchForm(ReasonForm):
     """One switch at a time, so that a page left open cannot undo what somebody else has set since."""
 
     switch = forms.ChoiceField(label="Flag", widget=UnfoldAdminSelectWidget)
-    value = forms.ChoiceField(
-        choices=[("", ""), ("on", "On"), ("off", "Off")], widget=UnfoldAdminSelectWidget
-    )
+    value = forms.ChoiceField(choices={"": "", "on": "On", "off": "Off"}, widget=UnfoldAdminSelectWidget)
 
     def prepare(self, user: User, row: Flags) -> None:
         self.fields["switch"].choices = [  # type: ignore[attr-defined]

@@ -126,9 +126,7 @@ class Screen(ModelAdmin):  # type: ignore[misc]
         def route(action: Action) -> URLPattern:
             view = require_http_methods(["GET", "POST"])(partial(self._action_view, action))
             address = f"{'' if action.on_list else '<int:pk>/'}{action.name}/"
-            guarded: Callable[..., HttpResponse] = self.admin_site.admin_view(
-                sensitive_post_parameters()(view)
-            )
+            guarded: Callable[..., Any] = self.admin_site.admin_view(sensitive_post_parameters()(view))
             return path(address, guarded, name=self._url_name(action.name))
 
         return [*map(route, self.operations), *super().get_urls()]

@@ -2,15 +2,10 @@
 
 from django import forms
 from django.contrib import admin
-from unfold.widgets import (
-    UnfoldAdminCheckboxSelectMultipleWidget,
-    UnfoldAdminPasswordWidget,
-    UnfoldAdminTextInputWidget,
-    UnfoldBooleanWidget,
-)
+from unfold import widgets
 
 from apps.core.access.models import ScopeGrant
-from apps.core.admin.actions import Call, ReasonForm, ScopeForm, Secret, action
+from apps.core.admin.actions import Call, ReasonForm, ScopeForm, Secret, action, typed
 from apps.core.admin.screens import Screen
 from apps.core.errors import NotAllowedNow
 from apps.core.keys import create_key, revoke_key
@@ -22,17 +17,17 @@ def _other_sides_key() -> forms.CharField:
     return forms.CharField(
         label="The other side's key",
         required=False,
-        widget=UnfoldAdminPasswordWidget({"autocomplete": "off"}),
+        widget=widgets.UnfoldAdminPasswordWidget({"autocomplete": "off"}),
         help_text="On a split site, paste the key that the other side made. Otherwise leave this empty.",
     )
 
 
 class NewScopeForm(ReasonForm):
-    key = forms.CharField(widget=UnfoldAdminTextInputWidget, help_text="Such as main-campus.")
-    timezone = forms.CharField(widget=UnfoldAdminTextInputWidget, help_text="Such as Europe/London.")
+    key = forms.CharField(widget=typed("text"), help_text="Such as main-campus.")
+    timezone = forms.CharField(widget=typed("text"), help_text="Such as Europe/London.")
     sandbox = forms.BooleanField(
         required=False,
-        widget=UnfoldBooleanWidget,
+        widget=widgets.UnfoldBooleanWidget,
         help_text="Publishes at once, and skips the evidence gates.",
     )
     secret = _other_sides_key()
@@ -54,8 +49,8 @@ class ScopeScreen(Screen):
 
 
 class NewKeyForm(ScopeForm):
-    name = forms.CharField(widget=UnfoldAdminTextInputWidget, help_text="The client that will use it.")
-    rights = forms.MultipleChoiceField(choices=Right.choices, widget=UnfoldAdminCheckboxSelectMultipleWidget)
+    name = forms.CharField(widget=typed("text"), help_text="The client that will use it.")
+    rights = forms.MultipleChoiceField(choices=Right, widget=widgets.UnfoldAdminCheckboxSelectMultipleWidget)
     secret = _other_sides_key()
 
 

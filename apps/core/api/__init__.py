@@ -1,1 +1,1 @@
-"""What every API route shares."""
+"""The base of every API route: keys, parsing, the error format and the schema."""

@@ -46,7 +46,7 @@ class BearerAuthentication(authentication.BaseAuthentication):
 
 
 class HasRight(permissions.BasePermission):
-    """Demands the right that `endpoint` put on the handler. A handler with none is closed to all."""
+    """Requires the right that `endpoint` put on the handler. A handler with none is closed to all."""
 
     def has_permission(self, request: Request, view: Any) -> bool:
         if not isinstance(request.auth, Caller):

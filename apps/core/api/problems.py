@@ -44,9 +44,8 @@ def problem(status: int, code: str, detail: str, /, **details: object) -> HttpRe
 def handle_exception(error: Exception, context: dict[str, Any]) -> HttpResponse | None:
     """Render an expected refusal. Anything else is a bug, and propagates."""
     if isinstance(error, APIException):
-        return problem(
-            error.status_code, FRAMEWORK_CODES.get(error.status_code, "invalid"), str(error.detail)
-        )
+        code = FRAMEWORK_CODES.get(error.status_code, "invalid")
+        return problem(error.status_code, code, str(error.detail))
     if isinstance(error, RequestDataTooBig):
         error = TooLarge(f"body: Must be at most {settings.DATA_UPLOAD_MAX_MEMORY_SIZE} bytes", field="body")
     elif isinstance(error, TooManyFieldsSent):
@@ -74,7 +73,6 @@ def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
 
 def server_error(request: HttpRequest) -> HttpResponse:
     if request.path.startswith("/api/"):
-        return problem(
-            500, "internal_error", "The request failed. Its outcome is unknown; it is safe to repeat."
-        )
+        detail = "The request failed. Its outcome is unknown; it is safe to repeat."
+        return problem(500, "internal_error", detail)
     return defaults.server_error(request)

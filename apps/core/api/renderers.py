@@ -1,4 +1,3 @@
-from collections.abc import Iterable, Mapping
 from typing import Any
 
 import msgspec
@@ -11,20 +10,12 @@ class JsonRenderer(renderers.BaseRenderer):
     format = "json"
     charset = None
 
-    def render(
-        self,
-        data: Any,
-        accepted_media_type: str | None = None,
-        renderer_context: Mapping[str, Any] | None = None,
-    ) -> bytes:
+    def render(self, data: Any, *args: Any, **kwargs: Any) -> bytes:
         return msgspec.json.encode(data)
 
 
 class AlwaysJson(negotiation.DefaultContentNegotiation):
     """Each route has one format, so no `Accept` header is a reason to refuse."""
 
-    def select_renderer(
-        self, request: Request, renderers: Iterable[renderers.BaseRenderer], format_suffix: str | None = None
-    ) -> tuple[renderers.BaseRenderer, str]:
-        renderer = next(iter(renderers))
-        return renderer, renderer.media_type
+    def select_renderer(self, request: Request, renderers: Any, format_suffix: Any = None) -> tuple[Any, str]:
+        return renderers[0], renderers[0].media_type

@@ -16,6 +16,7 @@ from rest_framework.views import APIView
 from apps.core.api.authentication import Caller
 from apps.core.api.problems import CONTENT_TYPE, Problem
 from apps.core.api.schema import query_parameters
+from apps.core.audit import Operator
 from apps.core.errors import Invalid
 from apps.core.models import Scope
 from timetabler_bridge.parsers import parse_json, parse_value, printable
@@ -37,6 +38,10 @@ class ApiView(APIView):
     @property
     def scope(self) -> Scope:
         return self.caller.scope
+
+    @property
+    def by(self) -> Operator:
+        return Operator(self.caller.name)
 
     def next_page(self, **position: object) -> str:
         """Return this request's URL, moved on to a position."""

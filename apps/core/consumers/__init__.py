@@ -1,1 +1,1 @@
-"""What the three Kafka consumers share."""
+"""The base of the three Kafka consumers: the loop, the runner and parked records."""

@@ -1,7 +1,8 @@
 """The loop that every Kafka consumer runs: fetch, hand over, and only then commit the offsets."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import structlog
 from django.conf import settings
@@ -22,6 +23,10 @@ RECONNECT_SECONDS = 1
 
 def group_of(name: str) -> str:
     return f"{settings.BRIDGE_KAFKA_PREFIX}.{name}"
+
+
+def next_offsets(fetched: Mapping[Any, Sequence[Any]]) -> dict[Any, Any]:
+    return {part: OffsetAndMetadata(records[-1].offset + 1) for part, records in fetched.items()}
 
 
 def consume(name: str, stop: threading.Event) -> None:
@@ -49,8 +54,8 @@ def _consume_once(
             observer.polled()
             if not fetched:
                 continue
-            handle([Record.from_fetched(record) for records in fetched.values() for record in records])
-            offsets = {part: OffsetAndMetadata(records[-1].offset + 1) for part, records in fetched.items()}
+            handle(Record.from_poll(fetched))
+            offsets = next_offsets(fetched)
             consumer.commit(offsets, timeout_ms=COMMIT_TIMEOUT_MS)
             observer.committed(consumer, offsets)
     finally:

@@ -6,11 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import QuerySet
 from django.utils import timezone
 
 from apps.core.alerts import raise_alert, resolve_alert
-from apps.core.audit import Operator, audit
+from apps.core.audit import Operator, audit, audit_alone
 from apps.core.errors import NotAllowedNow
 from apps.core.models import HeldRecord, Scope
 from apps.core.scopes import find_scope
@@ -33,10 +32,6 @@ def group_by_scope(consumer: str, records: Sequence[Record]) -> Iterator[tuple[S
                 _quarantine_unknown(consumer, record)
 
 
-def open_records(consumer: str, scope: Scope | None) -> QuerySet[HeldRecord]:
-    return HeldRecord.objects.filter(scope=scope, consumer=consumer, state__in=HeldRecord.OPEN)
-
-
 def park(consumer: str, scope: Scope, records: Iterable[tuple[Record, int | None]]) -> None:
     """Keep records, each with its sequence if it has one. A record that is fetched again is kept once."""
     rows = [_row(consumer, scope, record, sequence) for record, sequence in records]
@@ -57,23 +52,13 @@ def quarantine(held: HeldRecord, reason: str) -> None:
     still_open = HeldRecord.objects.filter(pk=held.pk, state__in=HeldRecord.OPEN)
     if not still_open.update(state=State.QUARANTINED, reason=reason):
         return
-    raise_alert(
-        held.scope,
-        _side_of(held),
-        ALERT,
-        held.consumer,
-        record=held.pk,
-        reason=reason,
-        sequence=held.sequence,
-        partition=held.partition,
-        offset=held.offset,
-    )
+    details = {name: getattr(held, name) for name in ("sequence", "partition", "offset")}
+    raise_alert(held.scope, _side_of(held), ALERT, held.consumer, record=held.pk, reason=reason, **details)
 
 
 def mark_processed(records: Sequence[HeldRecord]) -> None:
-    HeldRecord.objects.filter(pk__in=[held.pk for held in records]).update(
-        state=State.PROCESSED, closed_at=timezone.now()
-    )
+    rows = HeldRecord.objects.filter(pk__in=[held.pk for held in records])
+    rows.update(state=State.PROCESSED, closed_at=timezone.now())
     for held in records:
         if held.state == State.QUARANTINED:
             _resolve_alert_if_clear(held, held.scope)
@@ -146,6 +131,5 @@ def _audit(held: HeldRecord, action: str, by: Operator) -> None:
 
 def export_record(*, held: HeldRecord, by: Operator) -> bytes:
     """Give a held record's bytes, and note who took them: they may name people."""
-    with transaction.atomic():
-        audit(held.scope, _side_of(held), "quarantine.download", held.pk, by=by, sha256=held.sha256)
+    audit_alone(held.scope, _side_of(held), "quarantine.download", held.pk, by=by, sha256=held.sha256)
     return bytes(held.payload)

@@ -13,6 +13,7 @@ from timetabler_bridge.poll import wait_until
 PROCEDURE, IMPORT = 3, 4
 WAIT_SECONDS = 2  # PostgreSQL needs a moment to notice that a holder was killed.
 
+TRY_LOCK = "SELECT pg_try_advisory_lock(%s::int, %s::int)"
 HELD = """
     SELECT 1 FROM pg_locks JOIN pg_database ON pg_database.oid = database
     WHERE datname = current_database() AND locktype = 'advisory' AND (classid, objid) = (%s::oid, %s::oid)
@@ -23,9 +24,7 @@ HELD = """
 def session_lock(kind: int, id: int, *, busy: BridgeError) -> Iterator[None]:
     """Hold a lock for the length of the block, or raise `busy` if somebody else has it."""
     key = [kind, id]
-    if not wait_until(
-        lambda: run_sql("SELECT pg_try_advisory_lock(%s::int, %s::int)", key)[0][0], WAIT_SECONDS
-    ):
+    if not wait_until(lambda: run_sql(TRY_LOCK, key)[0][0], WAIT_SECONDS):
         raise busy
     try:
         yield

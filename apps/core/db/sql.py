@@ -1,7 +1,7 @@
-"""Running SQL of our own, and the few queries that every app shares."""
+"""Running SQL of our own, and the bulk reads and writes that several apps use."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, Self, TypeVar
 
 import psycopg
@@ -9,6 +9,7 @@ from django.db import connection, models, transaction
 from django.db.backends.utils import CursorWrapper
 
 from apps.core.db.statistics import note_rows
+from timetabler_bridge.batches import batches_within
 
 M = TypeVar("M", bound=models.Model)
 
@@ -81,12 +82,13 @@ def copy_rows(model: type[models.Model], columns: Sequence[str], rows: Iterable[
         note_rows(model, scope_id, count)
 
 
+def upsert(model: type[M], rows: Iterable[M], *, key: Collection[str], update: Collection[str]) -> None:
+    """Insert rows in one statement. Where one with the same `key` exists, overwrite its `update` columns."""
+    manager = model._default_manager
+    manager.bulk_create(list(rows), update_conflicts=True, unique_fields=key, update_fields=update)
+
+
 def first_within(rows: models.QuerySet[M], *, count: int, max_bytes: int) -> list[M]:
     """Load the leading rows whose `size` fits in a budget. The first is loaded whatever its size."""
-    chosen: list[int] = []
-    for pk, size in rows.values_list("pk", "size")[:count]:
-        max_bytes -= size
-        if chosen and max_bytes < 0:
-            break
-        chosen.append(pk)
-    return list(rows.filter(pk__in=chosen))
+    chosen = next(batches_within(rows.values_list("pk", "size")[:count], lambda row: row[1], max_bytes))
+    return list(rows.filter(pk__in=[pk for pk, _ in chosen]))

@@ -35,7 +35,13 @@ def span(name: str, *, parent: str = "", **ids: Any) -> AbstractContextManager[N
 
 def spans(name: str, records: Iterable[Record], **ids: Any) -> AbstractContextManager[None]:
     """Trace a block that deals with many records at once, with a span in each one's trace."""
-    return _record_spans(_tracer, name, records, ids) if _tracer else _nothing
+    if not _tracer:
+        return _nothing
+    started = []
+    for record in records:
+        place = {"partition": record.partition, "offset": record.offset}
+        started.append(_start(_tracer, name, record.headers.get(HEADER, ""), ids | place))
+    return _ending(started)
 
 
 def annotate(*, rename: str = "", **ids: Any) -> None:
@@ -67,16 +73,6 @@ def _current_span(tracer: trace.Tracer, name: str, parent: str, ids: Mapping[str
     using = trace.use_span(started, record_exception=False, set_status_on_exception=False)
     with _ending([started]), using, bound_contextvars(trace_id=trace_id):
         yield
-
-
-def _record_spans(
-    tracer: trace.Tracer, name: str, records: Iterable[Record], ids: Mapping[str, Any]
-) -> AbstractContextManager[None]:
-    def start(record: Record) -> trace.Span:
-        place = {"partition": record.partition, "offset": record.offset}
-        return _start(tracer, name, record.headers.get(HEADER, ""), {**ids, **place})
-
-    return _ending([start(record) for record in records])
 
 
 @contextmanager

@@ -1,3 +1,1 @@
-from apps.cutover.admin import evidence, procedures
-
-__all__ = ["evidence", "procedures"]
+from apps.cutover.admin import evidence, procedures  # noqa: F401 - registers the screens

@@ -2,7 +2,7 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin
-from django.db.models import Count, OuterRef, QuerySet
+from django.db.models import Count, OuterRef
 from django.http import Http404, HttpRequest, HttpResponse
 from django.urls import URLPattern, path, reverse
 from unfold.widgets import UnfoldAdminFileFieldWidget
@@ -24,7 +24,7 @@ from timetabler_bridge.evidence.seal import MAX_REPORT_BYTES
 def _checks_table(title: str, checks: list[Check]) -> Table:
     worst_first = sorted(checks, key=lambda check: check.standing)
     rows = ((check.group, check.name, badge(check.standing), check.detail) for check in worst_first)
-    return Table(title, ["Kind", "Evidence", "Standing", "Detail"], rows)
+    return Table(title, ["Kind", "Evidence", "Status", "Detail"], rows)
 
 
 def _page_link(evidence: Evidence) -> str:
@@ -43,12 +43,11 @@ class GateScreen(Screen):
     list_display = ("key", "newest_full_run", "approvals")
     fields = ("key",)
 
-    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+    def get_queryset(self, request: HttpRequest) -> Any:
         full = Evidence.objects.filter(scope=OuterRef("pk"), profile="full")
         newest = full.annotate(given=Count("approvals")).order_by("-phase", "-finished_at", "-pk")[:1]
         gates = super().get_queryset(request)
-        listed: QuerySet[Any] = gates.annotate(run=newest.values("run_id"), given=newest.values("given"))
-        return listed
+        return gates.annotate(run=newest.values("run_id"), given=newest.values("given"))
 
     def newest_full_run(self, gate: Any) -> Any:
         return gate.run
@@ -77,8 +76,8 @@ class GateScreen(Screen):
         """Approval belongs to a report, so that nobody approves one that came after the page was read."""
         reports: Any = self.admin_site.get_model_admin(Evidence)
         buttons: list[tuple[str, str]] = reports.buttons(request)
-        for phase in REQUIREMENTS if row else ():
-            if evidence := deciding_evidence(row, phase):
+        for phase in REQUIREMENTS:
+            if row and (evidence := deciding_evidence(row, phase)):
                 buttons += reports.buttons(request, evidence)
         return buttons
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from django import forms
 from django.contrib import admin
-from django.db.models import OuterRef, QuerySet
+from django.db.models import OuterRef
 from django.http import HttpRequest
 from django.urls import reverse
 from unfold.widgets import UnfoldAdminCheckboxSelectMultipleWidget, UnfoldAdminTextareaWidget
@@ -35,7 +35,7 @@ SLOW = (Step.PAUSE, Step.DRAIN, Step.RECONCILE, Step.VERIFY, Step.SEED, Step.CAN
 ENDINGS = (Step.RESUME, Step.MIRROR_ONLY)
 EFFECTS = {
     Step.GATES: "Checks that both phases are proved and approved. It changes nothing.",
-    Step.PAUSE: "Stops timetable edits and shared bookings, until you finish or roll back.",
+    Step.PAUSE: "Stops timetable edits and bookings of Timetabler's resources until you finish or roll back.",
     Step.DRAIN: "Waits until the mirror has every change, and nothing is in flight.",
     Step.RECONCILE: "Compares the mirror with Timetabler, and repairs what differs.",
     Step.VERIFY: "Looks for clashes. If it finds any, the scope returns to mirror-only to have them fixed.",
@@ -45,10 +45,10 @@ EFFECTS = {
     Step.INGRESS_ON: "Lets booking commands reach Timetabler.",
     Step.CANARY: "Creates, changes and cancels a booking in a room that nobody else uses.",
     Step.OPEN: "Lets people book a group of Timetabler's resources. Repeat it to open more.",
-    Step.ROLLBACK_PAUSE: "Stops timetable edits and shared bookings. Every claim stays protected.",
+    Step.ROLLBACK_PAUSE: "Stops timetable edits and bookings of its resources. Every claim stays protected.",
     Step.SETTLE: "Waits for every hold and workflow to end, and voids those that are stuck.",
     Step.INGRESS_OFF: "Stops booking commands from reaching Timetabler.",
-    Step.RESUME: "Enforces again, with the ledger as it stands.",
+    Step.RESUME: "Enforces again, with the claims that the ledger has now.",
     Step.MIRROR_ONLY: "Closes Timetabler's resources to bookings. Going back takes a new cutover.",
 }
 LEVEL_OF = {Outcome.DONE: "done", Outcome.QUEUED: "pending", Outcome.RUNNING: "pending"}
@@ -100,22 +100,18 @@ def _action_for(step: Step) -> Action:
 
 @admin.register(Cutover)
 class CutoverScreen(Screen):
-    section, icon, side = "Shared bookings", "swap_horiz", Side.BOOKING
+    section, icon, side = "Reservations", "swap_horiz", Side.BOOKING
     scope_path = ""
     ordering = search_fields = fields = ("key",)
     list_display = ("key", "mode", "last_step")
     change_form_template = "console/cutover.html"
     operations = [_action_for(step) for step in Step]
 
-    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+    def get_queryset(self, request: HttpRequest) -> Any:
         flags = Flags.objects.filter(scope=OuterRef("pk"), side=Side.BOOKING)
         last = StepRecord.objects.filter(scope=OuterRef("pk")).order_by("-pk")[:1]
-        scopes: QuerySet[Any] = (
-            super()
-            .get_queryset(request)
-            .annotate(ours=flags.values("mode"), step=last.values("step"), end=last.values("outcome"))
-        )
-        return scopes
+        rows = super().get_queryset(request)
+        return rows.annotate(ours=flags.values("mode"), step=last.values("step"), end=last.values("outcome"))
 
     @admin.display(description="Resource Booking's mode")
     def mode(self, scope: Any) -> str:
@@ -128,17 +124,17 @@ class CutoverScreen(Screen):
         scope = options["obj"]
         now = situation_of(scope)
         run = _current_run(now.record)
-        is_editable = now.attested.booking.mode == Mode.MIRROR_ONLY and not now.under_way
+        is_editable = now.status.booking.mode == Mode.MIRROR_ONLY and not now.under_way
         clashes = find_clashes(scope) if is_editable else []
         context |= {
             "now": now,
-            "summary": _summary(now.attested),
+            "summary": _summary(now.status),
             "setback": next((each for each in now.record[:1] if each.outcome not in LEVEL_OF), None),
             "procedures": [
                 (title, list(self._lines(request, scope, now, steps, run)))
                 for title, steps in (("Cutover", CUTOVER), ("Rollback", ROLLBACK))
             ],
-            "facts": [_sides_table(now.attested), _gates_table(scope)],
+            "facts": [_sides_table(now.status), _gates_table(scope)],
             "clash_count": len(clashes),
             "clashes": _clashes_table(request.user, scope, clashes[:MAX_CLASHES_SHOWN]),
             "record": _record_table(now.record),
@@ -152,10 +148,8 @@ class CutoverScreen(Screen):
         self, request: HttpRequest, scope: Cutover, now: Situation, steps: list[Step], run: dict[str, str]
     ) -> Iterator[Line]:
         allowed = set(now.allowed)
-        if (
-            now.under_way and now.under_way.outcome == Outcome.QUEUED
-        ):  # A dead worker must not bar the way out.
-            allowed = {Step.ROLLBACK_PAUSE} - now.obstacles.keys()
+        if now.under_way and now.under_way.outcome == Outcome.QUEUED:
+            allowed = {Step.ROLLBACK_PAUSE} - now.obstacles.keys()  # A dead worker must not bar the way out.
         left = [step for step in steps if step in allowed and run.get(step) != Outcome.DONE]
         leads = steps[0] in run if run else steps is CUTOVER
         for step in steps:
@@ -191,7 +185,7 @@ def _summary(seen: CutoverStatus) -> tuple[str, str, str]:
     if seen.mode == Mode.MIRROR_ONLY:
         return "well", "Mirror-only", "Timetabler's rooms and staff are shown, and cannot be booked."
     if seen.mode == Mode.PAUSED:
-        return "attention", "Paused", "Timetable edits and shared bookings are refused until this ends."
+        return "attention", "Paused", "Timetable edits and bookings of its resources are refused for now."
     if not (seen.opened and seen.booking.ingress):
         return "attention", "Enforcing", "The timetable can be edited. Its resources cannot be booked yet."
     return "well", "Enforcing", f"Open to bookings: {', '.join(seen.opened)}"
@@ -200,14 +194,11 @@ def _summary(seen: CutoverStatus) -> tuple[str, str, str]:
 def _sides_table(seen: CutoverStatus) -> Table:
     def row(side: Side) -> Sequence[object]:
         state = getattr(seen, side)
-        facts = (
-            "On" if state.ingress else "Off",
-            state.token_floor if state.seeded else "None",
-            state.sequence,
-        )
+        seed = state.token_floor if state.seeded else "None"
+        facts = ("On" if state.ingress else "Off", seed, state.sequence)
         return side.label, badge(state.mode), *([None] * len(facts) if state.mode == UNKNOWN else facts)
 
-    return Table("What each side attests", ["Side", "Mode", "Ingress", "Seed", "Sequence"], map(row, Side))
+    return Table("What each side reports", ["Side", "Mode", "Ingress", "Seed", "Sequence"], map(row, Side))
 
 
 def _gates_table(scope: Cutover) -> Table:
@@ -215,14 +206,10 @@ def _gates_table(scope: Cutover) -> Table:
         gate = gate_status(scope, phase)
         unmet = [f"{check.name} is {check.standing}" for check in gate.unmet]
         lacking = ", ".join(unmet[:MAX_UNMET_NAMED]) + (" and more" if unmet[MAX_UNMET_NAMED:] else "")
-        return (
-            link(reverse("admin:cutover_gate_change", args=[scope.pk]), f"Phase {phase}"),
-            badge(gate.state),
-            gate.evidence and link(page_of(gate.evidence), gate.evidence.run_id),
-            "None needed in a sandbox"
-            if gate.sandbox
-            else lacking or "Complete, and approved for both sides",
-        )
+        summary = lacking or "Complete, and approved for both sides"
+        page = link(reverse("admin:cutover_gate_change", args=[scope.pk]), f"Phase {phase}")
+        report = gate.evidence and link(page_of(gate.evidence), gate.evidence.run_id)
+        return page, badge(gate.state), report, "None needed in a sandbox" if gate.sandbox else summary
 
     return Table("Gates", ["Gate", "State", "Report", "Evidence"], map(row, PHASES))
 
@@ -244,9 +231,8 @@ def _clashes_table(user: Any, scope: Cutover, clashes: Sequence[Clash]) -> Table
 def _record_table(record: Sequence[StepRecord]) -> Table:
     def found(each: StepRecord) -> str:
         details = {**each.details, "patterns": ", ".join(each.details.get("patterns", ()))}
-        return ", ".join(
-            f"{name.replace('_', ' ')} {value}" for name, value in details.items() if value != ""
-        )
+        shown = (f"{name.replace('_', ' ')} {value}" for name, value in details.items() if value != "")
+        return ", ".join(shown)
 
     rows = (
         (each.started_at, each, badge(each.outcome), each.operator, each.reason, each.message or found(each))

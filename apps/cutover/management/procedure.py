@@ -53,7 +53,7 @@ class ProcedureCommand(ScopeCommand):
 
 def _status(scope: Scope) -> dict[str, object]:
     now = situation_of(scope)
-    seen = now.attested
+    seen = now.status
     return {
         "mode": seen.mode,
         **{name: getattr(seen, name) for name in seen.__struct_fields__},

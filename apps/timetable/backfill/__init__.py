@@ -1,1 +1,1 @@
-"""Putting into the outbox what the timetable's tables hold and no change set has carried."""
+"""Sending Resource Booking what the timetable holds and no change set has carried, such as older rows."""

@@ -1,6 +1,6 @@
 """Capturing what the timetable already holds, without writing to it."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 
 import msgspec
@@ -17,6 +17,7 @@ from apps.outbox.capture import Head, capture, lock_aggregates
 from apps.timetable.queries import captured_aggregates
 from apps.timetable.storage import MODELS, load_states
 from timetabler_bridge import wire
+from timetabler_bridge.batches import batches_within
 from timetabler_bridge.parsers import parse_value
 from timetabler_bridge.states import Id, Key, State
 
@@ -77,15 +78,15 @@ class BatchRun:
             _refuse_unless_quiet(flags)
             heads = lock_aggregates(self.scope, Side.TIMETABLER, keys)
             chosen = sorted(self.choose(heads, current_states(self.scope, keys)), key=lambda m: m.key)
-            members = list(_within_envelope(chosen))
+            # The first member goes whatever its size, so that capture can judge it.
+            room = settings.BRIDGE_MAX_ENVELOPE_BYTES - ENVELOPE_OVERHEAD_BYTES
+            members = next(batches_within(chosen, member_bytes, room))
             if tally.dry_run:
                 transaction.set_rollback(True)
             elif members:
-                sequence = capture(
-                    scope=self.scope, flags=flags, members=members, origin=self.origin
-                ).sequence
-                self._audit("batch", sequence=sequence, members=len(members))
-                tally.sequences.append(sequence)
+                captured = capture(scope=self.scope, flags=flags, members=members, origin=self.origin)
+                self._audit("batch", sequence=captured.sequence, members=len(members))
+                tally.sequences.append(captured.sequence)
         # What did not fit opens the next batch.
         handled = len(keys) if len(members) == len(chosen) else keys.index(chosen[len(members)].key)
         tally.emitted += len(members)
@@ -110,9 +111,8 @@ def vanished_keys(scope: Scope, aggregate_type: str) -> list[Key]:
     """List the aggregates that the outbox believes in, but whose rows were deleted behind its back."""
     row = MODELS[aggregate_type].objects.filter(scope=scope, key=OuterRef("aggregate_id"))
     live = captured_aggregates(scope, aggregate_type).filter(deleted=False)
-    return [
-        Key(aggregate_type, id) for id in live.filter(~Exists(row)).values_list("aggregate_id", flat=True)
-    ]
+    ids = live.filter(~Exists(row)).values_list("aggregate_id", flat=True)
+    return [Key(aggregate_type, id) for id in ids]
 
 
 def current_states(scope: Scope, keys: Collection[Key]) -> dict[Key, State]:
@@ -132,16 +132,6 @@ def current_states(scope: Scope, keys: Collection[Key]) -> dict[Key, State]:
 
 def member_bytes(member: wire.Member) -> int:
     return len(wire.canonical_json(member)) + len(",")
-
-
-def _within_envelope(members: list[wire.Member]) -> Iterator[wire.Member]:
-    """Yield the leading members that fit. The first always goes, so that capture can judge it."""
-    size = ENVELOPE_OVERHEAD_BYTES
-    for index, member in enumerate(members):
-        size += member_bytes(member)
-        if index and size > settings.BRIDGE_MAX_ENVELOPE_BYTES:
-            return
-        yield member
 
 
 def _checked_batch_size(size: int | None) -> int:

@@ -35,12 +35,7 @@ def _missing_or_stale(scope: Scope, heads: Mapping[Key, Head], states: Mapping[K
         for key, head in heads.items()
         if (head.version or key in states) and head.state_hash != digest(states.get(key))
     }
+    members = [next_member(key, heads, states.get(key)) for key in behind]
     previous = {key: member.state for key, member in last_members(scope, behind).items()}
-    return [
-        replace(
-            next_member(key, heads, states.get(key)),
-            previous_state=previous.get(key),
-            origin=Origin.BOOTSTRAP.value,
-        )
-        for key in behind
-    ]
+    origin = Origin.BOOTSTRAP.value
+    return [replace(member, previous_state=previous.get(member.key), origin=origin) for member in members]

@@ -10,7 +10,7 @@ from django.db import transaction
 from msgspec import Struct
 from msgspec.structs import replace
 
-from apps.core.audit import Operator, audit
+from apps.core.audit import Operator, audit, audit_alone
 from apps.core.db.sql import run_sql
 from apps.core.errors import BridgeError, NotAllowedNow, TooLarge
 from apps.core.flags import lock_flags, read_flags
@@ -95,8 +95,7 @@ def apply_backfill(
         try:
             return _apply(scope, selection, plan_digest, expected, by)
         except BridgeError as error:
-            with transaction.atomic():
-                audit(scope, Side.TIMETABLER, "backfill.refused", plan_digest, by=by, code=error.code)
+            audit_alone(scope, Side.TIMETABLER, "backfill.refused", plan_digest, by=by, code=error.code)
             raise
 
 
@@ -170,9 +169,8 @@ def _gather(scope: Scope, keys: Sequence[Key]) -> tuple[list[Member], dict[Key, 
     size, allocations = ENVELOPE_OVERHEAD_BYTES, 0
     for key, head, state in uncaptured(scope, keys):
         # The plan's digest becomes the operation key. Until it is known, one of its length holds the place.
-        member = replace(
-            next_member(key, {key: head}, state), origin=Origin.BACKFILL.value, operation_key=digest(None)
-        )
+        member = next_member(key, {key: head}, state)
+        member.origin, member.operation_key = Origin.BACKFILL.value, digest(None)
         size += member_bytes(member)
         if isinstance(state, ActivityState):
             activities[key] = state
@@ -222,10 +220,9 @@ def _delivery_faults(scope: Scope, flags: Flags, stream: Position) -> Iterator[s
     if not (flags.capture and delivers(flags)):
         yield "Capture, publication and activation approval must be on."
     elif stream.published_sequence < stream.source_sequence:
-        head = ChangeSet.objects.only("status").get(
-            scope=scope, side=Side.TIMETABLER, sequence=stream.published_sequence + 1
-        )
-        yield f"Publication must catch up first: change set {stream.published_sequence + 1} is {head.status}."
+        next_one = stream.published_sequence + 1
+        head = ChangeSet.objects.only("status").get(scope=scope, side=Side.TIMETABLER, sequence=next_one)
+        yield f"Publication must catch up first: change set {next_one} is {head.status}."
 
 
 def _timetable_faults(scope: Scope, activities: dict[Key, ActivityState]) -> Iterator[str]:

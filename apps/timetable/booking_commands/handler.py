@@ -44,9 +44,9 @@ class ShareKeyDiffers(BridgeError):
 
 
 def apply_command(*, scope: Scope, command: BookingCommand, event_id: str) -> ReservationOutcome:
-    """Commit or reject a command. A repeat gets the receipt that stands, and never a new rejection.
+    """Commit or reject a command. A repeat gets the first receipt, and never a new rejection.
 
-    A pause in ingress, or an authority that does not answer, is raised and decides nothing.
+    A pause in reverse delivery, or an authority that does not answer, is raised and decides nothing.
     """
     if existing := find_outcome(scope, command.reservation_id):
         metrics.COMMANDS.labels(scope.key, "repeat").inc()
@@ -69,14 +69,14 @@ def apply_command(*, scope: Scope, command: BookingCommand, event_id: str) -> Re
     )
     try:
         write.commit()
-        verdict = ReservationOutcome(reservation.id, "applied", "", write.reserved.source_sequence)
+        receipt = ReservationOutcome(reservation.id, "applied", "", write.reserved.source_sequence)
     except Paused:
         raise
     except BridgeError as error:
-        verdict = record_abort(scope, reservation.id, "rejected", error.code)
-    metrics.COMMANDS.labels(scope.key, verdict.outcome).inc()
-    tell_authority(scope, verdict, reservation.fencing_token)
-    return verdict
+        receipt = record_abort(scope, reservation.id, "rejected", error.code)
+    metrics.COMMANDS.labels(scope.key, receipt.outcome).inc()
+    tell_authority(scope, receipt, reservation.fencing_token)
+    return receipt
 
 
 @dataclass(kw_only=True)

@@ -8,7 +8,7 @@ from msgspec import Struct
 from rest_framework.response import Response
 
 from apps.core.api.views import ApiView, endpoint
-from apps.core.errors import NotFound
+from apps.core.errors import or_not_found
 from apps.core.models import Right
 from apps.timetable.api import ReceiptStatus
 from apps.timetable.engine.queries import response_receipt
@@ -41,25 +41,14 @@ class EngineRequestView(ApiView):
     def get(self, request_id: str) -> EngineRequestStatus:
         """Look up a request and, once the engine has answered, the receipt of its response."""
         requests = EngineRequest.objects.filter(scope=self.scope, request_id=request_id)
-        request = requests.defer("payload").first()
-        if request is None:
-            raise NotFound()
-        return _describe(request)
+        return _describe(or_not_found(requests.defer("payload").first()))
 
 
 def _describe(request: EngineRequest) -> EngineRequestStatus:
     receipt = response_receipt(request.scope, request.request_id)
-    return EngineRequestStatus(
-        request_id=request.request_id,
-        state="answered" if receipt else "sent" if request.sent_at else "accepted",
-        delivery_id=request.delivery_id,
-        correlation_id=request.correlation_id,
-        attempts=request.attempts,
-        last_error=request.last_error,
-        accepted_at=request.accepted_at,
-        sent_at=request.sent_at,
-        receipt=msgspec.convert(receipt, ReceiptStatus, from_attributes=True) if receipt else None,
-    )
+    state = "answered" if receipt else "sent" if request.sent_at else "accepted"
+    derived = {"state": state, "receipt": receipt}
+    return msgspec.convert(vars(request) | derived, EngineRequestStatus, from_attributes=True)
 
 
 urlpatterns = [

@@ -5,7 +5,7 @@ from apps.timetable.models import EngineRequest, EngineResponse, Receipt
 
 
 def _answers(scope: Scope, request_id: str | OuterRef) -> QuerySet[EngineResponse]:
-    """A request's settled responses, with the one that stands first: a rejection yields to any other."""
+    """A request's responses, with the one that counts first: a rejection yields to any other."""
     rejected_last = Case(When(receipt__outcome=Receipt.Outcome.REJECTED, then=1), default=0)
     return EngineResponse.objects.filter(scope=scope, request_id=request_id).order_by(rejected_last, "-pk")
 

@@ -36,7 +36,7 @@ class RequestRecord(Struct):
 
 
 def accept_request(*, scope: Scope, submission: Submission, actor: str) -> EngineRequest:
-    """Store a request for sending. A repeat gets the row that stands, and is not sent again."""
+    """Store a request for sending. A repeat gets the first row, and is not sent again."""
     _check_problem(submission.problem)
     record = RequestRecord(submission.request_id, uuid.uuid4(), current_correlation_id(), submission.problem)
     payload = canonical_json(record)
@@ -44,19 +44,17 @@ def accept_request(*, scope: Scope, submission: Submission, actor: str) -> Engin
     if len(payload) > (limit := settings.BRIDGE_MAX_ENVELOPE_BYTES):
         raise TooLarge(f"problem: The request would be over the limit of {limit} bytes", field="problem")
     problem_hash = digest(submission.problem)
+    defaults = {
+        "problem_hash": problem_hash,
+        "delivery_id": record.delivery_id,
+        "correlation_id": record.correlation_id,
+        "trace_parent": tracing.trace_parent(),
+        "actor": actor,
+        "payload": payload,
+    }
     with transaction.atomic(durable=True):
-        request, is_new = EngineRequest.objects.defer("payload").get_or_create(
-            scope=scope,
-            request_id=record.request_id,
-            defaults={
-                "problem_hash": problem_hash,
-                "delivery_id": record.delivery_id,
-                "correlation_id": record.correlation_id,
-                "trace_parent": tracing.trace_parent(),
-                "actor": actor,
-                "payload": payload,
-            },
-        )
+        requests = EngineRequest.objects.defer("payload")
+        request, is_new = requests.get_or_create(scope=scope, request_id=record.request_id, defaults=defaults)
         if is_new:
             dispatch_on_commit(send_engine_requests)
     if request.problem_hash != problem_hash:

@@ -15,6 +15,7 @@ from msgspec import Struct
 
 from apps.core.consumers import parked_records
 from apps.core.consumers.runner import BadRecord, RecordTaken, Runner
+from apps.core.db.sql import upsert
 from apps.core.errors import BridgeError, Invalid, Paused
 from apps.core.flags import lock_flags, read_flags
 from apps.core.models import Flags, HeldRecord, Scope, Side
@@ -48,13 +49,9 @@ class ResponseRunner(Runner):
             for pk, partition, offset in rows.order_by("pk").values_list("pk", "partition", "offset"):
                 headers = offered.get((partition, offset), {})
                 fit = {name: text for name, text in headers.items() if WELL_FORMED.fullmatch(text)}
+                id, parent = fit.get("correlation_id", ""), fit.get(tracing.HEADER, "")
                 responses.append(
-                    EngineResponse(
-                        scope=scope,
-                        record_id=pk,
-                        correlation_id=fit.get("correlation_id", ""),
-                        trace_parent=fit.get(tracing.HEADER, ""),
-                    )
+                    EngineResponse(scope=scope, record_id=pk, correlation_id=id, trace_parent=parent)
                 )
             EngineResponse.objects.bulk_create(responses, ignore_conflicts=True)
 
@@ -64,12 +61,10 @@ class ResponseRunner(Runner):
     @contextmanager
     def log_context(self, scope: Scope, row: HeldRecord) -> Iterator[None]:
         """Our own request's correlation id and trace hold even if the engine drops the headers."""
-        columns = ("correlation_id", "trace_parent")
-        asked = EngineRequest.objects.filter(scope=scope, request_id=_request_id_in(row)).values_list(
-            *columns
-        )
-        heard = EngineResponse.objects.filter(record=row).values_list(*columns)
-        correlation_id, trace_parent = asked.first() or heard.first() or ("", "")
+        asked = EngineRequest.objects.filter(scope=scope, request_id=_request_id_in(row))
+        heard = EngineResponse.objects.filter(record=row)
+        ids = (rows.values_list("correlation_id", "trace_parent").first() for rows in (asked, heard))
+        correlation_id, trace_parent = next(filter(None, ids), ("", ""))
         with correlated(correlation_id), tracing.span("engine.apply", parent=trace_parent, record=row.pk):
             yield
 
@@ -105,9 +100,8 @@ class ResponseRunner(Runner):
                     correlation_id=current_correlation_id(),
                 )
                 _link(row, receipt)
-        log.error(
-            "engine_response_rejected", scope=scope.key, record=row.pk, request_id=request_id, reason=reason
-        )
+        ids = {"scope": scope.key, "record": row.pk, "request_id": request_id}
+        log.error("engine_response_rejected", **ids, reason=reason)
 
     def _lock(self, scope: Scope, row: HeldRecord, flags: Flags) -> None:
         """Lock a record that is still parked. The flags are locked, so a pause waits for our commit."""
@@ -123,16 +117,10 @@ receive_responses = response_runner.receive
 
 def _link(row: HeldRecord, receipt: Receipt) -> None:
     # A record that came before its scope existed has no response yet.
-    EngineResponse.objects.bulk_create(
-        [
-            EngineResponse(
-                scope_id=receipt.scope_id, record=row, request_id=receipt.request_id, receipt=receipt
-            )
-        ],
-        update_conflicts=True,
-        unique_fields=["record"],
-        update_fields=["request_id", "receipt"],
+    response = EngineResponse(
+        scope_id=receipt.scope_id, record=row, request_id=receipt.request_id, receipt=receipt
     )
+    upsert(EngineResponse, [response], key=["record"], update=["request_id", "receipt"])
 
 
 def _request_id_in(row: HeldRecord) -> str:

@@ -53,9 +53,8 @@ def _serve(broker: Broker) -> NoReturn:
         consumer.subscribe([settings.BRIDGE_TOPICS["engine-requests"]])
         while True:
             if batches := consumer.poll(timeout_ms=POLL_MS):
-                for batch in batches.values():
-                    for fetched in batch:
-                        answer(Record.from_fetched(fetched), broker)
+                for record in Record.from_poll(batches):
+                    answer(record, broker)
                 consumer.commit(timeout_ms=COMMIT_TIMEOUT_MS)
     finally:
         consumer.close(autocommit=False, timeout_ms=2000)

@@ -38,7 +38,7 @@ def send_pending(*, broker: Broker) -> bool:
         while time.monotonic() < deadline and (request := longest_due.first()):
             if _claim(request) and not _send(request, broker):
                 return False
-    # A commit during our turn woke a task that found it taken, so look again now that it is free.
+    # A task dispatched during our turn found it taken, so look again now that it is free.
     return due_requests().exists()
 
 

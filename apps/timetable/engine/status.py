@@ -4,17 +4,16 @@ from typing import Any
 
 from django.conf import settings
 from django.db.models import Count, Q, QuerySet
-from kafka import TopicPartition
 from kafka.errors import KafkaError
 from msgspec import Struct
 
 from apps.core.consumers.loop import group_of
-from apps.core.consumers.parked_records import open_records
 from apps.core.flags import read_flags
 from apps.core.models import HeldRecord, Scope, Side
 from apps.timetable.engine.queries import requests_with_outcomes
 from apps.timetable.engine.responses import response_runner
 from apps.timetable.models import EngineResponse, Receipt
+from timetabler_bridge.kafka import partitions_of
 
 MAX_LISTED = 100
 KAFKA_TIMEOUT_MS = 5000
@@ -44,9 +43,8 @@ def engine_status(scope: Scope) -> EngineStatus:
     # In this order, a record that moves on while we look is counted twice and never missed.
     paused = not read_flags(scope, Side.TIMETABLER).engine_responses
     offsets = read_offsets()
-    records = open_records(response_runner.name, scope).aggregate(
-        **{state.value: Count("pk", filter=Q(state=state)) for state in HeldRecord.OPEN}
-    )
+    held = HeldRecord.objects.filter(scope=scope, consumer=response_runner.name, state__in=HeldRecord.OPEN)
+    records = held.aggregate(**{state.value: Count("pk", filter=Q(state=state)) for state in HeldRecord.OPEN})
     asked = requests_with_outcomes(scope)
     in_flight = asked.filter(Q(outcome=None)).order_by("pk")
     requests = {
@@ -83,12 +81,10 @@ def engine_status(scope: Scope) -> EngineStatus:
 
 def read_offsets() -> list[Position] | None:
     """Ask the broker where the consumer group stands, without joining it. None means unknown."""
-    topic = settings.BRIDGE_TOPICS["engine-responses"]
     try:
         consumer = settings.BRIDGE_KAFKA.consumer(group_of(response_runner.name))
         try:
-            parts = [TopicPartition(topic, number) for number in sorted(consumer.partitions_for_topic(topic))]
-            if not parts:
+            if not (parts := partitions_of(consumer, settings.BRIDGE_TOPICS["engine-responses"])):
                 return None
             oldest = consumer.beginning_offsets(parts, timeout_ms=KAFKA_TIMEOUT_MS)
             committed = [consumer.committed(part, timeout_ms=KAFKA_TIMEOUT_MS) for part in parts]

@@ -1,1 +1,1 @@
-"""Loading a timetable from a file: a reader makes a `Draft`, and `loading` applies its difference."""
+"""Loading a timetable from a file: a reader makes a `Draft`, and `loader` applies its difference."""

@@ -17,9 +17,8 @@ def read_calendar(content: bytes, options: Options, zone: ZoneInfo) -> Draft:
         zones = Zones(calendar, zone)
         for component in calendar.walk("VEVENT"):
             number += 1
-            with draft.checking(
-                place := f"event {number} ({printable(str(component.get('SUMMARY', ''))[:40])})"
-            ):
+            place = f"event {number} ({printable(str(component.get('SUMMARY', ''))[:40])})"
+            with draft.checking(place):
                 event = Event(place, component, zones)
                 series[event.uid or number].append(event)
     reader = SeriesReader(options.separator, options.horizon, check_allocations)

@@ -38,8 +38,8 @@ def find_clashes(
     others = {key.id: state for key, state in states_where(scope, "activity", nearby).items()}
     stored = Location.objects.filter(scope=scope, exclusive=False).values_list("key", flat=True)
     non_exclusive = {str(LocationRef(id)) for id in (*stored, *new_non_exclusive)}
-    wishes = {id: ClaimRequest.of(state, non_exclusive) for id, state in (others | dict(final)).items()}
-    overlaps = clashes_in(sorted(claims_of(wishes)))
+    requests = {id: ClaimRequest.of(state, non_exclusive) for id, state in (others | dict(final)).items()}
+    overlaps = clashes_in(sorted(claims_of(requests)))
     pairs = [
         replace(clash, start=clash.start.astimezone(scope.zone))
         for clash in clashing_owners(islice(overlaps, MAX_OVERLAPS))

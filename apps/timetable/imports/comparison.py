@@ -20,7 +20,7 @@ from timetabler_bridge.parsers import parse_value
 from timetabler_bridge.references import ActivityRef
 from timetabler_bridge.states import ID_PATTERN, ActivityState, State, as_json
 
-SHARED_ROOM = "online"
+NON_EXCLUSIVE_ROOM = "online"
 
 Source = Annotated[str, Meta(min_length=1, max_length=100, pattern=ID_PATTERN)]
 
@@ -139,7 +139,8 @@ def _catalogue(scope: Scope, draft: Draft, term_id: str | None) -> Iterator[tupl
         yield "term", "term", term_id, term | dates
     rooms, disputed = _stored(scope, "location", list(draft.locations)), 0
     for id, capacity in draft.locations.items():
-        room = rooms.get(id) or {"name": id, "capacity": None, "exclusive": id.lower() != SHARED_ROOM}
+        is_exclusive = id.lower() != NON_EXCLUSIVE_ROOM
+        room = rooms.get(id) or {"name": id, "capacity": None, "exclusive": is_exclusive}
         if room["capacity"] is None:
             yield f"room {id!r}", "location", id, room | {"capacity": capacity}
         elif capacity not in (None, room["capacity"]):

@@ -8,7 +8,7 @@ from django import forms
 from django.contrib.auth.models import User
 from unfold import widgets
 
-from apps.core.admin.actions import ReasonForm, ScopeForm
+from apps.core.admin.actions import ReasonForm, ScopeForm, typed
 from apps.core.errors import BridgeError, Invalid
 from apps.timetable.imports.drafts import Options
 from apps.timetable.imports.headings import CLASSES, USUAL
@@ -31,13 +31,12 @@ def in_form_terms(message: str) -> str:
     return OPTION.sub(lambda match: f'"{match[1].replace("-", " ").capitalize()}"', message)
 
 
-def _text(help_text: str, **options: Any) -> forms.CharField:
-    widget = widgets.UnfoldAdminTextInputWidget
-    return forms.CharField(required=False, max_length=100, help_text=help_text, widget=widget, **options)
+def _text(help_text: str) -> forms.CharField:
+    return forms.CharField(required=False, max_length=100, help_text=help_text, widget=typed("text"))
 
 
 def _date(help_text: str) -> forms.DateField:
-    widget = widgets.UnfoldAdminTextInputWidget({"type": "date"})
+    widget = typed("date")
     return forms.DateField(required=False, input_formats=["%Y-%m-%d"], help_text=help_text, widget=widget)
 
 
@@ -66,7 +65,7 @@ class UploadForm(ScopeForm):
         help_text=f"For unusual ones, a line each, such as locations=Sala. The fields: {', '.join(USUAL)}.",
     )
     sheet = _text("Of a workbook. Leave it empty to read the first with a timetable.")
-    separator = _text("The one sign that parts the rooms or staff in a cell, if their names hold commas.")
+    separator = _text("The one sign between the rooms or staff in a cell, if their names hold commas.")
     encoding = _choice(ENCODINGS, "Of a CSV or iCalendar file.")
     horizon = _date("The last day of a calendar's endless series. Otherwise each runs for a year.")
     solution = forms.FileField(
@@ -74,7 +73,7 @@ class UploadForm(ScopeForm):
     )
     day_start = forms.TimeField(
         required=False,
-        widget=widgets.UnfoldAdminTextInputWidget({"type": "time"}),
+        widget=typed("time"),
         help_text="When an ITC day's first slot starts, unless a day has 288 slots.",
     )
     slot_minutes = forms.IntegerField(
@@ -126,10 +125,8 @@ class ApplyForm(ReasonForm):
     )
 
     def prepare(self, user: User, row: Any) -> None:
-        removed = row.preview["summary"]["removed"]
-        self.fields[
-            "confirm_removals"
-        ].help_text = f"Over a fifth of this source would be removed: {removed}."
+        note = f"Over a fifth of this source would be removed: {row.preview['summary']['removed']}."
+        self.fields["confirm_removals"].help_text = note
         for name, needed in (("confirm_removals", "removes_much"), ("allow_chunks", "needs_chunks")):
             if not row.preview[needed]:
                 del self.fields[name]

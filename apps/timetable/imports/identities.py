@@ -52,10 +52,12 @@ def assign_ids(
     ids: dict[int, str] = {}
 
     def match(likeness: Likeness, *, by_id: bool) -> None:
+        if not free:
+            return
         waiting: dict[Hashable, deque[str]] = defaultdict(deque)
         for id, known in free.items():
             waiting[by_id and stem_of[id], likeness(known)].append(id)
-        for index in order if free else ():
+        for index in order:
             if index not in ids and bool(rows[index][0]) == by_id:
                 alike = likeness(traits[index])
                 if alike is not None and (candidates := waiting.get((by_id and stems[index], alike))):

@@ -45,10 +45,8 @@ def read_itc(content: bytes, options: Options) -> Draft:
                 classes[id := _new_id(element, classes)] = element
                 state: dict[str, Any] = {"name": f"Course {_text(course, 'id')}, class {id}"}
                 if (placement := placements.pop(id, None)) is not None:
-                    state |= {
-                        "locations": _rooms(placement, draft),
-                        "pattern": _pattern(placement, element, grid),
-                    }
+                    state["locations"] = _rooms(placement, draft)
+                    state["pattern"] = _pattern(placement, element, grid)
                 draft.add(place, id, state)
     for id in placements:
         with draft.checking(f"solution, class {id!r}"):
@@ -102,10 +100,8 @@ def _rooms(placement: Element, draft: Draft) -> list[str]:
 def _pattern(placement: Element, problem_class: Element, grid: Grid) -> dict[str, Any] | None:
     if not any(_text(placement, name) for name in ("days", "start", "weeks")):
         return None
-    days, weeks = (
-        _bits(placement, "days", len(WEEKDAYS)),
-        _bits(placement, "weeks", min(grid.weeks, MAX_WEEKS)),
-    )
+    days = _bits(placement, "days", len(WEEKDAYS))
+    weeks = _bits(placement, "weeks", min(grid.weeks, MAX_WEEKS))
     slot = _value(placement, "start", Slots)
     # A solution has no length. It is in the problem, on the time that the solution chose.
     lengths = {

@@ -2,14 +2,14 @@
 
 import uuid
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from operator import add
 
 from django.conf import settings
-from django.db import transaction
 
-from apps.core.audit import Operator, audit
+from apps.core.audit import Operator, audit_alone
 from apps.core.db import locks
 from apps.core.errors import BridgeError, NotAllowedNow, ResourceConflict, TooLarge
 from apps.core.flags import read_flags
@@ -122,15 +122,14 @@ def apply_plan(
 
     An import that is cut short is finished by running it again.
     """
-    for refusal in plan.refusals(confirm_removals=confirm_removals, allow_chunks=allow_chunks):
+    if refusal := next(plan.refusals(confirm_removals=confirm_removals, allow_chunks=allow_chunks), None):
         raise refusal
     scope, source, summary, chunks = plan.scope, plan.source, plan.comparison.summary, plan.change_sets
     if not chunks:
         return summary
     with correlated(f"import-{uuid.uuid4()}") as run:
-        with transaction.atomic():
-            counts = {name: getattr(summary, name) for name in ("created", "updated", "removed")}
-            audit(scope, Side.TIMETABLER, "import.start", source, by=by, change_sets=len(chunks), **counts)
+        counts = {name: getattr(summary, name) for name in ("created", "updated", "removed")}
+        audit_alone(scope, Side.TIMETABLER, "import.start", source, by=by, change_sets=len(chunks), **counts)
         for number, chunk in enumerate(chunks, 1):
             request = ChangeRequest(f"{run}-{number}", chunk)
             apply_changes(scope=scope, request=request, origin=Origin.IMPORT, actor=by.name, source=source)
@@ -144,20 +143,22 @@ def load_draft(*, scope: Scope, source: str, draft: Draft, by: Operator) -> Summ
         return apply_plan(plan=plan_import(scope, source, draft), by=by)
 
 
+def _exceeds(amounts: Iterable[int], limits: Iterable[int]) -> bool:
+    return any(amount > limit for amount, limit in zip(amounts, limits, strict=True))
+
+
 def _chunks(steps: Sequence[Step], limits: Sequence[int], budget: Sequence[int]) -> Iterator[list[Change]]:
     chunk: list[Change] = []
     used = [0, 0, 0]
     for change, state in steps:
         allocations = len(state.occurrences) * len(state.resources) if isinstance(state, ActivityState) else 0
         cost = (1, len(canonical_json([change.id, state])) + MEMBER_OVERHEAD_BYTES, allocations)
-        if any(amount > limit for amount, limit in zip(cost, limits, strict=True)):
+        if _exceeds(cost, limits):
             raise TooLarge(f"{change.key} alone is too large for a change set. Nothing was stored.")
-        if chunk and any(
-            spent + amount > most for spent, amount, most in zip(used, cost, budget, strict=True)
-        ):
+        if chunk and _exceeds(map(add, used, cost), budget):
             yield chunk
             chunk, used = [], [0, 0, 0]
         chunk.append(change)
-        used = [spent + amount for spent, amount in zip(used, cost, strict=True)]
+        used = list(map(add, used, cost))
     if chunk:
         yield chunk

@@ -66,20 +66,15 @@ class ImportScreen(Screen):
         return super().buttons(request, row)
 
     def get_urls(self) -> list[URLPattern]:
-        def view(request: HttpRequest) -> HttpResponse:
-            return self._upload_view(request)
-
-        guarded = self.admin_site.admin_view(require_http_methods(["GET", "POST"])(view))
+        guarded = self.admin_site.admin_view(require_http_methods(["GET", "POST"])(self._upload_view))
         return [path("upload/", guarded, name=self._url_name("upload")), *super().get_urls()]
 
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], **options: Any) -> Any:
         preview = options["obj"].preview
         summary = preview["summary"]
         context["warnings"] = [in_form_terms(warning) for warning in summary["warnings"]]
-        context["counts"] = [
-            *((label, summary[name]) for name, label in COUNTS.items()),
-            ("Clashes", preview["clash_count"]),
-        ]
+        counts = [(label, summary[name]) for name, label in COUNTS.items()]
+        context["counts"] = [*counts, ("Clashes", preview["clash_count"])]
         return super().render_change_form(request, context | {"preview": preview}, **options)
 
     def tables(self, row: Upload) -> list[Table]:
@@ -124,7 +119,5 @@ class ImportScreen(Screen):
                 tables = [Table(title, ["Where", "What is wrong"], error.faults)]
             except BridgeError as error:
                 form.refuse(error)
-        context = {"title": UPLOAD, "opts": self.opts, "form": form, "tables": tables}
-        return TemplateResponse(
-            request, "imports/upload.html", self.admin_site.each_context(request) | context
-        )
+        context = self.admin_site.each_context(request) | {"title": UPLOAD, "opts": self.opts}
+        return TemplateResponse(request, "imports/upload.html", context | {"form": form, "tables": tables})

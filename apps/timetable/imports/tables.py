@@ -135,19 +135,13 @@ class RowReader:
             last = line.read("end" if end_date else "end_date", read_date, self.order, text=end_date or None)
         # Beside a date, one week is only a label. Several say that the date is the first of many.
         if (start_date or line["date"]) and not (line["day"] and re.search(r"\d\D+\d", line["weeks"])):
-            days = line.read(
-                "start" if start_date else "date", read_dates, self.order, text=start_date or None
-            )
-            spans = self._spans(line, days, last, start, end, repeats=not end_date)
-            return {
-                "occurrences": [
-                    {
-                        "start": begins.isoformat() + start_offset,
-                        "end": ends.isoformat() + start_offset,
-                    }
-                    for begins, ends in spans
-                ]
-            }
+            field = "start" if start_date else "date"
+            days = line.read(field, read_dates, self.order, text=start_date or None)
+            occurrences = [
+                {"start": begins.isoformat() + start_offset, "end": ends.isoformat() + start_offset}
+                for begins, ends in self._spans(line, days, last, start, end, repeats=not end_date)
+            ]
+            return {"occurrences": occurrences}
         if start_offset:
             raise Invalid("start", "A weekly time is by the scope's own clock, and takes no offset from UTC")
         return self._weekly(line, start, end)
@@ -164,14 +158,9 @@ class RowReader:
         else:
             check_year(self.options.first_day, "--first-day")
         self.draft.first_day, self.draft.weeks = self.options.first_day, max([self.draft.weeks, *weeks])
-        return {
-            "pattern": {
-                "weeks": weeks,
-                "days": [WEEKDAYS[day] for day in days],
-                "start": f"{start // 60:02}:{start % 60:02}",
-                "minutes": _minutes(line, start, end),
-            }
-        }
+        clock, minutes = f"{start // 60:02}:{start % 60:02}", _minutes(line, start, end)
+        weekdays = [WEEKDAYS[day] for day in days]
+        return {"pattern": {"weeks": weeks, "days": weekdays, "start": clock, "minutes": minutes}}
 
     def _spans(
         self, line: Line, days: list[date], last: date | None, start: int, end: int | None, *, repeats: bool

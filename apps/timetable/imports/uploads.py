@@ -46,9 +46,8 @@ def apply_upload(
         if upload.applied_at:
             raise NotAllowedNow("This import has been applied already.")
         options = msgspec.msgpack.decode(upload.options, type=Options)
-        plan = plan_import(
-            upload.scope, upload.source, read_file(bytes(upload.content), options, upload.scope.zone)
-        )
+        draft = read_file(bytes(upload.content), options, upload.scope.zone)
+        plan = plan_import(upload.scope, upload.source, draft)
         if plan.fingerprint() != upload.preview["fingerprint"]:
             raise PreviewOutdated()
         summary = apply_plan(plan=plan, by=by, confirm_removals=confirm_removals, allow_chunks=allow_chunks)

@@ -24,21 +24,15 @@ def check_booking_activities(
     scope: Scope, wanted: Mapping[Key, RequestedState], changed: Mapping[Key, State | None]
 ) -> None:
     """Only a booking makes such an activity, and it stays one occurrence."""
-    mapped = {
-        key: state
-        for key, state in changed.items()
-        if is_booking_activity(key) and isinstance(state, ActivityState)
-    }
-    known = set(
-        Owner.objects.filter(scope=scope, key__in=[key.id for key in mapped]).values_list("key", flat=True)
-    )
+    activities = {key: state for key, state in changed.items() if isinstance(state, ActivityState)}
+    mapped = {key: state for key, state in activities.items() if is_booking_activity(key)}
+    mappings = Owner.objects.filter(scope=scope, key__in=[key.id for key in mapped])
+    known = set(mappings.values_list("key", flat=True))
     for key, state in mapped.items():
         field = wanted[key].field
         if key.id not in known:
-            raise Invalid(
-                f"{field.removesuffix('.state')}.id",
-                f"Ids that start with {OccurrenceRef.prefix} belong to bookings",
-            )
+            message = f"Ids that start with {OccurrenceRef.prefix} belong to bookings"
+            raise Invalid(f"{field.removesuffix('.state')}.id", message)
         if state.pattern or len(state.occurrences) > 1:
             raise Invalid(f"{field}.occurrences", "A booking's activity has at most one dated occurrence")
 

@@ -36,7 +36,7 @@ def apply_changes(
     """Apply a request whole or not at all, and once however often it is repeated.
 
     While the scope enforces, it reserves first. The receipt, the timetable and the change set
-    commit together. `source` names the import that owns any new activities.
+    commit together. `source` names the import that any new activities come from.
     `admit` joins the transaction, a repeat's too, once the flags are locked and
     the receipt is known: what it writes commits with the request, and what it raises refuses it.
     """
@@ -64,13 +64,8 @@ def apply_changes(
         report_reuse(scope, request_id=request.request_id, origin=origin)
         raise
     metrics.WRITES.labels(scope.key, origin, outcome).inc()
-    log.info(
-        "timetable_written",
-        scope=scope.key,
-        request_id=receipt.request_id,
-        outcome=receipt.outcome,
-        sequence=receipt.source_sequence,
-    )
+    result = {"outcome": receipt.outcome, "sequence": receipt.source_sequence}
+    log.info("timetable_written", scope=scope.key, request_id=receipt.request_id, **result)
     return receipt
 
 

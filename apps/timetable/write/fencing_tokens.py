@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from apps.core.db.sql import upsert
 from apps.core.errors import BridgeError, MirrorOnly
 from apps.core.models import Flags, Scope
 from apps.timetable.models import Location, Owner
@@ -67,18 +68,8 @@ def take_token(
             before = owners.get(member.aggregate_id) or Owner()
             member.fencing_token = token
             member.booking_version = member.booking_version or before.booking_version
-            rows.append(
-                Owner(
-                    scope=scope,
-                    key=member.aggregate_id,
-                    fencing_token=token,
-                    edited_token=before.edited_token if member.origin == BOOKING_ORIGIN else token,
-                    booking_version=member.booking_version,
-                )
-            )
-    Owner.objects.bulk_create(
-        rows,
-        update_conflicts=True,
-        unique_fields=["scope", "key"],
-        update_fields=["fencing_token", "edited_token", "booking_version"],
-    )
+            row = Owner(scope=scope, key=member.aggregate_id, fencing_token=token)
+            row.edited_token = before.edited_token if member.origin == BOOKING_ORIGIN else token
+            row.booking_version = member.booking_version
+            rows.append(row)
+    upsert(Owner, rows, key=["scope", "key"], update=["fencing_token", "edited_token", "booking_version"])

@@ -34,27 +34,24 @@ def claim_reservation(scope: Scope, reservation_id: str) -> ReservationReceipt:
 
 
 def record_abort(scope: Scope, reservation_id: str, outcome: str, reason: str) -> ReservationOutcome:
-    """Reject or void a reservation, unless it has a receipt. Return the one that stands."""
+    """Reject or void a reservation, unless it has a receipt. Return the receipt that it then has."""
     with transaction.atomic(durable=True):
         return _as_outcome(_decide(scope, reservation_id, outcome, reason)[0])
 
 
-def tell_authority(scope: Scope, verdict: ReservationOutcome, token: int) -> None:
+def tell_authority(scope: Scope, receipt: ReservationOutcome, token: int) -> None:
     """Confirm or release. If this fails, the stream or the authority's own lookup repeats it."""
-    conclude = authority().confirm if verdict.outcome == "applied" else authority().release
+    conclude = authority().confirm if receipt.outcome == "applied" else authority().release
     try:
-        conclude(scope.key, verdict=verdict, fencing_token=token)
+        conclude(scope.key, verdict=receipt, fencing_token=token)
     except BridgeError as error:
-        log.warning(
-            "authority_not_told", scope=scope.key, reservation_id=verdict.reservation_id, code=error.code
-        )
+        ids = {"scope": scope.key, "reservation_id": receipt.reservation_id}
+        log.warning("authority_not_told", **ids, code=error.code)
 
 
 def _decide(scope: Scope, reservation_id: str, outcome: str, reason: str) -> tuple[ReservationReceipt, bool]:
     defaults = {"outcome": outcome, "reason": reason, "correlation_id": current_correlation_id()}
-    return ReservationReceipt.objects.get_or_create(
-        scope=scope, reservation_id=reservation_id, defaults=defaults
-    )
+    return ReservationReceipt.objects.get_or_create(defaults, scope=scope, reservation_id=reservation_id)
 
 
 def _as_outcome(receipt: ReservationReceipt) -> ReservationOutcome:

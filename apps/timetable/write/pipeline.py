@@ -31,7 +31,7 @@ class Write(ABC):
     origin: str
     request_id: str
     causation_id: str | None = None
-    source: str = ""  # The import that owns any new activities.
+    source: str = ""  # The import that any new activities come from.
     alone: bool = False  # No other write may run beside it.
     receipt: Receipt | None = field(default=None, init=False)  # A command has only its reservation's.
 

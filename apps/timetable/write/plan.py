@@ -38,36 +38,27 @@ def read_changes(changes: Sequence[Change], zone: ZoneInfo) -> dict[Key, Request
         field, state = f"changes[{index}].state", change.state
         if isinstance(state, ActivityRequest):
             wanted[change.key] = RequestedState(field, _read_activity(state, zone, field))
+        elif isinstance(state, TermState):
+            wanted[change.key] = RequestedState(field, _read_term(state, field))
         else:
-            wanted[change.key] = RequestedState(
-                field, _read_term(state, field) if isinstance(state, TermState) else state
-            )
+            wanted[change.key] = RequestedState(field, state)
     return wanted
 
 
 def with_indirect_changes(scope: Scope, wanted: Mapping[Key, RequestedState]) -> dict[Key, RequestedState]:
     """Add the activities that lose a deleted resource, or whose term is edited."""
     terms = [key.id for key in wanted if key.type == "term"]
-    deleted = ids_by_type(
-        key for key, (_, state) in wanted.items() if state is None and key.type != "activity"
-    )
+    gone = (key for key, (_, state) in wanted.items() if state is None and key.type != "activity")
+    deleted = ids_by_type(gone)
     if not (terms or deleted):
         return dict(wanted)
-    affected = (
-        Q(term__in=terms) | Q(locations__overlap=deleted["location"]) | Q(staff__overlap=deleted["staff"])
-    )
+    losing = Q(locations__overlap=deleted["location"]) | Q(staff__overlap=deleted["staff"])
     lost_locations, lost_staff = set(deleted["location"]), set(deleted["staff"])
-    implied = {
-        key: RequestedState(
-            "",
-            replace(
-                state,
-                locations=[id for id in state.locations if id not in lost_locations],
-                staff=[id for id in state.staff if id not in lost_staff],
-            ),
-        )
-        for key, state in states_where(scope, "activity", affected).items()
-    }
+    implied = {}
+    for key, state in states_where(scope, "activity", Q(term__in=terms) | losing).items():
+        locations = [id for id in state.locations if id not in lost_locations]
+        staff = [id for id in state.staff if id not in lost_staff]
+        implied[key] = RequestedState("", replace(state, locations=locations, staff=staff))
     return implied | dict(wanted)
 
 
@@ -161,22 +152,17 @@ def _schedule(
         return activity
     term = final.get(Key("term", activity.term))
     if not isinstance(term, TermState):
-        raise Invalid(
-            f"{field}.term" if field else "changes",
-            f"{key} needs term:{activity.term}, which would not exist",
-        )
+        where = f"{field}.term" if field else "changes"
+        raise Invalid(where, f"{key} needs term:{activity.term}, which would not exist")
     if activity.pattern is None:
         return activity
     if (week := max(activity.pattern.weeks, default=0)) > term.weeks:
-        raise Invalid(
-            f"{field}.pattern.weeks" if field else "changes",
-            f"{key} meets in week {week}, but its term has {term.weeks} weeks",
-        )
+        where = f"{field}.pattern.weeks" if field else "changes"
+        raise Invalid(where, f"{key} meets in week {week}, but its term has {term.weeks} weeks")
     return replace(activity, occurrences=expand_pattern(activity.pattern, term, zone))
 
 
 def _check_size(occurrences: int, allocations: int) -> None:
     check_envelope_size(occurrences * OCCURRENCE_BYTES)
-    if allocations > settings.BRIDGE_MAX_ALLOCATIONS:
-        limit = settings.BRIDGE_MAX_ALLOCATIONS
+    if allocations > (limit := settings.BRIDGE_MAX_ALLOCATIONS):
         raise TooLarge(f"changes: Over {limit} allocations (occurrences times resources)", field="changes")

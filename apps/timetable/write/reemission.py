@@ -25,15 +25,9 @@ def reemit_activities(*, scope: Scope, versions: Mapping[str, int], restore: boo
     Each must still be at the version named, so a repeat gets the first receipt. One that is gone with no
     tombstone is refused, unless `restore` approves bringing back its last captured state.
     """
-    request_id = f"{ORIGIN}:{digest(dict(versions))}"
+    id = f"{ORIGIN}:{digest(dict(versions))}"
     write = Reemission(
-        scope=scope,
-        origin=ORIGIN,
-        request_id=request_id,
-        actor=by.name,
-        seen=versions,
-        restore=restore,
-        by=by,
+        scope=scope, origin=ORIGIN, request_id=id, actor=by.name, seen=versions, restore=restore, by=by
     )
     return write.commit_reserving()[0]
 

@@ -51,9 +51,9 @@ class Overtaken(BridgeError):
 class ReservationNeeded(Exception):
     """Rolls a write back, and carries what it read: its claim requests and its activities' next versions."""
 
-    def __init__(self, wishes: dict[str, ClaimRequest], versions: dict[Key, int]) -> None:
+    def __init__(self, requests: dict[str, ClaimRequest], versions: dict[Key, int]) -> None:
         super().__init__()
-        self.wishes, self.versions = wishes, versions
+        self.requests, self.versions = requests, versions
 
 
 @dataclass(kw_only=True)
@@ -65,13 +65,9 @@ class OwnWrite(Write):
     versions: dict[Key, int] = field(default_factory=dict)  # As they were read for that reservation.
 
     def claim_request_id(self, request_hash: str) -> tuple[Receipt, bool]:
-        self.receipt, is_new = claim_request_id(
-            self.scope,
-            request_id=self.request_id,
-            request_hash=request_hash,
-            origin=self.origin,
-            actor=self.actor,
-        )
+        request = {"request_id": self.request_id, "request_hash": request_hash}
+        receipt = Receipt(scope=self.scope, origin=self.origin, actor=self.actor, **request)
+        self.receipt, is_new = claim_request_id(receipt)
         return self.receipt, is_new
 
     def fence(self, flags: Flags, states: States, members: Sequence[Member]) -> ReservationReceipt | None:
@@ -99,9 +95,9 @@ class OwnWrite(Write):
             try:
                 return replace(self)._try()
             except ReservationNeeded as needed:
-                wishes, versions = needed.wishes, needed.versions
+                requests, versions = needed.requests, needed.versions
             try:
-                with _reserved(self.scope, wishes) as reservation:
+                with _reserved(self.scope, requests) as reservation:
                     return replace(self, reservation=reservation, versions=versions)._try()
             except (Overtaken, AlreadyDecided, Superseded, ClaimsDiffer):
                 time.sleep(random.uniform(0, min(0.01 * attempt, MAX_PAUSE_SECONDS)))
@@ -121,9 +117,9 @@ class OwnWrite(Write):
 
 
 @contextmanager
-def _reserved(scope: Scope, wishes: dict[str, ClaimRequest]) -> Iterator[ReservationStatus]:
+def _reserved(scope: Scope, requests: dict[str, ClaimRequest]) -> Iterator[ReservationStatus]:
     with counting_refusals(scope):
-        reservation = _reserve(scope, wishes)
+        reservation = _reserve(scope, requests)
     try:
         yield reservation
     except Exception as error:
@@ -132,9 +128,9 @@ def _reserved(scope: Scope, wishes: dict[str, ClaimRequest]) -> Iterator[Reserva
     _conclude(scope, reservation, "not_needed")
 
 
-def _reserve(scope: Scope, wishes: dict[str, ClaimRequest]) -> ReservationStatus:
+def _reserve(scope: Scope, requests: dict[str, ClaimRequest]) -> ReservationStatus:
     try:
-        return authority().reserve(scope.key, reservation_id=str(uuid.uuid4()), wishes=wishes)
+        return authority().reserve(scope.key, reservation_id=str(uuid.uuid4()), wishes=requests)
     except PortUnavailable:
         raise AuthorityUnavailable() from None  # If a hold was made after all, its lease will void it.
     except PortRefused as refusal:
@@ -148,11 +144,10 @@ def _reserve(scope: Scope, wishes: dict[str, ClaimRequest]) -> ReservationStatus
 
 
 def _conclude(scope: Scope, reservation: ReservationStatus, reason: str) -> None:
-    """Reject the reservation unless it was committed. This also settles a commit whose answer was lost."""
-    with suppress(OperationalError, InterfaceError):  # Then the authority's own lookup settles it.
-        tell_authority(
-            scope, record_abort(scope, reservation.id, "rejected", reason), reservation.fencing_token
-        )
+    """Reject the reservation unless it was committed. This also covers a commit whose answer was lost."""
+    with suppress(OperationalError, InterfaceError):  # Then the authority's own lookup ends the hold.
+        receipt = record_abort(scope, reservation.id, "rejected", reason)
+        tell_authority(scope, receipt, reservation.fencing_token)
 
 
 def _refuse_new_exclusivity(scope: Scope, changed: States) -> None:

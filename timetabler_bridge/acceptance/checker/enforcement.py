@@ -26,10 +26,10 @@ def lost_acknowledgement(facts: Facts) -> Iterator[str]:
 
 
 def double_booking(facts: Facts) -> Iterator[str]:
-    """Replay the stream, and look after every change set: a clash that was mended later still counts."""
+    """Replay the stream, and look after every change set: a clash that was fixed later still counts."""
     states: States = {}
     taken: dict[str, dict[str, list[BookedRow]]] = defaultdict(dict)
-    for sequence, _, changed in _history(facts):
+    for sequence, _, changed in facts.history():
         activities = [key for key in changed if key.startswith("activity:")]
         for key in activities:
             for row in allocations_of(key, states.get(key)):
@@ -49,7 +49,7 @@ def unclaimed_allocation(facts: Facts) -> Iterator[str]:
         yield f"{owner} has {resource} with no claim"
     confirmed = {row.id: row for row in facts.booking.reservations if row.state == "confirmed"}
     enforcing = False  # What came before the first reserved write was claimed by the seed.
-    for sequence, envelope, changed in _history(facts):
+    for sequence, envelope, changed in facts.history():
         enforcing = enforcing or bool(envelope.get("reservation_id"))
         owners = sorted(owner_of(key) for key in changed if key.startswith("activity:"))
         row = confirmed.get(envelope.get("reservation_id", ""))
@@ -60,7 +60,7 @@ def unclaimed_allocation(facts: Facts) -> Iterator[str]:
 def orphaned_claim(facts: Facts) -> Iterator[str]:
     for owner, resource in _lacking(_claimed(facts), _allocated(facts)):
         yield f"{owner} claims {resource} with no allocation"
-    committed = {envelope.get("reservation_id") for _, envelope, _ in _history(facts)}
+    committed = {envelope.get("reservation_id") for _, envelope, _ in facts.history()}
     for row in facts.booking.reservations:
         if row.state == "confirmed" and row.id not in committed:
             yield f"reservation {row.id} is confirmed with no change set"
@@ -88,7 +88,7 @@ def echo_loop(facts: Facts) -> Iterator[str]:
         yield f"{facts.booking.sent_back} commands were made, and Kafka holds {len(sent)}"
     echoes: Counter[str] = Counter()
     edits = Counter(row.booking for row in facts.booking.requests if row.action == EDIT)
-    for _, envelope, changed in _history(facts):
+    for _, envelope, changed in facts.history():
         if envelope["origin"] == "booking":
             echoes[envelope["reservation_id"]] += 1
         else:
@@ -102,7 +102,7 @@ def token_order(facts: Facts) -> Iterator[str]:
     if len(set(granted.values())) < len(granted):
         yield "two reservations have one token"
     last: Counter[str] = Counter()
-    for sequence, envelope, _ in _history(facts):
+    for sequence, envelope, _ in facts.history():
         for key, member in members_of(envelope).items():
             if key.startswith("activity:") and envelope.get("reservation_id"):
                 token = member.get("fencing_token") or 0
@@ -138,7 +138,7 @@ def _writes_kept(facts: Facts) -> Iterator[str]:
     writes = [told for told in facts.told if told.kind == "write" and (told.accepted or told.unknown)]
     asked, timetable = {told.id: told for told in writes}, Timetable(facts.timezone)
     found: dict[str, int] = {}
-    for sequence, envelope, changed in _history(facts):
+    for sequence, envelope, changed in facts.history():
         id = envelope.get("request_id", "")
         if envelope["origin"] == "booking" or all(CANARY in key for key in changed):
             merged = timetable.states | changed
@@ -157,15 +157,15 @@ def _writes_kept(facts: Facts) -> Iterator[str]:
 def _bookings_kept(facts: Facts) -> Iterator[str]:
     asked, zone = _asked_of_bookings(facts), ZoneInfo(facts.timezone)
     stored = {(row.booking, row.version): row for row in facts.booking.requests}
-    echoes = {e["reservation_id"]: states for _, e, states in _history(facts) if e["origin"] == "booking"}
+    echoes = {e["reservation_id"]: states for _, e, states in facts.history() if e["origin"] == "booking"}
     for (id, version), attempts in asked.items():
         row = stored.get((id, version))
         for told in (each for each in attempts if each.accepted):
             if row is None or row.action == EDIT:
                 yield f"version {version} of booking {id} was accepted and is gone"
             last = told.reply["last_request"]
-            standing = stored.get((id, last["version"]))
-            if last["outcome"] != "pending" and not (standing and standing.outcome == last["outcome"]):
+            ending = stored.get((id, last["version"]))
+            if last["outcome"] != "pending" and not (ending and ending.outcome == last["outcome"]):
                 yield f"version {last['version']} of booking {id} did not end as its client was told"
     for (id, version), row in stored.items():
         echo = echoes.pop(row.workflow, None)
@@ -202,14 +202,8 @@ def _asked_of_bookings(facts: Facts) -> dict[Version, list[Told]]:
     return asked
 
 
-def _history(facts: Facts) -> Iterator[tuple[int, Document, States]]:
-    for sequence, record in sorted(facts.stream().items()):
-        members = members_of(record.envelope)
-        yield sequence, record.envelope, {key: member["state"] for key, member in members.items()}
-
-
 def _final_allocations(facts: Facts) -> list[BookedRow]:
-    final = {key: state for _, _, changed in _history(facts) for key, state in changed.items()}
+    final = {key: state for _, _, changed in facts.history() for key, state in changed.items()}
     return [row for key in final if key.startswith("activity:") for row in allocations_of(key, final[key])]
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
@@ -106,7 +107,7 @@ class MirrorRow(Struct):
 
 
 class BookedRow(Struct, order=True):
-    """An allocation that no activity owns. Its times are seconds since 1970."""
+    """An allocation whose owner is no activity. Its times are seconds since 1970."""
 
     resource: str
     start: int
@@ -187,6 +188,12 @@ class Facts(Struct):
             if record.sequence:
                 first.setdefault(record.sequence, record)
         return first
+
+    def history(self) -> Iterator[tuple[int, Document, dict[str, Document | None]]]:
+        """Yield each change set in sequence order, with its envelope and its members' states."""
+        for sequence, record in sorted(self.stream().items()):
+            members = members_of(record.envelope)
+            yield sequence, record.envelope, {key: member["state"] for key, member in members.items()}
 
 
 def members_of(envelope: Document) -> dict[str, Document]:

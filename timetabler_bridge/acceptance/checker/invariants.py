@@ -39,10 +39,8 @@ def partial_apply(facts: Facts) -> Iterator[str]:
             yield f"record {record.sha256[:12]} is not one whole envelope"
     for entry in facts.booking.inbox:
         sent = stream[entry.sequence].envelope if entry.sequence in stream else {}
-        if (entry.transaction_hash, entry.member_count) != (
-            sent.get("transaction_hash"),
-            len(sent.get("members", ())),
-        ):
+        in_kafka = (sent.get("transaction_hash"), len(sent.get("members", ())))
+        if (entry.transaction_hash, entry.member_count) != in_kafka:
             yield f"change set {entry.sequence} was applied as something that Kafka does not hold"
     for sequence, record in stream.items():
         for key, member in members_of(record.envelope).items():
@@ -53,8 +51,8 @@ def partial_apply(facts: Facts) -> Iterator[str]:
 
 def unexplained_drift(facts: Facts) -> Iterator[str]:
     latest: dict[str, Document] = {}
-    for _, record in sorted(facts.stream().items()):
-        latest |= members_of(record.envelope)
+    for _, envelope, _ in facts.history():
+        latest |= members_of(envelope)
     live = {key: member["state"] for key, member in latest.items() if member["state"] is not None}
     booking = facts.booking
     yield from _differences("Timetabler's", live, facts.timetabler.states)
@@ -68,15 +66,11 @@ def unexplained_drift(facts: Facts) -> Iterator[str]:
         {key: DEFAULTS["location"] | state for key, state in live.items() if key.split(":")[0] in HELD_IN},
         {key: row for key, row in booking.resources.items() if not key.startswith("local:")},
     )
-    yield from _differences(
-        "the occupancy of",
-        {
-            key: allocation_digest(state)
-            for key, state in live.items()
-            if key.startswith("activity:") and not key.startswith("activity:booking:")
-        },
-        booking.allocation_digests,
-    )
+    teaching = [
+        key for key in live if key.startswith("activity:") and not key.startswith("activity:booking:")
+    ]
+    digests = {key: allocation_digest(live[key]) for key in teaching}
+    yield from _differences("the occupancy of", digests, booking.allocation_digests)
 
 
 def mirror_only_violation(facts: Facts) -> Iterator[str]:
@@ -151,10 +145,9 @@ def broken_promise(facts: Facts) -> Iterator[str]:
         if (told.reply.get("outcome"), told.reply.get("source_sequence")) == ("applied", None):
             timetable.apply(told.changes)  # Capture was off, before the stream began.
     found: dict[str, int] = {}
-    for sequence, record in sorted(facts.stream().items()):
-        request_id = record.envelope.get("request_id")
-        states = {key: member["state"] for key, member in members_of(record.envelope).items()}
-        if record.envelope["origin"] in OPERATOR_ORIGINS:
+    for sequence, envelope, states in facts.history():
+        request_id = envelope.get("request_id")
+        if envelope["origin"] in OPERATOR_ORIGINS:
             if states != {key: timetable.states.get(key) for key in states}:
                 yield f"change set {sequence} alters what it should only repeat"
         elif request_id not in asked:
@@ -195,18 +188,12 @@ def check(facts: Facts, invariants: Sequence[Invariant] = INVARIANTS) -> dict[st
 
 
 def _promised_bookings(facts: Facts) -> list[BookedRow]:
-    zone = ZoneInfo(facts.timezone)
-    standing = {told.id: told.body for told in facts.told if told.kind == "booking" and told.accepted}
-    return [
-        BookedRow(
-            resource,
-            int(instant(body["start"], zone).timestamp()),
-            int(instant(body["end"], zone).timestamp()),
-            f"booking:{id}",
-        )
-        for id, body in standing.items()
-        for resource in body["resources"]
-    ]
+    zone, rows = ZoneInfo(facts.timezone), list[BookedRow]()
+    latest = {told.id: told.body for told in facts.told if told.kind == "booking" and told.accepted}
+    for id, body in latest.items():
+        start, end = (int(instant(body[edge], zone).timestamp()) for edge in ("start", "end"))
+        rows += [BookedRow(resource, start, end, f"booking:{id}") for resource in body["resources"]]
+    return rows
 
 
 def _differences(what: str, expected: Mapping[str, object], found: Mapping[str, object]) -> Iterator[str]:

@@ -83,17 +83,12 @@ def booked_activities(booking_id: str, body: Document, zone: ZoneInfo) -> dict[s
     starts = [first.astimezone(zone) + step * n for n in range(int(rule["COUNT"]))]  # By the wall clock.
     named = [resource.split(":", 1) for resource in body["resources"]]
     held = {field: sorted(id for kind, id in named if kind == each) for each, field in HELD_IN.items()}
-    return {
-        f"activity:booking:{booking_id}/{start.date()}": DEFAULTS["activity"]
-        | held
-        | {
-            "name": body["title"],
-            "occurrences": [
-                {"start": _text(start.astimezone(UTC)), "end": _text(start.astimezone(UTC) + length)}
-            ],
-        }
-        for start in starts
-    }
+    activities = {}
+    for start in starts:
+        period = {"start": _text(start.astimezone(UTC)), "end": _text(start.astimezone(UTC) + length)}
+        state = DEFAULTS["activity"] | held | {"name": body["title"], "occurrences": [period]}
+        activities[f"activity:booking:{booking_id}/{start.date()}"] = state
+    return activities
 
 
 def owner_of(key: str) -> str:

@@ -58,17 +58,11 @@ def tombstones(run: Run) -> None:
 def engine_response(run: Run) -> None:
     client = run.scope(SCOPE)
     before = client.position().captured
-    changes = [
-        put(
-            "activity",
-            f"seminar-{number}",
-            term="spring",
-            locations=["annex"],
-            staff=["t2"],
-            pattern=weekly([1, 2], ["wed"], f"{8 + number // 6:02}:{number % 6}0", minutes=10),
-        )
-        for number in range(ENGINE_MEMBERS)
-    ]
+    place: Document = {"term": "spring", "locations": ["annex"], "staff": ["t2"]}
+    changes = []
+    for number in range(ENGINE_MEMBERS):
+        pattern = weekly([1, 2], ["wed"], f"{8 + number // 6:02}:{number % 6}0", minutes=10)
+        changes.append(put("activity", f"seminar-{number}", **place, pattern=pattern))
     client.ask_engine(request_id(run, 1), changes)
     client.drain()
     expect("The change sets made", client.drained_sequence - before, 1)
@@ -77,10 +71,8 @@ def engine_response(run: Run) -> None:
 
 
 def resource_deletion(run: Run) -> None:
-    client = run.scope(SCOPE)
-    expect(
-        "The members", len(_members(run, _mirror(run, 1, delete("location", "annex")))), ENGINE_MEMBERS + 1
-    )
+    client, deletion = run.scope(SCOPE), _mirror(run, 1, delete("location", "annex"))
+    expect("The members", len(_members(run, deletion)), ENGINE_MEMBERS + 1)
     expect("What is occupied", {row["resource"] for row in _occupancy(client)}, {"staff:t2"})
     expect("The room is gone", "location:annex" not in _resources(client))
 
@@ -127,14 +119,9 @@ def dead_letter(run: Run) -> None:
 def mirror_only(run: Run) -> None:
     client = run.scope(SCOPE)
     own, hour = client.add_resource("studio"), ("2027-05-04T10:00", "2027-05-04T11:00")
-    for number, (resource, wanted) in enumerate(
-        [
-            ("location:hall", (409, "mirror_only")),
-            ("staff:t1", (409, "mirror_only")),
-            (own, (200, None)),
-            (own, (409, "resource_conflict")),
-        ]
-    ):
+    mirrored = [("location:hall", (409, "mirror_only")), ("staff:t1", (409, "mirror_only"))]
+    own_twice = [(own, (200, None)), (own, (409, "resource_conflict"))]
+    for number, (resource, wanted) in enumerate([*mirrored, *own_twice]):
         expect(f"A booking of {resource}", answer(client.book(f"b{number}", resource, *hour)), wanted)
 
 

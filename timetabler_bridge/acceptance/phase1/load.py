@@ -39,9 +39,8 @@ def provision(run: Run) -> None:
         *(put("staff", f"tutor-{number}", f"Tutor {number}") for number in range(TUTORS)),
     ]
     teaching = [put("activity", f"class-{number}") for number in range(ACTIVITIES)]
-    run_lanes(
-        open_fence(run, client, [Write(request_id(run, 0), campus), Write(request_id(run, 1), teaching)])
-    )
+    writes = [Write(request_id(run, 0), campus), Write(request_id(run, 1), teaching)]
+    run_lanes(open_fence(run, client, writes))
     for number in range(STUDIOS):
         client.add_resource(f"studio-{number}")
     # Cold connections would raise the baseline, and so flatter the impact that is measured against it.

@@ -92,7 +92,7 @@ def refused(told: Told, refusal: tuple[int, str] = CONFLICT) -> None:
     expect(f"The answer to {told.id}", answer(told), refusal)
 
 
-def settled(client: Client, id: str) -> Document:
+def decided(client: Client, id: str) -> Document:
     """Wait until a booking has no open request, and return it."""
     route = f"bookings/{id}"
     wait_for(f"The outcome of {id}", lambda: client.get(route)["status"] != "pending", client.position)
@@ -101,7 +101,7 @@ def settled(client: Client, id: str) -> Document:
 
 def applied(client: Client, told: Told) -> Document:
     """See a booking request through to its echo, and return the booking."""
-    booking = settled(client, accepted(told).id)
+    booking = decided(client, accepted(told).id)
     expect(f"The outcome of {told.id}", booking["last_request"]["outcome"], "applied")
     return booking
 

@@ -47,7 +47,7 @@ def load(run: Run) -> None:
         return token
 
     traffic, first = Traffic(run), mark("before-load")
-    _drive(run, traffic, traffic.clients(lambda: traffic.operations >= run.setting("load_operations")))
+    _drive(run, traffic, traffic.clients(lambda: traffic.has_reached(run.setting("load_operations"))))
     run.note(first_token=first, last_token=mark("after-load"))
     await_quiet(run, client)
 
@@ -59,16 +59,15 @@ def chaos(run: Run) -> None:
 
     def cause(lane: Sequence[Trouble]) -> None:
         for number, trouble in enumerate(lane, 1):
-            if not _await(
-                traffic, partial(lambda due: traffic.operations >= due, goal * number // (len(lane) + 1))
-            ):
+            due = goal * number // (len(lane) + 1)
+            if not _await(traffic, partial(traffic.has_reached, due)):
                 return
             began = traffic.operations
             _inflict(run, traffic, trouble)
             done.append(trouble.kind)
             run.folder.append(FAULTS_FILE, trouble._asdict() | {"operations": [began, traffic.operations]})
 
-    clients = traffic.clients(lambda: traffic.operations >= goal and len(done) == run.setting("faults"))
+    clients = traffic.clients(lambda: traffic.has_reached(goal) and len(done) == run.setting("faults"))
     try:
         _drive(run, traffic, [*clients, *(partial(cause, lane) for lane in lanes)])
     finally:
@@ -117,11 +116,10 @@ def _inflict(run: Run, traffic: Traffic, trouble: Trouble) -> None:
             traffic.stopped.wait(trouble.seconds)
     else:
         leg = LEGS[trouble.kind.endswith("reply")]
-        fault = (
-            Fault(leg, trouble.subject, drop=True)
-            if trouble.kind.startswith("drop")
-            else Fault(leg, trouble.subject, delay_seconds=trouble.seconds, most_calls=3)
-        )
+        if trouble.kind.startswith("drop"):
+            fault = Fault(leg, trouble.subject, drop=True)
+        else:
+            fault = Fault(leg, trouble.subject, delay_seconds=trouble.seconds, most_calls=3)
         with run.relay.injecting(fault):
             _await(traffic, lambda: fault.struck)  # It counts only once it has met a call.
             traffic.stopped.wait(trouble.seconds)

@@ -15,6 +15,7 @@ from timetabler_bridge.acceptance.phase2.actions import (
     begin,
     book,
     cancel,
+    decided,
     end_hold,
     ended,
     expect_holders,
@@ -22,7 +23,6 @@ from timetabler_bridge.acceptance.phase2.actions import (
     refused,
     reserve,
     schedule,
-    settled,
     stall,
 )
 from timetabler_bridge.acceptance.phase2.rules import outlive_a_cancellation
@@ -92,7 +92,7 @@ def crashes(run: Run) -> None:
         accepted(schedule(client, id, slot))
         expect_holders(client, slot, f"activity:{id}")
     for id, slot in (committed | uncommitted).items():
-        outcome = settled(client, id)["last_request"]["outcome"]
+        outcome = decided(client, id)["last_request"]["outcome"]
         if id in uncommitted and outcome == "voided":  # Recovery took longer than its lease.
             expect_holders(client, slot)
         else:

@@ -45,17 +45,15 @@ def race(first: Contender, second: Contender, run: Run) -> None:
         slots = [one, one.later(minutes=30)._replace(room=ROOMS[number % 2])]
         ids = [f"{run.step_id}-{number}{letter}" for letter in "ab"]
         with ThreadPoolExecutor() as pool:
-            sent = [
-                pool.submit(f, client, id, s) for f, id, s in zip((first, second), ids, slots, strict=True)
-            ]
+            contenders = zip((first, second), ids, slots, strict=True)
+            sent = [pool.submit(send, client, id, slot) for send, id, slot in contenders]
         loser, winner = sorted((each.result() for each in sent), key=lambda told: told.accepted)
         refused(loser)
         slot = slots[ids.index(accepted(winner).id)]
         if winner.kind == "booking":
             applied(client, winner)
-        expect_holders(
-            client, slot, slot.owner(winner.id) if winner.kind == "booking" else f"activity:{winner.id}"
-        )
+        owner = slot.owner(winner.id) if winner.kind == "booking" else f"activity:{winner.id}"
+        expect_holders(client, slot, owner)
     run.note(races=run.setting("races"))
 
 
@@ -163,18 +161,12 @@ def tenants(run: Run) -> None:
     refused(cancel(other, "private", version=2), (404, "not_found"))
     void = {"reservation_id": workflow, "reason": "trespass"}
     expect("A key at the port", client.send("port", "void", "POST", "timetable/port/void", void).status, 403)
-    reader = run.target.install_key(
-        "create_key", "reader", "--scope", client.scope, "--right", "bookings.read"
-    )
-    for key, status in (("tb_unknown", 401), (reader, 403)):
-        with closing(
-            Client(client.scope, api_key=key, urls=run.target.urls, journal=run.journal)
-        ) as stranger:
-            stranger.step = run.step_id
-            tried = [
-                cancel(stranger, "private", version=2),
-                schedule(stranger, "trespass", slot.later(days=1)),
-            ]
+    arguments = ("reader", "--scope", client.scope, "--right", "bookings.read")
+    for key, status in (("tb_unknown", 401), (run.target.install_key("create_key", *arguments), 403)):
+        stranger = Client(client.scope, api_key=key, urls=run.target.urls, journal=run.journal)
+        stranger.step, free = run.step_id, slot.later(days=1)
+        with closing(stranger):
+            tried = [cancel(stranger, "private", version=2), schedule(stranger, "trespass", free)]
         expect("The answers to a key without the right", [told.status for told in tried], [status] * 2)
     expect_holders(client, slot, slot.owner("private"))
 

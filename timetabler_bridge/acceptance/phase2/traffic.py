@@ -43,6 +43,9 @@ class Traffic:
         numbers = range(self._run.setting("clients"))
         return [partial(self._work, Random(f"{seed}/{number}"), until) for number in numbers]
 
+    def has_reached(self, operations: int) -> bool:
+        return self.operations >= operations
+
     def figures(self) -> dict[str, int]:
         return {"operations": self.operations} | dict(sorted(self._counts.items()))
 
@@ -62,11 +65,10 @@ class Traffic:
             if not told.accepted and code not in REFUSALS:
                 raise AcceptanceError(f"{told.id} was refused with {answer(told)}.")
             side = "timetabler" if told.kind == "write" else "booking"
+            tally = ["accepted", f"accepted_{side}"] if told.accepted else ["refused", f"refused_{code}"]
             with self._lock:
                 self.operations += 1
-                self._counts.update(
-                    ["accepted", f"accepted_{side}"] if told.accepted else ["refused", f"refused_{code}"]
-                )
+                self._counts.update(tally)
             if code == "authority_unavailable":
                 time.sleep(RETRY_SECONDS)  # Or an outage would use up the operations.
 

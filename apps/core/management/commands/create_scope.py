@@ -7,12 +7,16 @@ from apps.core.scopes import create_scope
 
 
 class Command(AuditedCommand):
-    help = f"Make a scope and print a key with every right. Set {NEW_KEY_VARIABLE} to install a given key."
+    help = (
+        f"Make a scope and print a key with every right in it. Set {NEW_KEY_VARIABLE} to install a given key."
+    )
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("key")
         parser.add_argument("--timezone", required=True, metavar="ZONE")
-        parser.add_argument("--sandbox", action="store_true", help="Publish at once, with no evidence gates.")
+        parser.add_argument(
+            "--sandbox", action="store_true", help="Publish at once, and skip the evidence gates."
+        )
 
     def run(self, key: str, timezone: str, sandbox: bool, **_: object) -> object:
         given = os.environ.get(NEW_KEY_VARIABLE)

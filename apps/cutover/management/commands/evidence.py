@@ -4,7 +4,7 @@ from typing import Any
 from django.contrib.auth.models import User
 from django.core.management.base import CommandParser
 
-from apps.core.errors import Invalid, NotFound
+from apps.core.errors import Invalid, or_not_found
 from apps.core.management.base import ScopeCommand
 from apps.core.models import Scope, Side
 from apps.cutover.evidence import approve_evidence, export_evidence, import_evidence
@@ -57,21 +57,21 @@ class Command(ScopeCommand):
 def _find(scope: Scope, phase: int, digest: str | None) -> Evidence:
     reports = Evidence.objects.filter(scope=scope)
     evidence = reports.filter(digest=digest).first() if digest else deciding_evidence(scope, phase)
-    if evidence is None:
-        raise NotFound("The scope has no such report.")
-    return evidence
+    return or_not_found(evidence, "The scope has no such report.")
 
 
 def _status(scope: Scope, phase: int) -> dict[str, object]:
     status = gate_status(scope, phase)
+
+    def names(kind: str) -> list[str]:
+        return [f"{check.group}: {check.name}" for check in status.unmet if check.standing == kind]
+
     return {
         "phase": phase,
         "gate": status.state,
         "run_id": status.evidence and status.evidence.run_id,
         "digest": status.evidence and status.evidence.digest,
         "present": len(status.checks) - len(status.unmet),
-        **{
-            standing: [f"{check.group}: {check.name}" for check in status.unmet if check.standing == standing]
-            for standing in ("failing", "missing")
-        },
+        "failing": names("failing"),
+        "missing": names("missing"),
     }

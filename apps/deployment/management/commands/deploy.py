@@ -1,6 +1,6 @@
 from apps.core.management.base import AuditedCommand
 from apps.core.models import Side
-from apps.deployment.deploy import Attestation, deploy
+from apps.deployment.deploy import DeployReport, deploy
 
 
 class Command(AuditedCommand):
@@ -10,7 +10,7 @@ class Command(AuditedCommand):
     def run(self, **_: object) -> object:
         return deploy(by=self.by, progress=self.progress)
 
-    def failure(self, report: Attestation) -> str | None:
+    def failure(self, report: DeployReport) -> str | None:
         if report.failure is None:
             return None
         aftermath = " ".join(report.left_unsafe) or "The publisher is stopped, and publication is off."
