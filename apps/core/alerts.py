@@ -21,8 +21,10 @@ def raise_alert(
 ) -> None:
     """Open an alert, or refresh the details of the one that is open. Details hold ids, never payloads."""
     details = {"environment": settings.BRIDGE_ENVIRONMENT, "scope": scope and scope.key, **details}
-    identity = {"scope": scope, "side": side, "name": name, "subject": str(subject), "resolved_at": None}
-    _, opened = Alert.objects.update_or_create({"severity": severity, "details": details}, **identity)
+    latest = {"severity": severity, "details": details}
+    _, opened = Alert.objects.update_or_create(
+        scope=scope, side=side, name=name, subject=str(subject), resolved_at=None, defaults=latest
+    )
     if opened:
         write = log.error if severity == Alert.Severity.HIGH else log.warning
         write("alert_opened", alert=name, subject=str(subject), severity=severity, **details)

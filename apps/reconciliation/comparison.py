@@ -74,8 +74,9 @@ def compare(scope: Scope, facts: Sequence[Fact], *, later: range) -> list[tuple[
         if mirror and mirror.sequence in later and mirror.version > (member.event_version if member else 0):
             continue
         if cause := _cause(fact, mirror, misprojected=fact.name in misprojected):
-            source = {"source_version": member and member.event_version, "source_sequence": fact.sequence}
-            finding = Finding.of(cause, *fact.key, **source, mirror_version=mirror and mirror.version)
+            finding = Finding.of(cause, *fact.key, source_sequence=fact.sequence)
+            finding.source_version = member.event_version if member else None
+            finding.mirror_version = mirror.version if mirror else None
             found.append((fact, finding))
     return found
 

@@ -41,5 +41,5 @@ def report_reuse(scope: Scope, *, request_id: str, origin: str) -> None:
     """Raise the alarm, after the rollback, about an id that came back with other content."""
     metrics.WRITES.labels(scope.key, origin, "hash_mismatch").inc()
     log.error(MISMATCH_ALERT, severity="high", scope=scope.key, request_id=request_id, origin=origin)
-    ids = {"request_id": request_id, "correlation_id": current_correlation_id()}
-    raise_alert(scope, Side.TIMETABLER, MISMATCH_ALERT, origin, **ids)
+    cause = current_correlation_id()
+    raise_alert(scope, Side.TIMETABLER, MISMATCH_ALERT, origin, request_id=request_id, correlation_id=cause)
