@@ -1,13 +1,13 @@
-"""Kafka clients, all made from one description of the cluster."""
+"""Kafka clients, all made from one description of the cluster.
+
+The library is imported where it is used: it takes a sixth of a process's start, and most never need it.
+"""
 
 import ssl
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
-
-from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
-from kafka.errors import KafkaError, TopicAlreadyExistsError
 
 # Room for the key, the headers and the batch's framing around the largest envelope.
 RECORD_OVERHEAD_BYTES = 64 * 1024
@@ -36,6 +36,8 @@ class Record(NamedTuple):
 
 
 def partitions_of(consumer: Any, *topics: str) -> list[Any]:
+    from kafka import TopicPartition
+
     return [TopicPartition(name, n) for name in topics for n in sorted(consumer.partitions_for_topic(name))]
 
 
@@ -57,6 +59,8 @@ class KafkaSettings:
         return self.max_payload_bytes + RECORD_OVERHEAD_BYTES
 
     def producer(self) -> Any:
+        from kafka import KafkaProducer
+
         timeout_ms = int(self.send_timeout_seconds * 1000)
         return KafkaProducer(
             **self._connection(),
@@ -71,6 +75,8 @@ class KafkaSettings:
 
     def consumer(self, group: str | None = None) -> Any:
         """Make a consumer that starts at the oldest record and commits only when told to."""
+        from kafka import KafkaConsumer
+
         return KafkaConsumer(
             **self._connection(),
             group_id=group,
@@ -85,10 +91,14 @@ class KafkaSettings:
         )
 
     def admin(self) -> Any:
+        from kafka import KafkaAdminClient
+
         return KafkaAdminClient(**self._connection())
 
     def create_topics(self, names: list[str], *, partitions: int) -> list[str]:
         """Create the topics that are missing, sized for the largest record, and return their names."""
+        from kafka.errors import TopicAlreadyExistsError
+
         options = {"num_partitions": partitions, "configs": {"max.message.bytes": str(self.max_record_bytes)}}
         created = []
         with self.admin() as admin:
@@ -137,6 +147,8 @@ class KafkaBroker:
         self._idle: list[Any] = []
 
     def send(self, *, topic: str, key: str, value: bytes, headers: Mapping[str, str]) -> None:
+        from kafka.errors import KafkaError
+
         producer = None
         try:
             producer = self._borrow()

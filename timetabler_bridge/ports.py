@@ -67,7 +67,7 @@ class Timetabler(Protocol):
     """What Resource Booking may ask of Timetabler."""
 
     def status(self, scope_key: str) -> TimetablerStatus:
-        """Give Timetabler's mode and flags, and how far its stream has got."""
+        """Give Timetabler's mode and flags, and its latest sequence numbers."""
 
     def snapshot(self, scope_key: str, *, watermark: int | None = None, after: int = 0) -> SnapshotPage:
         """Give one page of the latest members at a watermark, by default the current one."""
@@ -112,7 +112,7 @@ class Authority(Protocol):
     """What Timetabler may ask of Resource Booking."""
 
     def status(self, scope_key: str) -> AuthorityStatus:
-        """Give Resource Booking's mode, and how far it has applied the stream."""
+        """Give Resource Booking's mode, and the last sequence that it has applied."""
 
     def reserve(
         self, scope_key: str, *, reservation_id: Id, wishes: dict[OwnerName, ClaimRequest]

@@ -59,7 +59,7 @@ class ChangeSetRunner(Runner):
                 return  # The order has changed since the rows were read, so the runner reads them again.
             done, fault = apply_in_order(scope, cursor, arrivals)
             parked_records.mark_processed(rows[:done])
-            if fault:
+            if fault and (rows[done].state, rows[done].reason) != (QUARANTINED, fault):
                 parked_records.quarantine(rows[done], fault)
 
     def _line(self, scope: Scope) -> QuerySet[HeldRecord]:

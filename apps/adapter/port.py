@@ -45,7 +45,7 @@ class LocalAuthority(Authority):
 
 def _conclude(scope_key: str, receipt: ReservationOutcome, token: int, *, applied: bool) -> None:
     if applied != (receipt.outcome == "applied"):
-        raise Invalid("verdict", "Only an applied receipt confirms, and only another releases")
+        raise Invalid("verdict", "Must be applied to confirm, and rejected or voided to release")
     scope = get_scope(scope_key)
     get_reservation(scope, receipt.reservation_id, token=token)
     apply_outcome(scope, receipt)

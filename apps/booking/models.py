@@ -10,7 +10,7 @@ from timetabler_bridge.references import LocalRef
 
 
 class Mirror(Scoped):
-    """Timetabler's latest word on one aggregate. No state means a tombstone, which keeps its version."""
+    """A copy of one of Timetabler's aggregates. A deleted one has no state, and keeps its version."""
 
     aggregate_type = models.CharField(max_length=32)
     aggregate_id = models.CharField(max_length=200)

@@ -2,7 +2,6 @@
 
 from datetime import date, datetime
 
-import msgspec
 from django.db import transaction
 from msgspec import Struct
 
@@ -53,13 +52,18 @@ def booking_status(scope: Scope, key: str) -> BookingStatus:
         columns = ("version", "action", "outcome", "reason", "workflow__reservation__key")
         requests = booking.requests.values_list(*columns)
         version, action, outcome, reason, workflow_id = requests.latest("version")
-        derived = {
-            "id": booking.key,
-            "rrule": booking.rrule or None,
-            "last_request": RequestStatus(version, action, outcome, reason or None, workflow_id),
-            "occurrences": occurrence_statuses(BookingAggregate(booking)),
-        }
-    return msgspec.convert(vars(booking) | derived, BookingStatus)
+        return BookingStatus(
+            id=booking.key,
+            version=booking.version,
+            status=booking.status,
+            title=booking.title,
+            resources=booking.resources,
+            start=booking.start,
+            end=booking.end,
+            rrule=booking.rrule or None,
+            last_request=RequestStatus(version, action, outcome, reason or None, workflow_id),
+            occurrences=occurrence_statuses(BookingAggregate(booking)),
+        )
 
 
 def occurrence_statuses(aggregate: BookingAggregate) -> list[OccurrenceStatus]:

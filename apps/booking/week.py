@@ -114,13 +114,13 @@ def _block(
 
 def _assign_lanes(blocks: Sequence[Block]) -> None:
     """Put blocks that would cover each other side by side, in as few lanes as their group needs."""
-    group: list[Block] = []
-    bottoms: list[int] = []  # How far down each of the group's lanes is filled.
+    bottoms: list[int] = []  # How far down each of the current group's lanes is filled.
+    placed = []
     for block in sorted(blocks, key=lambda block: block.top):
         if block.top >= max(bottoms, default=0):
-            group, bottoms = [], []
+            bottoms = []
         block.lane = next((n for n, bottom in enumerate(bottoms) if bottom <= block.top), len(bottoms))
         bottoms[block.lane : block.lane + 1] = [block.bottom]
-        group.append(block)
-        for member in group:
-            member.lanes = len(bottoms)
+        placed.append((block, bottoms))
+    for block, lanes in placed:
+        block.lanes = len(lanes)

@@ -31,7 +31,7 @@ class ScopeStatus(Struct):
 class StatusView(ApiView):
     @endpoint(None, reply=ScopeStatus)
     def get(self) -> ScopeStatus:
-        """Give the scope's mode, and how far its stream has got. Sides that disagree count as paused."""
+        """Give the scope's mode, and its latest sequence numbers. Sides that disagree count as paused."""
         scope = self.scope
         sides = Flags.objects.filter(scope=scope, side__in=settings.BRIDGE_SIDES)
         modes = set(sides.values_list("mode", flat=True))

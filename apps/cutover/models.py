@@ -34,7 +34,7 @@ class Evidence(Scoped):
 
 
 class Approval(models.Model):
-    """One approver's word, for one side, on one report. A trigger refuses updates and deletes."""
+    """One person's approval of one report, for one side. A trigger refuses updates and deletes."""
 
     evidence = models.ForeignKey(Evidence, on_delete=models.PROTECT, related_name="approvals", db_index=False)
     side = models.CharField(max_length=16, choices=Side)
@@ -78,12 +78,12 @@ class Step(models.TextChoices):
     SEED = "seed", "Seed the ledger"
     ENFORCE_TIMETABLER = "enforce_timetabler", "Enforce on Timetabler"
     ENFORCE_BOOKING = "enforce_booking", "Enforce on Resource Booking"
-    INGRESS_ON = "ingress_on", "Turn ingress on"
+    INGRESS_ON = "ingress_on", "Turn reverse delivery on"
     CANARY = "canary", "Try the canary"
     OPEN = "open", "Open resources"
     ROLLBACK_PAUSE = "rollback_pause", "Pause for a rollback"
     SETTLE = "settle", "Settle holds and workflows"
-    INGRESS_OFF = "ingress_off", "Turn ingress off"
+    INGRESS_OFF = "ingress_off", "Turn reverse delivery off"
     RESUME = "resume", "Resume"
     MIRROR_ONLY = "mirror_only", "Return to mirror-only"
 

@@ -1,4 +1,4 @@
-"""Changing a mode or ingress on both sides, in the order that is safe to stop half-way."""
+"""Changing a mode or reverse delivery on both sides, in the order that is safe to stop half-way."""
 
 from django.db import transaction
 
@@ -27,7 +27,7 @@ def pause_both(scope: Scope, by: Operator) -> None:
 
 
 def enforce_timetabler(scope: Scope, by: Operator) -> None:
-    """Its activities still cannot change, since a paused authority grants nothing."""
+    """Its activities still cannot change, since a paused ledger grants no reservation."""
     require_gates(scope)
     _switch(scope, Side.TIMETABLER, Mode.ENFORCING, by)
 

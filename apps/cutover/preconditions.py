@@ -70,7 +70,7 @@ class Preconditions:
         if step in NEED_ENFORCEMENT and seen.mode != Mode.ENFORCING:
             yield f"{modes}, and both must enforce."
         if step in (Step.CANARY, Step.OPEN) and not (ours.ingress and theirs.ingress):
-            yield f"Ingress is off. Turn it on with `{Step.INGRESS_ON.command}`."
+            yield f"Reverse delivery is off. Turn it on with `{Step.INGRESS_ON.command}`."
         if step == Step.OPEN and not (self.canary_passed or seen.opened):
             yield f"No canary has passed since the ledger was seeded. Run `{Step.CANARY.command}`."
         if step in (Step.INGRESS_OFF, Step.MIRROR_ONLY) and seen.unsettled:

@@ -109,7 +109,7 @@ def run_cutover(*, scope: Scope, by: Operator, progress: Progress = lambda messa
 def run_rollback(
     *, scope: Scope, ending: Step | None, by: Operator, progress: Progress = lambda message: None
 ) -> None:
-    """Pause, settle and turn ingress off. With no ending, the scope stays paused and protected."""
+    """Pause, end the holds and turn reverse delivery off. With no ending, the scope stays paused."""
     with procedure_lock(scope):
         preconditions = read_preconditions(scope)
         if preconditions.seen.mode == Mode.MIRROR_ONLY and ending == Step.MIRROR_ONLY:

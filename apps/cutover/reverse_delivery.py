@@ -8,11 +8,11 @@ from apps.core.models import Scope, Side
 from apps.core.ports import PortRefused, PortUnavailable, timetabler
 from apps.cutover.procedures import ProcedureBusy, procedure_lock
 
-NOTICED = Operator("Resource Booking", "Timetabler's ingress is off")
+NOTICED = Operator("Resource Booking", "Reverse delivery is off on Timetabler")
 
 
 def follow_timetabler_reverse_delivery(scope: Scope) -> None:
-    """Pause bookings of Timetabler's resources if it would park their commands. Silence changes nothing."""
+    """Pause bookings of Timetabler's resources if it says that it would park their commands."""
 
     def is_off() -> bool:
         return not timetabler().status(scope.key).flags["reverse_delivery"]

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from django.conf import settings
-from kafka.errors import AuthorizationError, SaslAuthenticationFailedError
 from msgspec import Struct
 
 from timetabler_bridge.kafka import KafkaSettings
@@ -75,6 +74,8 @@ def settings_fingerprint() -> str:
 
 def read_cluster() -> Cluster:
     """Ask for metadata alone. No topic is named to the broker, so none can be created by asking."""
+    from kafka.errors import AuthorizationError, SaslAuthenticationFailedError  # Slow to import.
+
     cluster = Cluster()
     if incomplete_settings(settings.BRIDGE_KAFKA):
         return cluster

@@ -1,4 +1,4 @@
-"""The reservation authority. A hold ends only on Timetabler's receipt: never on time, nor on silence."""
+"""Making and ending reservations. Only Timetabler's receipt ends a hold, even after its lease."""
 
 from collections.abc import Mapping, Sequence
 from datetime import timedelta

@@ -55,9 +55,18 @@ class ChangeSetView(ApiView):
         """Look up a change set, with its delivery state and its replays."""
         stream = ChangeSet.objects.filter(scope=self.scope, side=Side.TIMETABLER)
         found = or_not_found(stream.filter(sequence=sequence).first())
-        renamed = {"source_sequence": found.sequence, "source_transaction_id": found.transaction_id}
-        related = {"replays": list(found.replays.order_by("pk")), "envelope": found.envelope()}
-        return msgspec.convert(vars(found) | renamed | related, ChangeSetStatus, from_attributes=True)
+        replays = list(found.replays.order_by("pk"))
+        return ChangeSetStatus(
+            source_sequence=found.sequence,
+            source_transaction_id=found.transaction_id,
+            status=found.status,
+            attempts=found.attempts,
+            last_error=found.last_error,
+            next_attempt_at=found.next_attempt_at,
+            published_at=found.published_at,
+            replays=msgspec.convert(replays, list[ReplayStatus], from_attributes=True),
+            envelope=found.envelope(),
+        )
 
 
 urlpatterns = [

@@ -25,11 +25,17 @@ def replay_change_set(*, scope: Scope, side: str, sequence: int, by: Operator) -
             raise NotAllowedNow(f"Change set {sequence} has not been tried yet. It will be sent in its turn.")
         found = change_set.status
         if found != ChangeSet.Status.PUBLISHED:
-            row = ChangeSet.objects.filter(pk=change_set.pk)
-            row.update(status=ChangeSet.Status.RETRYING, failures=0, next_attempt_at=None)
+            change_set.status = ChangeSet.Status.RETRYING
+            change_set.failures, change_set.next_attempt_at = 0, None
+            change_set.save(update_fields=["status", "failures", "next_attempt_at"])
             resolve_alert(scope, side, DEAD_LETTER_ALERT)
-        cause = {"operator": by.name, "reason": by.reason, "correlation_id": current_correlation_id()}
-        replay = change_set.replays.create(scope=scope, side=side, **cause)
+        replay = change_set.replays.create(
+            scope=scope,
+            side=side,
+            operator=by.name,
+            reason=by.reason,
+            correlation_id=current_correlation_id(),
+        )
         audit(scope, side, "replay.request", sequence, by=by, replay=replay.pk, status=found)
         dispatch_on_commit(publish_stream, scope.pk, side)
     return replay

@@ -23,7 +23,7 @@ BATCH_ALLOCATIONS = 5000
 
 
 class Fact(NamedTuple):
-    """The snapshot's word on one name, such as `activity:A1`. With no member, Timetabler never had it."""
+    """What the snapshot has for a name such as `activity:A1`. With no member, Timetabler never had it."""
 
     name: str
     sequence: int | None = None

@@ -72,5 +72,5 @@ def _judge(scope: Scope, reservation: Reservation, *, expired: bool, replayed: b
         "command": sequence,
         "correlation_id": reservation.correlation_id,
     }
-    committed_at = receipt and receipt.source_sequence
-    return Finding.of(cause, "reservation", reservation.key, source_sequence=committed_at, evidence=evidence)
+    committed_in = receipt and receipt.source_sequence
+    return Finding.of(cause, "reservation", reservation.key, source_sequence=committed_in, evidence=evidence)

@@ -31,7 +31,7 @@ def activity_ids(scope: Scope, *, after: str) -> list[str]:
 
 
 def inspect_activities(scope: Scope, ids: Collection[str]) -> Inspection:
-    """Read with no lock. Every write moves a head, so one that stands still vouches for the reads between."""
+    """Read with no lock. Every write raises a version, so equal versions before and after prove the reads."""
     keys = {id: Key("activity", id) for id in ids}
     before = read_heads(scope, keys.values())
     states, unreadable = _read_rows(scope, ids)

@@ -28,6 +28,6 @@ def sweep_engine_responses() -> None:
 
 @shared_task(name="apps.timetable.tasks.sweep_commands")
 def sweep_commands() -> None:
-    with single_flight("commands") as is_ours:  # A silent authority must not cost a thread for each scope.
+    with single_flight("commands") as is_ours:  # Or a silent ledger would tie up a thread for each scope.
         if is_ours:
             command_runner.sweep()

@@ -6,6 +6,7 @@ import pytest
 import rfc8785
 from django.core.management import CommandError
 from django.db import connection
+from django.db.models.functions import Now
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
@@ -164,6 +165,16 @@ def test_a_gap_stops_the_scope_until_it_is_filled(api, scope):
 
     receive(scope, second)
     assert (owners(api), quarantined(), open_alerts()) == (FINAL, [], 0)
+
+
+def test_a_repeat_does_not_reopen_the_resolved_alert_of_a_gap(scope):
+    first, _, third = history(scope)
+    receive(scope, first, third)
+    Alert.objects.update(resolved_at=Now())
+
+    receive(scope, first)
+
+    assert ([row["sequence"] for row in quarantined()], open_alerts()) == ([3], 0)
 
 
 @pytest.mark.parametrize(("spoil", "reason"), BAD_RECORDS.values(), ids=BAD_RECORDS)

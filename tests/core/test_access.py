@@ -8,6 +8,7 @@ from django.core.management import CommandError, call_command
 from django.db import OperationalError
 from django.test import Client
 
+from apps.core.management.commands import create_key
 from apps.core.models import AuditEntry, Right
 from apps.timetable import api as timetable_api
 from tests.support import Api, activity, booking, deliver, location, manage, refusal, staff, stored_rows
@@ -56,6 +57,17 @@ def test_a_refused_scope_leaves_nothing(db, settings, arguments, message):
         manage("create_scope", *arguments)
 
     assert stored_rows() == before
+
+
+def test_a_command_that_is_called_twice_reads_its_scope_and_operator_afresh(make_scope):
+    command, runs = create_key.Command(), [(make_scope().key, "first"), (make_scope().key, "second")]
+    for key, operator in runs:
+        call_command(
+            command, "reader", "--scope", key, "--right=all", operator=operator, stdout=io.StringIO()
+        )
+
+    made = AuditEntry.objects.filter(action="key.create", subject="reader")
+    assert set(made.values_list("scope__key", "actor")) == set(runs)
 
 
 def test_a_revoked_key_stops_at_once_and_frees_its_name(scope):

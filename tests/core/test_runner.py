@@ -4,7 +4,8 @@ from contextlib import contextmanager
 from unittest import mock
 
 import pytest
-from django.db import InterfaceError, OperationalError
+from django.db import InterfaceError, InternalError, OperationalError
+from psycopg import errors
 
 from apps.adapter import inbox
 from apps.adapter.models import InboxEntry
@@ -141,9 +142,18 @@ def test_an_obstacle_parks_a_record_and_those_behind_it_until_it_passes(each, sc
     assert each.applied(scope) == [1, 2]
 
 
-def test_a_lost_connection_reaches_the_caller_and_blames_no_record(each, scope):
-    records = each.records(scope, 1)
-    with each.failing(scope, 1, InterfaceError()), pytest.raises(InterfaceError):
+@pytest.mark.parametrize(
+    ("error", "cause"),
+    [
+        (InterfaceError(), None),
+        (InternalError(), errors.IdleInTransactionSessionTimeout()),
+        (InternalError(), errors.ReadOnlySqlTransaction()),
+    ],
+    ids=["closed", "timed out", "standby"],
+)
+def test_a_lost_connection_reaches_the_caller_and_blames_no_record(each, scope, error, cause):
+    records, error.__cause__ = each.records(scope, 1), cause
+    with each.failing(scope, 1, error), pytest.raises(type(error)):
         each.runner.receive(records)
     assert (held("parked").count(), held("quarantined").count()) == (1, 0)
 

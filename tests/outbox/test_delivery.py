@@ -221,6 +221,7 @@ def test_a_replayed_dead_letter_goes_out_unchanged_and_is_audited(dead, broker, 
 
 def test_a_replay_that_fails_again_is_recorded_as_failed(dead):
     asked = replay_change_set(scope=dead, side=TT, sequence=1, by=OPERATOR)
+    assert (asked.change_set.status, asked.change_set.failures) == ("retrying", 0)
     failing = Faulty(time_out)
 
     for _ in range(3):

@@ -96,7 +96,9 @@ class Story:
         self.first_day = memory.first_day
         self.timetabler = f"{stack.timetabler_url}/api/v1"
         self.booking = f"{stack.booking_url}/api/v1"
-        self.headers = {"Authorization": f"Bearer {memory.api_key}"}
+        headers = {"Authorization": f"Bearer {memory.api_key}", "Connection": "close"}
+        self.client = httpx.Client(headers=headers, timeout=REQUEST_TIMEOUT_SECONDS, trust_env=False)
+        self.room = ""  # The first of the sample term's rooms, once it is mirrored.
 
     def mode(self) -> str:
         return str(self._call("GET", f"{self.booking}/status")["mode"])
@@ -117,16 +119,17 @@ class Story:
             meetings = {(row["owner"], row["start"]) for row in rows}
             _expect("meetings in the mirror", len(meetings), imported["occurrences"])
         rooms = {row["resource"] for row in rows if row["resource"].startswith("location:")}
+        self.room = min(rooms)
         _tell(f"Resource Booking sees all {len(meetings)} meetings, in {len(rooms)} rooms.")
 
     def move_a_class(self) -> None:
-        room = self._a_timetabled_room()
+        room = self.room
         for verb, start in (("Scheduling", time(18)), ("Moving", time(19, 30))):
             begins = self._at(start)
             with step(f"{verb} a revision class in Timetabler: {room}, {begins:%A at %H:%M}"):
                 receipt = self._schedule(EXTRA_CLASS, _class_in(room, begins))
                 self._wait_for_mirror()
-                rows = (row for row in self._occupancy() if row["owner"] == f"activity:{EXTRA_CLASS}")
+                rows = (row for row in self._occupancy(room) if row["owner"] == f"activity:{EXTRA_CLASS}")
                 _expect("the class's place in the mirror", list(map(_place_of, rows)), [(room, begins)])
         sequence = receipt["source_sequence"]
         _tell(f"Change set {sequence} moved it in Resource Booking too, and freed the old slot.")
@@ -144,7 +147,7 @@ class Story:
         _tell(f"Refused, resource_conflict: {refusal['conflicts'][0]['owner']} is in the way.")
 
     def refuse_a_timetabled_room(self) -> None:
-        room = self._a_timetabled_room()
+        room = self.room
         with step(f"Trying to book {room}, which is Timetabler's"):
             refusal = self._book("film-night", "Film night", room, time(21), 409)
             _expect("the refusal's code", refusal["code"], "mirror_only")
@@ -159,14 +162,14 @@ class Story:
         _tell("Nothing clashed. Every class has its claim, and every write must now reserve first.")
 
     def book_a_timetabled_room(self) -> None:
-        room = self._a_timetabled_room()
+        room = self.room
         with step(f"Booking {room} for a film night"):
             self._book("film-night", "Film night", room, time(21), 200, 202)
             _expect("the booking's status", self._final_status("film-night"), "confirmed")
         _tell("The room was held at once, and the booking was then written into the timetable automatically.")
 
     def refuse_a_clash_from_each_side(self) -> None:
-        room = self._a_timetabled_room()
+        room = self.room
         with step("Trying to book over the revision class"):
             refusal = self._book("quiz", "Quiz", room, time(19, 45), 409)
         _tell_conflict("Resource Booking", refusal, f"activity:{EXTRA_CLASS}")
@@ -175,7 +178,7 @@ class Story:
         _tell_conflict("Timetabler", refusal, f"booking:film-night/{self._at(time(21)).date()}")
 
     def race_for_a_room(self) -> None:
-        room, start = self._a_timetabled_room(), time(6)
+        room, start = self.room, time(6)
         names = [f"racer-{secrets.token_hex(4)}" for _ in range(RACERS)]
         classes = names[::2]
 
@@ -203,7 +206,7 @@ class Story:
 
     def _holders(self, room: str, start: time) -> list[str]:
         self._wait_for_mirror()
-        return [row["owner"] for row in self._occupancy() if _place_of(row) == (room, self._at(start))]
+        return [row["owner"] for row in self._occupancy(room) if _place_of(row) == (room, self._at(start))]
 
     def _final_status(self, name: str) -> str:
         def status() -> str:
@@ -221,10 +224,6 @@ class Story:
         body = {"version": 1, "title": title, "resources": [resource], **_one_hour_from(self._at(start))}
         return self._call("PUT", f"{self.booking}/bookings/{name}", body, *statuses)
 
-    def _a_timetabled_room(self) -> str:
-        resources: set[str] = {row["resource"] for row in self._occupancy()}
-        return min(resource for resource in resources if resource.startswith("location:"))
-
     def _at(self, clock: time) -> datetime:
         """Return a time on the Wednesday of the term's second week."""
         return datetime.combine(self.first_day + timedelta(days=9), clock, ZONE)
@@ -240,19 +239,18 @@ class Story:
                 f"See {self.stack.log_path('publisher')} and {self.stack.log_path('adapter')}."
             )
 
-    def _occupancy(self) -> Iterator[Json]:
+    def _occupancy(self, resource: str = "") -> Iterator[Json]:
         start = datetime.combine(self.first_day, time())
         end = start + timedelta(weeks=TERM_WEEKS_AT_MOST)
         url = f"{self.booking}/occupancy?from={start.isoformat()}&to={end.isoformat()}"
+        url += f"&resource={resource}" if resource else ""
         while url:
             page = self._call("GET", url)
             yield from page["results"]
             url = page["next"]
 
     def _call(self, method: str, url: str, body: Json | None = None, *statuses: int) -> Json:
-        reply = httpx.request(
-            method, url, json=body, headers=self.headers, timeout=REQUEST_TIMEOUT_SECONDS, trust_env=False
-        )
+        reply = self.client.request(method, url, json=body)
         if reply.status_code not in (statuses or [200]):
             raise LauncherError(
                 f"{method} {url} unexpectedly answered {reply.status_code}: {reply.text[:500]}"

@@ -51,7 +51,7 @@ def check_adapters(*, now: datetime) -> None:
 
 
 def _check_adapter(scope: Scope, now: datetime) -> None:
-    """Alert if the adapter is overdue at its milestone. Only this side's clock is involved."""
+    """Alert if the adapter is late in reaching a sequence noted earlier. Only this side's clock counts."""
     milestones = Milestone.objects.filter(scope=scope)
     applying = read_flags(scope, Side.BOOKING).application
     published = timetabler().status(scope.key).published_sequence if applying else 0

@@ -130,7 +130,9 @@ def _other_faults(facts: Facts) -> Iterator[Fault]:
     elif len(set(facts.modes.values())) > 1:
         yield Fault(BLOCKED, "The two sides are in different modes.", cutover)
     elif Mode.ENFORCING in facts.modes.values() and not facts.reverse_delivery:
-        yield Fault(ATTENTION, "Ingress is off, so Timetabler's resources cannot be booked.", cutover)
+        yield Fault(
+            ATTENTION, "Reverse delivery is off, so Timetabler's resources cannot be booked.", cutover
+        )
     for consumer in sorted(facts.quarantined.keys() - {"adapter"}):
         yield Fault(ATTENTION, f"The {consumer} consumer has quarantined a record.", _quarantine(consumer))
     if facts.alerts:

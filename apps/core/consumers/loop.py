@@ -8,8 +8,8 @@ import structlog
 from django.conf import settings
 from django.db import DatabaseError, InterfaceError, connection
 from django.utils.module_loading import import_string
-from kafka import OffsetAndMetadata
-from kafka.errors import KafkaError
+from kafka import ConsumerRebalanceListener, OffsetAndMetadata
+from kafka.errors import IllegalStateError, KafkaError
 
 from apps.core.telemetry import metrics
 from timetabler_bridge.kafka import Record
@@ -19,6 +19,31 @@ log = structlog.get_logger(__name__)
 POLL_MS = 500
 COMMIT_TIMEOUT_MS = 10_000
 RECONNECT_SECONDS = 1
+
+
+class ConsumerMetrics(ConsumerRebalanceListener):  # type: ignore[misc]
+    """Counts one consumer's rebalances, and follows its offsets."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def on_partitions_assigned(self, assigned: Any) -> None:
+        metrics.CONSUMER_EVENTS.labels(self._name, "rebalance").inc()
+
+    def on_partitions_revoked(self, revoked: Any) -> None:
+        """The assignment that follows counts the rebalance."""
+
+    def polled(self) -> None:
+        metrics.POLLED.labels(self._name).set_to_current_time()
+
+    def committed(self, consumer: Any, offsets: Mapping[Any, Any]) -> None:
+        for partition, position in offsets.items():
+            metrics.OFFSET.labels(self._name, partition.partition).set(position.offset)
+            try:
+                end = consumer.highwater(partition) or 0
+            except (IllegalStateError, KeyError):  # A rebalance has just taken the partition away.
+                continue
+            metrics.OFFSET_LAG.labels(self._name, partition.partition).set(max(end - position.offset, 0))
 
 
 def group_of(name: str) -> str:
@@ -47,7 +72,7 @@ def _consume_once(
 ) -> None:
     consumer = settings.BRIDGE_KAFKA.consumer(group_of(name))
     try:
-        observer = metrics.ConsumerMetrics(name)
+        observer = ConsumerMetrics(name)
         consumer.subscribe([topic], listener=observer)
         while not stop.is_set():
             fetched = consumer.poll(timeout_ms=POLL_MS)

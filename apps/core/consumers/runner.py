@@ -36,6 +36,8 @@ class RecordTaken(Exception):
 
 
 OBSTACLES = (BridgeError, OperationalError, RecordTaken)
+# PostgreSQL timed the transaction out, or has become a standby. Django calls both an `InternalError`.
+LOST_SESSION_STATES = ("25P03", "25P04", "25006")
 
 
 class Runner(ABC):
@@ -81,8 +83,10 @@ class Runner(ABC):
             try:
                 for count in self.apply_fresh(scope, group):
                     done += count
+            except BadRecord:
+                pass  # The drain quarantines it.
             except Exception as error:  # The drain meets it again, and decides what it means.
-                log.info(f"{self.noun}_parked", scope=scope.key, code=_code_of(error))
+                log.info(f"{self.noun}_parked", scope=scope.key, **_cause(error))
             if done < len(group):
                 self.park(scope, group[done:])
                 self.drain(scope)
@@ -95,7 +99,7 @@ class Runner(ABC):
                 with self.log_context(scope, rows[0]):
                     self._apply_or_quarantine(scope, rows)
             except OBSTACLES as error:
-                log.info(f"{self.noun}_parked", scope=scope.key, record=rows[0].pk, code=_code_of(error))
+                log.info(f"{self.noun}_parked", scope=scope.key, record=rows[0].pk, **_cause(error))
                 return False
             if time.monotonic() > deadline:
                 return True
@@ -115,6 +119,8 @@ class Runner(ABC):
         except (*OBSTACLES, InterfaceError):
             raise
         except Exception as error:
+            if getattr(error.__cause__, "sqlstate", None) in LOST_SESSION_STATES:
+                raise
             if len(rows) > 1:  # Halving the batch leads to the one record that is at fault.
                 self._apply_or_quarantine(scope, rows[: len(rows) // 2])
             elif isinstance(error, BadRecord):
@@ -124,5 +130,5 @@ class Runner(ABC):
                 self.quarantine(scope, rows[0], "internal_error")
 
 
-def _code_of(error: Exception) -> str:
-    return error.code if isinstance(error, BridgeError) else type(error).__name__
+def _cause(error: Exception) -> dict[str, str | None]:
+    return {"error": type(error).__name__, "code": error.code if isinstance(error, BridgeError) else None}

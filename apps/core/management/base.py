@@ -40,6 +40,8 @@ class BridgeCommand(BaseCommand):
         if self.side and self.side not in settings.BRIDGE_SIDES:
             raise CommandError(f"Run this command on the {self.side} side.")
         self.options = options
+        for name in ("by", "scope"):  # `call_command` may be given the same instance twice.
+            vars(self).pop(name, None)
         try:
             with correlated():
                 report = self.run(**options)

@@ -3,11 +3,6 @@
 A label's value is a scope's key or a name from our own code, never anything that a caller sent.
 """
 
-from collections.abc import Mapping
-from typing import Any
-
-from kafka import ConsumerRebalanceListener
-from kafka.errors import IllegalStateError
 from prometheus_client import REGISTRY, Counter, Gauge, Histogram
 
 SECONDS = (0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
@@ -44,7 +39,7 @@ COMMAND_DELAY = timer("command_delay", "Time from a command's capture to Timetab
 RESERVATIONS = counter("reservations", "Holds that have ended, by Timetabler's receipt.", "scope", "outcome")
 RESERVATION_REFUSALS = counter("reservation_refusals", "Refused reservations.", "scope", "code", "cause")
 LEASE_MARGIN = timer("lease_margin", "What was left of a lease when its hold was confirmed.", "scope")
-ECHOES = counter("echoes", "Change sets that acknowledged a booking, and so sent no command.", "scope")
+ECHOES = counter("echoes", "Applied change sets that came from a booking's own command.", "scope")
 
 OFFSET = gauge("consumer_offset", "The offset last committed.", "consumer", "partition")
 OFFSET_LAG = gauge("consumer_lag_records", "Records beyond the committed offset.", "consumer", "partition")
@@ -54,28 +49,3 @@ CONSUMER_EVENTS = counter("consumer_events", "Rebalances and interruptions.", "c
 TASKS = counter("tasks", "Background tasks that have ended.", "task", "outcome")
 TASK_ENDED = gauge("task_succeeded_timestamp_seconds", "When the task last succeeded.", "task")
 WAKES = counter("wakes", "Attempts to wake a worker after a commit.", "task", "outcome")
-
-
-class ConsumerMetrics(ConsumerRebalanceListener):  # type: ignore[misc]
-    """Counts one consumer's rebalances, and follows its offsets."""
-
-    def __init__(self, name: str) -> None:
-        self._name = name
-
-    def on_partitions_assigned(self, assigned: Any) -> None:
-        CONSUMER_EVENTS.labels(self._name, "rebalance").inc()
-
-    def on_partitions_revoked(self, revoked: Any) -> None:
-        """The assignment that follows counts the rebalance."""
-
-    def polled(self) -> None:
-        POLLED.labels(self._name).set_to_current_time()
-
-    def committed(self, consumer: Any, offsets: Mapping[Any, Any]) -> None:
-        for partition, position in offsets.items():
-            OFFSET.labels(self._name, partition.partition).set(position.offset)
-            try:
-                end = consumer.highwater(partition) or 0
-            except (IllegalStateError, KeyError):  # A rebalance has just taken the partition away.
-                continue
-            OFFSET_LAG.labels(self._name, partition.partition).set(max(end - position.offset, 0))

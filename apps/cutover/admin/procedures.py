@@ -1,4 +1,4 @@
-"""The cutover screen: where a scope stands, and a button for each step of cutover and rollback."""
+"""The cutover screen: a scope's status, and a button for each step of cutover and rollback."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -198,7 +198,8 @@ def _sides_table(seen: CutoverStatus) -> Table:
         facts = ("On" if state.ingress else "Off", seed, state.sequence)
         return side.label, badge(state.mode), *([None] * len(facts) if state.mode == UNKNOWN else facts)
 
-    return Table("What each side reports", ["Side", "Mode", "Ingress", "Seed", "Sequence"], map(row, Side))
+    headings = ["Side", "Mode", "Reverse delivery", "Seed", "Sequence"]
+    return Table("What each side reports", headings, map(row, Side))
 
 
 def _gates_table(scope: Cutover) -> Table:

@@ -1,7 +1,7 @@
 """A booking's command becomes its mappings, its activities, its receipt and its echo, in one transaction."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from apps.core.errors import BridgeError, Paused
 from apps.core.models import Flags, Scope
@@ -26,7 +26,7 @@ from timetabler_bridge.wire import Member
 
 
 class NotReserved(BridgeError):
-    """The authority made no such reservation for this command."""
+    """The ledger has no such reservation for this command."""
 
     code = "not_reserved"
 
@@ -84,6 +84,7 @@ class CommandWrite(Write):
     command: BookingCommand
     named: Mapping[Key, OccurrenceCommand]
     reservation: ReservationStatus
+    reserved: ReservationReceipt = field(init=False)  # Set by `fence`.
 
     def admit(self, flags: Flags) -> Collection[Key]:
         # A paused side still applies commands, so that a rollback can drain them.

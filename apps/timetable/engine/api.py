@@ -46,9 +46,17 @@ class EngineRequestView(ApiView):
 
 def _describe(request: EngineRequest) -> EngineRequestStatus:
     receipt = response_receipt(request.scope, request.request_id)
-    state = "answered" if receipt else "sent" if request.sent_at else "accepted"
-    derived = {"state": state, "receipt": receipt}
-    return msgspec.convert(vars(request) | derived, EngineRequestStatus, from_attributes=True)
+    return EngineRequestStatus(
+        request_id=request.request_id,
+        state="answered" if receipt else "sent" if request.sent_at else "accepted",
+        delivery_id=request.delivery_id,
+        correlation_id=request.correlation_id,
+        attempts=request.attempts,
+        last_error=request.last_error,
+        accepted_at=request.accepted_at,
+        sent_at=request.sent_at,
+        receipt=msgspec.convert(receipt, ReceiptStatus, from_attributes=True) if receipt else None,
+    )
 
 
 urlpatterns = [

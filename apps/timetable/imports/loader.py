@@ -78,7 +78,7 @@ class Plan:
                 f"This would remove {summary.removed} of the {len(before)} activities of {self.source!r}. "
                 "If that is right, add --confirm-removals."
             )
-        # The authority has the last word. Asking first spares an import that would stop part of the way.
+        # The ledger decides later. Asking now spares an import that would stop part of the way.
         if self.enforcing and clashes.pairs:
             first = in_words(clashes.pairs[0])
             yield ResourceConflict(

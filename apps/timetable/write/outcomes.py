@@ -1,4 +1,4 @@
-"""A reservation's one receipt, and telling the authority of it."""
+"""A reservation's one receipt, and reporting it to the ledger."""
 
 import msgspec
 import structlog
@@ -40,7 +40,7 @@ def record_abort(scope: Scope, reservation_id: str, outcome: str, reason: str) -
 
 
 def tell_authority(scope: Scope, receipt: ReservationOutcome, token: int) -> None:
-    """Confirm or release. If this fails, the stream or the authority's own lookup repeats it."""
+    """Confirm or release. If this fails, the adapter does it later, from the change set or the receipt."""
     conclude = authority().confirm if receipt.outcome == "applied" else authority().release
     try:
         conclude(scope.key, verdict=receipt, fencing_token=token)

@@ -26,7 +26,7 @@ LEAST_PADDING_BYTES = 4000
 
 def boundary(run: Run) -> None:
     """The full profile meets the target's own limits. The quick one lowers them for this step."""
-    own, divisor = run.before[0], run.record.plan.settings.get("limit_divisor", 1)
+    own, divisor = run.before[0], int(run.record.plan.settings.get("limit_divisor", 1))
     lowered = {name: getattr(own, name) // divisor for name in LIMITS}
     settings = {f"BRIDGE_{name.upper()}": str(limit) for name, limit in lowered.items()}
     with run.target.configured(settings, "web") if divisor > 1 else nullcontext():

@@ -6,7 +6,7 @@ from apps.cutover.procedures import run_cutover
 
 
 class Command(ProcedureCommand):
-    help = "Let both systems book the same resources: run every step or one, or show where the scope stands."
+    help = "Let both sides book the same resources: run every step or one, or show the scope's status."
     steps = CUTOVER
 
     def add_arguments(self, parser: CommandParser) -> None:
