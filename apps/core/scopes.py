@@ -1,3 +1,4 @@
+import functools
 import re
 import zoneinfo
 
@@ -10,6 +11,7 @@ from apps.core.keys import create_key
 from apps.core.models import Flags, Right, Scope, Side
 
 SCOPE_KEY = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
+_timezones = functools.cache(zoneinfo.available_timezones)  # It opens every zone's file.
 
 
 class ScopeExists(BridgeError):
@@ -32,7 +34,7 @@ def create_scope(
     """Make a scope and return it with a key that has every right. Only a sandbox publishes at once."""
     if not SCOPE_KEY.fullmatch(key):
         raise Invalid("key", "Use up to 64 letters, digits, dots, dashes and underscores")
-    if timezone not in zoneinfo.available_timezones() - {"localtime"}:
+    if timezone not in _timezones() - {"localtime"}:
         raise Invalid("timezone", "Must be an IANA zone, such as Europe/London")
     if sandbox and settings.BRIDGE_ENVIRONMENT == "production":
         raise NotAllowedNow("A sandbox scope cannot exist in production.")

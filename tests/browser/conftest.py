@@ -26,7 +26,7 @@ def page(live_server, monkeypatch):
     Playwright runs an event loop in this thread, under which Django opens connections of its own and
     refuses queries. So the browser lasts for one test, and takes those connections with it.
     """
-    chromium = shutil.which("chromium")
+    chromium = shutil.which("chromium-headless-shell") or shutil.which("chromium")  # The lighter first.
     assert chromium, "The browser tests need chromium on the PATH."
     monkeypatch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")
     faults = []

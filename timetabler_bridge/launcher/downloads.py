@@ -39,7 +39,7 @@ KAFKA_POM = f"""\
 
 # What the tests need and conda-forge lacks: the program's file, and the Debian packages it is in.
 DEBIAN_PROGRAMS = {
-    "chromium": ("usr/lib/chromium/chromium", ["chromium", "chromium-common"]),
+    "chromium": ("usr/lib/chromium/chromium-headless-shell", ["chromium-headless-shell", "chromium-common"]),
     "promtool": ("usr/bin/promtool", ["prometheus"]),
 }
 UNPACKED_PROGRAM_SCRIPT = """\

@@ -57,7 +57,7 @@ def _tool_folders() -> list[Path]:
     folders = []
     for program in downloads.DEBIAN_PROGRAMS:
         try:
-            if not shutil.which(program):
+            if not (shutil.which(program) or shutil.which(f"{program}-headless-shell")):
                 folders.append(downloads.debian_program(program).parent)
         except (LauncherError, FileNotFoundError) as error:
             console.print(
