@@ -108,13 +108,16 @@ def test_order_holds_through_rebalances_and_blocked_scopes_stop_no_other(stack, 
     stack.start("publisher")
     with closing(KafkaBroker(KafkaSettings(stack.kafka))) as broker:
         broker.send(topic=TOPIC, key=QUARANTINED, value=b"not a change set", headers={})
-    site.add("publisher", "publisher-2")
     site.add("web", "web-2")
 
     with repeating(lambda number: site.write(SCOPES[number % len(SCOPES)])):
         eventually(lambda: site.scopes_served("adapter", "change_set_applied") == set(HEALTHY))
+        # Idle publishers take tasks in turn, so two that start together can each keep to half the scopes.
+        # The second joins once the first has served them all: whichever it serves has changed hands.
+        site.add("publisher", "publisher-2")
         doomed = site.add("adapter", "adapter-2")
         site.add("adapter", "adapter-3")
+        eventually(lambda: site.scopes_served("publisher-2", "change_set_published") & set(HEALTHY))
         for name in ("adapter-2", "adapter-3"):
             eventually(lambda name=name: site.scopes_served(name, "change_set_applied"))
         doomed.kill()
