@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 import pytest
@@ -133,3 +134,31 @@ def test_only_a_port_that_was_taken_moves():
 
     assert [name for name in before if state.ports[name] != before[name]] == ["kafka"]
     assert len(set(state.ports.values())) == len(before)
+
+
+@pytest.fixture
+def twelve_ports(monkeypatch, tmp_path):
+    monkeypatch.setenv("BRIDGE_CACHE", str(tmp_path))
+    monkeypatch.setattr("timetabler_bridge.launcher.home.PORT_RANGE", range(12))
+    monkeypatch.setattr("timetabler_bridge.launcher.home._is_free", lambda port: True)
+
+
+def claimed_ports(_=None):
+    state = State(split=True)
+    state.claim_ports()
+    return set(state.ports.values())
+
+
+def test_stacks_that_start_together_get_different_ports_before_either_listens(twelve_ports):
+    with ThreadPoolExecutor() as pool:
+        first, second = pool.map(claimed_ports, range(2))
+
+    assert first | second == set(range(12))
+
+
+def test_ports_given_out_long_ago_are_given_out_again(twelve_ports, monkeypatch):
+    monkeypatch.setattr("timetabler_bridge.launcher.home.REMEMBERED_PORTS", 6)
+
+    first, second, third = claimed_ports(), claimed_ports(), claimed_ports()
+
+    assert first == third != second

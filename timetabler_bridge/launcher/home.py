@@ -10,11 +10,13 @@ import msgspec
 import platformdirs
 
 from timetabler_bridge.launcher.output import LauncherError, console
+from timetabler_bridge.paths import cache_dir, locked
 
 HOST = "127.0.0.1"
 SIDES = ("timetabler", "booking")
 # Below the range of outgoing connections, one of which could take a port during a restart.
 PORT_RANGE = range(20_000, 32_000)
+REMEMBERED_PORTS = 1_000
 
 
 def _secret() -> str:
@@ -63,9 +65,7 @@ class State(msgspec.Struct):
             previous = self.ports.get(listener)
             if previous and _is_free(previous):
                 continue
-            candidates = random.SystemRandom().sample(PORT_RANGE, len(PORT_RANGE))
-            port = next(p for p in candidates if p not in self.ports.values() and _is_free(p))
-            self.ports[listener] = port
+            self.ports[listener] = port = _reserve_port(besides=set(self.ports.values()))
             if previous:
                 console.print(f"Another program uses port {previous}, so {port} takes its place.")
 
@@ -95,6 +95,17 @@ def write_private(path: Path, text: str) -> None:
     draft.touch(mode=0o600)
     draft.write_text(text)
     draft.replace(path)
+
+
+def _reserve_port(*, besides: set[int]) -> int:
+    """Choose a free port that was not given out lately, since a stack binds its ports only seconds later."""
+    record = cache_dir() / "recent-ports"
+    with locked(record):
+        recent = record.read_text().split()
+        candidates = random.SystemRandom().sample(PORT_RANGE, len(PORT_RANGE))
+        port = next(p for p in candidates if p not in besides and str(p) not in recent and _is_free(p))
+        record.write_text("\n".join([*recent, str(port)][-REMEMBERED_PORTS:]))
+    return port
 
 
 def _is_free(port: int) -> bool:
