@@ -9,20 +9,26 @@ import httpx
 import psycopg
 
 from tests.support import ALL_TIME, eventually, read_topic, request_body
+from timetabler_bridge.http_ports import KEEP_ALIVE_SECONDS
 from timetabler_bridge.kafka import KafkaSettings
+
+
+def http_client(url=None, api_key=None, **options):
+    """Make a client that drops an idle connection first, so that the server closes none under a request."""
+    if url:
+        options["base_url"] = f"{url}/api/v1/"
+    if api_key:
+        options["headers"] = {"Authorization": f"Bearer {api_key}"}
+    limits = httpx.Limits(keepalive_expiry=KEEP_ALIVE_SECONDS)
+    return httpx.Client(timeout=90, limits=limits, trust_env=False, **options)
 
 
 class LiveScope:
     def __init__(self, stack):
         self.stack, self.key = stack, f"live-{uuid.uuid4().hex[:10]}"
         made = stack.manage_json("create_scope", self.key, "--timezone", "Europe/London", "--sandbox")
-        options = {
-            "headers": {"Authorization": f"Bearer {made['api_key']}"},
-            "timeout": 60,
-            "trust_env": False,
-        }
-        self.timetabler = httpx.Client(base_url=f"{stack.timetabler_url}/api/v1/", **options)
-        self.booking = httpx.Client(base_url=f"{stack.booking_url}/api/v1/", **options)
+        self.timetabler = http_client(stack.timetabler_url, made["api_key"])
+        self.booking = http_client(stack.booking_url, made["api_key"])
 
     def close(self):
         self.timetabler.close()

@@ -36,6 +36,7 @@ def test_a_blocked_cutover_is_fixed_finished_and_rolled_back(page, sign_in, scop
     for step in CUTOVER[: CUTOVER.index(Step.SEED)]:
         take(step)
     page.get_by_role("heading", name="Verify that nothing clashes: blocked").wait_for()
+    page.wait_for_load_state()
     assert both(scope) == ("mirror_only", "mirror_only")
     assert page.get_by_role("link", name="Seed the ledger").count() == 0
     assert page.get_by_role("link", name=MARKUP).count() == 1

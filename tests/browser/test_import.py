@@ -28,6 +28,7 @@ def test_a_timetabler_uploads_corrects_previews_and_applies_a_term(page, sign_in
     preview("9:30")
 
     page.get_by_text("Nothing has changed yet").wait_for()
+    page.wait_for_load_state()
     assert page.locator("#counts dd").all_text_contents() == ["2", "2", "1", "1", "1", "1"]
     assert row("location:B") == "spring.csv/<b>Art</b> spring.csv/Algebra location:B Mon 2027-02-01 09:30"
     assert row("Algebra") == "Algebra A B spring.csv/Algebra"

@@ -62,6 +62,7 @@ def test_a_viewer_follows_a_clash_to_the_grid_and_is_offered_no_write(page, sign
     sign_in(*SEEING, scopes=[scope])
     page.get_by_role("link", name="Clashes").click()
     page.get_by_role("link", name="Room R").click()
+    page.wait_for_load_state()
 
     entries = page.get_by_role("listitem").filter(has_text="Teaching").filter(has_text="Clash")
     first, second = (entries.nth(n).bounding_box() for n in range(2))
@@ -70,5 +71,6 @@ def test_a_viewer_follows_a_clash_to_the_grid_and_is_offered_no_write(page, sign
     assert page.get_by_role("link", name="Book", exact=True).count() == 0
     entries.get_by_role("link", name="Class A").click()
     page.get_by_text("2027-02-01 09:00 to 10:00").wait_for()
+    page.wait_for_load_state()
     assert page.get_by_role("link", name="Edit the activity").count() == 0
     assert page.goto("/admin/booking/booking/create/").status == 403

@@ -9,11 +9,11 @@ from contextlib import closing
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
-import httpx
 import pytest
 from django.db import connection
 
 from apps.core.keys import create_key
+from tests.live import http_client
 from tests.support import OPERATOR, request_body
 from timetabler_bridge.paths import ROOT
 from timetabler_bridge.ports import SCOPE_HEADER, Timetabler, operations_of
@@ -26,16 +26,16 @@ def served(transactional_db, scope):
     database = urlsplit(os.environ["BRIDGE_DATABASE_URL"])._replace(path=connection.settings_dict["NAME"])
     variables = {"DJANGO_SETTINGS_MODULE": "tests.settings", "BRIDGE_DATABASE_URL": database.geturl()}
     variables["BRIDGE_PEER_TOKEN"] = PEER_TOKEN
-    headers = {"Authorization": f"Bearer {create_key(scope=scope, name='k', rights=['all'], by=OPERATOR)}"}
+    api_key = create_key(scope=scope, name="k", rights=["all"], by=OPERATOR)
     with socket.create_server(("127.0.0.1", 0)) as listener:
         options = f"config.wsgi --bind fd://{listener.fileno()} --worker-class gthread --no-control-socket"
-        url = f"http://127.0.0.1:{listener.getsockname()[1]}/api/v1/"
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         command = [sys.executable, "-m", "gunicorn", *options.split(), "--timeout", "120"]
         with subprocess.Popen(
             command, cwd=ROOT, env=os.environ | variables, pass_fds=[listener.fileno()]
         ) as server:
             try:
-                with httpx.Client(base_url=url, headers=headers, timeout=90, trust_env=False) as client:
+                with http_client(url, api_key) as client:
                     yield client
             finally:
                 server.terminate()

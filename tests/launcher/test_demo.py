@@ -3,11 +3,12 @@ import re
 import httpx
 import pytest
 
+from tests.live import http_client
 from timetabler_bridge.launcher.stack import Stack
 
 
 def can_log_in(console_url, username, password):
-    with httpx.Client(timeout=60, trust_env=False, follow_redirects=True) as browser:
+    with http_client(follow_redirects=True) as browser:
         login_page = browser.get(console_url)
         form = {"username": username, "password": password, "next": "/admin/"}
         form["csrfmiddlewaretoken"] = browser.cookies["csrftoken"]

@@ -69,7 +69,9 @@ def test_a_worker_that_outlives_the_web_master_cannot_keep_its_port(stack):
 
 def test_a_restarted_process_takes_new_settings(stack):
     def marker():
-        return psutil.Process(stack.pid("adapter")).environ().get("BRIDGE_MARKER")
+        adapter = psutil.Process(stack.pid("adapter"))
+        assert wait_until(lambda: "consume" in adapter.cmdline(), 90)  # Until then it is still spawn.py.
+        return adapter.environ().get("BRIDGE_MARKER")
 
     for settings, expected in (({"BRIDGE_MARKER": "50% 'new'"}, "50% 'new'"), ({}, None)):
         stack.reconfigure(settings)

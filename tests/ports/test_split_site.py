@@ -1,18 +1,17 @@
 import uuid
 
-import httpx
 import psycopg
 
+from tests.live import http_client
 from tests.support import ALL_TIME, activity, eventually, location, request_body
 
 
 def test_two_sides_on_two_databases_mirror_and_repair(split_stack):
     key = f"s-{uuid.uuid4().hex[:10]}"
     secret = split_stack.manage_json("create_scope", key, "--timezone", "UTC", "--sandbox")["api_key"]
-    options = {"headers": {"Authorization": f"Bearer {secret}"}, "timeout": 60, "trust_env": False}
     with (
-        httpx.Client(base_url=f"{split_stack.timetabler_url}/api/v1/", **options) as timetabler,
-        httpx.Client(base_url=f"{split_stack.booking_url}/api/v1/", **options) as booking,
+        http_client(split_stack.timetabler_url, secret) as timetabler,
+        http_client(split_stack.booking_url, secret) as booking,
     ):
 
         def occupancy():

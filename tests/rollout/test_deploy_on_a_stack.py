@@ -4,10 +4,10 @@ import json
 import subprocess
 import uuid
 
-import httpx
 import psycopg
 import pytest
 
+from tests.live import http_client
 from tests.support import eventually, request_body, staff
 from timetabler_bridge.launcher.application import application_processes
 
@@ -16,10 +16,9 @@ from timetabler_bridge.launcher.application import application_processes
 def client(stack):
     """A new sandbox's API. A failed deployment touches every scope, so their flags are put back."""
     created = stack.manage_json("create_scope", uuid.uuid4().hex, "--timezone", "UTC", "--sandbox")
-    headers = {"Authorization": f"Bearer {created['api_key']}"}
     with (
         psycopg.connect(stack.variables()["BRIDGE_DATABASE_URL"], autocommit=True) as database,
-        httpx.Client(base_url=f"{stack.timetabler_url}/api/v1/", headers=headers, timeout=60) as client,
+        http_client(stack.timetabler_url, created["api_key"]) as client,
     ):
         flags = database.execute("SELECT publication, activation_approved, id FROM core_flags").fetchall()
         client.scope = created["scope"]

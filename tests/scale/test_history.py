@@ -3,7 +3,7 @@
 from apps.benchmarks.history import Workday
 from apps.benchmarks.synthetic_history import age
 from apps.core.db.sql import run_sql
-from apps.outbox import snapshot
+from apps.outbox import publisher, snapshot
 from apps.timetable.models import Receipt
 
 BLOCKS_READ = """
@@ -26,6 +26,7 @@ def blocks_read_in_a_day(workday):
 
 def test_hot_queries_read_no_more_blocks_as_history_grows(db, broker, settings, monkeypatch):
     monkeypatch.setattr(snapshot, "MAX_SCANNED_MEMBERS", 100)  # So that the short past fills a page too.
+    monkeypatch.setattr(publisher, "TURN_SECONDS", 3600)  # One turn must send a day's change sets.
     settings.BRIDGE_METRICS_TOKEN = "a token"
     workday, readings = Workday(broker), []
     blocks_read_in_a_day(workday)

@@ -6,11 +6,10 @@ import subprocess
 from collections import defaultdict
 from contextlib import ExitStack, closing
 
-import httpx
 import psycopg
 import pytest
 
-from tests.live import repeating
+from tests.live import http_client, repeating
 from tests.support import activity, eventually, location, read_topic, request_body
 from timetabler_bridge.kafka import KafkaBroker, KafkaSettings
 from timetabler_bridge.launcher.application import application_processes
@@ -39,7 +38,7 @@ class Site:
     def __init__(self, stack, folder, cleanup):
         self.stack, self.folder, self.cleanup = stack, folder, cleanup
         self.keys = json.loads(stack.manage("shell", "--no-imports", "-c", MAKE_SCOPES).stdout)
-        self.http = cleanup.enter_context(httpx.Client(timeout=60, trust_env=False))
+        self.http = cleanup.enter_context(http_client())
         self.addresses, self.told = [stack.timetabler_url], defaultdict(list)
         self.logs = {name: stack.log_path(name) for name in ("web", "publisher", "adapter")}
 

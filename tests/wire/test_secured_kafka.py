@@ -2,7 +2,7 @@
 
 import secrets
 import subprocess
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import replace
 
 import pytest
@@ -63,7 +63,7 @@ def send(kafka, value):
 
 
 @pytest.mark.own_stack
-def test_only_the_right_password_over_trusted_tls_reaches_the_broker(secured):
+def test_only_the_right_password_over_trusted_tls_reaches_the_broker(secured, monkeypatch):
     def is_up():
         try:
             secured.create_topics(["secured"], partitions=1)
@@ -71,14 +71,22 @@ def test_only_the_right_password_over_trusted_tls_reaches_the_broker(secured):
             return False
         return True
 
+    @contextmanager
+    def patiently():  # A cold broker can take seconds over a handshake.
+        with monkeypatch.context() as patch:
+            patch.setattr("timetabler_bridge.kafka.CONNECT_TIMEOUT_MS", 60_000)
+            yield
+
     eventually(is_up)
-    send(secured, b"let in")
+    with patiently():
+        send(secured, b"let in")
 
     for fault in ({"sasl_password": "wrong"}, {"ca_file": ""}, {"security_protocol": "PLAINTEXT"}):
         with pytest.raises(SendFailed) as refused:
             send(replace(secured, **fault), b"kept out")
         assert str(refused.value).isidentifier()
 
-    [record] = read_topic("secured", kafka=secured)
+    with patiently():
+        [record] = read_topic("secured", kafka=secured)
     assert (record.key, record.value, record.headers) == (b"scope", b"let in", {"correlation_id": "c-1"})
     assert secured.sasl_password not in repr(secured)
