@@ -157,7 +157,7 @@ def test_stacks_that_start_together_get_different_ports_before_either_listens(tw
 
 
 def test_ports_given_out_long_ago_are_given_out_again(twelve_ports, monkeypatch):
-    monkeypatch.setattr("timetabler_bridge.launcher.home.REMEMBERED_PORTS", 6)
+    monkeypatch.setattr("timetabler_bridge.launcher.home.REMEMBERED_PORTS", 11)  # Only the oldest is left.
 
     first, second, third = claimed_ports(), claimed_ports(), claimed_ports()
 
