@@ -40,6 +40,13 @@ def restored_afterwards():
         replace_rows(saved)
 
 
+@pytest.fixture
+def fresh_tables(db):
+    """Clear away earlier tests' dead rows and swollen indexes, which sway plans and counts of blocks."""
+    with transaction.atomic():
+        run_sql(f"{NO_TRIGGERS}; TRUNCATE {', '.join(tables())}; RESET session_replication_role")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _keep_what_migrate_made():
     with pytest.MonkeyPatch.context() as patch:

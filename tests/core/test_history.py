@@ -15,7 +15,7 @@ def held_rows_read():
     return run_sql(counts, [HeldRecord._meta.db_table])[0][0]
 
 
-def test_consumers_sweeps_and_scrapes_read_no_closed_records(scope):
+def test_consumers_sweeps_and_scrapes_read_no_closed_records(fresh_tables, scope):
     """The consumer meets the worst case: a planner that last saw the table full of parked records."""
     analyse = f"ANALYZE {HeldRecord._meta.db_table}"
     park("engine", scope, ((record(scope.key, b"{}"), None) for _ in range(HISTORY)))

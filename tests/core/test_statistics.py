@@ -4,12 +4,24 @@ import pytest
 
 from apps.booking.models import Allocation
 from apps.core.db import statistics
+from apps.core.db.sql import run_sql
 from apps.timetable.models import Activity
 from tests.support import activity, deliver, location, write
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
 ROWS = statistics.ANALYSE_AT_ROWS[0]
+
+
+@pytest.fixture
+def no_autovacuum(fresh_tables):
+    """It could do the analysis for us, or hold the lock that makes ours skip the table."""
+    tables = [model._meta.db_table for model in (Activity, Allocation)]
+    for table in tables:
+        run_sql(f"ALTER TABLE {table} SET (autovacuum_enabled = off)")
+    yield
+    for table in tables:
+        run_sql(f"ALTER TABLE {table} RESET (autovacuum_enabled)")
 
 
 def fill(scope):
@@ -24,7 +36,7 @@ def rows_expected(model, scope):
     return int(model.objects.filter(scope=scope).explain().split("rows=")[1].split()[0])
 
 
-def test_the_planner_learns_of_a_scope_as_it_fills(make_scope):
+def test_the_planner_learns_of_a_scope_as_it_fills(no_autovacuum, make_scope):
     for scope in (make_scope(), make_scope()):
         fill(scope)
         assert rows_expected(Activity, scope) == rows_expected(Allocation, scope) == ROWS

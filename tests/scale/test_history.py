@@ -24,7 +24,7 @@ def blocks_read_in_a_day(workday):
     return read
 
 
-def test_hot_queries_read_no_more_blocks_as_history_grows(db, broker, settings, monkeypatch):
+def test_hot_queries_read_no_more_blocks_as_history_grows(fresh_tables, broker, settings, monkeypatch):
     monkeypatch.setattr(snapshot, "MAX_SCANNED_MEMBERS", 100)  # So that the short past fills a page too.
     monkeypatch.setattr(publisher, "TURN_SECONDS", 3600)  # One turn must send a day's change sets.
     settings.BRIDGE_METRICS_TOKEN = "a token"
