@@ -57,6 +57,8 @@ BRIDGE_DEPLOY_TIMEOUT_SECONDS: float = env.float("DEPLOY_TIMEOUT_SECONDS", 60)
 BRIDGE_LEASE_SECONDS: float = env.float("LEASE_SECONDS", 30)
 BRIDGE_CUTOVER_WAIT_SECONDS: float = env.float("CUTOVER_WAIT_SECONDS", 120)
 BRIDGE_BOOKING_LEASE_SECONDS: float = env.float("BOOKING_LEASE_SECONDS", 120)
+# While the command only waits, that lease is renewed, until the request is this old.
+BRIDGE_BOOKING_WAIT_SECONDS: float = env.float("BOOKING_WAIT_SECONDS", 7 * 24 * 3600)
 
 # Kafka.
 BRIDGE_KAFKA = KafkaSettings(
@@ -95,6 +97,7 @@ BRIDGE_OTLP_ENDPOINT: str = env.str("OTLP_ENDPOINT", "")
 BRIDGE_SENTRY_DSN: str = env.str("SENTRY_DSN", "")
 BRIDGE_CONFIRMATION_ALERT_SECONDS: float = env.float("CONFIRMATION_ALERT_SECONDS", 30)
 BRIDGE_LAG_ALERT_SECONDS: float = env.float("LAG_ALERT_SECONDS", 60)
+BRIDGE_HEARTBEAT_TIMEOUT_SECONDS: float = env.float("HEARTBEAT_TIMEOUT_SECONDS", 30)
 PROMETHEUS_LATENCY_BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10)  # Most queries take under 1 ms.
 LOGGING_CONFIG = "config.telemetry.configure"
 LOGGING = {
@@ -132,6 +135,7 @@ INSTALLED_APPS = [
     "drf_spectacular_sidecar",
     "apps.core",
     "apps.core.access",
+    "apps.core.heartbeats",
     "apps.outbox",
     "apps.ledger",
     "apps.timetable",

@@ -34,6 +34,7 @@ API_MODULES = {
 
 api: list[URLPattern | URLResolver] = [
     path("status", StatusView.as_view()),
+    path("", include("apps.console.health.api")),
     path("schema", SchemaView.as_view(), name="schema"),
     *(path("", include(module)) for side in settings.BRIDGE_SIDES for module in API_MODULES[side]),
 ]
