@@ -60,7 +60,8 @@ BRIDGE_BOOKING_LEASE_SECONDS: float = env.float("BOOKING_LEASE_SECONDS", 120)
 # While the command only waits, that lease is renewed, until the request is this old.
 BRIDGE_BOOKING_WAIT_SECONDS: float = env.float("BOOKING_WAIT_SECONDS", 7 * 24 * 3600)
 
-# Kafka.
+# Kafka. With three replicas and two in sync, the loss of one broker loses no record and stops no write.
+_replication = env.int("KAFKA_REPLICATION", 3 if PRODUCTION else 1)
 BRIDGE_KAFKA = KafkaSettings(
     bootstrap_servers=env.str("KAFKA_BOOTSTRAP_SERVERS", ""),
     security_protocol=env.str("KAFKA_SECURITY_PROTOCOL", "PLAINTEXT").upper(),
@@ -72,6 +73,9 @@ BRIDGE_KAFKA = KafkaSettings(
     key_file=env.str("KAFKA_KEY_FILE", ""),
     max_payload_bytes=BRIDGE_MAX_ENVELOPE_BYTES,
     send_timeout_seconds=env.float("KAFKA_SEND_TIMEOUT_SECONDS", 8),
+    replication=_replication,
+    min_in_sync_replicas=env.int("KAFKA_MIN_IN_SYNC_REPLICAS", 2 if _replication >= 3 else 1),
+    retention_seconds=env.int("KAFKA_RETENTION_SECONDS", 30 * 24 * 3600),
 )
 BRIDGE_KAFKA_PREFIX: str = env.str("KAFKA_PREFIX", "timetabler")
 BRIDGE_KAFKA_PARTITIONS: int = env.int("KAFKA_PARTITIONS", 6)

@@ -53,6 +53,9 @@ class KafkaSettings:
     key_file: str = ""
     max_payload_bytes: int = 8 * 1024 * 1024
     send_timeout_seconds: float = 8
+    replication: int = 1
+    min_in_sync_replicas: int = 1
+    retention_seconds: int = 30 * 24 * 3600
 
     @property
     def max_record_bytes(self) -> int:
@@ -73,7 +76,7 @@ class KafkaSettings:
             metrics_enabled=False,
         )
 
-    def consumer(self, group: str | None = None) -> Any:
+    def consumer(self, group: str | None = None, *, timeout_seconds: float = 30) -> Any:
         """Make a consumer that starts at the oldest record and commits only when told to."""
         from kafka import KafkaConsumer
 
@@ -82,6 +85,8 @@ class KafkaSettings:
             group_id=group,
             enable_auto_commit=False,
             auto_offset_reset="earliest",
+            isolation_level="read_committed",
+            request_timeout_ms=int(timeout_seconds * 1000),
             allow_auto_create_topics=False,
             max_partition_fetch_bytes=self.max_record_bytes,
             # The shortest session that a broker allows by default: a killed member is replaced in 6 s.
@@ -90,16 +95,24 @@ class KafkaSettings:
             metrics_enabled=False,
         )
 
-    def admin(self) -> Any:
+    def admin(self, *, timeout_seconds: float = 30) -> Any:
         from kafka import KafkaAdminClient
 
-        return KafkaAdminClient(**self._connection())
+        return KafkaAdminClient(**self._connection(), request_timeout_ms=int(timeout_seconds * 1000))
 
     def create_topics(self, names: list[str], *, partitions: int) -> list[str]:
         """Create the topics that are missing, sized for the largest record, and return their names."""
         from kafka.errors import TopicAlreadyExistsError
 
-        options = {"num_partitions": partitions, "configs": {"max.message.bytes": str(self.max_record_bytes)}}
+        configs = {
+            "cleanup.policy": "delete",
+            "max.message.bytes": str(self.max_record_bytes),
+            "min.insync.replicas": str(self.min_in_sync_replicas),
+            "retention.bytes": "-1",
+            "retention.ms": str(self.retention_seconds * 1000),
+            "unclean.leader.election.enable": "false",
+        }
+        options = {"num_partitions": partitions, "replication_factor": self.replication, "configs": configs}
         created = []
         with self.admin() as admin:
             for name in sorted(set(names) - set(admin.list_topics())):
@@ -124,6 +137,15 @@ class KafkaSettings:
             options["sasl_plain_username"] = self.sasl_username
             options["sasl_plain_password"] = self.sasl_password
         return options
+
+
+def failure_class(error: BaseException) -> str:
+    """Sort a client's exception into `denied`, `certificate` or `unavailable`."""
+    from kafka.errors import AuthorizationError, SaslAuthenticationFailedError
+
+    if isinstance(error, AuthorizationError | SaslAuthenticationFailedError):
+        return "denied"
+    return "certificate" if isinstance(error, ssl.SSLError) else "unavailable"
 
 
 class SendFailed(Exception):
