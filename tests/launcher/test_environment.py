@@ -17,6 +17,8 @@ def test_limits_pass_through_but_another_deployment_does_not(monkeypatch, tmp_pa
         "BRIDGE_DATABASE_URL",
         "BRIDGE_ENVIRONMENT",
         "BRIDGE_KAFKA_BOOTSTRAP_SERVERS",
+        "BRIDGE_KAFKA_MIN_IN_SYNC_REPLICAS",
+        "BRIDGE_KAFKA_REPLICATION",
         "BRIDGE_KAFKA_SASL_PASSWORD",
         "BRIDGE_PEER_URL",
         "BRIDGE_PUBLISHER_STOP_FILE",
@@ -31,6 +33,17 @@ def test_limits_pass_through_but_another_deployment_does_not(monkeypatch, tmp_pa
 
     assert environment["BRIDGE_SOME_LIMIT"] == "7"
     assert "of-the-site" not in environment.values()
+
+
+@pytest.mark.parametrize("brokers", [1, 3])
+def test_the_application_is_given_every_broker_and_a_replica_on_each(tmp_path, brokers):
+    state = State(split=False, brokers=brokers)
+    state.claim_ports()
+
+    environment = process_environment(tmp_path, state, "all")
+
+    assert len(environment["BRIDGE_KAFKA_BOOTSTRAP_SERVERS"].split(",")) == brokers
+    assert environment["BRIDGE_KAFKA_REPLICATION"] == str(brokers)
 
 
 def test_split_sides_share_only_kafka_and_the_peer_secret(tmp_path, split_state):

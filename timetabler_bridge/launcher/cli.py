@@ -16,7 +16,7 @@ from rich.table import Table
 from timetabler_bridge.launcher import management
 from timetabler_bridge.launcher.application import PYTHON_MODULE
 from timetabler_bridge.launcher.demo import run_demo
-from timetabler_bridge.launcher.home import SIDES
+from timetabler_bridge.launcher.home import BROKER_COUNTS, SIDES
 from timetabler_bridge.launcher.output import LauncherError, console
 from timetabler_bridge.launcher.stack import Stack
 from timetabler_bridge.launcher.test_command import run_tests
@@ -26,7 +26,7 @@ INTERRUPTED = 130
 
 
 def up(options: argparse.Namespace) -> int:
-    stack = Stack(split=options.split)
+    stack = Stack(split=options.split, brokers=options.brokers)
     stack.up(services_only=options.services_only)
     _print_status(stack)
     return 0
@@ -100,6 +100,9 @@ def build_parser() -> argparse.ArgumentParser:
     measuring.add_argument("arguments", nargs=argparse.REMAINDER)
     starting = add(up, "Start the stack in the background, and wait until it is healthy")
     starting.add_argument("--split", action="store_true", help="give each side its own database")
+    starting.add_argument(
+        "--brokers", type=int, choices=BROKER_COUNTS, help="how many Kafka nodes a new home has (default: 1)"
+    )
     starting.add_argument(
         "--services-only", action="store_true", help="start only PostgreSQL, Redis and Kafka"
     )

@@ -7,7 +7,8 @@ from timetabler_bridge.launcher.home import State
 from timetabler_bridge.launcher.supervision import Supervisor
 from timetabler_bridge.paths import IS_CHECKOUT, ROOT
 
-# A shell that is set up for a site's own services must never steer the local stack towards them.
+# A shell that is set up for a site's own services must never steer the local stack towards them,
+# or ask it for more replicas than it has brokers.
 NEVER_INHERITED = (
     "BRIDGE_ALLOWED_HOSTS",
     "BRIDGE_BEHIND_PROXY",
@@ -18,6 +19,8 @@ NEVER_INHERITED = (
     "BRIDGE_KAFKA_CA_FILE",
     "BRIDGE_KAFKA_CERT_FILE",
     "BRIDGE_KAFKA_KEY_FILE",
+    "BRIDGE_KAFKA_MIN_IN_SYNC_REPLICAS",
+    "BRIDGE_KAFKA_REPLICATION",
     "BRIDGE_KAFKA_SASL_",
     "BRIDGE_KAFKA_SECURITY_",
     "BRIDGE_METRICS_TOKEN",
@@ -58,7 +61,8 @@ def stack_variables(home: Path, state: State, role: str) -> dict[str, str]:
         "BRIDGE_SECRET_KEY": state.secret_key,
         "BRIDGE_DATABASE_URL": state.database_url(database_name(role)),
         "BRIDGE_REDIS_URL": state.redis_url(state.roles.index(role)),
-        "BRIDGE_KAFKA_BOOTSTRAP_SERVERS": state.address("kafka"),
+        "BRIDGE_KAFKA_BOOTSTRAP_SERVERS": state.bootstrap_servers,
+        "BRIDGE_KAFKA_REPLICATION": str(state.brokers),
         "BRIDGE_METRICS_TOKEN": state.metrics_token,
         "BRIDGE_SUPERVISOR_URL": Supervisor(home).url,
         "BRIDGE_PUBLISHER_PROCESS": "publisher",

@@ -1,9 +1,11 @@
 """A home is the folder that holds one stack's data, logs, ports and generated secrets."""
 
+import base64
 import os
 import random
 import secrets
 import socket
+import uuid
 from pathlib import Path
 
 import msgspec
@@ -14,6 +16,8 @@ from timetabler_bridge.paths import cache_dir, locked
 
 HOST = "127.0.0.1"
 SIDES = ("timetabler", "booking")
+KAFKA_NODES = ("kafka", "kafka-2", "kafka-3")
+BROKER_COUNTS = (1, 3)  # Two nodes could not lose one and keep a majority.
 # Below the range of outgoing connections, one of which could take a port during a restart.
 PORT_RANGE = range(20_000, 32_000)
 REMEMBERED_PORTS = 1_000
@@ -21,6 +25,10 @@ REMEMBERED_PORTS = 1_000
 
 def _secret() -> str:
     return secrets.token_hex(32)
+
+
+def _cluster_id() -> str:
+    return base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
 
 
 class State(msgspec.Struct):
@@ -34,6 +42,25 @@ class State(msgspec.Struct):
     redis_password: str = msgspec.field(default_factory=_secret)
     metrics_token: str = msgspec.field(default_factory=_secret)
     peer_token: str = msgspec.field(default_factory=_secret)
+    brokers: int = 1
+    kafka_cluster_id: str = msgspec.field(default_factory=_cluster_id)
+
+    def __post_init__(self) -> None:
+        if self.brokers not in BROKER_COUNTS:
+            raise ValueError(f"A stack has 1 or 3 brokers, not {self.brokers}")
+
+    @property
+    def kafka_nodes(self) -> tuple[str, ...]:
+        """The names of Kafka's processes, in the order of their node ids."""
+        return KAFKA_NODES[: self.brokers]
+
+    @property
+    def services(self) -> tuple[str, ...]:
+        return ("postgres", "redis", *self.kafka_nodes)
+
+    @property
+    def bootstrap_servers(self) -> str:
+        return ",".join(map(self.address, self.kafka_nodes))
 
     @property
     def roles(self) -> tuple[str, ...]:
@@ -61,11 +88,13 @@ class State(msgspec.Struct):
 
     def claim_ports(self) -> None:
         """Give each listener a port. It keeps that port unless another program has taken it."""
-        for listener in ("postgres", "redis", "kafka", "kafka-controller", *self.roles):
+        uses = ("controller", "relayed", "relay") if self.brokers > 1 else ("controller",)
+        further = [f"{node}-{use}" for node in self.kafka_nodes for use in uses]
+        for listener in (*self.services, *further, *self.roles):
             previous = self.ports.get(listener)
             if previous and _is_free(previous):
                 continue
-            self.ports[listener] = port = _reserve_port(besides=set(self.ports.values()))
+            self.ports[listener] = port = reserve_port(besides=set(self.ports.values()))
             if previous:
                 console.print(f"Another program uses port {previous}, so {port} takes its place.")
 
@@ -97,7 +126,7 @@ def write_private(path: Path, text: str) -> None:
     draft.replace(path)
 
 
-def _reserve_port(*, besides: set[int]) -> int:
+def reserve_port(*, besides: set[int]) -> int:
     """Choose a free port that was not given out lately, since a stack binds its ports only seconds later."""
     record = cache_dir() / "recent-ports"
     with locked(record):

@@ -1,12 +1,10 @@
 """PostgreSQL, Redis and Kafka: their first-time set-up, command lines and readiness probes."""
 
-import base64
 import os
 import pwd
 import shutil
 import socket
 import tempfile
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,11 +14,11 @@ from psycopg import sql
 
 from timetabler_bridge.launcher import downloads
 from timetabler_bridge.launcher.environment import database_name, inherited_environment
-from timetabler_bridge.launcher.home import HOST, State, write_private
+from timetabler_bridge.launcher.home import HOST, KAFKA_NODES, State, write_private
 from timetabler_bridge.launcher.output import LauncherError, run, step
 from timetabler_bridge.launcher.supervision import Process
 
-SERVICES = ("postgres", "redis", "kafka")
+SERVICES = ("postgres", "redis", *KAFKA_NODES)
 PROBE_TIMEOUT_SECONDS = 2
 KAFKA_MAX_MESSAGE_BYTES = 16 * 1024 * 1024
 
@@ -39,19 +37,25 @@ JVM_OPTIONS = [
 ]
 KAFKA_PROPERTIES = """\
 process.roles=broker,controller
-node.id=1
-listeners=PLAINTEXT://{broker},CONTROLLER://{controller}
-advertised.listeners=PLAINTEXT://{broker}
+node.id={id}
+listeners={listeners}
+advertised.listeners={advertised}
+listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,RELAYED:PLAINTEXT
 controller.listener.names=CONTROLLER
-controller.quorum.voters=1@{controller}
+controller.quorum.voters={voters}
 log.dirs=data
 auto.create.topics.enable=false
 message.max.bytes={max_bytes}
 replica.fetch.max.bytes={max_bytes}
 offsets.topic.num.partitions=1
-offsets.topic.replication.factor=1
-transaction.state.log.replication.factor=1
-transaction.state.log.min.isr=1
+default.replication.factor={replicas}
+min.insync.replicas={in_sync}
+offsets.topic.replication.factor={replicas}
+transaction.state.log.num.partitions=1
+transaction.state.log.replication.factor={replicas}
+transaction.state.log.min.isr={in_sync}
+share.coordinator.state.topic.replication.factor={replicas}
+share.coordinator.state.topic.min.isr={in_sync}
 group.initial.rebalance.delay.ms=0
 group.coordinator.append.linger.ms=0
 broker.heartbeat.interval.ms=500
@@ -66,7 +70,8 @@ log.cleaner.dedupe.buffer.size=8388608
 
 def prepare_services(home: Path, state: State) -> list[Process]:
     """Download, initialise and configure whatever is missing, and say how to run each service."""
-    return [_postgres(home, state), _redis(home, state), _kafka(home, state)]
+    nodes = (_kafka(home, state, node) for node in state.kafka_nodes)
+    return [_postgres(home, state), _redis(home, state), *nodes]
 
 
 def service_answers(name: str, state: State) -> bool:
@@ -161,24 +166,39 @@ def _redis(home: Path, state: State) -> Process:
     return Process("redis", command, str(home / "redis"), inherited_environment())
 
 
-def _kafka(home: Path, state: State) -> Process:
+def _kafka(home: Path, state: State, node: str = KAFKA_NODES[0]) -> Process:
     java = [str(downloads.java()), *JVM_OPTIONS, "-cp", downloads.kafka_classpath()]
-    folder = home / "kafka"
-    properties = KAFKA_PROPERTIES.format(
-        broker=state.address("kafka"),
-        controller=state.address("kafka-controller"),
-        max_bytes=KAFKA_MAX_MESSAGE_BYTES,
-    )
+    folder, properties = home / node, _kafka_properties(state, node)
     if not folder.exists():
-        with step("Formatting Kafka's storage"), _built_aside(folder) as draft:
+        with step(f"Formatting the storage of {node}"), _built_aside(folder) as draft:
             (draft / "server.properties").write_text(properties)
-            cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
-            options = ["--config=server.properties", f"--cluster-id={cluster_id}"]
+            options = ["--config=server.properties", f"--cluster-id={state.kafka_cluster_id}"]
             tool = [*java, "kafka.tools.StorageTool", "format", *options]
             run("format Kafka's storage", tool, cwd=draft)
     (folder / "server.properties").write_text(properties)
     command = [*java, "kafka.Kafka", "server.properties"]
-    return Process("kafka", command, str(folder), inherited_environment())
+    return Process(node, command, str(folder), inherited_environment())
+
+
+def _kafka_properties(state: State, node: str) -> str:
+    """Every node is both a broker and a voter, and holds a replica of everything."""
+    ids = {name: number for number, name in enumerate(state.kafka_nodes, 1)}
+    advertised = [f"PLAINTEXT://{state.address(node)}"]
+    listeners = [*advertised, f"CONTROLLER://{state.address(f'{node}-controller')}"]
+    if state.brokers > 1:
+        # A client goes wherever the brokers tell it to, so it stays behind an acceptance run's relay only
+        # if they give it the relay's addresses.
+        listeners.append(f"RELAYED://{state.address(f'{node}-relayed')}")
+        advertised.append(f"RELAYED://{state.address(f'{node}-relay')}")
+    return KAFKA_PROPERTIES.format(
+        id=ids[node],
+        listeners=",".join(listeners),
+        advertised=",".join(advertised),
+        voters=",".join(f"{id}@{state.address(f'{name}-controller')}" for name, id in ids.items()),
+        replicas=state.brokers,
+        in_sync=state.brokers // 2 + 1,
+        max_bytes=KAFKA_MAX_MESSAGE_BYTES,
+    )
 
 
 @contextmanager

@@ -23,7 +23,7 @@ from timetabler_bridge.launcher.environment import (
     stack_variables,
     stop_file,
 )
-from timetabler_bridge.launcher.home import State, default_home, load_state, save_state
+from timetabler_bridge.launcher.home import BROKER_COUNTS, State, default_home, load_state, save_state
 from timetabler_bridge.launcher.output import LauncherError, console, run, step, tail
 from timetabler_bridge.launcher.services import (
     PROBE_TIMEOUT_SECONDS,
@@ -39,8 +39,8 @@ from timetabler_bridge.paths import locked
 class Stack:
     """PostgreSQL, Redis, Kafka and the application, with their state in one home folder.
 
-    `split=None` takes the layout that the home already has. `settings` are environment variables
-    for the application; they apply from a cold start, or through `reconfigure`.
+    `split=None` and `brokers=None` take the layout that the home already has. `settings` are environment
+    variables for the application; they apply from a cold start, or through `reconfigure`.
     """
 
     def __init__(
@@ -48,10 +48,13 @@ class Stack:
         home: Path | str | None = None,
         *,
         split: bool | None = None,
+        brokers: int | None = None,
         settings: Mapping[str, str] | None = None,
     ) -> None:
+        if brokers not in (None, *BROKER_COUNTS):
+            raise LauncherError(f"A stack has 1 or 3 brokers, not {brokers}.")
         self.home = Path(home or default_home()).expanduser().resolve()
-        self._split = split
+        self._split, self._brokers = split, brokers
         self._settings = dict(settings or {})
         self._supervisor = Supervisor(self.home)
 
@@ -94,7 +97,7 @@ class Stack:
         return {
             "timetabler_url": state and state.url("timetabler"),
             "booking_url": state and state.url("booking"),
-            "kafka": state and state.address("kafka"),
+            "kafka": state and state.bootstrap_servers,
             "processes": msgspec.to_builtins(self._statuses(state)) if state else [],
         }
 
@@ -128,7 +131,7 @@ class Stack:
 
     @property
     def kafka(self) -> str:
-        return self.state.address("kafka")
+        return self.state.bootstrap_servers
 
     def variables(self, side: str | None = None) -> dict[str, str]:
         """Return only the variables that point the project at this stack."""
@@ -204,6 +207,15 @@ class Stack:
         self._supervisor.wait_until_ready(name, lambda: self.pid(name) != killed)
         self.wait_until_ready(name)
 
+    def halt(self, *names: str) -> None:
+        """Kill processes with no warning. They stay down until `start` or `up`."""
+        # Suspended first, so that none can act on the polite signal with which supervisor lets it go.
+        pids = [self.kill(name, signal.SIGSTOP) for name in names]
+        self._supervisor.ask_to_stop(names)
+        for pid in pids:
+            os.kill(pid, signal.SIGKILL)
+        self.stop(*names)
+
     def wait_until_ready(self, *names: str) -> None:
         for name in names:
             self._supervisor.wait_until_ready(name, partial(self._answers, name))
@@ -218,12 +230,17 @@ class Stack:
                     f"{self.home} is not a stack's home, and the stack would overwrite its "
                     f"'{min(taken)}'. Set BRIDGE_HOME to another folder."
                 )
-            return State(split=bool(self._split))
+            return State(split=bool(self._split), brokers=self._brokers or 1)
         if self._split not in (None, state.split):
             held, remedy = ("a split", "Add") if state.split else ("a single", "Leave out")
             raise LauncherError(
                 f"{self.home} holds the data of {held} stack. "
                 f"{remedy} --split, or set BRIDGE_HOME to another folder."
+            )
+        if self._brokers not in (None, state.brokers):
+            raise LauncherError(
+                f"{self.home} holds the data of a stack that was made with --brokers {state.brokers}. "
+                "Leave out --brokers, or set BRIDGE_HOME to another folder."
             )
         return state
 
@@ -240,16 +257,16 @@ class Stack:
 
     def _bring_up(self, state: State, *, services_only: bool, prepare: bool) -> None:
         prepare = prepare and not services_only
-        self._supervisor.start(SERVICES)
+        self._supervisor.start(state.services)
         with step("Starting PostgreSQL and Redis"):
             self.wait_until_ready("postgres", "redis")
             create_databases(state)
-        if prepare:  # Meanwhile Kafka, the slowest of the three, is still starting.
+        if prepare:  # Meanwhile Kafka, the slowest service, is still starting.
             with step("Migrating the database"):
                 for role in state.roles:
                     self._prepare("migrate the database", ["migrate", "--no-input", "--skip-checks"], role)
         with step("Starting Kafka"):
-            self.wait_until_ready("kafka")
+            self.wait_until_ready(*state.kafka_nodes)
             if prepare:
                 self._prepare("create the Kafka topics", ["create_topics"], state.roles[0])
         if not services_only:
@@ -273,13 +290,14 @@ class Stack:
         if self.is_running():
             with step("Stopping the stack"):
                 # The application goes first, so that it can finish its work against the services.
-                self.stop(*(name for name in self._supervisor.statuses() if name not in SERVICES))
-                self.stop(*SERVICES)
+                names = self._supervisor.statuses()
+                self.stop(*(name for name in names if name not in SERVICES))
+                self.stop(*(name for name in names if name in SERVICES))
         self._supervisor.shut_down()
 
     def _statuses(self, state: State) -> list[ProcessStatus]:
         known = self._supervisor.statuses() if self.is_running() else {}
-        names = [*SERVICES, *application_names(state)]
+        names = [*state.services, *application_names(state)]
         return [known.get(name, ProcessStatus(name)) for name in names]
 
     def _answers(self, name: str) -> bool:
@@ -297,10 +315,14 @@ class Stack:
 
 @contextmanager
 def throwaway_stack(
-    *, split: bool = False, services_only: bool = False, settings: Mapping[str, str] | None = None
+    *,
+    split: bool = False,
+    brokers: int = 1,
+    services_only: bool = False,
+    settings: Mapping[str, str] | None = None,
 ) -> Iterator[Stack]:
     """Run a stack in a new home, then stop it and delete the home, whatever happens."""
-    stack = Stack(tempfile.mkdtemp(prefix="bridge-"), split=split, settings=settings)
+    stack = Stack(tempfile.mkdtemp(prefix="bridge-"), split=split, brokers=brokers, settings=settings)
     try:
         stack.up(services_only=services_only)
         yield stack

@@ -136,10 +136,13 @@ class Supervisor:
         for name in names:
             self._call("startProcess", name, False, tolerate=Faults.ALREADY_STARTED)
 
-    def stop(self, names: Sequence[str]) -> None:
-        """Stop processes side by side, and return once they have all ended."""
+    def ask_to_stop(self, names: Iterable[str]) -> None:
         for name in names:
             self._call("stopProcess", name, False, tolerate=Faults.NOT_RUNNING)
+
+    def stop(self, names: Sequence[str]) -> None:
+        """Stop processes side by side, and return once they have all ended."""
+        self.ask_to_stop(names)
         wait_until(lambda: not any(self.statuses()[n].pid for n in names), STOP_TIMEOUT_SECONDS)
 
     def wait_until_ready(self, name: str, answers: Callable[[], bool]) -> None:
