@@ -1,6 +1,7 @@
 """Ending holds and workflows as Timetabler's receipt says, and fetching that receipt if it does not come."""
 
 import time
+from contextlib import suppress
 from datetime import timedelta
 
 from django.db import transaction
@@ -8,6 +9,13 @@ from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.db.models.functions import Now
 
 from apps.adapter.queries import applied_sequence
+from apps.adapter.waiting_requests import (
+    WAITING_ALERT,
+    lapsed,
+    renew_leases,
+    report_waiting,
+    resend_unanswered,
+)
 from apps.adapter.workflows import close_workflows
 from apps.booking.models import Workflow
 from apps.core.alerts import raise_alert, resolve_alert
@@ -24,6 +32,7 @@ UNSETTLED_ALERT = "hold_unsettled"
 LEASE_EXPIRED = "lease_expired"
 LOOKUP_SECONDS = 3  # Most holds end by themselves sooner than this.
 TURN_HOLDS = 200
+TURN_FRUITLESS_LOOKUPS = 20  # In an outage thousands may wait, and none of them has a receipt.
 TURN_SECONDS = 5
 MAX_NAMED_OWNERS = 10
 
@@ -35,7 +44,8 @@ def holds(scope: Scope) -> QuerySet[Reservation]:
 def scopes_with_open_work() -> QuerySet[Scope]:
     held = Reservation.objects.filter(scope=OuterRef("pk"), state=Reservation.State.HELD)
     workflows = Workflow.objects.filter(scope=OuterRef("pk"), closed_at=None)
-    alerts = Alert.objects.filter(scope=OuterRef("pk"), name=UNSETTLED_ALERT, resolved_at=None)
+    ours = (UNSETTLED_ALERT, WAITING_ALERT)
+    alerts = Alert.objects.filter(scope=OuterRef("pk"), name__in=ours, resolved_at=None)
     return Scope.objects.filter(Exists(held) | Exists(workflows) | Exists(alerts))
 
 
@@ -52,10 +62,12 @@ def settle_hold(
 ) -> ReservationOutcome | None:
     """Ask Timetabler about a reservation and act on its receipt. With a reason, void it if it has none.
 
-    A lookup that finds nothing frees nothing, since the commit may land a moment later.
+    A lookup that finds nothing frees nothing, since the commit may land a moment later. Every void goes
+    through here, so none can reach a cancellation.
     """
     receipt: ReservationOutcome | None
     if void_reason:
+        _refuse_voiding_a_cancellation(scope, reservation_id)
         receipt = timetabler().void(scope.key, reservation_id=reservation_id, reason=void_reason)
     else:
         receipt = timetabler().verdict(scope.key, reservation_id=reservation_id)
@@ -66,8 +78,8 @@ def settle_hold(
 
 def settle_hold_manually(*, reservation: Reservation, void: bool, by: Operator) -> ReservationOutcome | None:
     """Settle one reservation now. The request is audited first, since a void may land with no answer."""
-    if void and reservation.lease_expires_at is None:
-        raise NotAllowedNow("A cancellation is never voided: its user has been told that it will arrive.")
+    if void:
+        _refuse_voiding_a_cancellation(reservation.scope, reservation.key)
     with transaction.atomic(durable=True):
         action = "reservation.void" if void else "reservation.look_up"
         audit(reservation.scope, Side.BOOKING, action, reservation.key, by=by)
@@ -75,31 +87,45 @@ def settle_hold_manually(*, reservation: Reservation, void: bool, by: Operator) 
 
 
 def recover_overdue_holds(scope: Scope) -> None:
-    """Take one turn at a scope's stuck work: look up old holds, void the expired, close what is due."""
-    expired = Q(lease_expires_at__lte=Now())
-    overdue = holds(scope).filter(expired | Q(looked_up_at__lte=Now() - timedelta(seconds=LOOKUP_SECONDS)))
-    turn = overdue.annotate(expired=expired).order_by("looked_up_at")
-    deadline = time.monotonic() + TURN_SECONDS
-    for key, correlation_id, is_expired in turn.values_list("key", "correlation_id", "expired")[:TURN_HOLDS]:
-        error = ""
-        with correlated(correlation_id):
-            try:
-                settle_hold(scope, key, void_reason=LEASE_EXPIRED if is_expired else None)
-            except (PortUnavailable, PortRefused) as failure:
-                error = failure.code
-        holds(scope).filter(key=key).update(looked_up_at=Now(), lookups=F("lookups") + 1, last_error=error)
-        if error:
-            _report_unsettled(scope, error)
-        if error or time.monotonic() > deadline:
-            break
+    """Take one turn at a scope's stuck work: renew, void or look up its holds, and close what is due."""
+    renew_leases(scope)
+    if error := _settle_overdue(scope):
+        _report_unsettled(scope, error)
+    else:
+        with suppress(PortUnavailable, PortRefused):
+            resend_unanswered(scope)
     with transaction.atomic(durable=True):
         close_workflows(scope, applied_sequence(scope))
+    report_waiting(scope)
     if not _expired_holds(scope).exists():
         resolve_alert(scope, Side.BOOKING, UNSETTLED_ALERT)
 
 
+def _settle_overdue(scope: Scope) -> str:
+    """Void the lapsed holds, then look up others in rotation. Return the code of a call that failed."""
+    overdue = holds(scope).filter(lapsed() | Q(looked_up_at__lte=Now() - timedelta(seconds=LOOKUP_SECONDS)))
+    turn = overdue.annotate(lapsed=lapsed()).order_by("-lapsed", "looked_up_at")
+    deadline, fruitless = time.monotonic() + TURN_SECONDS, 0
+    for key, correlation_id, is_lapsed in turn.values_list("key", "correlation_id", "lapsed")[:TURN_HOLDS]:
+        error = ""
+        with correlated(correlation_id):
+            try:
+                fruitless += not settle_hold(scope, key, void_reason=LEASE_EXPIRED if is_lapsed else None)
+            except (PortUnavailable, PortRefused) as failure:
+                error = failure.code
+        holds(scope).filter(key=key).update(looked_up_at=Now(), lookups=F("lookups") + 1, last_error=error)
+        if error or fruitless >= TURN_FRUITLESS_LOOKUPS or time.monotonic() > deadline:
+            return error
+    return ""
+
+
+def _refuse_voiding_a_cancellation(scope: Scope, reservation_id: str) -> None:
+    if Reservation.objects.filter(scope=scope, key=reservation_id, lease_expires_at=None).exists():
+        raise NotAllowedNow("A cancellation is never voided: its user has been told that it will arrive.")
+
+
 def _expired_holds(scope: Scope) -> QuerySet[Reservation]:
-    return holds(scope).filter(lease_expires_at__lte=Now())
+    return holds(scope).filter(lapsed())
 
 
 def _report_unsettled(scope: Scope, error: str) -> None:

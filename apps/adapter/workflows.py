@@ -9,6 +9,7 @@ from django.db.models import Q, QuerySet
 from django.db.models.functions import Now
 from msgspec import Struct
 
+from apps.adapter.rejections import report_rejections, resolve_rejections
 from apps.booking.aggregate import BookingAggregate, lock_bookings, wanted_by
 from apps.booking.models import BookingRequest, Workflow
 from apps.core.models import Scope
@@ -27,6 +28,7 @@ def close_workflows(
     """Close those that were turned down, and those applied at a sequence that the mirror has passed.
 
     Closing restores and deletes nothing. It only takes the request's pending state off its occurrences.
+    One that was turned down opens an alert, in this same transaction.
     """
     released = Q(reservation__state=Reservation.State.RELEASED)
     due = open_workflows(scope).filter(released | Q(reservation__source_sequence__lte=applied_sequence))
@@ -35,14 +37,21 @@ def close_workflows(
     columns = ("pk", "request", "request__booking__key", "reservation__outcome", "reservation__reason")
     found = list(due.values_list(*columns))
     bookings = lock_bookings(scope, {key for _, _, key, _, _ in found})
+    # Another process may have closed some while we waited for their bookings.
+    still_open = set(
+        open_workflows(scope).filter(pk__in=[pk for pk, *_ in found]).values_list("pk", flat=True)
+    )
+    found = [row for row in found if row[0] in still_open]
     for _, request, _, outcome, reason in found:
         BookingRequest.objects.filter(pk=request).update(outcome=outcome, reason=reason)
-    open_workflows(scope).filter(pk__in=[pk for pk, *_ in found]).update(closed_at=Now())
+    open_workflows(scope).filter(pk__in=still_open).update(closed_at=Now())
     applied = [request for _, request, _, outcome, _ in found if outcome == BookingRequest.Outcome.APPLIED]
+    report_rejections(scope, {request for _, request, *_ in found}.difference(applied))
     for booking in bookings.values():
         aggregate = BookingAggregate(booking)
         aggregate.note_applied(applied)
         aggregate.save()
+        resolve_rejections(scope, booking.key, applied)
 
 
 class WorkflowStatus(Struct):

@@ -203,10 +203,10 @@ class Bridge(RuleBasedStateMachine):
             chosen = change_sets(self.scope).reverse()[which : which + 1]
             receive_records([record(self.scope.key, each.payload) for each in chosen])
 
-    @rule(expired=st.integers(0, 3), fates=fates)
-    def the_sweep_settles(self, expired, fates):
+    @rule(expired=st.integers(0, 3), for_good=st.booleans(), fates=fates)
+    def the_sweep_settles(self, expired, for_good, fates):
         oldest = holds(self.scope).order_by("pk")[:expired]
-        leases_run_out(holds(self.scope).filter(pk__in=oldest))
+        leases_run_out(holds(self.scope).filter(pk__in=oldest), for_good=for_good)
         lookups_fall_due(self.scope)
         self.network.begin("sweep", partial(recover_overdue_holds, self.scope), fates)
 

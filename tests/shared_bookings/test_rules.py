@@ -17,6 +17,7 @@ from apps.timetable.port import LocalTimetabler
 from tests.enforcing import commands, enforce, pump, send
 from tests.shared_bookings.tools import (
     FIRST,
+    TOO_LONG,
     assert_sound,
     claims,
     go_mirror_only,
@@ -157,7 +158,7 @@ def test_a_late_confirmation_does_not_replace_newer_claims(enforcing, scope):
     write(scope, activity("A", "S"))
     assert claims(scope) == [("activity:A", "R", 9, "held"), ("activity:A", "S", 9, "confirmed")]
 
-    sweep(scope, after_seconds=3600)
+    sweep(scope, after_seconds=TOO_LONG)
 
     assert outcomes(scope) == ["confirmed", "confirmed"]
     assert claims(scope) == [("activity:A", "S", 9, "confirmed")]
@@ -167,7 +168,7 @@ def test_time_alone_never_frees_a_hold(enforcing, api, scope):
     with silent(LocalAuthority, "confirm"):
         write(scope, activity("A", "R"))
     with silent(LocalTimetabler, "void"):
-        sweep(scope, after_seconds=3600)
+        sweep(scope, after_seconds=TOO_LONG)
 
     assert refusal(api.put("bookings/b", booking("location:R")))[:2] == (409, "resource_conflict")
     assert Alert.objects.get(name="hold_unsettled", resolved_at=None).details["owners"] == ["activity:A"]
@@ -188,7 +189,7 @@ def test_a_lookup_that_finds_no_receipt_frees_nothing(enforcing, api, scope):
 
 def test_a_hold_is_freed_by_a_void_which_its_late_command_cannot_pass(enforcing, api, scope):
     api.put("bookings/b", booking("location:R"))
-    sweep(scope, after_seconds=3600)
+    sweep(scope, after_seconds=TOO_LONG)
     write(scope, activity("A", "R"))
     send(scope, commands(scope).get())
 
@@ -212,7 +213,7 @@ def test_a_cancellation_never_expires(booked, api, scope):
 def test_only_the_stream_moves_what_is_acknowledged(booked, api, scope):
     api.put("bookings/b", booking("location:R", at=hour(10), version=2))
     send(scope)
-    sweep(scope, after_seconds=3600)
+    sweep(scope, after_seconds=TOO_LONG)
 
     assert api.get("workflows/b").json()["stage"] == "awaiting_echo"
     assert (api.get("bookings/b").json()["status"], shown(api)) == ("pending", [(FIRST, 10, "pending")])

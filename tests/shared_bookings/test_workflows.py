@@ -67,7 +67,7 @@ def test_the_echo_alone_confirms(api, scope):
 
 def test_the_beat_task_voids_an_expired_hold_and_leaves_the_others(api, scope, settings, monkeypatch):
     api.put("bookings/fresh", booking("location:S"))
-    settings.BRIDGE_BOOKING_LEASE_SECONDS = -1
+    settings.BRIDGE_BOOKING_LEASE_SECONDS, settings.BRIDGE_BOOKING_WAIT_SECONDS = -1, 0
     api.put("bookings/b", booking("location:R"))
     monkeypatch.setattr(tasks, "dispatch_on_commit", lambda task, *arguments: task(*arguments))
 

@@ -12,12 +12,19 @@ from apps.core.errors import Unavailable
 from apps.core.flags import set_flags, set_mode
 from apps.core.models import Mode, Side
 from apps.ledger.models import Claim, Reservation
+from apps.outbox.models import ChangeSet, Replay
 from apps.timetable.storage import states_where
 from apps.timetable.write.fencing_tokens import claim_requests_for
 from tests.support import OPERATOR
 from timetabler_bridge.claims import claims_of, clashes_in
 
 FIRST = "booking:b/2027-02-01"
+TOO_LONG = 8 * 24 * 3600  # Seconds. No request may wait for this long.
+CLOCKS = {
+    Reservation: ("created_at", "lease_expires_at", "looked_up_at"),
+    ChangeSet: ("published_at",),
+    Replay: ("requested_at", "finished_at"),
+}
 WEEKLY = "FREQ=WEEKLY;COUNT=3"
 
 
@@ -57,9 +64,8 @@ def assert_sound(scope):
 def sweep(scope, *, after_seconds):
     """Take the sweep's turn as if that much time had passed."""
     ago = timedelta(seconds=after_seconds)
-    Reservation.objects.filter(scope=scope).update(
-        lease_expires_at=F("lease_expires_at") - ago, looked_up_at=F("looked_up_at") - ago
-    )
+    for model, columns in CLOCKS.items():
+        model.objects.filter(scope=scope).update(**{column: F(column) - ago for column in columns})
     recover_overdue_holds(scope)
 
 

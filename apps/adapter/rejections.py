@@ -1,0 +1,71 @@
+"""The alert for a booking request that was accepted and then turned down. Its user may never look again."""
+
+from collections.abc import Collection
+
+from apps.booking.models import BookingRequest
+from apps.core.alerts import raise_alert, resolve_alert
+from apps.core.models import Alert, Scope, Side
+from timetabler_bridge.ports import CANARY
+from timetabler_bridge.references import LocationRef
+
+REJECTED_ALERT = "booking_rejected"
+EXPLANATIONS = {
+    "edited_in_timetabler": "A Timetabler user changed one of its dates after the request was made.",
+    "superseded": "A later request or edit was committed first, or the ledger has been seeded again since.",
+    "share_key_differs": "One of its dates has been given another share key in Timetabler.",
+    "claims_differ": "What Timetabler would have written is not what was reserved.",
+    "invalid": "A room or person that it names has been deleted or archived.",
+    "too_large": "It is over a size limit of Timetabler's.",
+    "mirror_only": "Timetabler had gone back to mirror-only.",
+    "lease_expired": "It did not reach the timetable in the longest time that a request may wait.",
+    "released": "Its hold was released through the API.",
+    "voided_by_operator": "An operator voided its hold.",
+    "stuck_in_pause": "A cutover or a rollback could wait for it no longer.",
+}
+UNEXPLAINED = "Timetabler did not write it into the timetable."
+
+
+def report_rejections(scope: Scope, request_ids: Collection[int]) -> None:
+    """Open an alert for each request. It is logged, so it gives the booking's id and not its title."""
+    requests = BookingRequest.objects.filter(pk__in=request_ids).order_by("pk")
+    for request in requests.select_related("booking", "workflow__reservation"):
+        booking, reservation = request.booking, request.workflow.reservation
+        if booking.key.startswith(CANARY) and booking.resources == [str(LocationRef(CANARY))]:
+            continue  # Nobody is waiting for that room, and the cutover's step reports its own failure.
+        raise_alert(
+            scope,
+            Side.BOOKING,
+            REJECTED_ALERT,
+            _subject(request),
+            booking_id=booking.key,
+            version=request.version,
+            action=request.action,
+            outcome=request.outcome,
+            reason=request.reason,
+            explanation=EXPLANATIONS.get(request.reason, UNEXPLAINED),
+            workflow_id=reservation.key,
+            correlation_id=reservation.correlation_id,
+        )
+
+
+def resolve_rejections(scope: Scope, booking_key: str, applied_ids: Collection[int]) -> None:
+    """Resolve the alert of each of a booking's requests that one of those just applied has replaced."""
+    alerts = Alert.objects.filter(scope=scope, side=Side.BOOKING, name=REJECTED_ALERT, resolved_at=None)
+    if versions := list(
+        alerts.filter(details__booking_id=booking_key).values_list("details__version", flat=True)
+    ):
+        requests = BookingRequest.objects.filter(booking__scope=scope, booking__key=booking_key)
+        applied = list(requests.filter(pk__in=applied_ids))
+        for rejected in requests.filter(version__in=versions).select_related("booking"):
+            if any(_replaces(later, rejected) for later in applied):
+                resolve_alert(scope, Side.BOOKING, REJECTED_ALERT, _subject(rejected))
+
+
+def _replaces(later: BookingRequest, rejected: BookingRequest) -> bool:
+    """A change to one date says nothing about a request for the others."""
+    is_whole = later.series is not None or later.action == "cancel"
+    return later.version > rejected.version and (is_whole or rejected.wanted.keys() <= later.wanted.keys())
+
+
+def _subject(request: BookingRequest) -> str:
+    return f"{request.booking.key}, version {request.version}"
