@@ -45,6 +45,15 @@ UNFINISHED = """
     UNION ALL SELECT 'alert', name FROM core_alert WHERE scope_id = %(scope)s AND resolved_at IS NULL
 """
 # The ledger and the booking's user must both have been told what Timetabler's receipt says.
+UNTOLD = """
+    SELECT key, version FROM booking_bookingrequest
+    JOIN (SELECT id AS booking_id, key, scope_id FROM booking_booking) booking USING (booking_id)
+    WHERE scope_id = %(scope)s AND NOT starts_with(key, 'cutover-canary')
+        AND (outcome IN ('rejected', 'voided'))::int <> (
+            SELECT count(*) FROM core_alert
+            WHERE (scope_id, name, subject) = (%(scope)s, 'booking_rejected', key || ', version ' || version)
+        )
+"""
 MISREPORTED = """
     SELECT key, state, receipt.outcome, request.outcome FROM ledger_reservation reservation
     LEFT JOIN timetable_reservationreceipt receipt ON receipt.reservation_id = key
@@ -105,8 +114,9 @@ class Oracle:
 
     def check_at_rest(self, alerts=()):
         """What holds once everything has been delivered and settled."""
-        unfinished = set(self.ask(UNFINISHED)) - {("alert", name) for name in alerts}
+        unfinished = set(self.ask(UNFINISHED)) - {("alert", name) for name in (*alerts, "booking_rejected")}
         assert not unfinished, f"Unfinished: {unfinished}"
+        assert not self.ask(UNTOLD), f"Not one alert for each request turned down: {self.ask(UNTOLD)}"
         assert not self.ask(MISREPORTED), f"Misreported: {self.ask(MISREPORTED)}"
         timetable = self.timetable()
         assert not self.overlaps(timetable), f"Overlap in the timetable: {self.overlaps(timetable)}"

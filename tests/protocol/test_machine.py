@@ -245,7 +245,7 @@ class Bridge(RuleBasedStateMachine):
             partial(send, self.scope),
             partial(deliver, self.scope),
             partial(change_set_runner.drain, self.scope),
-            partial(self.the_sweep_settles, 1000, []),
+            partial(self.the_sweep_settles, 1000, True, []),
         ):
             step()
             self.oracle.check_safe()
