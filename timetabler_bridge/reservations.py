@@ -1,7 +1,7 @@
 """What the two sides tell each other about a reservation, through the ports and the command topic."""
 
 from datetime import date, datetime
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta, Struct
 
@@ -39,6 +39,14 @@ class ReservationOutcome(Struct):
     outcome: Literal["applied", "rejected", "voided"]
     reason: Reason
     source_sequence: Ordinal | None
+
+
+class BlockingHold(NamedTuple):
+    """A hold of an owner whose claim refused a request. With a `void_reason`, nobody waits for its commit."""
+
+    reservation_id: str
+    fencing_token: int
+    void_reason: str | None
 
 
 class OccurrenceCommand(Strict):

@@ -5,7 +5,7 @@ from django.conf import settings
 from apps.adapter.hold_recovery import apply_outcome
 from apps.adapter.queries import applied_sequence
 from apps.booking.conflicts import counting_conflicts
-from apps.core.errors import Invalid
+from apps.core.errors import Invalid, ResourceConflict
 from apps.core.flags import read_flags
 from apps.core.models import Side
 from apps.core.ports import port_routes
@@ -29,8 +29,13 @@ class LocalAuthority(Authority):
     ) -> ReservationStatus:
         scope, origin = get_scope(scope_key), Reservation.Origin.TIMETABLER
         seconds = settings.BRIDGE_LEASE_SECONDS
-        with counting_conflicts(scope, origin):
-            reserve(scope=scope, key=reservation_id, wishes=wishes, origin=origin, lease_seconds=seconds)
+        try:
+            with counting_conflicts(scope, origin):
+                reserve(scope=scope, key=reservation_id, wishes=wishes, origin=origin, lease_seconds=seconds)
+        except ResourceConflict as conflict:
+            # Timetabler settles them. Calling it back from here could find all its threads waiting for us.
+            conflict.details["holds"] = conflict.holds
+            raise
         return known_reservation(scope, reservation_id)
 
     def confirm(self, scope_key: str, *, verdict: ReservationOutcome, fencing_token: int) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from datetime import date
+from functools import partial
 from typing import Annotated, NamedTuple
 
 from django.db import transaction
@@ -18,6 +19,7 @@ from apps.core.audit import Operator, audit
 from apps.core.errors import BridgeError, Invalid, MirrorOnly, NotFound, Paused, or_not_found
 from apps.core.flags import lock_flags
 from apps.core.models import Flags, Scope, Side
+from apps.core.stale_claims import past_stale_claims
 from apps.ledger.claims import replace_claims
 from apps.ledger.reservations import require_enforcing
 from timetabler_bridge.changes import Moment
@@ -144,7 +146,19 @@ def _submit(
     creates: bool = False,
 ) -> Booking:
     """Take a request: its version, claims, audit row and any command commit together, or not at all."""
-    request_hash = digest(content)
+    take = partial(_take, scope, key, version, digest(content), make_plan, by, creates)
+    return past_stale_claims(scope, take)
+
+
+def _take(
+    scope: Scope,
+    key: str,
+    version: int,
+    request_hash: str,
+    make_plan: Callable[[BookingAggregate], Plan],
+    by: Operator,
+    creates: bool,
+) -> Booking:
     with transaction.atomic(durable=True):
         flags = lock_flags(scope, Side.BOOKING)
         bookings = Booking.objects.select_for_update(no_key=True)

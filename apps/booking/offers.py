@@ -15,6 +15,7 @@ class BookingConflict(ResourceConflict):
     def __init__(self, conflict: ResourceConflict, wanted: Wanted) -> None:
         super().__init__(str(conflict), **conflict.details)
         self.conflicts = cast(list[OccupancyRow], conflict.details["conflicts"])
+        self.holds = conflict.holds
         self.slots = [slot for slot in wanted.values() if slot]
 
     def free_rooms(self, scope: Scope) -> list[FreeRoom]:

@@ -1,10 +1,12 @@
 """Expected refusals. Each has a code that never changes; its details hold ids, never payloads."""
 
+from collections.abc import Sequence
 from typing import TypeVar
 
 from timetabler_bridge.errors import BridgeError as BridgeError
 from timetabler_bridge.errors import Invalid as Invalid
 from timetabler_bridge.errors import TooLarge as TooLarge
+from timetabler_bridge.reservations import BlockingHold
 
 T = TypeVar("T")
 
@@ -38,6 +40,7 @@ class ResourceConflict(BridgeError):
     """A resource is taken for some of that time."""
 
     code = "resource_conflict"
+    holds: Sequence[BlockingHold] = ()  # Ending these might free it. Clients are not shown them.
 
 
 class MirrorOnly(BridgeError):

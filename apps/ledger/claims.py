@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import islice
+from typing import Any
 
 from psycopg.types.range import Range
 
@@ -17,6 +18,7 @@ from timetabler_bridge.claims import (
     claims_of,
     clashes_in,
 )
+from timetabler_bridge.reservations import BlockingHold
 
 LOCK_RESOURCES = """
     INSERT INTO ledger_claimable (scope_id, key) SELECT %s, key FROM unnest(%s::text[]) AS key ORDER BY key
@@ -26,20 +28,36 @@ LOCK_RESOURCES = """
 # One statement has one snapshot, so a hold that is being confirmed is seen as one or the other.
 # OFFSET 0 keeps each probe on its index, however stale the table's statistics are.
 CONFLICTS = """
-    SELECT DISTINCT wanted.key, lower(claim.during), upper(claim.during), claim.owner, claim.status
+    SELECT DISTINCT wanted.key, lower(claim.during), upper(claim.during), claim.owner, claim.status, scope_id
     FROM unnest(
         %(keys)s::text[], %(ids)s::bigint[], %(starts)s::timestamptz[], %(ends)s::timestamptz[],
         %(holders)s::text[]
     ) AS wanted (key, id, start, finish, holder), LATERAL (
-        SELECT during, owner, holder, 'confirmed' AS status FROM ledger_claim
+        SELECT scope_id, during, owner, holder, 'confirmed' AS status FROM ledger_claim
         WHERE hold_id IS NULL AND resource_id = wanted.id AND during && tstzrange(start, finish)
         UNION ALL
-        SELECT during, owner, holder, 'pending' FROM ledger_claim
+        SELECT scope_id, during, owner, holder, 'pending' FROM ledger_claim
         WHERE hold_id IS NOT NULL AND resource_id = wanted.id AND during && tstzrange(start, finish)
         OFFSET 0
     ) claim
     WHERE claim.holder <> wanted.holder AND claim.owner NOT IN (SELECT unnest(%(owners)s::text[]))
     ORDER BY 2, 1, 4, 5 LIMIT %(limit)s
+"""
+# The same snapshot gives each owner's holds: read afterwards, one that had just ended would be missed.
+# A writer's hold that has expired, or that a later commit has overtaken, may be voided at once.
+CONFLICTS_AND_HOLDS = f"""
+    SELECT key, lower, upper, owner, status, (
+        SELECT json_agg(json_build_array(hold.key, hold.fencing_token, CASE
+            WHEN hold.origin = 'booking' THEN NULL
+            WHEN hold.lease_expires_at <= statement_timestamp() THEN 'lease_expired'
+            WHEN hold.fencing_token < (
+                SELECT fencing_token FROM ledger_ownership
+                WHERE scope_id = conflict.scope_id AND owner = conflict.owner
+            ) THEN 'superseded'
+        END))
+        FROM ledger_reservation hold
+        WHERE hold.scope_id = conflict.scope_id AND hold.state = 'held' AND conflict.owner = ANY(hold.owners)
+    ) FROM ({CONFLICTS}) conflict ORDER BY 2, 1, 4, 5
 """
 
 
@@ -71,8 +89,12 @@ def refuse_conflicts(
     The owners' own claims are about to be replaced, so a move onto an old slot and a swap both pass.
     """
     within = {earlier.row("pending") for earlier, _ in islice(clashes_in(ordered), MAX_CONFLICTS)}
-    if conflicts := sorted(within) or _conflicts_with_others(ordered, ids, owners):
-        raise ResourceConflict(conflicts=conflicts)
+    if within:
+        raise ResourceConflict(conflicts=sorted(within))
+    if rows := _conflicts_with_others(ordered, ids, owners):
+        refusal = ResourceConflict(conflicts=[OccupancyRow(*row[:-1]) for row in rows])
+        refusal.holds = list({BlockingHold(*hold) for row in rows for hold in row[-1] or ()})
+        raise refusal
 
 
 def insert_claims(
@@ -85,7 +107,7 @@ def insert_claims(
 
 def _conflicts_with_others(
     claims: Sequence[ClaimSpec], ids: Mapping[str, int], owners: Collection[str]
-) -> list[OccupancyRow]:
+) -> list[Any]:
     # A non-exclusive place is probed too: it may keep a claim from when it was exclusive, and the
     # constraint would then refuse a confirmation. Claims that differ only in their owner are one probe.
     contested = {claim._replace(owner="") for claim in claims}
@@ -98,4 +120,4 @@ def _conflicts_with_others(
         "owners": list(owners),
         "limit": MAX_CONFLICTS,
     }
-    return [OccupancyRow(*row) for row in run_prepared(CONFLICTS, parameters)] if contested else []
+    return run_prepared(CONFLICTS_AND_HOLDS, parameters) if contested else []

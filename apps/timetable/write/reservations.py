@@ -11,11 +11,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 
+import msgspec
 from django.db import InterfaceError, OperationalError
 
 from apps.core.errors import BridgeError, NotAllowedNow, Paused, ResourceConflict, Unavailable
 from apps.core.models import Flags, Mode, Scope
 from apps.core.ports import PortRefused, PortUnavailable, authority
+from apps.core.stale_claims import past_stale_claims
 from apps.core.telemetry.refusals import counting_refusals
 from apps.timetable.models import Activity, Receipt, ReservationReceipt
 from apps.timetable.storage import exclusivity_changes
@@ -26,7 +28,7 @@ from apps.timetable.write.pipeline import States, Write
 from apps.timetable.write.receipts import claim_request_id, find_receipt
 from timetabler_bridge.claims import ClaimRequest
 from timetabler_bridge.references import LocationRef
-from timetabler_bridge.reservations import ReservationStatus
+from timetabler_bridge.reservations import BlockingHold, ReservationStatus
 from timetabler_bridge.states import Key
 from timetabler_bridge.wire import Member
 
@@ -119,7 +121,10 @@ class OwnWrite(Write):
 @contextmanager
 def _reserved(scope: Scope, requests: dict[str, ClaimRequest]) -> Iterator[ReservationStatus]:
     with counting_refusals(scope):
-        reservation = _reserve(scope, requests)
+        try:
+            reservation = past_stale_claims(scope, lambda: _reserve(scope, requests))
+        except PortUnavailable:
+            raise AuthorityUnavailable() from None  # If a hold was made after all, its lease will void it.
     try:
         yield reservation
     except Exception as error:
@@ -131,11 +136,11 @@ def _reserved(scope: Scope, requests: dict[str, ClaimRequest]) -> Iterator[Reser
 def _reserve(scope: Scope, requests: dict[str, ClaimRequest]) -> ReservationStatus:
     try:
         return authority().reserve(scope.key, reservation_id=str(uuid.uuid4()), wishes=requests)
-    except PortUnavailable:
-        raise AuthorityUnavailable() from None  # If a hold was made after all, its lease will void it.
     except PortRefused as refusal:
         if refusal.code == ResourceConflict.code:
-            raise ResourceConflict(conflicts=refusal.details["conflicts"]) from None
+            conflict = ResourceConflict(conflicts=refusal.details["conflicts"])
+            conflict.holds = msgspec.convert(refusal.details.get("holds", []), list[BlockingHold])
+            raise conflict from None
         if refusal.code in (Paused.code, "mirror_only"):
             raise Paused() from None  # The sides are between two modes.
         if refusal.code == "not_found":
