@@ -7,9 +7,12 @@ from django.contrib import admin
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
+from apps.console.health.cluster import inspect_cluster
+from apps.console.health.site_faults import PROCESSES
+from apps.core.heartbeats.pulse import SWEEPS, record_heartbeat
 from apps.core.keys import create_key
 from apps.core.scopes import create_scope
-from tests.support import OPERATOR, Api
+from tests.support import OPERATOR, Api, eventually
 from timetabler_bridge.kafka import KafkaBroker
 
 pytest_plugins = ["tests.database", "tests.stack_fixtures"]
@@ -74,3 +77,15 @@ def broker(topics):
     real = KafkaBroker(settings.BRIDGE_KAFKA)
     yield real
     real.close()
+
+
+@pytest.fixture
+def well_site(db, settings):
+    """A site with nothing wrong: topics that hold no other test's records, and a heartbeat from everyone."""
+    settings.BRIDGE_KAFKA_PREFIX = prefix = f"well-{uuid.uuid4().hex[:10]}"
+    settings.BRIDGE_TOPICS = {name: f"{prefix}.{name}.v1" for name in settings.BRIDGE_TOPICS}
+    settings.BRIDGE_KAFKA.create_topics(list(settings.BRIDGE_TOPICS.values()), partitions=1)
+    settings.BRIDGE_HEARTBEAT_TIMEOUT_SECONDS = settings.BRIDGE_LAG_ALERT_SECONDS = 3600
+    for process in (*PROCESSES, SWEEPS):
+        record_heartbeat(process)
+    eventually(lambda: inspect_cluster().lags)  # A new broker takes a moment to set up its groups.

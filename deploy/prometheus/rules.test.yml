@@ -40,6 +40,9 @@ tests:
     interval: 1m
     input_series:
       - {series: 'bridge_consumer_polled_timestamp_seconds{consumer="adapter"}', values: 0 60 120 180x6}
+      - {series: 'up{job="timetabler-bridge"}', values: 1x9}
+      - {series: 'bridge_consumer_polled_timestamp_seconds{consumer="commands"}', values: 0+60x9}
+      - {series: 'bridge_consumer_polled_timestamp_seconds{consumer="engine"}', values: 0+60x9}
     alert_rule_test:
       - {eval_time: 4m, alertname: consumer_stopped, exp_alerts: []}
       - eval_time: 7m
@@ -47,7 +50,7 @@ tests:
         exp_alerts:
           - exp_labels: {consumer: adapter, severity: high}
             exp_annotations:
-              summary: The adapter consumer has not polled for 4m 0s.
+              summary: The adapter consumer has not polled for two minutes or more.
               runbook: docs/runbooks.md#consumer_stopped
 
   - name: A burst of refusals alerts with its cause and then resolves, and a steady rate never does
@@ -89,3 +92,75 @@ tests:
             exp_annotations:
               summary: Holds in s are confirmed with under five seconds of their lease left.
               runbook: docs/runbooks.md#lease_margin_low
+
+  - name: A series that has never appeared fires its rule, for the environment and side that lack it
+    interval: 1m
+    input_series:
+      - {series: 'up{job="timetabler-bridge",environment="p",role="timetabler"}', values: 1x5}
+      - {series: 'bridge_health{environment="p",role="timetabler",scope="s"}', values: 0x5}
+      - {series: 'bridge_database_up{environment="p",role="timetabler"}', values: 1x5}
+      - {series: 'bridge_consumer_polled_timestamp_seconds{environment="p",consumer="engine"}', values: 0+60x5}
+      - {series: 'bridge_consumer_polled_timestamp_seconds{environment="q",consumer="commands"}', values: 0+60x5}
+      - series: >-
+          bridge_task_succeeded_timestamp_seconds{environment="p",role="timetabler",task="apps.console.tasks.watch_outbox"}
+        values: 0+60x5
+      - {series: 'up{job="timetabler-bridge",environment="p",role="booking"}', values: 1x5}
+    alert_rule_test:
+      - eval_time: 3m
+        alertname: consumer_stopped
+        exp_alerts:
+          - exp_labels: {environment: p, consumer: adapter, severity: high}
+            exp_annotations:
+              summary: The adapter consumer has not polled for two minutes or more.
+              runbook: docs/runbooks.md#consumer_stopped
+          - exp_labels: {environment: p, consumer: commands, severity: high}
+            exp_annotations:
+              summary: The commands consumer has not polled for two minutes or more.
+              runbook: docs/runbooks.md#consumer_stopped
+      - eval_time: 3m
+        alertname: sweeps_stopped
+        exp_alerts:
+          - exp_labels: {environment: p, role: booking, severity: high}
+            exp_annotations:
+              summary: Beat, the default worker or Redis has stopped, so the console's alerts are out of date.
+              runbook: docs/runbooks.md#sweeps_stopped
+      - eval_time: 3m
+        alertname: database_unavailable
+        exp_alerts:
+          - exp_labels: {environment: p, role: booking, severity: high}
+            exp_annotations:
+              summary: The bridge cannot be seen to read PostgreSQL.
+              runbook: docs/runbooks.md#database_unavailable
+      - eval_time: 3m
+        alertname: health_unknown
+        exp_alerts:
+          - exp_labels: {environment: p, role: booking, severity: high}
+            exp_annotations:
+              summary: Prometheus has no verdict on the bridge, so the lack of other alerts means nothing.
+              runbook: docs/runbooks.md#health_unknown
+
+  - name: A fault that both sides of a split site report alerts once, and names what to mend
+    interval: 1m
+    input_series:
+      - series: 'bridge_health_faults{role="timetabler",scope="s",code="process_stopped",level="blocked",subject="beat"}'
+        values: 1x9
+      - series: 'bridge_health_faults{role="booking",scope="s",code="process_stopped",level="blocked",subject="beat"}'
+        values: 1x9
+      - {series: 'bridge_health_faults{scope="s",code="flag_off",level="attention",subject="capture"}', values: 1x9}
+      - {series: 'bridge_health_faults{scope="s",code="alerts_open",level="attention"}', values: 1x9}
+    alert_rule_test:
+      - eval_time: 3m
+        alertname: work_blocked
+        exp_alerts:
+          - exp_labels: {scope: s, code: process_stopped, subject: beat, severity: high}
+            exp_annotations:
+              summary: "Work is blocked in s: process_stopped beat"
+              runbook: docs/runbooks.md#work_blocked
+      - {eval_time: 3m, alertname: attention_needed, exp_alerts: []}
+      - eval_time: 6m
+        alertname: attention_needed
+        exp_alerts:
+          - exp_labels: {scope: s, code: flag_off, subject: capture, severity: warning}
+            exp_annotations:
+              summary: "s needs attention: flag_off capture"
+              runbook: docs/runbooks.md#attention_needed

@@ -3,6 +3,46 @@
 groups:
   - name: timetabler-bridge
     rules:
+      # What should be there. A process that has never run has no series, so the rules below look for gaps.
+      - record: bridge:installations
+        expr: group by (environment, role) (up{job="timetabler-bridge"}) or on () vector(1)
+
+      - record: bridge:consumers
+        expr: >
+          group by (environment, consumer) (
+            label_replace(bridge:installations{role!="timetabler"}, "consumer", "adapter", "", "")
+            or label_replace(bridge:installations{role!="booking"}, "consumer", "commands", "", "")
+            or label_replace(bridge:installations{role!="booking"}, "consumer", "engine", "", "")
+          )
+
+      # These two repeat the console's first page, fault for fault. Its open alerts are forwarded below.
+      - alert: work_blocked
+        expr: max by (environment, scope, code, side, subject) (bridge_health_faults{level="blocked"}) > 0
+        for: 30s
+        labels: {severity: high}
+        annotations:
+          summary: "Work is blocked in {{ $labels.scope }}: {{ $labels.code }} {{ $labels.subject }}"
+          runbook: docs/runbooks.md#work_blocked
+
+      - alert: attention_needed
+        expr: >
+          max by (environment, scope, code, side, subject) (
+            bridge_health_faults{level="attention", code!="alerts_open"}
+          ) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.scope }} needs attention: {{ $labels.code }} {{ $labels.subject }}"
+          runbook: docs/runbooks.md#attention_needed
+
+      - alert: health_unknown
+        expr: bridge:installations unless on (environment, role) bridge_health
+        for: 2m
+        labels: {severity: high}
+        annotations:
+          summary: Prometheus has no verdict on the bridge, so the lack of other alerts means nothing.
+          runbook: docs/runbooks.md#health_unknown
+
       # Forwards each alert that the application opens. Outbox lag has a rule that needs no worker.
       - alert: application_alert
         expr: max by (environment, scope, side, alert, severity) (bridge_alerts_open{alert!="outbox_lag"}) > 0
@@ -30,28 +70,38 @@ groups:
           runbook: docs/runbooks.md#scrape_failing
 
       - alert: database_unavailable
-        expr: bridge_database_up == 0
+        expr: >
+          bridge_database_up == 0
+          or (bridge:installations unless on (environment, role) bridge_database_up)
         for: 1m
         labels: {severity: high}
         annotations:
-          summary: "{{ $labels.instance }} cannot read PostgreSQL."
+          summary: '{{ or $labels.instance "The bridge" }} cannot be seen to read PostgreSQL.'
           runbook: docs/runbooks.md#database_unavailable
 
       - alert: sweeps_stopped
         expr: >
           time() - max by (environment, role) (
             bridge_task_succeeded_timestamp_seconds{task="apps.console.tasks.watch_outbox"}
-          ) > 120
+          ) > 60
+          or (
+            bridge:installations unless on (environment, role)
+            bridge_task_succeeded_timestamp_seconds{task="apps.console.tasks.watch_outbox"}
+          )
+        for: 1m
         labels: {severity: high}
         annotations:
           summary: Beat, the default worker or Redis has stopped, so the console's alerts are out of date.
           runbook: docs/runbooks.md#sweeps_stopped
 
       - alert: consumer_stopped
-        expr: time() - max by (environment, consumer) (bridge_consumer_polled_timestamp_seconds) > 120
+        expr: >
+          time() - max by (environment, consumer) (bridge_consumer_polled_timestamp_seconds) > 60
+          or (bridge:consumers unless on (environment, consumer) bridge_consumer_polled_timestamp_seconds)
+        for: 1m
         labels: {severity: high}
         annotations:
-          summary: "The {{ $labels.consumer }} consumer has not polled for {{ $value | humanizeDuration }}."
+          summary: "The {{ $labels.consumer }} consumer has not polled for two minutes or more."
           runbook: docs/runbooks.md#consumer_stopped
 
       - alert: consumer_unstable

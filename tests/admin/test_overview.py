@@ -8,24 +8,22 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from apps.adapter.inbox import receive_records
-from apps.adapter.port import LocalAuthority
 from apps.console.overview.charts import _latencies, _waiting
 from apps.core.alerts import raise_alert
 from apps.core.flags import set_flags
+from apps.core.heartbeats.models import Heartbeat
 from apps.ledger.models import Reservation
 from apps.outbox.publisher import publish_pending
-from apps.timetable.port import LocalTimetabler
 from tests.admin.people import make_user, signed_in
 from tests.enforcing import commands, enforce
 from tests.factories import furnish
 from tests.support import OPERATOR, booking, change_sets, deliver, location, record, write
-from timetabler_bridge.ports import NoAnswer
 
 LONG_AGO = datetime(2020, 1, 1, tzinfo=UTC)
 
 
 @pytest.fixture
-def flowing(scope, api, broker):
+def flowing(well_site, scope, api, broker):
     write(scope, location("R"))
     publish_pending(scope=scope, side="timetabler", broker=broker)
     enforce(scope)
@@ -56,7 +54,9 @@ def test_the_blocked_point_is_named_and_links_to_the_row_that_blocks_it(root, fl
     assert root.get(page["advice"][0].address).context["cl"].result_count == 1
 
 
-def test_a_user_is_told_only_of_granted_scopes_and_linked_only_to_permitted_screens(scope, make_scope):
+def test_a_user_is_told_only_of_granted_scopes_and_linked_only_to_permitted_screens(
+    well_site, scope, make_scope
+):
     theirs = furnish(make_scope())
     client = signed_in(make_user(scopes=[scope]))
     page = client.get("/admin/", {"scope": theirs.key})
@@ -66,22 +66,19 @@ def test_a_user_is_told_only_of_granted_scopes_and_linked_only_to_permitted_scre
     assert (advice.label, advice.address) == ("Tell an operator.", "")
 
 
-@pytest.mark.parametrize(("role", "peer"), [("timetabler", LocalAuthority), ("booking", LocalTimetabler)])
-def test_a_split_role_asks_the_other_side_and_says_when_it_is_silent(
-    root, flowing, settings, monkeypatch, role, peer
-):
-    def silent(*args):
-        raise NoAnswer("it timed out")
-
-    settings.BRIDGE_SIDES = (role,)
-    page = root.get("/admin/").context
-    assert [stage.figure for stage in page["shown"].stages[:3]] == [1, 1, 1]
-    assert (page["headline"], len(page["charts"])) == ("All is well", 2)
-    monkeypatch.setattr(peer, "status", silent)
-    assert "did not answer: it timed out" in root.get("/admin/").context["advice"][0].fault.text
+def test_a_fault_of_the_site_is_listed_once_and_links_to_the_manual(well_site, root, make_scope):
+    make_scope(), make_scope()
+    Heartbeat.objects.filter(process="commands").delete()
+    page = root.get("/admin/")
+    [advice] = page.context["advice"]
+    assert [verdict.level for verdict in page.context["verdicts"]] == ["blocked", "blocked"]
+    assert "The <code>commands</code> process has recorded no heartbeat." in page.text
+    assert "Never seen" in page.text
+    address, _, heading = advice.address.partition("#")
+    assert f'<h2 id="{heading}">' in root.get(address).text
 
 
-def test_an_alert_links_to_its_runbook_in_the_console(root, client, scope):
+def test_an_alert_links_to_its_runbook_in_the_console(well_site, root, client, scope):
     raise_alert(None, "booking", "dead_letter")
     page = root.get("/admin/").context
     assert page["headline"] == "Something needs attention"

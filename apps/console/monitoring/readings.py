@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import timedelta
 from typing import Any
@@ -13,11 +13,15 @@ from django.db import Error
 from django.db.models import Count, F, Max, Min, Q
 from django.db.models.functions import Now
 from django.utils import timezone
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.core import CounterMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from apps.adapter.models import Cursor
 from apps.booking.models import Workflow
+from apps.console.health.evidence import UNAVAILABLE
+from apps.console.health.survey import take_survey
+from apps.console.monitoring.gauges import gauge
+from apps.console.monitoring.health import health_metrics
 from apps.core.models import Alert, HeldRecord, Scope, Side
 from apps.core.telemetry import metrics, refusals
 from apps.core.telemetry.processes import running_services
@@ -27,32 +31,28 @@ from apps.outbox.models import ChangeSet
 from apps.outbox.queries import delivers
 from apps.reconciliation.models import Finding, Run
 
-Row = Sequence[object]
-
 
 class Readings(Collector):
     def collect(self) -> Iterator[Metric]:
         yield from _processes()
         objective = [(settings.BRIDGE_LAG_ALERT_SECONDS,)]
-        yield _gauge("lag_objective_seconds", "The lag at which an alert opens.", "", objective)
-        try:
-            _start_series()
-            stored = [*_outbox(), *_attention()]
-            if Side.BOOKING in settings.BRIDGE_SIDES:
-                stored += [*_mirrors(), *_open_work(), *_reconciliations()]
-        except Error:
-            stored = []
-        yield _gauge("database_up", "Whether this scrape could read PostgreSQL.", "", [(bool(stored),)])
+        yield gauge("lag_objective_seconds", "The lag at which an alert opens.", "", objective)
+        survey = take_survey()
+        yield from health_metrics(survey)
+        stored = [] if survey.installations[0].postgres == UNAVAILABLE else _stored_state()
+        yield gauge("database_up", "Whether this scrape could read PostgreSQL.", "", [(bool(stored),)])
         yield from stored
 
 
-def _gauge(name: str, text: str, labels: str, rows: Iterable[Row]) -> Metric:
-    """Make a family from rows that hold the labels' values and then the number."""
-    family = GaugeMetricFamily(f"bridge_{name}", text, labels=labels.split())
-    for *values, number in rows:
-        assert isinstance(number, int | float)
-        family.add_metric([str(value or "") for value in values], number)
-    return family
+def _stored_state() -> list[Metric]:
+    try:
+        _start_series()
+        stored = [*_outbox(), *_attention()]
+        if Side.BOOKING in settings.BRIDGE_SIDES:
+            stored += [*_mirrors(), *_open_work(), *_reconciliations()]
+    except Error:
+        return []
+    return stored
 
 
 def _start_series() -> None:
@@ -71,7 +71,7 @@ def _outbox() -> Iterator[Metric]:
 
     def per_stream(name: str, text: str, numbers: Iterable[float]) -> Metric:
         rows = [(b.flags.scope.key, b.flags.side, n) for b, n in zip(streams, numbers, strict=True)]
-        return _gauge(f"outbox_{name}", text, "scope side", rows)
+        return gauge(f"outbox_{name}", text, "scope side", rows)
 
     yield per_stream("source_sequence", "The last sequence captured.", (b.source_sequence for b in streams))
     yield per_stream("depth", "Change sets not yet published.", (b.depth for b in streams))
@@ -85,16 +85,16 @@ def _outbox() -> Iterator[Metric]:
 
 def _attention() -> Iterator[Metric]:
     alerts = Alert.objects.filter(resolved_at=None).values_list("scope__key", "side", "name", "severity")
-    yield _gauge("alerts_open", "Open alerts.", "scope side alert severity", alerts.annotate(Count("pk")))
+    yield gauge("alerts_open", "Open alerts.", "scope side alert severity", alerts.annotate(Count("pk")))
     held = HeldRecord.objects.filter(state__in=HeldRecord.OPEN).values_list("scope__key", "consumer", "state")
     text = "Records that are parked or quarantined."
-    yield _gauge("held_records", text, "scope consumer state", held.annotate(Count("pk")))
+    yield gauge("held_records", text, "scope consumer state", held.annotate(Count("pk")))
 
 
 def _mirrors() -> Iterator[Metric]:
     applied = dict(Cursor.objects.values_list("scope_id", "applied_sequence"))
     rows = [(scope.key, applied.get(scope.pk, 0)) for scope in Scope.objects.all()]
-    yield _gauge("applied_sequence", "The last sequence in the mirrors.", "scope", rows)
+    yield gauge("applied_sequence", "The last sequence in the mirrors.", "scope", rows)
 
 
 def _open_work() -> Iterator[Metric]:
@@ -105,7 +105,7 @@ def _open_work() -> Iterator[Metric]:
     def per_scope(name: str, text: str, rows: Any, value: Any, *, idle: float = 0) -> Metric:
         found = dict(rows.values_list("scope__key").annotate(value=value))
         numbers = {key: v.total_seconds() if isinstance(v, timedelta) else v for key, v in found.items()}
-        return _gauge(name, text, "scope", [(key, numbers.get(key, idle)) for key in keys])
+        return gauge(name, text, "scope", [(key, numbers.get(key, idle)) for key in keys])
 
     yield per_scope("holds", "Reservations that are held.", held, Count("pk"))
     yield per_scope("hold_age_seconds", "The age of the oldest.", held, Max(Now() - F("created_at")))
@@ -124,9 +124,9 @@ def _reconciliations() -> Iterator[Metric]:
     runs = ((scope.key, complete.filter(scope=scope).first()) for scope in Scope.objects.all())
     latest = {key: run for key, run in runs if run}
     found = [(key, kind, getattr(run, kind)) for key, run in latest.items() for kind in Finding.Kind.values]
-    yield _gauge("reconciliation_findings", "What the last complete run found.", "scope kind", found)
+    yield gauge("reconciliation_findings", "What the last complete run found.", "scope kind", found)
     ended = [(key, run.finished_at.timestamp()) for key, run in latest.items() if run.finished_at]
-    yield _gauge("reconciliation_timestamp_seconds", "When the last complete run ended.", "scope", ended)
+    yield gauge("reconciliation_timestamp_seconds", "When the last complete run ended.", "scope", ended)
 
 
 def _processes() -> Iterator[Metric]:
@@ -142,4 +142,4 @@ def _processes() -> Iterator[Metric]:
     for name, total in seconds.items():
         cpu.add_metric([name], total)
     yield cpu
-    yield _gauge("process_resident_memory_bytes", "Memory of live processes.", "service", memory.items())
+    yield gauge("process_resident_memory_bytes", "Memory of live processes.", "service", memory.items())

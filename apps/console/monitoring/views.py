@@ -1,5 +1,3 @@
-import hmac
-
 from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
@@ -7,6 +5,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, REGISTRY, CollectorRegis
 from prometheus_client.multiprocess import MultiProcessCollector
 
 from apps.console.monitoring.readings import Readings
+from apps.core.api.authentication import bears_token
 from apps.core.api.problems import problem
 from apps.core.telemetry.processes import metrics_folder
 
@@ -14,9 +13,7 @@ from apps.core.telemetry.processes import metrics_folder
 @require_safe
 def scrape(request: HttpRequest) -> HttpResponse:
     """Serve the metrics of every process on this host, and the state in the database."""
-    token = settings.BRIDGE_METRICS_TOKEN
-    scheme, _, offered = request.headers.get("Authorization", "").partition(" ")
-    if not (token and scheme.lower() == "bearer" and hmac.compare_digest(offered.encode(), token.encode())):
+    if not bears_token(request, settings.BRIDGE_METRICS_TOKEN):
         return problem(401, "unauthenticated", "Send BRIDGE_METRICS_TOKEN as a bearer token.")
     registry = CollectorRegistry()
     registry.register(Readings())  # First, since it starts series that the other collector reads.

@@ -1,17 +1,27 @@
 """The first page: is all well, and if not, what do I do?"""
 
+import re
 from typing import Any, NamedTuple
 
 from django.conf import settings
 from django.contrib import admin
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
+from django.template.loader import render_to_string
+from django.urls import reverse
 from django.utils import timezone
+from django.utils.html import escape
 from django.utils.http import urlencode
+from django.utils.safestring import SafeString, mark_safe
 
+from apps.console.health import probes
+from apps.console.health.evidence import UNAVAILABLE
+from apps.console.health.faults import ATTENTION, BLOCKED, LEVELS, WELL, Fault
+from apps.console.health.site_faults import postgres_fault, site_faults
+from apps.console.health.survey import take_survey
+from apps.console.health.verdicts import Verdict, judge
 from apps.console.navigation import waiting_work
 from apps.console.overview.charts import CHANGE_SETS_DRAWN, charts
-from apps.console.overview.facts import ask_the_other_side, local_facts
-from apps.console.overview.verdicts import ATTENTION, BLOCKED, LEVELS, WELL, Fault, Verdict, judge
+from apps.console.overview.checks import checks
 from apps.core.access.models import scopes_for
 from apps.core.admin.display import badge, page_of, runbook_of
 from apps.core.models import Alert, Scope, Side
@@ -22,32 +32,46 @@ HEADLINES = {WELL: "All is well", ATTENTION: "Something needs attention", BLOCKE
 
 
 class Advice(NamedTuple):
-    """A fault, with a link to its remedy or else, in `label`, why this user has none."""
+    """A fault of a scope or of the site. It links to its remedy or else says, in `label`, why it cannot."""
 
-    scope: Scope
+    scope: Scope | None
     fault: Fault
-    label: str = ""
+    label: str
     address: str = ""
+
+    @property
+    def text(self) -> SafeString:
+        return mark_safe(re.sub(r"`(.+?)`", r"<code>\1</code>", escape(self.fault.text)))
+
+
+def home(request: HttpRequest) -> HttpResponse:
+    """Signing in takes the database, so its absence is looked for first, and told to anyone."""
+    if probes.postgres.start()() == UNAVAILABLE:
+        context = {"headline": HEADLINES[BLOCKED], "advice": Advice(None, postgres_fault(UNAVAILABLE), "")}
+        return HttpResponse(render_to_string("admin/no_database.html", context), status=503)
+    return admin.site.admin_view(admin.site.index)(request)
 
 
 def first_page(request: HttpRequest, context: dict[str, Any]) -> dict[str, Any]:
     """Judge every scope that the user may see, and show one in full: the chosen one, or the worst."""
-    now = timezone.now()
+    scopes = {scope.key: scope for scope in scopes_for(request.user)}
     alerts = _open_alerts(request)
     context |= {"title": "Home", "waiting": waiting_work(request), "alerts": alerts}
-    verdicts = [judge(facts, now) for facts in local_facts(list(scopes_for(request.user)))]
-    if not verdicts:
+    if not scopes:
         return context
-    chosen = [verdict for verdict in verdicts if verdict.facts.scope.key == request.GET.get("scope")]
-    facts = max(chosen or verdicts, key=_gravity).facts
-    ask_the_other_side(facts)
-    shown = judge(facts, now)
-    verdicts = [shown if verdict.facts is facts else verdict for verdict in verdicts]
+    survey = take_survey()
+    verdicts = [judge(survey, key) for key in scopes]
     worst_first = sorted(verdicts, key=_gravity, reverse=True)
-    faults = [(verdict.facts.scope, fault) for verdict in worst_first for fault in verdict.faults]
+    shown = next((each for each in verdicts if each.scope_key == request.GET.get("scope")), worst_first[0])
+    of_site = site_faults(survey)
+    faults: list[tuple[Scope | None, Fault]] = [
+        *((None, fault) for fault in of_site if any(fault in each.faults for each in verdicts)),
+        *((scopes[each.scope_key], f) for each in worst_first for f in each.faults if f not in of_site),
+    ]
     level = worst_first[0].level
     if level == WELL and alerts:  # Those that belong to no scope.
         level = ATTENTION
+    modes = {side: facts.mode for side, facts in shown.sides.items()}
     return context | {
         "level": level,
         "headline": HEADLINES[level],
@@ -55,9 +79,10 @@ def first_page(request: HttpRequest, context: dict[str, Any]) -> dict[str, Any]:
         "more_faults": len(faults[MAX_FAULTS_SHOWN:]),
         "verdicts": verdicts,
         "shown": shown,
-        "split": len(settings.BRIDGE_SIDES) == 1,
-        "modes": [(side.label, badge(facts.modes.get(side, "unknown"))) for side in Side],
-        "charts": charts(facts.scope, now),
+        "checks": checks(survey),
+        "checked_at": timezone.now(),
+        "modes": [(side.label, badge(modes.get(side, "unknown"))) for side in Side],
+        "charts": charts(scopes[shown.scope_key], timezone.now()),
         "drawn": CHANGE_SETS_DRAWN,
     }
 
@@ -66,12 +91,14 @@ def _gravity(verdict: Verdict) -> int:
     return LEVELS.index(verdict.level)
 
 
-def _advise(request: HttpRequest, scope: Scope, fault: Fault) -> Advice:
+def _advise(request: HttpRequest, scope: Scope | None, fault: Fault) -> Advice:
     remedy = fault.remedy
-    if remedy is None:
-        return Advice(scope, fault)
-    if remedy.side and remedy.side not in settings.BRIDGE_SIDES:
-        return Advice(scope, fault, f"Use {Side(remedy.side).label}'s console.")
+    if scope is None or remedy is None:
+        return Advice(
+            scope, fault, "What to do", reverse("manual", args=["reference/health.md"], fragment="faults")
+        )
+    if fault.side not in settings.BRIDGE_SIDES:
+        return Advice(scope, fault, f"Use {Side(fault.side).label}'s console.")
     screen: Any = admin.site.get_model_admin(remedy.model)
     if not screen.has_view_permission(request):
         return Advice(scope, fault, "Tell an operator.")

@@ -4,6 +4,7 @@ import hmac
 from typing import Any, NamedTuple
 
 from django.conf import settings
+from django.http import HttpRequest
 from rest_framework import authentication, exceptions, permissions
 from rest_framework.request import Request
 
@@ -26,15 +27,23 @@ class Caller(NamedTuple):
         return right in self.rights or (Right.ALL in self.rights and right != PEER)
 
 
+def bearer_secret(request: HttpRequest) -> str | None:
+    scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
+    return secret.strip() if scheme.lower() == "bearer" else None
+
+
+def bears_token(request: HttpRequest, token: str) -> bool:
+    """Check a token from the settings, which takes no database. One that is not set admits nobody."""
+    return bool(token) and hmac.compare_digest((bearer_secret(request) or "").encode(), token.encode())
+
+
 class BearerAuthentication(authentication.BaseAuthentication):
     """Accepts an API key, or the token that the two sides of a split site share."""
 
     def authenticate(self, request: Request) -> tuple[Any, Caller] | None:
-        scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
-        if scheme.lower() != "bearer":
+        if (secret := bearer_secret(request)) is None:
             return None
-        secret, peer_token = secret.strip(), settings.BRIDGE_PEER_TOKEN
-        if peer_token and hmac.compare_digest(secret.encode(), peer_token.encode()):
+        if bears_token(request, settings.BRIDGE_PEER_TOKEN):
             return None, Caller(get_scope(request.headers.get(SCOPE_HEADER, "")), PEER, PEER_RIGHTS)
         key = find_key(secret)
         if key is None:

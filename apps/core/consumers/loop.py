@@ -11,6 +11,7 @@ from django.utils.module_loading import import_string
 from kafka import ConsumerRebalanceListener, OffsetAndMetadata
 from kafka.errors import IllegalStateError, KafkaError
 
+from apps.core.heartbeats.pulse import Pulse
 from apps.core.telemetry import metrics
 from timetabler_bridge.kafka import Record
 
@@ -18,6 +19,7 @@ log = structlog.get_logger(__name__)
 
 POLL_MS = 500
 COMMIT_TIMEOUT_MS = 10_000
+CHECK_IN_TIMEOUT_MS = 2000
 RECONNECT_SECONDS = 1
 
 
@@ -72,16 +74,35 @@ def _consume_once(
 ) -> None:
     consumer = settings.BRIDGE_KAFKA.consumer(group_of(name))
     try:
-        observer = ConsumerMetrics(name)
+        observer, pulse = ConsumerMetrics(name), Pulse(name)
         consumer.subscribe([topic], listener=observer)
         while not stop.is_set():
             fetched = consumer.poll(timeout_ms=POLL_MS)
             observer.polled()
-            if not fetched:
-                continue
-            handle(Record.from_poll(fetched))
-            offsets = next_offsets(fetched)
-            consumer.commit(offsets, timeout_ms=COMMIT_TIMEOUT_MS)
-            observer.committed(consumer, offsets)
+            if fetched:
+                handle(Record.from_poll(fetched))
+                offsets = next_offsets(fetched)
+                consumer.commit(offsets, timeout_ms=COMMIT_TIMEOUT_MS)
+                observer.committed(consumer, offsets)
+            if pulse.is_due and consumer.assignment():
+                _check_in(consumer, observer, pulse)
     finally:
         consumer.close(autocommit=False, timeout_ms=2000)
+
+
+def _check_in(consumer: Any, observer: ConsumerMetrics, pulse: Pulse) -> None:
+    """Commit where we stand, and record a heartbeat only if Kafka accepts that.
+
+    A poll is as empty when Kafka is out of reach as when there is nothing to read. The commit also passes
+    the markers and aborted records of transactions, which no poll returns and which would look like lag.
+    """
+    try:
+        positions = {part: consumer.position(part, CHECK_IN_TIMEOUT_MS) for part in consumer.assignment()}
+        offsets = {part: OffsetAndMetadata(at) for part, at in positions.items() if at is not None}
+        consumer.commit(offsets, timeout_ms=CHECK_IN_TIMEOUT_MS)
+    except (KafkaError, KeyError):  # An outage or a rebalance, which the next poll deals with.
+        pulse.postpone()
+        return
+    if offsets:
+        observer.committed(consumer, offsets)
+        pulse.beat()

@@ -1,12 +1,15 @@
-"""Logs and metrics for Celery's workers and beat."""
+"""Logs, metrics and heartbeats for Celery's workers and beat."""
 
 from typing import Any
 
 from celery import signals
 from structlog.contextvars import bind_contextvars, unbind_contextvars
 
+from apps.core.heartbeats.pulse import SWEEPS, Pulse, beat_in_background
 from apps.core.telemetry import metrics
 from apps.core.telemetry.processes import start_service
+
+_sweeps = Pulse(SWEEPS)
 
 
 def connect() -> None:
@@ -22,11 +25,16 @@ def _keep_our_logging(**_: Any) -> None:
 
 
 def _worker_started(instance: Any, **_: Any) -> None:
-    start_service("publisher" if "publisher" in instance.app.amqp.queues.consume_from else "worker")
+    queues = instance.app.amqp.queues.consume_from
+    start_service("publisher" if "publisher" in queues else "worker")
+    for queue, process in (("publisher", "publisher"), ("default", "worker")):  # One worker may serve both.
+        if queue in queues:
+            beat_in_background(process)
 
 
 def _beat_started(**_: Any) -> None:
     start_service("beat")
+    beat_in_background("beat")
 
 
 def _task_started(task: Any, task_id: str, **_: Any) -> None:
@@ -38,3 +46,5 @@ def _task_ended(task: Any, state: str | None, **_: Any) -> None:
     metrics.TASKS.labels(task.name, "succeeded" if state == "SUCCESS" else "failed").inc()
     if state == "SUCCESS":
         metrics.TASK_ENDED.labels(task.name).set_to_current_time()
+        if _sweeps.is_due and task.name in task.app.conf.beat_schedule:
+            _sweeps.beat()

@@ -38,6 +38,14 @@ def start_service(name: str) -> None:
     log.info("service_started", service=name, role=settings.BRIDGE_ROLE)
 
 
+def is_service_running() -> bool:
+    """Say whether the process that began this service runs. gunicorn's workers go on without theirs."""
+    try:
+        return all(psutil.Process(pid).status() != psutil.STATUS_STOPPED for pid in _started)
+    except psutil.NoSuchProcess:
+        return False
+
+
 def running_services() -> Iterator[tuple[str, list[psutil.Process]]]:
     """List each live service with its children, and forget those that have ended."""
     folder = metrics_folder()

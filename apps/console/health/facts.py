@@ -1,0 +1,104 @@
+"""What the database says of each scope. The queries are the same for one scope as for a hundred."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.conf import settings
+from django.db.models import Count, Exists, Min, OuterRef, Q, QuerySet, Subquery
+from django.db.models.functions import Now
+from django.utils import timezone
+
+from apps.adapter.models import Cursor
+from apps.booking.models import Workflow
+from apps.console.health.evidence import Pile, SideFacts, Unsent
+from apps.core.flags import SWITCHES
+from apps.core.models import Alert, Flags, HeldRecord, Side
+from apps.cutover.models import StepRecord
+from apps.ledger.models import Reservation
+from apps.outbox.models import ChangeSet, Delivery, Replay, Stream
+from apps.outbox.queries import next_change_sets
+from apps.reconciliation.models import Run
+from apps.timetable.models import EngineRequest
+
+STEPS, RUNS, REPLAYS, ENGINE_REQUESTS = "cutover_steps", "reconciliations", "replays", "engine_requests"
+
+
+def read_facts() -> dict[str, dict[str, SideFacts]]:
+    """Describe this installation's sides of every scope, by the scope's key."""
+    return _Reading(timezone.now()).scopes
+
+
+class _Reading:
+    def __init__(self, now: datetime) -> None:
+        self._now, self._limit = now, now - timedelta(seconds=settings.BRIDGE_LAG_ALERT_SECONDS)
+        self.scopes: dict[str, dict[str, SideFacts]] = {}
+        self._sides: dict[tuple[int, str], SideFacts] = {}
+        for flags in Flags.objects.filter(side__in=settings.BRIDGE_SIDES).select_related("scope"):
+            off = [name for name in SWITCHES[flags.side] if not getattr(flags, name)]
+            self._sides[flags.scope_id, flags.side] = facts = SideFacts(flags.mode, off)
+            self.scopes.setdefault(flags.scope.key, {})[flags.side] = facts
+        # Read from the end of the pipeline back, no stage is seen ahead of the one that feeds it.
+        if Side.BOOKING in settings.BRIDGE_SIDES:
+            self._read_booking()
+        self._read_outboxes()
+        self._read_queues()
+        alerts = Alert.objects.filter(resolved_at=None).values_list("scope", "side", "name")
+        for scope, side, name in alerts.distinct().order_by("name"):
+            self._of(scope, side).alerts.append(name)
+
+    def _of(self, scope: int | None, side: str) -> SideFacts:
+        """What belongs to no scope, to one made a moment ago or to a side that is elsewhere, is left out."""
+        return self._sides.get((scope or 0, side)) or SideFacts("", [])
+
+    def _overdue(self, rows: QuerySet[Any], since: str, *group: str) -> Iterator[tuple[Any, ...]]:
+        late = rows.filter(**{f"{since}__lt": self._limit}).values_list("scope", *group)
+        for *keys, count, oldest in late.annotate(Count("pk"), Min(since)):
+            yield *keys, Pile(count, (self._now - oldest).total_seconds())
+
+    def _read_booking(self) -> None:
+        for scope, applied in Cursor.objects.values_list("scope", "applied_sequence"):
+            self._of(scope, Side.BOOKING).applied = applied
+        held = Reservation.objects.filter(state=Reservation.State.HELD).values_list("scope")
+        overdue = Count("pk", filter=Q(lease_expires_at__lte=Now()))
+        for scope, count, late in held.annotate(count=Count("pk"), late=overdue):
+            facts = self._of(scope, Side.BOOKING)
+            facts.holds, facts.overdue_holds = count, late
+        unanswered = Workflow.objects.filter(closed_at=None, reservation__state=Reservation.State.HELD)
+        for scope, pile in self._overdue(unanswered, "command__published_at"):
+            self._of(scope, Side.BOOKING).unanswered = pile
+
+    def _read_outboxes(self) -> None:
+        stream = {"scope": OuterRef("scope"), "side": OuterRef("side")}
+        sent = ChangeSet.objects.filter(**stream, sequence__lte=OuterRef("published_sequence"))
+        long_ago = sent.filter(published_at__lt=self._limit).order_by("-sequence").values("sequence")[:1]
+        for delivery in Delivery.objects.annotate(long_ago=Subquery(long_ago)):
+            outbox = self._of(delivery.scope_id, delivery.side).outbox
+            outbox.published, outbox.published_long_ago = delivery.published_sequence, delivery.long_ago or 0
+        for scope, side, captured in Stream.objects.values_list("scope", "side", "last_sequence"):
+            self._of(scope, side).outbox.captured = captured
+        for first in ChangeSet.objects.filter(pk__in=next_change_sets()).defer("payload"):
+            age = (self._now - first.captured_at).total_seconds() if first.captured_at < self._limit else None
+            unsent = Unsent(first.sequence, first.status, first.last_error, age)
+            self._of(first.scope_id, first.side).outbox.unsent = unsent
+
+    def _read_queues(self) -> None:
+        side_of = {name: side for name, (side, _, _) in settings.BRIDGE_CONSUMERS.items()}
+        quarantined = HeldRecord.objects.filter(state=HeldRecord.State.QUARANTINED)
+        for scope, consumer, count in quarantined.values_list("scope", "consumer").annotate(Count("pk")):
+            self._of(scope, side_of[consumer]).quarantined[consumer] = count
+        parked = HeldRecord.objects.filter(state=HeldRecord.State.PARKED)
+        for scope, consumer, pile in self._overdue(parked, "held_at", "consumer"):
+            self._of(scope, side_of[consumer]).parked[consumer] = pile
+        replays = Replay.objects.filter(outcome=Replay.Outcome.PENDING)
+        for scope, side, pile in self._overdue(replays, "requested_at", "side"):
+            self._of(scope, side).queued[REPLAYS] = pile
+        # A worker reconciles one scope at a time, so runs may wait while one is getting on.
+        is_busy = Exists(Run.objects.filter(state=Run.State.RUNNING, progressed_at__gte=self._limit))
+        for kind, side, rows, since in (
+            (STEPS, Side.BOOKING, StepRecord.objects.filter(outcome=StepRecord.Outcome.QUEUED), "started_at"),
+            (RUNS, Side.BOOKING, Run.objects.filter(~is_busy, state=Run.State.QUEUED), "started_at"),
+            (ENGINE_REQUESTS, Side.TIMETABLER, EngineRequest.objects.filter(sent_at=None), "accepted_at"),
+        ):
+            for scope, pile in self._overdue(rows, since):
+                self._of(scope, side).queued[kind] = pile

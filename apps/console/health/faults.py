@@ -1,0 +1,44 @@
+"""A fault: one thing that is wrong, in words that name what to mend."""
+
+from datetime import timedelta
+from typing import NamedTuple
+
+from django.db.models import Model
+from django.utils import timezone
+from django.utils.timesince import timesince
+
+WELL, ATTENTION, BLOCKED = LEVELS = ("well", "attention", "blocked")
+
+
+class Remedy(NamedTuple):
+    """A filtered list on a screen of the fault's side."""
+
+    label: str
+    model: type[Model]
+    lookups: dict[str, object] = {}
+
+
+class Fault(NamedTuple):
+    """`subject` is the process, service, flag or kind of work. With no `side`, it concerns both."""
+
+    code: str
+    level: str
+    text: str
+    side: str = ""
+    subject: str = ""
+    remedy: Remedy | None = None
+
+
+def level_of(faults: list[Fault]) -> str:
+    return max((fault.level for fault in faults), key=LEVELS.index, default=WELL)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{max(seconds, 0):.0f} s"
+    now = timezone.now()
+    return timesince(now - timedelta(seconds=seconds), now).replace("\N{NO-BREAK SPACE}", " ")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
