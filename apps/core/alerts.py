@@ -18,8 +18,8 @@ def raise_alert(
     *,
     severity: Alert.Severity = Alert.Severity.HIGH,
     **details: object,
-) -> None:
-    """Open an alert, or refresh the details of the one that is open. Details hold ids, never payloads."""
+) -> bool:
+    """Open an alert, or refresh the one that is open. Say if it is new. Details hold ids, never payloads."""
     details = {"environment": settings.BRIDGE_ENVIRONMENT, "scope": scope and scope.key, **details}
     latest = {"severity": severity, "details": details}
     _, opened = Alert.objects.update_or_create(
@@ -28,6 +28,7 @@ def raise_alert(
     if opened:
         write = log.error if severity == Alert.Severity.HIGH else log.warning
         write("alert_opened", alert=name, subject=str(subject), severity=severity, **details)
+    return opened
 
 
 def resolve_alert(scope: Scope | None, side: str, name: str, subject: object = "") -> None:

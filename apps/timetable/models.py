@@ -125,11 +125,17 @@ class EngineRequest(Scoped):
     last_error = models.CharField(max_length=100, blank=True)
     next_attempt_at = models.DateTimeField(db_default=Now())
     sent_at = models.DateTimeField(null=True)
+    answer_checked = models.BooleanField(
+        db_default=False, help_text="Its time is up, and an alert was opened if it had no answer."
+    )
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["scope", "request_id"], name="enginerequest_once")]
         indexes = [
-            models.Index(fields=["scope", "id"], condition=Q(sent_at=None), name="enginerequest_unsent")
+            models.Index(fields=["scope", "id"], condition=Q(sent_at=None), name="enginerequest_unsent"),
+            models.Index(
+                fields=["sent_at"], condition=Q(answer_checked=False), name="enginerequest_unchecked"
+            ),
         ]
 
     def __str__(self) -> str:

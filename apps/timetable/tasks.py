@@ -4,6 +4,7 @@ from apps.core.models import Scope
 from apps.core.task_dispatch import dispatch_on_commit, single_flight
 from apps.outbox.tasks import broker
 from apps.timetable.booking_commands.consumer import command_runner
+from apps.timetable.engine.overdue import watch_sent_requests
 from apps.timetable.engine.responses import response_runner
 from apps.timetable.engine.sender import send_pending
 
@@ -24,6 +25,7 @@ def drain_engine_responses(scope_id: int) -> None:
 def sweep_engine_responses() -> None:
     for scope in response_runner.waiting_scopes():
         dispatch_on_commit(drain_engine_responses, scope.pk)
+    watch_sent_requests()
 
 
 @shared_task(name="apps.timetable.tasks.sweep_commands")

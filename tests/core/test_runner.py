@@ -1,22 +1,30 @@
 """The three consumers meet a bug, an obstacle and the end of a turn in the same way."""
 
-from contextlib import contextmanager
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from unittest import mock
 
 import pytest
-from django.db import InterfaceError, InternalError, OperationalError
+from django.db import IntegrityError, InterfaceError, InternalError, OperationalError, connection, transaction
 from psycopg import errors
 
+from apps.adapter import change_sets as applying
 from apps.adapter import inbox
 from apps.adapter.models import InboxEntry
+from apps.core.consumers import parked_records
+from apps.core.consumers.loop import consume
 from apps.core.consumers.parked_records import retry_record
-from apps.core.errors import Unavailable
+from apps.core.errors import NotAllowedNow, Unavailable
 from apps.core.models import Alert, HeldRecord
+from apps.core.ports import PortRefused
 from apps.timetable.booking_commands import consumer
 from apps.timetable.engine import responses
 from tests.enforcing import commands, enforce
 from tests.engine.support import response
-from tests.support import OPERATOR, booking, change_sets, location, record, write
+from tests.support import OPERATOR, booking, change_sets, eventually, location, record, write
+from timetabler_bridge.ports import Refusal
 
 
 class Consumer:
@@ -130,7 +138,154 @@ def test_a_bug_quarantines_one_record_and_a_retry_after_the_fix_applies_it(each,
     assert [*held("parked"), *held("quarantined"), *open_alerts()] == []
 
 
-@pytest.mark.parametrize("obstacle", [Unavailable(), OperationalError()], ids=["peer", "database"])
+def test_through_kafka_a_bug_quarantines_one_record_and_the_partition_goes_on(
+    transactional_db, each, scope, make_scope, broker, topics, settings
+):
+    def run_consumer():
+        with closing(connection):
+            consume(each.runner.name, stop)
+
+    def send(records):
+        for one in records:
+            broker.send(topic=topic, key=one.key.decode(), value=one.value, headers={})
+
+    other, stop, topic = (
+        make_scope(),
+        threading.Event(),
+        topics[settings.BRIDGE_CONSUMERS[each.runner.name][1]],
+    )
+    [faulty], [first, second] = each.records(scope, 1), each.records(other, 2)
+    send([faulty, first])
+    with each.failing(scope, 1, IntegrityError()), ThreadPoolExecutor(1) as pool:
+        running = pool.submit(run_consumer)
+        try:
+            eventually(lambda: running.done() or each.applied(other) == [1])
+            send([second])  # This one comes in a later poll, so the consumer must have lived.
+            eventually(lambda: running.done() or each.applied(other) == [1, 2])
+        finally:
+            stop.set()
+        running.result()
+
+    assert (each.applied(scope), each.applied(other)) == ([], [1, 2])
+    [row] = held("quarantined").filter(scope__in=[scope, other])
+    assert (row.scope, row.topic, row.partition, bytes(row.payload)) == (scope, topic, 0, faulty.value)
+    assert open_alerts().get(scope=scope, name="record_quarantined").details["record"] == row.pk
+
+
+def too_big_for_an_index():
+    """Return the error that PostgreSQL really gives, which Django files with those of an outage."""
+    with pytest.raises(OperationalError) as raised, transaction.atomic():
+        Alert.objects.create(name="big", subject=os.urandom(8000).hex())
+    return raised.value
+
+
+def caused_by(cause):
+    error = OperationalError()
+    error.__cause__ = cause
+    return error
+
+
+LASTING = {
+    "integrity": (IntegrityError, "internal_error"),
+    "index": (too_big_for_an_index, "internal_error"),
+    "refusal": (NotAllowedNow, "not_allowed_now"),
+    "peer's refusal": (lambda: PortRefused(Refusal("invalid", 400, "No.", {})), "invalid"),
+    "system": (OSError, "internal_error"),
+}
+
+
+@pytest.mark.parametrize("kind", LASTING)
+def test_a_failure_that_will_never_pass_is_not_taken_for_an_outage(each, scope, make_scope, kind):
+    other, (make_error, reason) = make_scope(), LASTING[kind]
+    records = [*each.records(scope, 1), *each.records(other, 1)]
+    with each.failing(scope, 1, make_error()):
+        each.runner.receive(records)
+
+    assert [(row.scope, row.reason) for row in held("quarantined")] == [(scope, reason)]
+    assert (list(held("parked")), each.applied(other)) == ([], [1])
+
+
+@contextmanager
+def broken_for(scope, owner, method):
+    real = getattr(owner, method)
+
+    def broken(subject, *rest):
+        if subject in (scope, scope.key):
+            raise KeyError
+        return real(subject, *rest)
+
+    with mock.patch.object(owner, method, broken):
+        yield
+
+
+@pytest.mark.parametrize("method", ["park", "log_context", "quarantine", "find_scope"])
+def test_a_bug_in_handling_a_faulty_record_still_quarantines_it(each, scope, make_scope, method):
+    other, owner = make_scope(), parked_records if method == "find_scope" else each.runner
+    records = [*each.records(scope, 1), *each.records(other, 1)]
+    with each.failing(scope, 1, KeyError()), broken_for(scope, owner, method):
+        each.runner.receive(records)
+
+    [row] = held("quarantined")
+    assert (row.offset, row.reason, each.applied(other)) == (records[0].offset, "internal_error", [1])
+    retry_record(record_id=row.pk, by=OPERATOR)
+    each.runner.sweep()
+    assert (each.applied(scope), list(open_alerts())) == ([1], [])
+
+
+def test_a_bug_that_no_record_is_to_blame_for_stops_one_scope_with_an_alert(each, scope, make_scope, capsys):
+    other = make_scope()
+    [first, second], [third, fourth] = each.records(scope, 2), each.records(other, 2)
+    each.runner.park(scope, [first])
+    with broken_for(scope, each.runner, "next_parked"):
+        each.runner.receive([second, third])
+        each.runner.park(other, [fourth])
+        each.runner.sweep()
+
+    assert (each.applied(scope), each.applied(other), held("parked").count()) == ([], [1, 2], 2)
+    assert [(alert.scope, alert.name) for alert in open_alerts()] == [(scope, "consumer_failing")]
+    assert capsys.readouterr().err.count(f'"{each.runner.noun}_crashed"') == 1
+    each.runner.sweep()
+    assert (each.applied(scope), list(open_alerts())) == ([1, 2], [])
+
+
+@pytest.mark.parametrize(
+    "key", [b"", b"a\0b", b"\xff\xfe", b"k" * 100_000], ids=["none", "NUL", "bytes", "long"]
+)
+def test_a_record_with_an_odd_key_is_quarantined_and_stops_nothing(each, scope, key):
+    each.runner.receive([record("", b"\0")._replace(key=key), *each.records(scope, 1)])
+
+    assert [(bytes(row.key), row.reason) for row in held("quarantined")] == [(key, "unknown_scope")]
+    assert each.applied(scope) == [1]
+
+
+def test_a_bug_after_the_commit_undoes_and_blames_nothing(transactional_db, api_for, scope):
+    adapter = Adapter(api_for)
+    with mock.patch.object(applying, "_report_applied", side_effect=KeyError) as hook:
+        adapter.runner.receive(adapter.records(scope, 2))
+    assert (hook.call_count, adapter.applied(scope), HeldRecord.objects.count()) == (1, [1, 2], 0)
+
+
+def test_one_quarantined_copy_stands_for_a_command_that_is_sent_again(api_for, scope):
+    each = Commands(api_for)
+    [first] = each.records(scope, 1)
+    with each.failing(scope, 1, KeyError()):
+        each.runner.receive([first, record(scope.key, first.value)])
+        retry_record(record_id=held("quarantined").get().pk, by=OPERATOR)
+        each.runner.sweep()
+    assert ([row.offset for row in held("quarantined")], list(held("parked"))) == ([first.offset], [])
+
+
+OBSTACLES = {
+    "peer": Unavailable(),
+    "scope not yet on the peer": PortRefused(Refusal("not_found", 404, "No such scope.", {})),
+    "database": OperationalError(),
+    "lock": caused_by(errors.LockNotAvailable()),
+    "deadlock": caused_by(errors.DeadlockDetected()),
+    "full disk": caused_by(errors.DiskFull()),
+}
+
+
+@pytest.mark.parametrize("obstacle", OBSTACLES.values(), ids=OBSTACLES)
 def test_an_obstacle_parks_a_record_and_those_behind_it_until_it_passes(each, scope, obstacle):
     records = each.records(scope, 2)
     with each.failing(scope, 1, obstacle):

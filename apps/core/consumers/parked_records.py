@@ -4,16 +4,20 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
+import structlog
 from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 
 from apps.core.alerts import raise_alert, resolve_alert
 from apps.core.audit import Operator, audit, audit_alone
+from apps.core.consumers.failures import INTERNAL_ERROR, is_database_trouble
 from apps.core.errors import NotAllowedNow
 from apps.core.models import HeldRecord, Scope
 from apps.core.scopes import find_scope
 from timetabler_bridge.kafka import Record
+
+log = structlog.get_logger(__name__)
 
 State = HeldRecord.State
 ALERT = "record_quarantined"
@@ -25,11 +29,18 @@ def group_by_scope(consumer: str, records: Sequence[Record]) -> Iterator[tuple[S
     for record in records:
         groups[record.key].append(record)
     for key, group in groups.items():
-        if scope := _scope_of(key):
+        try:
+            scope, reason = _scope_of(key), "unknown_scope"
+        except Exception as error:
+            if is_database_trouble(error):
+                raise
+            log.error("record_key_crashed", consumer=consumer, offset=group[0].offset, exc_info=error)
+            scope, reason = None, INTERNAL_ERROR
+        if scope:
             yield scope, group
         else:
             for record in group:
-                _quarantine_unknown(consumer, record)
+                _quarantine_unknown(consumer, record, reason)
 
 
 def park(consumer: str, scope: Scope, records: Iterable[tuple[Record, int | None]]) -> None:
@@ -38,14 +49,14 @@ def park(consumer: str, scope: Scope, records: Iterable[tuple[Record, int | None
     HeldRecord.objects.bulk_create(rows, ignore_conflicts=True)
 
 
-def _quarantine_unknown(consumer: str, record: Record) -> None:
+def _quarantine_unknown(consumer: str, record: Record, reason: str) -> None:
     """Keep a record of no known scope and quarantine it, unless it has been dealt with before."""
     row = _row(consumer, None, record, None)
     with transaction.atomic():
         HeldRecord.objects.bulk_create([row], ignore_conflicts=True)
         identity = {name: getattr(row, name) for name in ("topic", "partition", "offset", "sha256")}
         if held := HeldRecord.objects.filter(consumer=consumer, state=State.PARKED, **identity).first():
-            quarantine(held, "unknown_scope")
+            quarantine(held, reason)
 
 
 def quarantine(held: HeldRecord, reason: str) -> None:

@@ -5,18 +5,24 @@ records are then drained in turns. Every consumer meets a failure in the same wa
 
 - An obstacle that will pass (a pause, a silent peer, a busy database) leaves the record parked.
 - A fault in the record quarantines it. So does a bug of ours, which would meet it on every try.
+- A bug that no one record can be blamed for leaves the scope's records parked, and opens an alert.
+
+Only trouble with the database reaches the caller, since nothing can be stored for any scope meanwhile.
 """
 
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 
 import structlog
-from django.db import InterfaceError, OperationalError, transaction
+from django.conf import settings
+from django.db import transaction
 from django.db.models import Exists, F, OuterRef, QuerySet
 
+from apps.core.alerts import raise_alert, resolve_alert
 from apps.core.consumers import parked_records
+from apps.core.consumers.failures import INTERNAL_ERROR, has_lost_session, is_database_trouble, will_pass
 from apps.core.errors import BridgeError
 from apps.core.models import HeldRecord, Scope
 from apps.core.task_dispatch import single_flight
@@ -25,6 +31,7 @@ from timetabler_bridge.kafka import Record
 log = structlog.get_logger(__name__)
 
 TURN_SECONDS = 2
+FAILING_ALERT = "consumer_failing"
 
 
 class BadRecord(Exception):
@@ -33,11 +40,6 @@ class BadRecord(Exception):
 
 class RecordTaken(Exception):
     """Another process has dealt with this record, and will go on to the next."""
-
-
-OBSTACLES = (BridgeError, OperationalError, RecordTaken)
-# PostgreSQL timed the transaction out, or has become a standby. Django calls both an `InternalError`.
-LOST_SESSION_STATES = ("25P03", "25P04", "25006")
 
 
 class Runner(ABC):
@@ -88,22 +90,20 @@ class Runner(ABC):
             except Exception as error:  # The drain meets it again, and decides what it means.
                 log.info(f"{self.noun}_parked", scope=scope.key, **_cause(error))
             if done < len(group):
-                self.park(scope, group[done:])
+                self._park_somehow(scope, group[done:])
                 self.drain(scope)
 
     def drain(self, scope: Scope) -> bool:
         """Take one turn at a scope's parked records. Return whether another should follow at once."""
-        deadline = time.monotonic() + TURN_SECONDS
-        while rows := self.next_parked(scope):
-            try:
-                with self.log_context(scope, rows[0]):
-                    self._apply_or_quarantine(scope, rows)
-            except OBSTACLES as error:
-                log.info(f"{self.noun}_parked", scope=scope.key, record=rows[0].pk, **_cause(error))
-                return False
-            if time.monotonic() > deadline:
-                return True
-        return False
+        try:
+            has_more = self._take_turn(scope)
+            resolve_alert(scope, self._side, FAILING_ALERT, self.name)
+        except Exception as error:
+            if is_database_trouble(error):
+                raise
+            self._report_failing(scope, error)
+            return False
+        return has_more
 
     def drain_in_worker(self, scope: Scope) -> bool:
         with single_flight(self.name, scope.pk) as is_ours:
@@ -113,21 +113,73 @@ class Runner(ABC):
         """Give each scope that has parked records a turn. Return whether any needs another at once."""
         return sum(map(self.drain_in_worker, self.waiting_scopes())) > 0
 
+    @property
+    def _side(self) -> str:
+        return settings.BRIDGE_CONSUMERS[self.name][0]
+
+    def _park_somehow(self, scope: Scope, records: Sequence[Record]) -> None:
+        """A subclass may read records as it parks them. One that it cannot read is kept as plain bytes."""
+        try:
+            self.park(scope, records)
+        except Exception as error:
+            if is_database_trouble(error):
+                raise
+            if len(records) > 1:
+                for record in records:
+                    self._park_somehow(scope, [record])
+            else:
+                log.error(f"{self.noun}_crashed", scope=scope.key, offset=records[0].offset, exc_info=error)
+                Runner.park(self, scope, records)
+
+    def _take_turn(self, scope: Scope) -> bool:
+        deadline = time.monotonic() + TURN_SECONDS
+        while rows := self.next_parked(scope):
+            try:
+                with self.log_context(scope, rows[0]):
+                    self._apply_or_quarantine(scope, rows)
+            except Exception as error:
+                if has_lost_session(error):
+                    raise
+                if _is_obstacle(error):
+                    log.info(f"{self.noun}_parked", scope=scope.key, record=rows[0].pk, **_cause(error))
+                    return False
+                # The subclass could not even describe the record, or quarantine it in its own way.
+                Runner.quarantine(self, scope, rows[0], self._reason(scope, rows[0], error))
+            if time.monotonic() > deadline:
+                return True
+        return False
+
     def _apply_or_quarantine(self, scope: Scope, rows: Sequence[HeldRecord]) -> None:
         try:
             self.apply_parked(scope, rows)
-        except (*OBSTACLES, InterfaceError):
-            raise
         except Exception as error:
-            if getattr(error.__cause__, "sqlstate", None) in LOST_SESSION_STATES:
+            if _is_obstacle(error):
                 raise
             if len(rows) > 1:  # Halving the batch leads to the one record that is at fault.
                 self._apply_or_quarantine(scope, rows[: len(rows) // 2])
-            elif isinstance(error, BadRecord):
-                self.quarantine(scope, rows[0], str(error))
             else:
-                log.error(f"{self.noun}_crashed", scope=scope.key, record=rows[0].pk, exc_info=error)
-                self.quarantine(scope, rows[0], "internal_error")
+                self.quarantine(scope, rows[0], self._reason(scope, rows[0], error))
+
+    def _reason(self, scope: Scope, row: HeldRecord, error: Exception) -> str:
+        """Give the code to quarantine a record with. A bug is logged too."""
+        if isinstance(error, BadRecord):
+            return str(error)
+        if isinstance(error, BridgeError):
+            return error.code
+        log.error(f"{self.noun}_crashed", scope=scope.key, record=row.pk, exc_info=error)
+        return INTERNAL_ERROR
+
+    def _report_failing(self, scope: Scope, error: Exception) -> None:
+        """Sweeps meet this bug every few seconds, so it is logged only as its alert opens, or fails to."""
+        is_news = True
+        with suppress(Exception):
+            is_news = raise_alert(scope, self._side, FAILING_ALERT, self.name, **_cause(error))
+        if is_news:
+            log.error(f"{self.noun}_crashed", scope=scope.key, exc_info=error)
+
+
+def _is_obstacle(error: Exception) -> bool:
+    return isinstance(error, RecordTaken) or will_pass(error)
 
 
 def _cause(error: Exception) -> dict[str, str | None]:

@@ -37,6 +37,13 @@ class CommandRunner(Runner):
         parked_records.mark_processed(rows)
 
     def quarantine(self, scope: Scope, row: HeldRecord, reason: str) -> None:
+        """An unanswered command is sent again and again. One copy in quarantine stands for them all."""
+        quarantined = HeldRecord.objects.filter(
+            scope=scope, consumer=self.name, state=HeldRecord.State.QUARANTINED
+        )
+        if quarantined.filter(sha256=row.sha256).exclude(pk=row.pk).exists():
+            parked_records.mark_processed([row])
+            return
         super().quarantine(scope, row, reason)
         metrics.COMMANDS.labels(scope.key, reason).inc()
         count_refusal(scope, reason)

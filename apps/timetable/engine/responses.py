@@ -14,9 +14,9 @@ from django.db import transaction
 from msgspec import Struct
 
 from apps.core.consumers import parked_records
-from apps.core.consumers.runner import BadRecord, RecordTaken, Runner
+from apps.core.consumers.runner import RecordTaken, Runner
 from apps.core.db.sql import upsert
-from apps.core.errors import BridgeError, Invalid, Paused
+from apps.core.errors import Invalid, Paused
 from apps.core.flags import lock_flags, read_flags
 from apps.core.models import Flags, HeldRecord, Scope, Side
 from apps.core.telemetry import tracing
@@ -74,13 +74,8 @@ class ResponseRunner(Runner):
             parked_records.mark_processed(rows)
             _link(rows[0], receipt)
 
-        try:
-            request = parse_json(bytes(rows[0].payload), ChangeRequest)
-            apply_changes(scope=scope, request=request, origin=Origin.ENGINE, actor=ACTOR, admit=admit)
-        except BridgeError as error:
-            if error.status == Paused.status:
-                raise
-            raise BadRecord(error.code) from None
+        request = parse_json(bytes(rows[0].payload), ChangeRequest)
+        apply_changes(scope=scope, request=request, origin=Origin.ENGINE, actor=ACTOR, admit=admit)
 
     def quarantine(self, scope: Scope, row: HeldRecord, reason: str) -> None:
         """The engine cannot be refused, so its request gets a receipt that says why."""
