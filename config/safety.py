@@ -1,16 +1,21 @@
 """The settings with which a process refuses to start."""
 
+import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
 from django.core.exceptions import ImproperlyConfigured
 
+from config.connections import skips_verification
+
 ENVIRONMENTS = ("development", "test", "staging", "production")
 ROLES = ("all", "timetabler", "booking")
 LOG_LEVELS = ("DEBUG", "INFO", "WARNING", "ERROR")
 KAFKA_PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 SASL_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
+# Celery prefers these to its settings, and would use them with no check of a certificate.
+CELERY_URL_VARIABLES = ("CELERY_BROKER_URL", "CELERY_BROKER_READ_URL", "CELERY_BROKER_WRITE_URL")
 POSITIVE = (
     "BRIDGE_MAX_ENVELOPE_BYTES",
     "BRIDGE_MAX_MEMBERS",
@@ -49,6 +54,18 @@ def _general_faults(settings: Mapping[str, Any]) -> Iterator[str]:
     for name in POSITIVE:
         if not settings[name] > 0:
             yield f"{name} must be above zero."
+    kafka = settings["BRIDGE_KAFKA"]
+    for name, number in (
+        ("BRIDGE_KAFKA_REPLICATION", kafka.replication),
+        ("BRIDGE_KAFKA_RETENTION_SECONDS", kafka.retention_seconds),
+        ("BRIDGE_KAFKA_SEND_TIMEOUT_SECONDS", kafka.send_timeout_seconds),
+    ):
+        if not number > 0:
+            yield f"{name} must be above zero."
+    if not 1 <= kafka.min_in_sync_replicas <= kafka.replication:
+        yield "BRIDGE_KAFKA_MIN_IN_SYNC_REPLICAS must be from 1 to BRIDGE_KAFKA_REPLICATION."
+    if settings["BRIDGE_REDIS_CA_FILE"] and not settings["CELERY_BROKER_URL"].startswith("rediss://"):
+        yield "BRIDGE_REDIS_CA_FILE needs a BRIDGE_REDIS_URL that starts with rediss://."
     if "postgresql" not in settings["DATABASES"]["default"].get("ENGINE", ""):
         yield "BRIDGE_DATABASE_URL must name a PostgreSQL database."
     if settings["BRIDGE_ROLE"] != "all" and not (
@@ -78,6 +95,12 @@ def _production_faults(settings: Mapping[str, Any]) -> Iterator[str]:
             f"SASL needs BRIDGE_KAFKA_SASL_MECHANISM ({', '.join(SASL_MECHANISMS)}), "
             "BRIDGE_KAFKA_SASL_USERNAME and BRIDGE_KAFKA_SASL_PASSWORD."
         )
+    if kafka.retention_seconds <= settings["BRIDGE_BOOKING_WAIT_SECONDS"]:
+        yield "BRIDGE_KAFKA_RETENTION_SECONDS must be more than BRIDGE_BOOKING_WAIT_SECONDS."
+    if skips_verification(settings["CELERY_BROKER_URL"]):
+        yield "BRIDGE_REDIS_URL must not turn off the check of the server's certificate or host name."
+    for name in filter(os.environ.get, CELERY_URL_VARIABLES):
+        yield f"{name} must not be set, since it would replace BRIDGE_REDIS_URL."
     for name in ("BRIDGE_PEER_TOKEN", "BRIDGE_METRICS_TOKEN"):
         if settings[name] and _is_weak(settings[name], length=32):
             yield f"{name} must be at least 32 random characters."

@@ -5,6 +5,7 @@ from datetime import timedelta
 import django_stubs_ext
 import environ
 
+from config.connections import database_options, redis_url
 from config.safety import refuse_unsafe_settings
 from timetabler_bridge.kafka import KafkaSettings
 from timetabler_bridge.paths import data_dir
@@ -200,16 +201,7 @@ AXES_ENABLE_ADMIN = AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
 DATABASES = {"default": {**env.db_url("DATABASE_URL"), "CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True}}
 if DATABASES["default"].get("ENGINE") == "django.db.backends.postgresql":
     DATABASES["default"]["ENGINE"] = "django_prometheus.db.backends.postgresql"  # The same, with metrics.
-DATABASES["default"]["OPTIONS"] = {
-    "connect_timeout": 5,
-    # No wait for a lock is endless. A process that freezes between statements, or whose host is lost,
-    # loses its transaction.
-    "options": (
-        "-c lock_timeout=20s -c idle_in_transaction_session_timeout=30s"
-        " -c tcp_keepalives_idle=30 -c tcp_keepalives_interval=10 -c tcp_keepalives_count=3"
-    ),
-    **DATABASES["default"].get("OPTIONS", {}),
-}
+DATABASES["default"]["OPTIONS"] = database_options(DATABASES["default"].get("OPTIONS", {}))
 
 # HTTPS.
 BRIDGE_HTTPS: bool = env.bool("HTTPS", PRODUCTION)
@@ -261,7 +253,8 @@ SPECTACULAR_SETTINGS = {
 }
 
 # Celery. A sender waits at most a second for Redis, since the sweeps make up for any lost message.
-CELERY_BROKER_URL: str = env.str("REDIS_URL")
+BRIDGE_REDIS_CA_FILE: str = env.str("REDIS_CA_FILE", "")
+CELERY_BROKER_URL: str = redis_url(env.str("REDIS_URL"), ca_file=BRIDGE_REDIS_CA_FILE)
 CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, object] = {
     "socket_timeout": 1,
     "socket_connect_timeout": 1,

@@ -9,10 +9,12 @@ from urllib.parse import urlsplit
 from django.conf import settings
 from msgspec import Struct
 
-from timetabler_bridge.kafka import KafkaSettings
+from apps.core.topics import topic_faults
+from timetabler_bridge.kafka import KafkaSettings, failure_class
 from timetabler_bridge.wire import digest
 
 DEFAULT_PORT = 9092
+TIMEOUT_SECONDS = 10
 
 
 class Address(NamedTuple):
@@ -21,13 +23,14 @@ class Address(NamedTuple):
 
 
 class Cluster(Struct):
-    """A class is `available`, `not_configured`, `denied` or `unavailable`. What is not known is None."""
+    """A class is `available`, `not_configured` or a class of failure. What is not known is None."""
 
     broker_metadata: str = "not_configured"
     broker_count: int | None = None
     topic_metadata: str = "not_configured"
     topic_count: int | None = None
     expected_topic_exists: bool | None = None
+    topic_faults: list[str] | None = None
 
 
 def broker_addresses(kafka: KafkaSettings) -> list[Address]:
@@ -73,20 +76,19 @@ def settings_fingerprint() -> str:
 
 
 def read_cluster() -> Cluster:
-    """Ask for metadata alone. No topic is named to the broker, so none can be created by asking."""
-    from kafka.errors import AuthorizationError, SaslAuthenticationFailedError  # Slow to import.
-
+    """Ask for metadata and the topics' settings alone. No topic can be created by asking."""
     cluster = Cluster()
     if incomplete_settings(settings.BRIDGE_KAFKA):
         return cluster
     try:
-        with settings.BRIDGE_KAFKA.admin() as admin:
-            cluster.broker_count = len(admin.describe_cluster()["brokers"])
+        with settings.BRIDGE_KAFKA.admin(timeout_seconds=TIMEOUT_SECONDS) as admin:
+            brokers = admin.describe_cluster()["brokers"]
+            cluster.broker_count = sum(not broker.get("is_fenced") for broker in brokers)
             cluster.broker_metadata = "available"
             topics = admin.list_topics()
+            cluster.topic_faults = topic_faults(admin)
     except Exception as error:  # Whatever it is, its message can hold a host or a credential.
-        denied = isinstance(error, AuthorizationError | SaslAuthenticationFailedError)
-        cluster.topic_metadata = "denied" if denied else "unavailable"
+        cluster.topic_metadata = failure_class(error)
         if cluster.broker_count is None:
             cluster.broker_metadata = cluster.topic_metadata
         return cluster

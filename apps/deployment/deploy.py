@@ -19,9 +19,11 @@ from apps.core.models import Flags, Mode, Scope, Side
 from apps.core.ports import authority
 from apps.core.telemetry.correlation import correlated
 from apps.deployment import supervision
-from apps.deployment.cluster import incomplete_settings, settings_fingerprint
+from apps.deployment.cluster import incomplete_settings, read_cluster, settings_fingerprint
 from apps.deployment.supervision import DeployFailed
 from apps.outbox.queries import delivers
+from timetabler_bridge.kafka.failures import ADVICE
+from timetabler_bridge.kafka.topics import MISSING
 from timetabler_bridge.wire import digest
 
 log = structlog.get_logger(__name__)
@@ -40,6 +42,7 @@ class DeployReport(Struct, kw_only=True):
     migrations_hash: str | None = None
     approved_scopes: list[str] | None = None
     scopes_without_capture: list[str] | None = None
+    topic_faults: list[str] | None = None
     reverse_delivery: bool | None = None
     publishers: int | None = None
     passed: list[str] = []
@@ -71,6 +74,9 @@ def deploy(*, by: Operator, progress: Callable[[str], None] = lambda message: No
                 seen.migrations_hash = _check_migrations()
             with step("configuration"):
                 _validate_configuration(seen)
+            if seen.environment == "production":
+                with step("topics"):
+                    _check_topics(seen)
             with step("reverse_delivery"):
                 _check_reverse_delivery(seen)
             with step("stop"):
@@ -109,6 +115,18 @@ def _validate_configuration(seen: DeployReport) -> None:
     seen.scopes_without_capture = [flags.scope.key for flags in every if not flags.capture]
     if seen.approved_scopes and seen.incomplete_settings:
         raise DeployFailed(f"Publication is approved, but check {', '.join(seen.incomplete_settings)}.")
+
+
+def _check_topics(seen: DeployReport) -> None:
+    """With nothing to publish, Kafka or a topic may be absent. A topic that exists must be safe even then."""
+    cluster = read_cluster()
+    seen.topic_faults = cluster.topic_faults
+    if cluster.topic_faults is None and seen.approved_scopes:
+        cause = cluster.topic_metadata
+        raise DeployFailed(f"The topics cannot be checked: {cause}. {ADVICE[cause]}")
+    faults = [fault for fault in cluster.topic_faults or () if seen.approved_scopes or MISSING not in fault]
+    if faults:
+        raise DeployFailed(f"Kafka's topics are unsafe. {'; '.join(faults)}.")
 
 
 def _check_reverse_delivery(seen: DeployReport) -> None:

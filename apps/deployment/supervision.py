@@ -17,6 +17,7 @@ from apps.core.errors import BridgeError
 from apps.core.models import AuditEntry
 from apps.deployment.cluster import settings_fingerprint
 from apps.deployment.tasks import PROBE_ANSWERED, answer_probe
+from timetabler_bridge.kafka.failures import ADVICE
 from timetabler_bridge.poll import wait_until
 
 QUEUE = "publisher"
@@ -85,8 +86,8 @@ def probe_publisher() -> None:
         raise DeployFailed("The probe was answered by a publisher that supervisor does not run.")
     if answer["settings"] != settings_fingerprint():
         raise DeployFailed("The publisher runs with other Kafka settings than this deployment's.")
-    if answer["topic_metadata"] != "available":
-        raise DeployFailed(f"The publisher cannot use the broker: {answer['topic_metadata']}.")
+    if (cause := answer["topic_metadata"]) != "available":
+        raise DeployFailed(f"The publisher cannot use the broker: {cause}. {ADVICE.get(cause, '')}".strip())
     if not answer["expected_topic_exists"]:
         raise DeployFailed("The change-set topic does not exist. Run create_topics.")
 

@@ -37,6 +37,7 @@ def test_the_diagnostic_prints_its_fields_alone_and_changes_nothing(
         "topic_metadata": "available",
         "expected_topic": topics["change-sets"],
         "expected_topic_exists": True,
+        "topic_faults": [],
         "legacy_host_class": "loopback",
         "flags": ALL_OFF,
         "publisher_stopped": False,

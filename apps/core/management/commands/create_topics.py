@@ -1,17 +1,29 @@
 from django.conf import settings
 from django.core.management.base import CommandError
-from kafka.errors import KafkaError
+from kafka.errors import InvalidReplicationFactorError, KafkaError
 
 from apps.core.management.base import BridgeCommand
+from apps.core.topics import topic_faults
+from timetabler_bridge.kafka.failures import explain_failure
 
 
 class Command(BridgeCommand):
-    help = "Create the Kafka topics that are missing, sized for the largest envelope."
+    help = "Create the Kafka topics that are missing, and say what is unsafe about the others."
 
     def run(self, **_: object) -> object:
-        topics = list(settings.BRIDGE_TOPICS.values())
+        kafka, topics = settings.BRIDGE_KAFKA, list(settings.BRIDGE_TOPICS.values())
         try:
-            created = settings.BRIDGE_KAFKA.create_topics(topics, partitions=settings.BRIDGE_KAFKA_PARTITIONS)
+            created = kafka.create_topics(topics, partitions=settings.BRIDGE_KAFKA_PARTITIONS)
+            with kafka.admin() as admin:
+                faults = topic_faults(admin)
+        except InvalidReplicationFactorError:
+            raise CommandError(
+                f"BRIDGE_KAFKA_REPLICATION is {kafka.replication}, and fewer brokers than that are running."
+            ) from None
         except (KafkaError, OSError) as error:
-            raise CommandError(f"Kafka refused or did not answer: {type(error).__name__}") from None
-        return {"created": created}
+            raise CommandError(f"Kafka refused or did not answer: {explain_failure(error)}") from None
+        if faults:
+            self.progress(
+                "Some topics are unsafe, and were left as they are. Production's deploy refuses them."
+            )
+        return {"created": created, "topic_faults": faults}
