@@ -24,9 +24,9 @@ SAFE = {
 }
 
 
-def load(**changes):
+def load(others=(), **changes):
     variables = {f"BRIDGE_{name}": value for name, value in (SAFE | changes).items()}
-    with mock.patch.dict(os.environ, variables, clear=True):
+    with mock.patch.dict(os.environ, variables | dict(others), clear=True):
         return runpy.run_path(str(ROOT / "config" / "settings.py"))
 
 
@@ -59,6 +59,17 @@ def test_an_unnamed_environment_is_production_and_starts_when_safe():
         ("KAFKA_SECURITY_PROTOCOL", "SASL_PLAINTEXT"),
         ("KAFKA_SASL_MECHANISM", "none"),
         ("KAFKA_SASL_PASSWORD", ""),
+        ("KAFKA_REPLICATION", "0"),
+        ("KAFKA_MIN_IN_SYNC_REPLICAS", "0"),
+        ("KAFKA_MIN_IN_SYNC_REPLICAS", "4"),
+        ("KAFKA_RETENTION_SECONDS", "604800"),
+        ("KAFKA_SEND_TIMEOUT_SECONDS", "0"),
+        ("BOOKING_WAIT_SECONDS", "3000000"),
+        ("REDIS_URL", "rediss://127.0.0.1:1/0?ssl_cert_reqs=none"),
+        ("REDIS_URL", "rediss://127.0.0.1:1/0?ssl_cert_reqs=CERT_OPTIONAL"),
+        ("REDIS_URL", "rediss://127.0.0.1:1/0?ssl_check_hostname=False"),
+        ("REDIS_URL", "rediss://127.0.0.1:1/0;rediss://127.0.0.1:1/1?ssl_cert_reqs=none"),
+        ("REDIS_CA_FILE", "authority.pem"),
         ("PEER_TOKEN", "short"),
         ("PEER_URL", "http://127.0.0.1:1"),
         ("PUBLISH_MAX_ATTEMPTS", "0"),
@@ -74,6 +85,26 @@ def test_an_unnamed_environment_is_production_and_starts_when_safe():
 def test_each_unsafe_setting_is_refused_by_name(name, value):
     with pytest.raises(ImproperlyConfigured, match=f"BRIDGE_{name}"):
         load(**{name: value})
+
+
+def test_celerys_own_variable_cannot_replace_the_checked_url():
+    with pytest.raises(ImproperlyConfigured, match="CELERY_BROKER_URL"):
+        load({"CELERY_BROKER_URL": "rediss://127.0.0.1:1/0"})
+
+
+@pytest.mark.parametrize(
+    ("changes", "replicas"),
+    [
+        ({}, (3, 2)),
+        ({"ENVIRONMENT": "development"}, (1, 1)),
+        ({"ENVIRONMENT": "development", "KAFKA_REPLICATION": "3"}, (3, 2)),
+        ({"KAFKA_REPLICATION": "5", "KAFKA_MIN_IN_SYNC_REPLICAS": "3"}, (5, 3)),
+    ],
+)
+def test_replicas_default_to_what_the_environment_needs(changes, replicas):
+    kafka = load(**changes)["BRIDGE_KAFKA"]
+
+    assert (kafka.replication, kafka.min_in_sync_replicas) == replicas
 
 
 def test_one_refusal_lists_every_fault_and_no_value():

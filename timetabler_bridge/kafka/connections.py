@@ -199,7 +199,7 @@ class Connections(KafkaConnectionManager):  # type: ignore[misc]
         try:
             opened = await self._open_socket(node.host, node.port, timeout_at)
             if not self.ssl_enabled:
-                return KafkaTCPTransport(self._net, opened, host=node.host)
+                return Transport(self._net, opened, host=node.host)
             with opened:  # Wrapping takes its descriptor away, so this closes it only if that fails.
                 transport = TlsTransport(self._net, opened, host=node.host, ssl_context=self._tls_context())
             await transport.handshake_by(timeout_at)
@@ -227,7 +227,14 @@ class Connections(KafkaConnectionManager):  # type: ignore[misc]
         raise KafkaConnectionError("No address of the host took the connection.")
 
 
-class TlsTransport(KafkaSSLTransport):  # type: ignore[misc]
+class Transport(KafkaTCPTransport):  # type: ignore[misc]
+    def _sock_recv(self) -> tuple[bytes, Exception | None]:
+        """Keep a reply that arrives with the hang-up, as a refused login's does. The next read meets that."""
+        received, error = super()._sock_recv()
+        return received, None if received else error
+
+
+class TlsTransport(Transport, KafkaSSLTransport):  # type: ignore[misc]
     async def handshake_by(self, deadline: float) -> None:
         try:
             while True:
