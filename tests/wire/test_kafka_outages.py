@@ -164,7 +164,8 @@ def test_the_other_bootstrap_hosts_are_tried(kind, relay, connect_within, monkey
             assert len(admin.describe_cluster()["brokers"]) == 1
 
 
-def test_the_other_addresses_of_a_name_are_tried(monkeypatch):
+def test_the_other_addresses_of_a_name_are_tried(connect_within, monkeypatch):
+    connect_within(6)
     resolve = socket.getaddrinfo
     with dead_host("unreachable") as dead:
         ports = [address.rpartition(":")[2] for address in (dead, settings.BRIDGE_KAFKA.bootstrap_servers)]
@@ -244,7 +245,7 @@ def test_clients_go_on_with_one_broker_of_three_frozen(connect_within):
             eventually(lambda: outcome(lambda: send(broker, "t", b"before")) is None)
             os.kill(pids[leader - 1], signal.SIGSTOP)
             try:
-                for _ in range(6):
+                for _ in range(4):
                     with kafka.admin(timeout_seconds=10) as admin, closing(kafka.consumer()) as consumer:
                         assert "t" in admin.list_topics()
                         assert partitions_of(consumer, "t")

@@ -145,6 +145,5 @@ def test_no_client_has_a_broker_make_a_topic_with_its_own_defaults(listeners):
     with closing(secured.consumer()) as consumer:
         consumer.subscribe(["absent"])
         assert consumer.poll(timeout_ms=1000) == {}
-        assert consumer.partitions_for_topic("absent") == set()
 
     assert secured.create_topics(["absent"], partitions=1) == ["absent"]

@@ -121,9 +121,9 @@ class Connections(KafkaConnectionManager):  # type: ignore[misc]
                 self._net.run(self._first_to_answer, brokers, time.monotonic() + seconds)
 
     def least_loaded_node(self) -> Any:
-        """Prefer a busy broker that is known to answer to an idle one that may not."""
+        """Prefer a broker that is known to answer, and keep to one, since another may be behind it."""
         ready = [
-            (len(connection.in_flight_requests), random.random(), node.node_id)
+            (len(connection.in_flight_requests), node.node_id)
             for node in self.cluster.brokers()
             if (connection := self._conns.get(node.node_id))
             and connection.connected

@@ -12,9 +12,10 @@ class Command(BridgeCommand):
 
     def run(self, **_: object) -> object:
         kafka, topics = settings.BRIDGE_KAFKA, list(settings.BRIDGE_TOPICS.values())
+        partitions = settings.BRIDGE_KAFKA_PARTITIONS
         try:
-            created = kafka.create_topics(topics, partitions=settings.BRIDGE_KAFKA_PARTITIONS)
             with kafka.admin() as admin:
+                created = kafka.topic_settings.create(admin, topics, partitions=partitions)
                 faults = topic_faults(admin)
         except InvalidReplicationFactorError:
             raise CommandError(
@@ -23,7 +24,5 @@ class Command(BridgeCommand):
         except (KafkaError, OSError) as error:
             raise CommandError(f"Kafka refused or did not answer: {explain_failure(error)}") from None
         if faults:
-            self.progress(
-                "Some topics are unsafe, and were left as they are. Production's deploy refuses them."
-            )
+            self.progress("Some topics are unsafe. In production, deploy refuses them.")
         return {"created": created, "topic_faults": faults}
