@@ -38,6 +38,11 @@ def _age_ms(column: str) -> str:
     return f"(1000 * extract(epoch FROM {column} - created_at))::bigint"
 
 
+# A booking's lease counts as it was first given. Renewals would hide that a hold has used most of it.
+LEASE_MS = f"""
+    CASE WHEN origin = 'booking' AND {_age_ms("lease_expires_at")} > %(booking_lease_ms)s
+        THEN %(booking_lease_ms)s ELSE {_age_ms("lease_expires_at")} END
+"""
 STATES = (
     _states("term", "first_day", "weeks", "breaks", "closed"),
     _states("staff", "archived"),
@@ -105,7 +110,7 @@ QUERIES = {
             WHERE claim.{OURS}"""),
         "reservations": _rows(f"""
             SELECT key AS id, fencing_token AS token, state, owners, source_sequence,
-                {_age_ms("closed_at")} AS used_ms, {_age_ms("lease_expires_at")} AS lease_ms
+                {_age_ms("closed_at")} AS used_ms, {LEASE_MS} AS lease_ms
             FROM ledger_reservation WHERE {OURS} ORDER BY fencing_token"""),
         "requests": _rows(f"""
             SELECT booking.key AS booking, request.version, action, request.outcome, hold.key AS workflow,
@@ -138,5 +143,6 @@ def inspect_scopes(*, side: str, keys: Sequence[str]) -> dict[str, Any]:
 
 
 def _stored(side: str, key: str) -> dict[str, Any]:
-    parameters = {"scope": get_scope(key).pk, "side": side}
+    lease_ms = round(1000 * settings.BRIDGE_BOOKING_LEASE_SECONDS)
+    parameters = {"scope": get_scope(key).pk, "side": side, "booking_lease_ms": lease_ms}
     return {name: run_sql(query, parameters)[0][0] for name, query in (EITHER_SIDE | QUERIES[side]).items()}

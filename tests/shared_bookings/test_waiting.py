@@ -14,6 +14,7 @@ from apps.core.errors import NotAllowedNow
 from apps.core.flags import set_flags
 from apps.core.models import Alert, HeldRecord, Side
 from apps.core.ports import timetabler
+from apps.inspection.stored_state import inspect_scopes
 from apps.ledger.models import Reservation
 from apps.ledger.queries import known_reservation
 from apps.outbox.models import Replay
@@ -112,6 +113,19 @@ def test_a_lease_is_renewed_before_it_ends_and_while_timetabler_is_out_of_reach(
             sweep(scope, after_seconds=seconds)
             assert known_reservation(scope, id).margin_ms > 60_000
     assert (Reservation.objects.get().last_error, alerts("hold_unsettled")) == ("port_unavailable", [])
+
+
+def test_renewal_does_not_hide_a_slow_hold_from_an_acceptance_run(transactional_db, api, scope):
+    api.put("bookings/b", booking("location:R"))
+    sweep(scope, after_seconds=70)
+    pump(scope)
+    api.delete("bookings/b", version=2)
+
+    slow, cancellation = inspect_scopes(side=Side.BOOKING, keys=[scope.key])["scopes"][scope.key][
+        "reservations"
+    ]
+
+    assert (slow["used_ms"] >= 70_000, slow["lease_ms"], cancellation["lease_ms"]) == (True, 120_000, None)
 
 
 @pytest.mark.parametrize("bound", [0, DAY])
