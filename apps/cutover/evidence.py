@@ -70,14 +70,16 @@ def approve_evidence(*, evidence: Evidence, side: str, approver: User, reason: s
         lock_flags(scope, Side.BOOKING, exclusive=True)
         status = gates.gate_status(scope, evidence.phase)
         if status.evidence != evidence:
-            raise NotAllowedNow("Only the newest report of a full run can be approved.")
-        if unmet := [check for check in status.unmet if check.group != gates.APPROVALS]:
-            raise gates.refusal("The report cannot be approved", unmet)
+            raise NotAllowedNow(
+                f"Only the newest report of a full phase {evidence.phase} run can be approved."
+            )
+        if status.faults:
+            raise gates.refusal(f"The phase {evidence.phase} report cannot be approved", status.faults)
         given = dict(evidence.approvals.values_list("side", "approver"))
         if given.get(side) == approver.pk:
             return
         if side in given:
-            raise NotAllowedNow(f"The report is approved for {Side(side).label} already.")
+            raise NotAllowedNow(f"Phase {evidence.phase} is approved for {Side(side).label} already.")
         if approver.pk in given.values():
             raise NotAnApprover("The two approvals must come from two different people.")
         Approval.objects.create(evidence=evidence, side=side, approver=approver, reason=reason)

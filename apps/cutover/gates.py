@@ -29,6 +29,11 @@ class GateStatus:
         return [check for check in self.checks if check.standing != "present"]
 
     @property
+    def faults(self) -> list[Check]:
+        """What is wrong with the report itself. Until there is nothing, it cannot be approved."""
+        return [check for check in self.unmet if check.group != APPROVALS]
+
+    @property
     def state(self) -> str:
         return "skipped" if self.sandbox else "closed" if self.unmet else "open"
 

@@ -1,11 +1,22 @@
 """The cutover screen offers only what is allowed, and each step has its own permission."""
 
+from contextlib import suppress
+from datetime import timedelta
+
+from django.utils import timezone
+
+from apps.core.models import Side
+from apps.cutover.evidence import import_evidence
 from apps.cutover.models import CUTOVER, Step, StepRecord
-from apps.cutover.procedures import perform_queued
+from apps.cutover.procedures import QUEUED_AT_MOST, perform_queued
+from apps.cutover.steps import ClashesFound
 from apps.timetable.port import LocalTimetabler
 from tests.admin.people import make_user, signed_in
+from tests.admin.screens import hidden_inputs, words_of
 from tests.cutover.support import both, carry_while_waiting
-from tests.support import location, write
+from tests.factories import ApprovalFactory
+from tests.gate.reports import sealed
+from tests.support import OPERATOR, activity, deliver, location, write
 from timetabler_bridge.ports import NoAnswer
 
 VIEW = "cutover.view_cutover"
@@ -50,12 +61,66 @@ def test_a_step_out_of_turn_is_neither_offered_nor_taken(root, scope):
     assert not StepRecord.objects.exists()
 
 
-def test_a_closed_gate_says_what_it_lacks(root, make_scope):
+def take(client, scope, *steps):
+    for step in steps:
+        client.post(address(scope, step), {"reason": "Change 42"})
+        with suppress(ClashesFound):
+            perform_queued(scope)
+
+
+def test_a_closed_gate_is_tried_once_and_says_what_it_lacks_until_it_opens(root, make_scope):
     scope = make_scope(sandbox=False)
-    root.post(address(scope, Step.GATES), {"reason": "Try"})
-    page = root.get(address(scope))
-    assert "Check the gates: failed" in page.text
-    assert [row["cols"][3] for row in page.context["facts"][1].rows] == ["report is missing"] * 2
+    form = hidden_inputs(root.get(address(scope, Step.GATES))) | {"reason": "Try"}
+    _, page = (words_of(root.post(address(scope, Step.GATES), form, follow=True)) for _ in range(2))
+    assert StepRecord.objects.count() == 1
+    assert "Check the gates: failed" in page
+    assert "Phase 2 is closed: the report of a full run is missing." in page
+
+    for phase in (1, 2):
+        report = import_evidence(scope=scope, document=sealed(f"run-{phase}", phase=phase), by=OPERATOR)
+        for side in Side:
+            ApprovalFactory(evidence=report, side=side)
+    assert root.get(address(scope)).context["latest"][:2] == ("well", "Both gates are open now")
+
+
+def test_a_clash_is_shown_only_until_it_is_mended(root, scope, monkeypatch, broker):
+    def page():
+        return words_of(root.get(address(scope)))
+
+    carry_while_waiting(monkeypatch, broker)
+    write(scope, *map(location, "RST"), *(activity(id, "R") for id in "ABC"))
+    take(root, scope, *CUTOVER[: CUTOVER.index(Step.SEED)])
+    assert "Pairs that clash now: 3" in page()
+    write(scope, activity("C", "T"))
+    assert "which is 1 change set behind" in page()
+    deliver(scope)
+    assert "Pairs that clashed then: 3. Pairs that clash now: 1." in page()
+
+    write(scope, activity("B", "S"))
+    deliver(scope)
+    assert "The clashes are mended" in page()
+    assert "nothing clashes: blocked" not in page()
+    write(scope, activity("B", "R"))
+    assert "The clashes seem to be mended" in page()
+
+
+def test_a_step_that_no_worker_takes_or_finishes_is_told(root, scope):
+    def after(**record):
+        StepRecord.objects.filter(step=Step.PAUSE).update(**record)
+        return words_of(root.get(address(scope))), words_of(root.get("/admin/cutover/cutover/"))
+
+    take(root, scope, Step.GATES)
+    root.post(address(scope, Step.PAUSE), {"reason": "Change 42"})
+    assert "waiting for a worker" in after(started_at=timezone.now() + timedelta(hours=1))[0]
+    for page in after(started_at=timezone.now() - timedelta(seconds=11)):
+        assert "Pause both sides: no worker has taken it" in page
+
+    page, listed = after(started_at=timezone.now() - QUEUED_AT_MOST)
+    assert "No worker took it up in time. Check that Resource Booking's worker and beat are running" in page
+    assert "Pause both sides: failed" in listed
+    assert Step.PAUSE in offered(root, scope)
+    for page in after(outcome="running"):
+        assert "Pause both sides: interrupted" in page
 
 
 def test_the_way_out_needs_neither_a_worker_nor_timetabler(root, scope, monkeypatch):

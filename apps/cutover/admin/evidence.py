@@ -1,18 +1,21 @@
+from collections.abc import Callable
 from typing import Any
 
 from django import forms
 from django.contrib import admin
-from django.db.models import Count, OuterRef
 from django.http import Http404, HttpRequest, HttpResponse
 from django.urls import URLPattern, path, reverse
+from django.utils.html import format_html
+from django.utils.text import capfirst
 from unfold.widgets import UnfoldAdminFileFieldWidget
 
-from apps.core.admin.actions import Call, ScopeForm, action, attachment
+from apps.core.admin.actions import Action, Call, ScopeForm, action, attachment
 from apps.core.admin.display import Table, badge, link, page_of
 from apps.core.admin.screens import Screen
-from apps.core.models import Side
+from apps.core.models import Scope, Side
+from apps.cutover.admin.gate_words import name_of, summary_of
 from apps.cutover.evidence import approve_evidence, export_evidence, import_evidence
-from apps.cutover.gates import checks_of, deciding_evidence, gate_status
+from apps.cutover.gates import GateStatus, checks_of, deciding_evidence, gate_status
 from apps.cutover.models import Evidence, Gate
 from timetabler_bridge.evidence import InvalidEvidence
 from timetabler_bridge.evidence.checks import Check
@@ -23,7 +26,9 @@ from timetabler_bridge.evidence.seal import MAX_REPORT_BYTES
 
 def _checks_table(title: str, checks: list[Check]) -> Table:
     worst_first = sorted(checks, key=lambda check: check.standing)
-    rows = ((check.group, check.name, badge(check.standing), check.detail) for check in worst_first)
+    rows = (
+        (check.group, capfirst(name_of(check)), badge(check.standing), check.detail) for check in worst_first
+    )
     return Table(title, ["Kind", "Evidence", "Status", "Detail"], rows)
 
 
@@ -32,7 +37,21 @@ def _page_link(evidence: Evidence) -> str:
 
 
 def _awaits(evidence: Evidence, side: str) -> bool:
-    return not evidence.approvals.filter(side=side).exists()
+    gate = gate_status(evidence.scope, evidence.phase)
+    return gate.evidence == evidence and not gate.faults and not evidence.approvals.filter(side=side).exists()
+
+
+def _gate_column(phase: int) -> Callable[[Gate], str]:
+    def column(scope: Gate) -> str:
+        gate = GateStatus(None, [], sandbox=True) if scope.sandbox else gate_status(scope, phase)
+        return format_html('<div class="explained">{} {}</div>', badge(gate.state), summary_of(phase, gate))
+
+    column.__name__ = f"phase_{phase}"
+    return column
+
+
+def _both_gates(scope: Scope) -> str:
+    return " ".join(summary_of(phase, gate_status(scope, phase)) for phase in REQUIREMENTS)
 
 
 @admin.register(Gate)
@@ -40,20 +59,9 @@ class GateScreen(Screen):
     section, icon, side = "Assurance", "verified", Side.BOOKING
     scope_path = ""
     ordering = search_fields = ("key",)
-    list_display = ("key", "newest_full_run", "approvals")
+    list_display = ("key", *map(_gate_column, REQUIREMENTS))
+    list_per_page = 20  # Each gate's report is read and judged, since no stored column can be trusted.
     fields = ("key",)
-
-    def get_queryset(self, request: HttpRequest) -> Any:
-        full = Evidence.objects.filter(scope=OuterRef("pk"), profile="full")
-        newest = full.annotate(given=Count("approvals")).order_by("-phase", "-finished_at", "-pk")[:1]
-        gates = super().get_queryset(request)
-        return gates.annotate(run=newest.values("run_id"), given=newest.values("given"))
-
-    def newest_full_run(self, gate: Any) -> Any:
-        return gate.run
-
-    def approvals(self, gate: Any) -> str:
-        return "None needed in a sandbox" if gate.sandbox else f"{gate.given or 0} of {len(Side)}"
 
     def tables(self, row: Gate) -> list[Table]:
         gates = {phase: gate_status(row, phase) for phase in REQUIREMENTS}
@@ -61,14 +69,14 @@ class GateScreen(Screen):
             (
                 f"Phase {phase}",
                 badge(status.state),
-                f"{len(status.checks) - len(status.unmet)} of {len(status.checks)}",
+                summary_of(phase, status),
                 status.evidence and link(page_of(status.evidence), status.evidence.run_id),
                 status.evidence and _page_link(status.evidence),
             )
             for phase, status in gates.items()
         )
         return [
-            Table("Gates", ["Evidence of", "Gate", "Present", "Deciding run", "Report"], summary),
+            Table("Gates", ["Evidence of", "Gate", "Why", "Deciding run", "Report"], summary),
             *(_checks_table(f"Phase {phase} evidence", status.checks) for phase, status in gates.items()),
         ]
 
@@ -94,13 +102,26 @@ class EvidenceScreen(Screen):
     list_display = ("run_id", "scope", "phase", "profile", "finished_at", "imported_by", "imported_at")
     fields = (*list_display, "digest", "report")
     list_filter = ("phase", "profile")
-    search_fields = ("run_id", "=digest")
+    search_fields = ("run_id", "=digest", "imported_by")
 
     def report(self, evidence: Evidence) -> str:
         return _page_link(evidence)
 
     def tables(self, row: Evidence) -> list[Table]:
-        return [_checks_table("Evidence", checks_of(row))]
+        return [_checks_table(f"Phase {row.phase} evidence", checks_of(row))]
+
+    def notices(self, row: Evidence) -> list[str]:
+        gate = gate_status(row.scope, row.phase)
+        if gate.evidence != row:
+            return [f"This report does not decide the phase {row.phase} gate. The newest full run's does."]
+        return [summary_of(row.phase, gate)] if gate.state == "closed" else []
+
+    def label(self, action: Action, row: Evidence | None) -> str:
+        """A gate's page has both phases' buttons side by side."""
+        if row is None:
+            return action.label
+        phase = f"phase {row.phase}"
+        return action.label.replace("Approve", f"Approve {phase}").replace("report", f"{phase} report")
 
     def get_urls(self) -> list[URLPattern]:
         page = self.admin_site.admin_view(self.page)
@@ -116,7 +137,8 @@ class EvidenceScreen(Screen):
     def upload(self, call: Call) -> str:
         """The newest report of a full run decides the scope's gate, and needs both approvals afresh."""
         document = call.values["file"].read(MAX_REPORT_BYTES + 1)
-        return f"{import_evidence(scope=call.values['scope'], document=document, by=call.by)} is stored."
+        evidence = import_evidence(scope=call.values["scope"], document=document, by=call.by)
+        return f"{evidence} is stored. {_both_gates(evidence.scope)}"
 
     @action("Download the report")
     def download(self, call: Call) -> HttpResponse:
@@ -136,4 +158,4 @@ class EvidenceScreen(Screen):
 
     def _approve(self, call: Call, side: Side) -> str:
         approve_evidence(evidence=call.row, side=side, approver=call.user, reason=call.by.reason)
-        return f"Approved for {side.label}. The gate is {gate_status(call.row.scope, call.row.phase).state}."
+        return f"Phase {call.row.phase} is approved for {side.label}. {_both_gates(call.row.scope)}"

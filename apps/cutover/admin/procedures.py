@@ -1,12 +1,14 @@
 """The cutover screen: a scope's status, and a button for each step of cutover and rollback."""
 
 from collections.abc import Iterator, Sequence
+from itertools import starmap
 from typing import Any, NamedTuple
 
 from django import forms
 from django.contrib import admin
 from django.db.models import OuterRef
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
 from django.urls import reverse
 from unfold.widgets import UnfoldAdminCheckboxSelectMultipleWidget, UnfoldAdminTextareaWidget
 
@@ -15,8 +17,11 @@ from apps.booking.clashes import find_clashes
 from apps.core.admin.actions import Action, Call, ReasonForm
 from apps.core.admin.display import Table, badge, link, page_of
 from apps.core.admin.screens import Screen
+from apps.core.errors import BridgeError
 from apps.core.models import Flags, Mode, Side
-from apps.cutover.gates import gate_status
+from apps.cutover.admin.gate_words import summary_of
+from apps.cutover.admin.progress import bring_up_to_date, is_overdue, latest_step
+from apps.cutover.gates import GateStatus, gate_status
 from apps.cutover.models import CUTOVER, ROLLBACK, Cutover, Step, StepRecord
 from apps.cutover.modes import PHASES
 from apps.cutover.procedures import Situation, perform_step, queue_step, situation_of
@@ -28,7 +33,6 @@ from timetabler_bridge.references import LocationRef, StaffRef
 Outcome = StepRecord.Outcome
 
 MAX_CLASHES_SHOWN = 25
-MAX_UNMET_NAMED = 5
 REFRESH_SECONDS = 2
 # These wait for other processes or read the whole timetable. The rest, the way out included, need no worker.
 SLOW = (Step.PAUSE, Step.DRAIN, Step.RECONCILE, Step.VERIFY, Step.SEED, Step.CANARY, Step.SETTLE)
@@ -85,12 +89,20 @@ class OpenForm(ReasonForm):
 
 
 def _action_for(step: Step) -> Action:
-    def run(screen: Screen, call: Call) -> str:
+    def run(screen: Screen, call: Call) -> str | HttpResponse:
         if step in SLOW:
             queue_step(scope=call.row, step=step, by=call.by)
             return f"{step.label}: queued for a worker."
         typed = filter(None, map(str.strip, call.values.get("patterns", "").splitlines()))
-        perform_step(scope=call.row, step=step, by=call.by, patterns=[*call.values.get("groups", ()), *typed])
+        patterns = [*call.values.get("groups", ()), *typed]
+        tries = StepRecord.objects.filter(scope=call.row, step=step, operator=call.by.name)
+        earlier = tries.count()
+        try:
+            perform_step(scope=call.row, step=step, by=call.by, patterns=patterns)
+        except BridgeError:
+            if tries.count() > earlier:  # It was admitted and failed, which the scope's page explains.
+                return redirect(page_of(call.row))
+            raise
         return f"{step.label}: done."
 
     run.__name__, run.__doc__ = step.value, EFFECTS[step]
@@ -111,30 +123,38 @@ class CutoverScreen(Screen):
         flags = Flags.objects.filter(scope=OuterRef("pk"), side=Side.BOOKING)
         last = StepRecord.objects.filter(scope=OuterRef("pk")).order_by("-pk")[:1]
         rows = super().get_queryset(request)
-        return rows.annotate(ours=flags.values("mode"), step=last.values("step"), end=last.values("outcome"))
+        return rows.annotate(ours=flags.values("mode"), last=last.values("pk"))
 
     @admin.display(description="Resource Booking's mode")
     def mode(self, scope: Any) -> str:
         return badge(scope.ours)
 
     def last_step(self, scope: Any) -> str | None:
-        return f"{Step(scope.step).label}: {scope.end}" if scope.step else None
+        if scope.last is None:
+            return None
+        record = StepRecord.objects.get(pk=scope.last)
+        bring_up_to_date(record)
+        outcome = "no worker has taken it" if is_overdue(record) else record.outcome
+        return f"{record}: {outcome} ({record.started_at:%d %b, %H:%M %Z})"
 
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], **options: Any) -> Any:
         scope = options["obj"]
         now = situation_of(scope)
-        run = _current_run(now.record)
+        for record in now.record:
+            bring_up_to_date(record)
+        run, gates = _current_run(now.record), {phase: gate_status(scope, phase) for phase in PHASES}
         is_editable = now.status.booking.mode == Mode.MIRROR_ONLY and not now.under_way
         clashes = find_clashes(scope) if is_editable else []
         context |= {
             "now": now,
             "summary": _summary(now.status),
-            "setback": next((each for each in now.record[:1] if each.outcome not in LEVEL_OF), None),
+            "latest": latest_step(now, gates, len(clashes) if is_editable else None),
             "procedures": [
                 (title, list(self._lines(request, scope, now, steps, run)))
                 for title, steps in (("Cutover", CUTOVER), ("Rollback", ROLLBACK))
             ],
-            "facts": [_sides_table(now.status), _gates_table(scope)],
+            "facts": [_sides_table(now.status), _gates_table(scope, gates)],
+            "behind": max(now.status.timetabler.sequence - now.status.booking.sequence, 0),
             "clash_count": len(clashes),
             "clashes": _clashes_table(request.user, scope, clashes[:MAX_CLASHES_SHOWN]),
             "record": _record_table(now.record),
@@ -202,17 +222,13 @@ def _sides_table(seen: CutoverStatus) -> Table:
     return Table("What each side reports", headings, map(row, Side))
 
 
-def _gates_table(scope: Cutover) -> Table:
-    def row(phase: int) -> Sequence[object]:
-        gate = gate_status(scope, phase)
-        unmet = [f"{check.name} is {check.standing}" for check in gate.unmet]
-        lacking = ", ".join(unmet[:MAX_UNMET_NAMED]) + (" and more" if unmet[MAX_UNMET_NAMED:] else "")
-        summary = lacking or "Complete, and approved for both sides"
-        page = link(reverse("admin:cutover_gate_change", args=[scope.pk]), f"Phase {phase}")
+def _gates_table(scope: Cutover, gates: dict[int, GateStatus]) -> Table:
+    def row(phase: int, gate: GateStatus) -> Sequence[object]:
+        page = link(reverse("admin:cutover_gate_change", args=[scope.pk]), f"Phase\N{NO-BREAK SPACE}{phase}")
         report = gate.evidence and link(page_of(gate.evidence), gate.evidence.run_id)
-        return page, badge(gate.state), report, "None needed in a sandbox" if gate.sandbox else summary
+        return page, badge(gate.state), report, summary_of(phase, gate)
 
-    return Table("Gates", ["Gate", "State", "Report", "Evidence"], map(row, PHASES))
+    return Table("Gates", ["Gate", "State", "Report", "Evidence"], starmap(row, gates.items()))
 
 
 def _clashes_table(user: Any, scope: Cutover, clashes: Sequence[Clash]) -> Table:
