@@ -9,7 +9,7 @@ from rest_framework.authentication import SessionAuthentication
 from rest_framework.permissions import IsAdminUser
 
 from apps.console.api import SchemaView, StatusView
-from apps.console.manual import manual_page
+from apps.console.manual import manual_contents, manual_page
 from apps.console.monitoring.views import scrape
 from apps.core.api.problems import no_such_route
 from apps.core.telemetry import probes
@@ -48,6 +48,7 @@ urlpatterns = [
     path("readyz", probes.ready),
     path("metrics", scrape),
     path("admin/api/", admin.site.admin_view(api_docs), name="api-docs"),
+    path("admin/manual/", admin.site.admin_view(manual_contents), name="manual-contents"),
     path("admin/manual/<path:name>", admin.site.admin_view(manual_page), name="manual"),
     path("admin/", include("apps.booking.admin.pages")),
     path("admin/", admin.site.urls),
@@ -56,5 +57,7 @@ urlpatterns = [
 ]
 if "booking" in settings.BRIDGE_SIDES:
     urlpatterns.append(path("", include("apps.booking.feeds")))
-handler400 = "apps.core.api.problems.bad_request"
-handler500 = "apps.core.api.problems.server_error"
+handler400 = "apps.core.access.error_pages.bad_request"
+handler403 = "apps.core.access.error_pages.forbidden"
+handler404 = "apps.core.access.error_pages.not_found"
+handler500 = "apps.core.access.error_pages.server_error"

@@ -64,6 +64,7 @@ class TimelineScreen(Screen):
 @admin.register(Journey)
 class JourneyScreen(TimelineScreen):
     icon = "route"
+    named_by = {"booking_id": "key"}
     search_help_text = ANY_ID
     list_display = ("key", "title", badge_column("status"), "scope", "version", "start")
     fields = (("key", "scope"), ("state", "shown"))
@@ -133,6 +134,7 @@ def _is_held(reservation: Reservation) -> bool:
 @admin.register(Reservation)
 class ReservationScreen(TimelineScreen):
     icon = "lock_clock"
+    named_by = {"reservation_id": "key"}
     search_help_text = "Reservation, command, event or correlation id"
     queues = [Queue("Holds", "lock_clock", {"state__exact": Reservation.State.HELD}, urgent=False)]
     bulky = ("owners",)

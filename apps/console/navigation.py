@@ -27,6 +27,7 @@ def sidebar(request: HttpRequest) -> list[dict[str, Any]]:
         sections[screen.section].append({"title": title, "icon": screen.icon, "link": link, "active": active})
     sections["Setup"].append({"title": "API reference", "icon": "api", "link": reverse("api-docs")})
     sections["Operations"].append({"title": "Runbooks", "icon": "menu_book", "link": runbook_of("")})
+    sections["Operations"].append({"title": "Manual", "icon": "help", "link": reverse("manual-contents")})
     home = {"title": "Home", "icon": "home", "link": reverse("admin:index")}
     return [
         {"items": [home, *sidebar_links(request), *queues]},

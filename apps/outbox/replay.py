@@ -15,7 +15,8 @@ def replay_change_set(*, scope: Scope, side: str, sequence: int, by: Operator) -
     """Have the publisher send a change set again: the same bytes, under the same id and sequence.
 
     A failed one gets a new retry budget. A published one is sent once more, which repairs a consumer
-    that missed it and changes nothing for one that did not.
+    that missed it and changes nothing for one that did not. Repeating the request while it is
+    still pending gives the same replay.
     """
     with transaction.atomic():
         stream = ChangeSet.objects.select_for_update().defer("payload").filter(scope=scope, side=side)
@@ -24,6 +25,9 @@ def replay_change_set(*, scope: Scope, side: str, sequence: int, by: Operator) -
         if not change_set.attempts:
             raise NotAllowedNow(f"Change set {sequence} has not been tried yet. It will be sent in its turn.")
         found = change_set.status
+        asked = change_set.replays.filter(outcome=Replay.Outcome.PENDING, operator=by.name, reason=by.reason)
+        if found != ChangeSet.Status.DEAD_LETTER and (replay := asked.first()):
+            return replay
         if found != ChangeSet.Status.PUBLISHED:
             change_set.status = ChangeSet.Status.RETRYING
             change_set.failures, change_set.next_attempt_at = 0, None

@@ -58,6 +58,7 @@ class ActivityScreen(EntityScreen):
     icon = "school"
     bulky = ("pattern", "occurrences")
     list_display = ("key", "name", "scope", "term", "locations", "staff")
+    search_fields = ("key", "name", "term", "locations", "staff")
     exclude = ("occurrences",)
 
     def tables(self, row: Activity) -> list[Table]:
@@ -114,7 +115,7 @@ class ReceiptScreen(Screen):
         "created_at",
     )
     list_filter = ("outcome",)
-    search_fields = ("request_id", "=correlation_id")
+    search_fields = ("request_id", "=correlation_id", "reason", "origin", "actor")
 
 
 @admin.register(ReservationReceipt)
@@ -129,7 +130,7 @@ class ReservationReceiptScreen(Screen):
         "created_at",
     )
     list_filter = ("outcome",)
-    search_fields = ("reservation_id__exact", "correlation_id__exact")
+    search_fields = ("reservation_id__exact", "correlation_id__exact", "reason")
 
 
 @admin.register(Owner)
@@ -143,8 +144,9 @@ class MappingScreen(Screen):
 @admin.register(EngineRequest)
 class EngineRequestScreen(Screen):
     section, icon, side = "Delivery", "manufacturing", Side.TIMETABLER
+    named_by = {"request_id": "request_id"}
     list_display = ("request_id", "scope", "actor", "accepted_at", "sent_at", "attempts", "last_error")
-    search_fields = ("request_id", "=correlation_id")
+    search_fields = ("request_id", "=correlation_id", "actor", "last_error")
 
     def tables(self, row: EngineRequest) -> list[Table]:
         responses = EngineResponse.objects.filter(scope=row.scope, request_id=row.request_id)

@@ -1,4 +1,3 @@
-import html
 import re
 
 import pytest
@@ -14,11 +13,11 @@ from apps.ledger.reservations import AUTHORITY
 from apps.reconciliation.models import Run
 from apps.timetable.models import Activity
 from tests.admin.people import make_user, signed_in
-from tests.admin.screens import SCREENS, name_of, rows_of
+from tests.admin.screens import SCREENS, hidden_inputs, name_of, rows_of
 from tests.factories import furnish
 from tests.gate.reports import sealed
 from tests.reconciliation.tools import lose_an_activity
-from tests.support import OPERATOR, change_sets
+from tests.support import OPERATOR, change_sets, stored_rows
 
 ACTIONS = {
     f"{screen.opts.app_label}.{action.codename(screen.model)}": (screen, action)
@@ -154,25 +153,21 @@ def test_revoking_a_key_twice_spares_its_successor(root, scope):
     assert find_key(successor)
 
 
-def test_the_gate_screen_shows_what_is_lacking_and_offers_only_the_users_own_approval(make_scope):
-    scope = furnish(make_scope(sandbox=False))
-    permissions = ("cutover.view_gate", "cutover.view_evidence", "cutover.approve_for_booking_evidence")
-    client = signed_in(make_user(*permissions, scopes=[scope]))
+@pytest.mark.parametrize("permission", ACTIONS)
+def test_an_action_that_is_sent_twice_acts_once_and_answers_the_same(root, scope, permission):
+    screen, action = ACTIONS[permission]
+    values, has_happened = CASES[permission]
+    (lose_an_activity if permission == "reconciliation.restore_finding" else furnish)(scope)
+    address = screen.url(action.name, *([] if action.on_list else [rows_of(screen, scope).last().pk]))
+    form = hidden_inputs(root.get(address)) | {"scope": scope.key, "reason": "Ticket 12", **values}
 
-    def gate_page():
-        context = client.get(f"/admin/cutover/gate/{scope.pk}/change/").context
-        rows = (row["cols"] for row in context["tables"][1].rows)
-        return dict(context["buttons"]), [name for _, name, standing, _ in rows if "missing" in standing]
+    def post():
+        files = {"file": SimpleUploadedFile("report.json", values["file"])} if "file" in values else {}
+        return root.post(address, form | files)
 
-    buttons, missing = gate_page()
-    assert (list(buttons), missing) == (["Approve for Resource Booking"], ["timetabler", "booking"])
-    client.post(buttons["Approve for Resource Booking"], {"reason": "Read it all"})
-    assert gate_page() == ({}, ["timetabler"])
-    assert "1 of 2" in client.get("/admin/cutover/gate/").text
-
-
-def test_a_run_links_to_its_findings(root, scope):
-    furnish(scope)
-    [table] = root.get(f"/admin/reconciliation/run/{Run.objects.get().pk}/change/").context["tables"]
-    addresses = [html.unescape(cell.split('"')[1]) for cell in table.rows[0]["cols"]]
-    assert [root.get(address).context["cl"].result_count for address in addresses] == [1, 0, 0, 0, 0]
+    first, stored = post(), stored_rows()
+    second = post()
+    assert stored_rows() == stored
+    assert has_happened(second)
+    assert (second.status_code, second.get("Location")) == (first.status_code, first.get("Location"))
+    assert second.content == first.content

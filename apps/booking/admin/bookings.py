@@ -36,10 +36,11 @@ def _is_live(booking: Booking) -> bool:
 @admin.register(Booking)
 class BookingScreen(BookingSideScreen):
     icon = "event"
+    named_by = {"booking_id": "key"}
     list_display = ("key", "title", badge_column("status"), "scope", "resources", "when", "rrule")
     fields = ("title", "status", "when", "rrule", "resources", "scope", "key", "version")
     list_filter = ("status",)
-    search_fields = ("key", "title")
+    search_fields = ("key", "title", "resources")
 
     @admin.display(ordering="start")
     def when(self, row: Booking) -> str:

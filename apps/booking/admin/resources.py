@@ -2,6 +2,7 @@
 
 from django import forms
 from django.contrib import admin
+from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.urls import reverse
 
@@ -9,7 +10,7 @@ from apps.booking import feeds
 from apps.booking.models import Feed, Mirror, Resource
 from apps.core.admin.actions import Call, ReasonForm, Secret, action, typed
 from apps.core.admin.display import link
-from apps.core.admin.screens import Screen
+from apps.core.admin.screens import Screen, with_reference
 from apps.core.models import Scope, Side
 
 
@@ -72,4 +73,7 @@ class MirrorScreen(BookingSideScreen):
     bulky = ("state",)
     list_display = ("__str__", "scope", "version", "sequence")
     list_filter = ("aggregate_type",)
-    search_fields = ("aggregate_id",)
+    search_fields = ("reference",)
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Mirror]:
+        return with_reference(super().get_queryset(request))

@@ -3,6 +3,7 @@
 Unfold's own row and detail actions run on GET and check no permission, so no screen uses them.
 """
 
+import secrets
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from django.utils.http import content_disposition_header
 from unfold.widgets import UnfoldAdminSelectWidget, UnfoldAdminTextInputWidget
 
 from apps.core.access.models import scopes_for
+from apps.core.access.submissions import FORM_ID
 from apps.core.audit import Operator
 from apps.core.errors import BridgeError, Invalid
 from apps.core.models import Scope
@@ -36,6 +38,8 @@ class ReasonForm(forms.Form):
         self.query = query or {}  # What the link to the form suggests.
         note = "Kept in the audit log, with your name."
         self.fields["reason"] = forms.CharField(max_length=500, widget=typed("text"), help_text=note)
+        new_id = secrets.token_urlsafe(32)
+        self.fields[FORM_ID] = forms.CharField(initial=new_id, required=False, widget=forms.HiddenInput)
         self.prepare(user, row)
 
     def prepare(self, user: User, row: Any) -> None:
@@ -56,6 +60,7 @@ class ScopeForm(ReasonForm):
 
     def prepare(self, user: User, row: Any) -> None:
         self.fields["scope"].queryset = scopes_for(user)  # type: ignore[attr-defined]
+        self.initial["scope"] = self.query.get("scope")
 
 
 class Call(NamedTuple):

@@ -1,5 +1,6 @@
 """Alerts, held records, flags and the audit log."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from django import forms
@@ -9,12 +10,14 @@ from django.http import HttpRequest, HttpResponse
 from unfold.widgets import UnfoldAdminSelectWidget
 
 from apps.core.admin.actions import Call, ReasonForm, action, attachment
-from apps.core.admin.display import Queue, badge_column, link, runbook_of
+from apps.core.admin.display import Queue, Table, badge_column, link, page_of, runbook_of
 from apps.core.admin.screens import Screen
 from apps.core.alerts import close_alert
 from apps.core.consumers.parked_records import dismiss_record, export_record, retry_record
 from apps.core.flags import SWITCHES, set_flags
 from apps.core.models import Alert, AuditEntry, Flags, HeldRecord
+
+SHOWN_ABOVE = ("scope", "explanation", "runbook")
 
 
 @admin.register(Alert)
@@ -23,11 +26,37 @@ class AlertScreen(Screen):
     queues = [Queue("Open alerts", "notifications_active", {"resolved_at__isnull": True})]
     list_display = ("name", badge_column("severity"), "scope", "side", "subject", "opened_at", "resolved_at")
     list_filter = ("severity", "name")
-    search_fields = ("name", "subject")
-    fields = (*list_display[:1], "runbook", "severity", *list_display[2:], "details")
+    search_fields = ("name", "subject", "details")
+    fields = (*list_display[:1], "runbook", "severity", *list_display[2:])
 
     def runbook(self, alert: Alert) -> str:
         return link(runbook_of(alert.name), "What to do")
+
+    def notices(self, row: Alert) -> list[str]:
+        return [row.details["explanation"]] if "explanation" in row.details else []
+
+    def tables(self, row: Alert) -> list[Table]:
+        details = sorted(item for item in row.details.items() if item[0] not in SHOWN_ABOVE)
+        rows = (
+            (
+                name.replace("_", " ").capitalize(),
+                ", ".join(map(str, value)) if isinstance(value, list) else value,
+            )
+            for name, value in details
+        )
+        return [Table("Details", ["Detail", "Value"], rows)] if details else []
+
+    def buttons(self, request: HttpRequest, row: Any = None) -> list[tuple[str, str]]:
+        return [*(self._named_rows(request, row) if row else ()), *super().buttons(request, row)]
+
+    def _named_rows(self, request: HttpRequest, alert: Alert) -> Iterator[tuple[str, str]]:
+        """A button for each thing that the alert names, and that this user may open."""
+        for screen in self.admin_site._registry.values():
+            for detail, field in getattr(screen, "named_by", {}).items():
+                if alert.details.get(detail) is not None and screen.has_view_permission(request):
+                    named = {screen.scope_path: alert.scope, field: alert.details[detail]}
+                    if row := screen.get_queryset(request).filter(**named).first():
+                        yield f"Open the {screen.opts.verbose_name}", page_of(row)
 
     @action("Resolve", offered=lambda alert: alert.resolved_at is None)
     def resolve(self, call: Call) -> str:
@@ -43,9 +72,11 @@ def _is_quarantined(held: HeldRecord) -> bool:
 @admin.register(HeldRecord)
 class HeldRecordScreen(Screen):
     section, icon = "Operations", "pause_circle"
+    named_by = {"record": "pk"}
     queues = [Queue("Quarantine", "block", {"state__exact": HeldRecord.State.QUARANTINED})]
     list_display = ("id", badge_column("state"), "scope", "consumer", "sequence", "reason", "size", "held_at")
     list_filter = ("state", "consumer")
+    search_fields = ("=id", "=sequence", "reason")
 
     @action("Retry", offered=_is_quarantined)
     def retry(self, call: Call) -> str:
@@ -106,4 +137,5 @@ class AuditScreen(Screen):
     bulky = ("details",)
     list_display = ("at", "action", "subject", "scope", "side", "actor", "reason")
     list_filter = ("side", "action")
-    search_fields = ("actor", "subject", "reason", "=correlation_id")
+    search_fields = ("action", "subject", "actor", "reason", "=correlation_id")
+    search_help_text = "Action, subject, actor, reason or correlation id"

@@ -1,7 +1,7 @@
 """The base of every console screen: read-only, limited to the user's scopes, with actions as POSTs."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, cast
 
@@ -9,9 +9,10 @@ from django.conf import settings
 from django.contrib import admin, messages
 from django.contrib.auth.models import User
 from django.core.exceptions import BadRequest, PermissionDenied
-from django.db.models import BinaryField, QuerySet
+from django.db.models import BinaryField, QuerySet, TextField, Value
+from django.db.models.functions import Concat
 from django.http import Http404, HttpRequest, HttpResponse
-from django.shortcuts import redirect
+from django.shortcuts import redirect, render
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path, reverse
 from django.views.decorators.debug import sensitive_post_parameters
@@ -19,10 +20,19 @@ from django.views.decorators.http import require_http_methods
 from unfold.admin import ModelAdmin
 
 from apps.core.access.models import scopes_for
+from apps.core.access.submissions import FORM_ID
 from apps.core.admin.actions import Action, Call, Outcome, Secret
 from apps.core.admin.display import Queue, Table, page_of
 from apps.core.audit import Operator
 from apps.core.errors import BridgeError
+from apps.core.models import Side
+
+
+def with_reference(rows: QuerySet[Any]) -> QuerySet[Any]:
+    """Let a search find an aggregate by the name that lists show, such as `location:lab`."""
+    return rows.alias(
+        reference=Concat("aggregate_type", Value(":"), "aggregate_id", output_field=TextField())
+    )
 
 
 class ScopeFilter(admin.SimpleListFilter):
@@ -47,6 +57,7 @@ class Screen(ModelAdmin):  # type: ignore[misc]
     scope_path = "scope"  # From a row to its scope. Empty if the row is the scope.
     queues: Sequence[Queue] = ()
     bulky: Sequence[str] = ()  # Fields that only a row's own page loads. No page loads binary fields.
+    named_by: Mapping[str, str] = {}  # Each detail of an alert that names a row here, and the field it gives.
 
     actions = None
     ordering: Sequence[str] = ("-pk",)
@@ -58,6 +69,14 @@ class Screen(ModelAdmin):  # type: ignore[misc]
 
     def tables(self, row: Any) -> list[Table]:
         return []
+
+    def notices(self, row: Any) -> list[str]:
+        """What a row's fields do not say, and an operator must know. They are shown above its buttons."""
+        return []
+
+    def label(self, action: Action, row: Any) -> str:
+        """What an action's button and form are called."""
+        return action.label
 
     @property
     def operations(self) -> list[Action]:
@@ -75,8 +94,7 @@ class Screen(ModelAdmin):  # type: ignore[misc]
         return rows.filter(**{f"{self.scope_path or 'pk'}__in": scopes_for(request.user)})
 
     def get_row(self, request: HttpRequest, pk: int) -> Any:
-        if not self.has_view_permission(request):
-            raise PermissionDenied
+        self.require(request)
         if row := self.get_object(request, str(pk)):
             return row
         raise Http404
@@ -103,23 +121,45 @@ class Screen(ModelAdmin):  # type: ignore[misc]
         permission = f"{self.opts.app_label}.{action.codename(self.model)}"
         return self.has_view_permission(request) and request.user.has_perm(permission)
 
+    def require(self, request: HttpRequest, action: Action | None = None) -> None:
+        """Refuse a user who may not see this screen or take this action, and say what they lack."""
+        if self.side and self.side not in settings.BRIDGE_SIDES:
+            raise PermissionDenied(
+                f"This screen is in {Side(self.side).label}'s console, which is another site."
+            )
+        if not self.has_view_permission(request):
+            wanted, codename = f"see {self.opts.verbose_name_plural}", f"view_{self.opts.model_name}"
+        elif action and not self.may(request, action):
+            wanted, codename = f"use “{action.label}”", action.codename(self.model)
+        else:
+            return
+        permission = f"{self.opts.app_label}.{codename}"
+        raise PermissionDenied(f"To {wanted}, ask a superuser for the permission {permission}.")
+
     def buttons(self, request: HttpRequest, row: Any = None) -> list[tuple[str, str]]:
         """The label and address of each action that this user is offered, on a row or else on the list."""
         return [
-            (action.label, self.url(action.name, *([row.pk] if row else [])))
+            (self.label(action, row), self.url(action.name, *([row.pk] if row else [])))
             for action in self.operations
             if action.on_list == (row is None) and self.may(request, action) and action.offered(row)
         ]
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:
+        self.require(request)
         if "%00" in request.GET.urlencode():  # Django would pass it on, and PostgreSQL refuses it.
             raise BadRequest("A filter must not hold a NUL character.")
         title = str(self.opts.verbose_name_plural)
         context = {"title": title[0].upper() + title[1:], "buttons": self.buttons(request)}
         return super().changelist_view(request, context | (extra_context or {}))
 
+    def changeform_view(self, request: HttpRequest, *args: Any, **options: Any) -> Any:
+        self.require(request)
+        return super().changeform_view(request, *args, **options)
+
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], **options: Any) -> Any:
-        context |= {"buttons": self.buttons(request, options["obj"]), "tables": self.tables(options["obj"])}
+        row = options["obj"]
+        context |= {"buttons": self.buttons(request, row), "tables": self.tables(row)}
+        context["notices"] = self.notices(row)
         return super().render_change_form(request, context, **options)
 
     def get_urls(self) -> list[URLPattern]:
@@ -133,8 +173,7 @@ class Screen(ModelAdmin):  # type: ignore[misc]
 
     def _action_view(self, action: Action, request: HttpRequest, pk: int | None = None) -> HttpResponse:
         """A GET shows the form and does nothing. A refusal shows it again, with what was typed."""
-        if not self.may(request, action):
-            raise PermissionDenied
+        self.require(request, action)
         user = cast(User, request.user)
         row = None if pk is None else self.get_row(request, pk)
         back = page_of(row) if row else self.url("changelist")
@@ -142,7 +181,7 @@ class Screen(ModelAdmin):  # type: ignore[misc]
         form = action.form(*posted, user=user, row=row, query=request.GET)
         outcome: Outcome | None = None
         if form.is_valid():
-            values = dict(form.cleaned_data)
+            values = {name: value for name, value in form.cleaned_data.items() if name != FORM_ID}
             try:
                 by = Operator.checked(user.get_username(), values.pop("reason"))
                 outcome = action.run(self, Call(row, values, by, user, request))
@@ -154,7 +193,7 @@ class Screen(ModelAdmin):  # type: ignore[misc]
         if outcome is not None and not isinstance(outcome, Secret):
             return outcome
         context = self.admin_site.each_context(request) | {
-            "title": action.label,
+            "title": self.label(action, row),
             "help": inspect.getdoc(action.run),
             "opts": self.opts,
             "original": row,
@@ -162,7 +201,8 @@ class Screen(ModelAdmin):  # type: ignore[misc]
             "secret": outcome,
             "back": back,
         }
-        return TemplateResponse(request, "console/action.html", context)
+        # `OnceMiddleware` keeps a finished response for a repeat, and takes a template's for a refusal.
+        return (render if outcome else TemplateResponse)(request, "console/action.html", context)
 
     def _url_name(self, name: str) -> str:
         return f"{self.opts.app_label}_{self.opts.model_name}_{name}"

@@ -9,7 +9,6 @@ from django.conf import settings
 from django.core.exceptions import RequestDataTooBig, TooManyFieldsSent
 from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse
-from django.views import defaults
 from django.views.decorators.csrf import csrf_exempt
 from rest_framework.exceptions import APIException
 
@@ -60,19 +59,18 @@ def handle_exception(error: Exception, context: dict[str, Any]) -> HttpResponse 
     return problem(error.status, error.code, str(error), **error.details)
 
 
+def is_for_api(request: HttpRequest) -> bool:
+    return request.path.startswith("/api/")
+
+
 @csrf_exempt
 def no_such_route(request: HttpRequest) -> HttpResponse:
     return problem(404, "not_found", "This service has no such route.")
 
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
-    if request.path.startswith("/api/"):
-        return problem(400, "invalid", "The request is malformed, or its Host header is not this site's.")
-    return defaults.bad_request(request, exception)
+    return problem(400, "invalid", "The request is malformed, or its Host header is not this site's.")
 
 
 def server_error(request: HttpRequest) -> HttpResponse:
-    if request.path.startswith("/api/"):
-        detail = "The request failed. Its outcome is unknown; it is safe to repeat."
-        return problem(500, "internal_error", detail)
-    return defaults.server_error(request)
+    return problem(500, "internal_error", "The request failed. Its outcome is unknown; it is safe to repeat.")

@@ -10,7 +10,7 @@ from apps.core.errors import BridgeError
 from timetabler_bridge.poll import wait_until
 
 # The first half of an advisory lock's key. The sides' flags have 1 and 2.
-PROCEDURE, IMPORT = 3, 4
+PROCEDURE, IMPORT, SUBMISSION = 3, 4, 5
 WAIT_SECONDS = 2  # PostgreSQL needs a moment to notice that a holder was killed.
 
 TRY_LOCK = "SELECT pg_try_advisory_lock(%s::int, %s::int)"
@@ -21,10 +21,12 @@ HELD = """
 
 
 @contextmanager
-def session_lock(kind: int, id: int, *, busy: BridgeError) -> Iterator[None]:
+def session_lock(
+    kind: int, id: int, *, busy: BridgeError, wait_seconds: float | None = None
+) -> Iterator[None]:
     """Hold a lock for the length of the block, or raise `busy` if somebody else has it."""
     key = [kind, id]
-    if not wait_until(lambda: run_sql(TRY_LOCK, key)[0][0], WAIT_SECONDS):
+    if not wait_until(lambda: run_sql(TRY_LOCK, key)[0][0], wait_seconds or WAIT_SECONDS):
         raise busy
     try:
         yield

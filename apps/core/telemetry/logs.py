@@ -46,9 +46,15 @@ class LibraryHandler(logging.Handler):
     """Passes on what a library logs: its wording and its numbers, and none of its other values."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        if record.name == "django.request" and not record.exc_info:
+        is_refusal = getattr(record, "status_code", 500) < 500
+        if record.name == "django.request" and (is_refusal or not record.exc_info):
             return  # The middleware logs each reply, with its correlation id.
         try:
+            if (
+                is_refusal
+            ):  # Django calls a wrong Host or an oversized form an error, but anyone can send one.
+                structlog.get_logger().warning("request_suspicious", check=record.name.rpartition(".")[2])
+                return
             structlog.get_logger().log(
                 min(max(record.levelno // 10 * 10, logging.DEBUG), logging.CRITICAL),
                 "request_crashed" if record.name == "django.request" else _wording(record),

@@ -8,6 +8,7 @@ from django import forms
 from django.contrib.auth.models import User
 from unfold import widgets
 
+from apps.core.access.submissions import FORM_ID
 from apps.core.admin.actions import ReasonForm, ScopeForm, typed
 from apps.core.errors import BridgeError, Invalid
 from apps.timetable.imports.drafts import Options
@@ -84,7 +85,7 @@ class UploadForm(ScopeForm):
         help_text="The length of such a slot.",
     )
 
-    USUAL = ("scope", "file", "source", "first_day", "date_order", "map")
+    USUAL = ("scope", "file", "source", "first_day", "date_order", "map", FORM_ID)
 
     def prepare(self, user: User, row: Any) -> None:
         super().prepare(user, row)

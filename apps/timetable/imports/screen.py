@@ -5,7 +5,6 @@ from typing import Any, cast
 import msgspec
 from django.contrib import admin
 from django.contrib.auth.models import User
-from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.template.response import TemplateResponse
@@ -43,7 +42,7 @@ def _title(title: str, listed: int, total: object) -> str:
 class ImportScreen(Screen):
     section, icon, side = "Timetabler", "upload_file", Side.TIMETABLER
     list_display = ("filename", "state", "scope", "source", "uploaded_by", "uploaded_at")
-    search_fields = ("filename", "source")
+    search_fields = ("filename", "source", "uploaded_by")
     bulky = ("preview",)
     change_form_template = "imports/preview.html"
 
@@ -96,8 +95,7 @@ class ImportScreen(Screen):
         return [table for table in tables if table.rows]
 
     def _upload_view(self, request: HttpRequest) -> HttpResponse:
-        if not self.may(request, self.apply):
-            raise PermissionDenied
+        self.require(request, self.apply)
         user = cast(User, request.user)
         posted = (request.POST, request.FILES) if request.method == "POST" else ()
         form, tables = UploadForm(*posted, user=user, row=None), []

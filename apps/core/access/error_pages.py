@@ -1,0 +1,94 @@
+"""What a person sees when a request fails. Under `/api/`, a program gets problem details instead."""
+
+import sys
+from http import HTTPStatus
+
+from django.contrib import admin
+from django.contrib.auth import REDIRECT_FIELD_NAME
+from django.db import DatabaseError, InterfaceError, OperationalError
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.template.loader import render_to_string
+from django.urls import reverse
+from django.utils.deprecation import MiddlewareMixin
+from django.utils.http import url_has_allowed_host_and_scheme
+
+from apps.core.api import problems
+from apps.core.telemetry.correlation import current_correlation_id
+
+UNKNOWN_OUTCOME = "If you were sending a form, look at whether it took effect before you fill it in again."
+
+
+def error_page(request: HttpRequest, status: int, title: str, *lines: str, retry: str = "") -> HttpResponse:
+    """Someone who is signed in keeps the sidebar. Anyone else gets a page that needs no database."""
+    context = {"status": status, "title": title, "lines": lines, "retry": retry}
+    context["reference"] = current_correlation_id()
+    try:
+        if status < 500 and hasattr(request, "user") and admin.site.has_permission(request):
+            context |= admin.site.each_context(request) | {"content_title": title}
+            return render(request, "console/error.html", context, status=status)
+    except (DatabaseError, InterfaceError):
+        pass  # The error that was asked for is still the one to tell.
+    return HttpResponse(render_to_string("console/plain_error.html", context), status=status)
+
+
+def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
+    if problems.is_for_api(request):
+        return problems.bad_request(request, exception)
+    cause = "The address or the form is malformed or too large, or the host name is not this site's."
+    return error_page(request, 400, "This request cannot be read", cause, "Nothing was changed.")
+
+
+def forbidden(request: HttpRequest, exception: Exception) -> HttpResponse:
+    if problems.is_for_api(request):
+        return problems.problem(403, "forbidden", "This request is not allowed.")
+    cause = str(exception) or "Your account may not do this. A superuser gives out permissions."
+    return error_page(request, 403, "You cannot do this here", cause, "Nothing was changed.")
+
+
+def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
+    if problems.is_for_api(request):
+        return problems.no_such_route(request)
+    cause = "The address may be mistyped. Or the item has been deleted, or is in a scope that is not yours."
+    return error_page(request, 404, "There is no such page", cause)
+
+
+def server_error(request: HttpRequest) -> HttpResponse:
+    if problems.is_for_api(request):
+        return problems.server_error(request)
+    if isinstance(sys.exception(), OperationalError | InterfaceError):
+        cause = "PostgreSQL is busy or out of reach. Try again in a moment, and tell an operator if it lasts."
+        return error_page(request, 500, "The database did not answer", cause, UNKNOWN_OUTCOME)
+    cause = "The fault is in this application, and has been logged. Give an operator the reference below."
+    return error_page(request, 500, "Something went wrong", cause, UNKNOWN_OUTCOME)
+
+
+def stale_form(request: HttpRequest, reason: str = "") -> HttpResponse:
+    """Answer a failed CSRF check. Logging in changes the token, so a double click on Log in ends up here."""
+    if request.path == reverse("admin:login") and _is_signed_in_as_asked(request):
+        onward = request.GET.get(REDIRECT_FIELD_NAME, "")
+        is_ours = onward.startswith("/") and url_has_allowed_host_and_scheme(onward, allowed_hosts=None)
+        return redirect(onward if is_ours else "admin:index")
+    return error_page(
+        request,
+        403,
+        "This form has expired",
+        "Nothing was changed. You may have logged in again since you opened it, or blocked cookies.",
+        "If every form ends here, the site's proxy may not be passing on Host and X-Forwarded-Proto.",
+        retry=request.get_full_path() if request.path != reverse("admin:logout") else "",
+    )
+
+
+class MethodPageMiddleware(MiddlewareMixin):
+    """Django answers a wrong method, such as a visit to the address of Log out, with an empty page."""
+
+    def process_response(self, request: HttpRequest, response: HttpResponse) -> HttpResponse:
+        if response.status_code != HTTPStatus.METHOD_NOT_ALLOWED or not request.path.startswith("/admin/"):
+            return response
+        page = error_page(request, 405, "This address cannot be used that way", "Use the console's buttons.")
+        page["Allow"] = response.get("Allow", "")
+        return page
+
+
+def _is_signed_in_as_asked(request: HttpRequest) -> bool:
+    return admin.site.has_permission(request) and request.POST.get("username") == request.user.get_username()
