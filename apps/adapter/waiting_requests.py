@@ -54,13 +54,10 @@ def resend_unanswered(scope: Scope) -> None:
     Each waits a lease's length first, and then as long again as it has waited so far. Only the head of the
     line is sent, so a stopped consumer does not come back to many copies of its whole backlog.
     """
-    head = list(
-        _overdue(scope)
-        .filter(reservation__state=Reservation.State.HELD)
-        .values_list("command")[:RESEND_WINDOW]
-    )
+    undecided = _overdue(scope).filter(reservation__state=Reservation.State.HELD)
+    head = list(undecided.values_list("command", flat=True)[:RESEND_WINDOW])
     unsent_copies = Replay.objects.filter(change_set=OuterRef("pk"), outcome=Replay.Outcome.PENDING)
-    published = ChangeSet.objects.filter(pk__in=[pk for (pk,) in head], status=ChangeSet.Status.PUBLISHED)
+    published = ChangeSet.objects.filter(pk__in=head, status=ChangeSet.Status.PUBLISHED)
     timed = published.exclude(Exists(unsent_copies)).alias(
         sent_at=Greatest("published_at", Max("replays__finished_at"))
     )

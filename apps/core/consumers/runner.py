@@ -173,7 +173,7 @@ class Runner(ABC):
         """Sweeps meet this bug every few seconds, so it is logged only as its alert opens, or fails to."""
         is_news = True
         with suppress(Exception):
-            is_news = raise_alert(scope, self._side, FAILING_ALERT, self.name, **_cause(error))
+            is_news = raise_alert(scope, self._side, FAILING_ALERT, self.name, error=type(error).__name__)
         if is_news:
             log.error(f"{self.noun}_crashed", scope=scope.key, exc_info=error)
 
