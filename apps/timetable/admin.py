@@ -30,7 +30,7 @@ from timetabler_bridge.states import Period
 class EntityScreen(Screen):
     section, side = "Timetabler", Side.TIMETABLER
     ordering = ("scope_id", "key")
-    search_fields = ("key", "name")
+    search_fields: tuple[str, ...] = ("key", "name")
 
 
 @admin.register(Term)

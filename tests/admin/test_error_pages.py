@@ -84,7 +84,7 @@ def test_the_pages_need_no_database(root):
 
     root.raise_request_exception = False
     with connection.execute_wrapper(out_of_reach):
-        assert "The database did not answer" in root.get("/admin/").text
+        assert "The database did not answer" in root.get("/admin/core/scope/").text
         assert "There is no such page" in root.get("/nothing").text
 
 

@@ -47,3 +47,10 @@ def test_an_alert_leads_to_what_it_names_in_its_own_scope(root, make_scope):
     assert addresses(root) > set(map(page_of, (booking, hold, run, change_set, held)))
     booker = make_user("core.view_alert", "booking.view_booking", scopes=[scope])
     assert addresses(signed_in(booker)) == {page_of(booking)}
+
+    raise_alert(
+        scope, Side.BOOKING, "of_a_date", f"booking:{booking.key}/2027-02-01", explanation="<b>Why</b>"
+    )
+    alert = page_of(Alert.objects.get(name="of_a_date"))
+    assert addresses(signed_in(booker)) == {page_of(booking)}
+    assert "&lt;b&gt;Why" in root.get(alert).text

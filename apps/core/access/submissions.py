@@ -68,7 +68,7 @@ class SentForm:
 
     def __init__(self, request: HttpRequest, form_id: str) -> None:
         fields = sorted(each for each in request.POST.lists() if each[0] != CSRF_TOKEN)
-        files = [(name, file.name, _hash_of(file)) for name, file in sorted(request.FILES.items())]
+        files = [(name, *map(_hash_of, sent)) for name, sent in sorted(request.FILES.lists())]
         self.request = request
         self._sent = msgspec.msgpack.encode([form_id, request.path, fields, files])
         self.form = _derive("form", form_id.encode()).hex()
@@ -88,8 +88,8 @@ class SentForm:
     def _carry_out(self, work: Callable[[], HttpResponse]) -> HttpResponse:
         """The row is written first, so a crash leaves a trace. With other contents, a form is new work."""
         request = self.request
-        begun = {"contents": self.contents, "user": request.user, "sent_at": timezone.now()}
-        begun |= {"finished": False, "answer": None}
+        sent = {"contents": self.contents, "user": request.user, "sent_at": timezone.now()}
+        begun = {**sent, "finished": False, "answer": None}
         submission, _ = Submission.objects.update_or_create(form=self.form, defaults=begun)
         earlier = len(_notices(request))
         try:
@@ -159,7 +159,7 @@ def _derive(purpose: str, value: bytes) -> bytes:
 
 
 def _hash_of(file: Any) -> bytes:
-    digest = hashlib.sha256()
+    digest = hashlib.sha256(f"{file.name}/".encode())
     for chunk in file.chunks():
         digest.update(chunk)
     file.seek(0)
@@ -169,7 +169,7 @@ def _hash_of(file: Any) -> bytes:
 def _notices(request: HttpRequest) -> list[Notice]:
     """Read the messages that wait for the next page, and leave them waiting."""
     storage: Any = messages.get_messages(request)
-    waiting = [(each.level, conditional_escape(each.message)) for each in storage]
+    waiting: list[Notice] = [(each.level, conditional_escape(each.message)) for each in storage]
     storage.used = False
     return waiting
 

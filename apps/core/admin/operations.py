@@ -7,6 +7,7 @@ from django import forms
 from django.contrib import admin
 from django.contrib.auth.models import User
 from django.http import HttpRequest, HttpResponse
+from django.utils.html import format_html_join
 from unfold.widgets import UnfoldAdminSelectWidget
 
 from apps.core.admin.actions import Call, ReasonForm, action, attachment
@@ -16,8 +17,13 @@ from apps.core.alerts import close_alert
 from apps.core.consumers.parked_records import dismiss_record, export_record, retry_record
 from apps.core.flags import SWITCHES, set_flags
 from apps.core.models import Alert, AuditEntry, Flags, HeldRecord
+from timetabler_bridge.references import OccurrenceRef
 
 SHOWN_ABOVE = ("scope", "explanation", "runbook")
+
+
+def _readable(value: object) -> object:
+    return format_html_join("", "<p>{}</p>", zip(value)) if isinstance(value, list) else value
 
 
 @admin.register(Alert)
@@ -37,13 +43,7 @@ class AlertScreen(Screen):
 
     def tables(self, row: Alert) -> list[Table]:
         details = sorted(item for item in row.details.items() if item[0] not in SHOWN_ABOVE)
-        rows = (
-            (
-                name.replace("_", " ").capitalize(),
-                ", ".join(map(str, value)) if isinstance(value, list) else value,
-            )
-            for name, value in details
-        )
+        rows = ((name.replace("_", " ").capitalize(), _readable(value)) for name, value in details)
         return [Table("Details", ["Detail", "Value"], rows)] if details else []
 
     def buttons(self, request: HttpRequest, row: Any = None) -> list[tuple[str, str]]:
@@ -51,10 +51,15 @@ class AlertScreen(Screen):
 
     def _named_rows(self, request: HttpRequest, alert: Alert) -> Iterator[tuple[str, str]]:
         """A button for each thing that the alert names, and that this user may open."""
+        names = dict(alert.details)
+        if OccurrenceRef.matches(alert.subject):
+            names.setdefault(
+                "booking_id", alert.subject.removeprefix(OccurrenceRef.prefix).rpartition("/")[0]
+            )
         for screen in self.admin_site._registry.values():
             for detail, field in getattr(screen, "named_by", {}).items():
-                if alert.details.get(detail) is not None and screen.has_view_permission(request):
-                    named = {screen.scope_path: alert.scope, field: alert.details[detail]}
+                if names.get(detail) is not None and screen.has_view_permission(request):
+                    named = {screen.scope_path: alert.scope, field: names[detail]}
                     if row := screen.get_queryset(request).filter(**named).first():
                         yield f"Open the {screen.opts.verbose_name}", page_of(row)
 

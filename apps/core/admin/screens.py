@@ -30,9 +30,8 @@ from apps.core.models import Side
 
 def with_reference(rows: QuerySet[Any]) -> QuerySet[Any]:
     """Let a search find an aggregate by the name that lists show, such as `location:lab`."""
-    return rows.alias(
-        reference=Concat("aggregate_type", Value(":"), "aggregate_id", output_field=TextField())
-    )
+    reference = Concat("aggregate_type", Value(":"), "aggregate_id", output_field=TextField())
+    return cast(QuerySet[Any], rows.alias(reference=reference))
 
 
 class ScopeFilter(admin.SimpleListFilter):
