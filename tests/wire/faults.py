@@ -14,7 +14,7 @@ from tests.support import eventually
 
 HOST = "127.0.0.1"
 # The protocol's numbers for its requests.
-PRODUCE, FETCH, METADATA, SASL_HANDSHAKE, INIT_PRODUCER_ID = 0, 1, 3, 17, 22
+PRODUCE, FETCH, METADATA, HEARTBEAT, SASL_HANDSHAKE, INIT_PRODUCER_ID = 0, 1, 3, 12, 17, 22
 
 
 @contextmanager
@@ -39,7 +39,7 @@ class Relay:
         self._port = server.getsockname()[1]
         self.kafka = replace(settings.BRIDGE_KAFKA, bootstrap_servers=f"{HOST}:{self._port}")
         self.edit = lambda request, reply: reply
-        self.requests = []
+        self.requests, self.withheld = [], []
 
     def withhold(self, *requests):
         self.edit = lambda request, reply: None if request in requests else reply
@@ -57,6 +57,7 @@ class Relay:
                 self.requests.append(request := int.from_bytes(frame[4:6]))
                 broker.sendall(frame)
                 if (reply := self.edit(request, _read_frame(broker).replace(real, ours))) is None:
+                    self.withheld.append(request)
                     while client.recv(65536):
                         pass
                     return

@@ -229,6 +229,23 @@ def test_a_pooled_producer_fails_without_spinning_and_is_replaced(fault, relay, 
         eventually(lambda: outcome(lambda: send(broker, topic)) is None)
 
 
+def test_a_member_of_a_group_waits_for_a_frozen_broker_without_spinning(relay, topic, monkeypatch):
+    consumer, turns = relay.kafka.consumer(topic), []
+    try:
+        consumer.subscribe([topic])
+        eventually(lambda: consumer.poll(timeout_ms=100) or faults.FETCH in relay.requests)
+        relay.withhold(faults.HEARTBEAT)
+        eventually(lambda: consumer._coordinator.time_to_next_heartbeat() == 0 and relay.withheld)
+        poll_once = consumer._poll_once
+        monkeypatch.setattr(consumer, "_poll_once", lambda *a, **k: turns.append(1) or poll_once(*a, **k))
+
+        assert consumer.poll(timeout_ms=1000) == {}
+    finally:
+        consumer.close(timeout_ms=0)
+
+    assert len(turns) < 50
+
+
 @pytest.mark.own_stack
 def test_clients_go_on_with_one_broker_of_three_frozen(connect_within):
     connect_within(10)

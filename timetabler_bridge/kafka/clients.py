@@ -13,7 +13,7 @@ from kafka.errors import KafkaError
 from timetabler_bridge.kafka.connections import Network
 from timetabler_bridge.kafka.records import Record
 
-SENDER_PAUSE_MS = 50
+SHORTEST_SLEEP_MS = 50
 SENDER_EXIT_SECONDS = 5
 
 
@@ -41,7 +41,7 @@ class Admin(KafkaAdminClient):  # type: ignore[misc]
 class ProducerNetwork(Network):
     def connection_delay(self, node_id: object) -> float:
         """Say how many milliseconds the sender may sleep. It is given seconds, and 0 while it connects."""
-        return max(float(super().connection_delay(node_id)) * 1000, SENDER_PAUSE_MS)
+        return max(float(super().connection_delay(node_id)) * 1000, SHORTEST_SLEEP_MS)
 
 
 class Producer(KafkaProducer):  # type: ignore[misc]
@@ -69,6 +69,9 @@ class Consumer(KafkaConsumer):  # type: ignore[misc]
     def __init__(self, **configs: Any) -> None:
         super().__init__(**configs)
         self._fetcher.PartitionRecords = FetchedBatches
+        # A poll sleeps until the next heartbeat is due, and so not at all while one goes unanswered.
+        until_heartbeat = self._coordinator.time_to_next_poll
+        self._coordinator.time_to_next_poll = lambda: max(until_heartbeat(), SHORTEST_SLEEP_MS / 1000)
 
     def close(self, autocommit: bool = True, timeout_ms: float | None = None) -> None:
         try:
