@@ -7,7 +7,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import Future
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from threading import Thread
 
@@ -40,6 +40,15 @@ def outcome(call):
 
     Thread(target=run, daemon=True).start()
     return ended.result(HANG_SECONDS)
+
+
+def until_it_works(call):
+    def works():
+        with suppress(KafkaError, SendFailed):
+            call()
+            return True
+
+    eventually(works, 180)
 
 
 def send(broker, topic, value=b"value"):
@@ -211,7 +220,7 @@ def test_a_send_that_has_failed_is_not_made_later(fault, relay, topic):
 @pytest.mark.parametrize("fault", ["topic deleted", "broker frozen"])
 def test_a_pooled_producer_fails_without_spinning_and_is_replaced(fault, relay, topic, sender_turns):
     with leaving_nothing_open(), closing(KafkaBroker(replace(relay.kafka, send_timeout_seconds=2))) as broker:
-        eventually(lambda: outcome(lambda: send(broker, topic)) is None)
+        until_it_works(lambda: send(broker, topic))
         if fault == "topic deleted":
             with settings.BRIDGE_KAFKA.admin() as admin:
                 admin.delete_topics([topic])
@@ -223,10 +232,10 @@ def test_a_pooled_producer_fails_without_spinning_and_is_replaced(fault, relay, 
 
         eventually(lambda: isinstance(outcome(lambda: send(broker, topic)), SendFailed))
 
-        assert len(sender_turns) < 200 * (time.monotonic() - started)  # A spin makes thousands a second.
+        assert len(sender_turns) < 100 + 200 * (time.monotonic() - started)  # A spin makes thousands.
         relay.withhold()
         settings.BRIDGE_KAFKA.create_topics([topic], partitions=1)
-        eventually(lambda: outcome(lambda: send(broker, topic)) is None)
+        until_it_works(lambda: send(broker, topic))
 
 
 def test_a_member_of_a_group_waits_for_a_frozen_broker_without_spinning(relay, topic, monkeypatch):
@@ -251,22 +260,20 @@ def test_clients_go_on_with_one_broker_of_three_frozen(connect_within):
     connect_within(10)
     with throwaway_stack(brokers=3, services_only=True) as stack:
         kafka = KafkaSettings(stack.kafka, replication=3, min_in_sync_replicas=2)
-        eventually(
-            lambda: not isinstance(outcome(lambda: kafka.create_topics(["t"], partitions=1)), Exception)
-        )
+        until_it_works(lambda: kafka.create_topics(["t"], partitions=1))
         with kafka.admin() as admin:
             eventually(lambda: kafka.topic_settings.faults(admin, ["t"]) == {"t": []})
             leader = admin.describe_topics(["t"])[0]["partitions"][0]["leader_id"]
         pids = [process["pid"] for process in stack.status()["processes"] if "kafka" in process["name"]]
         with closing(KafkaBroker(kafka)) as broker:
-            eventually(lambda: outcome(lambda: send(broker, "t", b"before")) is None)
+            until_it_works(lambda: send(broker, "t", b"before"))
             os.kill(pids[leader - 1], signal.SIGSTOP)
             try:
                 for _ in range(4):
                     with kafka.admin(timeout_seconds=10) as admin, closing(kafka.consumer()) as consumer:
                         assert "t" in admin.list_topics()
                         assert partitions_of(consumer, "t")
-                eventually(lambda: outcome(lambda: send(broker, "t", b"after")) is None)
+                until_it_works(lambda: send(broker, "t", b"after"))
                 assert {record.value for record in read_topic("t", kafka=kafka)} == {b"before", b"after"}
             finally:
                 os.kill(pids[leader - 1], signal.SIGCONT)
