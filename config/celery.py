@@ -21,6 +21,7 @@ SWEEPS: list[tuple[str, float, str | None]] = [
     ("apps.adapter.tasks.sweep_held_records", 2, "booking"),
     ("apps.cutover.tasks.sweep_queued_steps", 2, "booking"),
     ("apps.cutover.tasks.sweep_ingress", 2, "booking"),
+    ("apps.cutover.tasks.sweep_restores", 5, "booking"),
     ("apps.reconciliation.tasks.sweep_reconciliations", 15, "booking"),
     ("apps.console.tasks.watch_outbox", 10, None),
     ("apps.console.tasks.watch_adapters", 10, "booking"),

@@ -16,6 +16,7 @@ from msgspec import Struct
 from timetabler_bridge.claims import ClaimRequest, OwnerName
 from timetabler_bridge.inspection import ActivityIds, Inspection, Versions
 from timetabler_bridge.reservations import Reason, ReservationOutcome, ReservationStatus
+from timetabler_bridge.restores import BookingMemory, Lapse, Losses, Reinstatement, TimetablerMemory
 from timetabler_bridge.states import Id, Name, Strict
 from timetabler_bridge.wire import Envelope, Ordinal
 
@@ -107,6 +108,18 @@ class Timetabler(Protocol):
     def uncaptured(self, scope_key: str) -> int:
         """Count the resources, terms and activities whose present state is in no change set."""
 
+    def compare(self, scope_key: str, *, booking: BookingMemory | None) -> list[Lapse]:
+        """Check for a restore against Resource Booking's memory and Kafka. Pause if there was one."""
+
+    def losses(self, scope_key: str) -> Losses:
+        """List what a restore has lost, for a recovery, and change nothing."""
+
+    def reinstate(self, scope_key: str, *, occurrence: Reinstatement, operator: Id, reason: Name) -> None:
+        """While paused, write back a booking's date, unless it clashes."""
+
+    def end_restore(self, scope_key: str, *, token: Ordinal, operator: Id, reason: Name) -> None:
+        """Give up what was lost, once a recovery has set this floor. The side may then leave its pause."""
+
 
 class Authority(Protocol):
     """What Timetabler may ask of Resource Booking."""
@@ -126,7 +139,13 @@ class Authority(Protocol):
         """Free a hold, on the strength of a `rejected` or `voided` receipt."""
 
     def reservation(self, scope_key: str, *, reservation_id: Id) -> ReservationStatus | None:
-        """Look up a reservation, and change nothing."""
+        """Look up a reservation, and change nothing. A ledger that may have been restored refuses."""
+
+    def memory(self, scope_key: str) -> BookingMemory:
+        """Give the latest that Resource Booking has had from Timetabler."""
+
+    def compare(self, scope_key: str, *, timetabler: TimetablerMemory) -> list[Lapse]:
+        """Check for a restore against Timetabler's memory and Kafka. Pause if there was one."""
 
 
 PATHS: dict[type, str] = {Timetabler: "timetable/port", Authority: "authority/port"}

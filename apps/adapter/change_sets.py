@@ -12,11 +12,13 @@ from django.utils import timezone
 from apps.adapter.models import Cursor, InboxEntry
 from apps.adapter.projection import Sourced, advance_mirrors
 from apps.adapter.workflows import close_workflows
+from apps.core.continuity import Restored
 from apps.core.db.sql import copy_rows, require_transaction
-from apps.core.models import Scope
+from apps.core.models import Scope, Side
 from apps.core.telemetry import metrics
 from apps.core.telemetry.stopwatch import Stopwatch
 from apps.ledger.reservations import close_reservations
+from apps.outbox.lost_change_sets import written_off
 from timetabler_bridge.reservations import BOOKING_ORIGIN, ReservationOutcome
 from timetabler_bridge.wire import Envelope
 
@@ -40,8 +42,13 @@ def apply_in_order(
 
     An arrival is an envelope, or the code of what was wrong with its record.
     """
-    sequences = (arrival.source_sequence for arrival in arrivals if isinstance(arrival, Envelope))
-    old = [sequence for sequence in sequences if sequence <= cursor.applied_sequence]
+    if cursor.is_recovering:
+        raise Restored()
+    envelopes = [arrival for arrival in arrivals if isinstance(arrival, Envelope)]
+    old = [each.source_sequence for each in envelopes if each.source_sequence <= cursor.applied_sequence]
+    ids = [each.event_id for each in envelopes]
+    lost = written_off(scope, Side.BOOKING, ids) if cursor.was_recovered else set()
+    passed_over = 0
     entries = InboxEntry.objects.filter(scope=scope)
     hashes = dict(entries.filter(sequence__in=old).values_list("sequence", "transaction_hash"))
     fresh: list[Envelope] = []
@@ -51,6 +58,9 @@ def apply_in_order(
         if isinstance(arrival, str):
             fault = arrival
             break
+        if arrival.event_id in lost:
+            passed_over += 1
+            continue
         sequence, expected = arrival.source_sequence, cursor.applied_sequence + len(fresh) + 1
         if sequence > expected:
             fault = GAP
@@ -69,7 +79,7 @@ def apply_in_order(
         repeated = [sequence for sequence, count in repeats.items() if count == times]
         entries.filter(sequence__in=repeated).update(repeats=F("repeats") + times)
     metrics.DELIVERIES.labels(scope.key, "repeat").inc(repeats.total())
-    return len(fresh) + repeats.total(), fault
+    return len(fresh) + repeats.total() + passed_over, fault
 
 
 def _apply(scope: Scope, cursor: Cursor, envelopes: Sequence[Envelope]) -> None:

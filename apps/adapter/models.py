@@ -9,6 +9,8 @@ class Cursor(models.Model):
 
     scope = models.OneToOneField(Scope, on_delete=models.PROTECT, related_name="+")
     applied_sequence = models.BigIntegerField(default=0)
+    is_recovering = models.BooleanField(db_default=False, help_text="A recovery has stopped the adapter.")
+    was_recovered = models.BooleanField(db_default=False, help_text="Kafka may hold lost change sets.")
 
 
 class Milestone(models.Model):

@@ -4,7 +4,9 @@ from django.conf import settings
 
 from apps.adapter.hold_recovery import apply_outcome
 from apps.adapter.queries import applied_sequence
+from apps.adapter.restores import booking_memory, compare_booking
 from apps.booking.conflicts import counting_conflicts
+from apps.core.continuity import require_continuity
 from apps.core.errors import Invalid, ResourceConflict
 from apps.core.flags import read_flags
 from apps.core.models import Side
@@ -16,6 +18,7 @@ from apps.ledger.reservations import get_reservation, reserve
 from timetabler_bridge.claims import ClaimRequest
 from timetabler_bridge.ports import Authority, AuthorityStatus
 from timetabler_bridge.reservations import ReservationOutcome, ReservationStatus
+from timetabler_bridge.restores import BookingMemory, Lapse, TimetablerMemory
 
 
 class LocalAuthority(Authority):
@@ -45,7 +48,15 @@ class LocalAuthority(Authority):
         _conclude(scope_key, verdict, fencing_token, applied=False)
 
     def reservation(self, scope_key: str, *, reservation_id: str) -> ReservationStatus | None:
-        return reservation_status(get_scope(scope_key), reservation_id)
+        scope = get_scope(scope_key)
+        require_continuity(scope, Side.BOOKING)  # Timetabler commits a command on the strength of this.
+        return reservation_status(scope, reservation_id)
+
+    def memory(self, scope_key: str) -> BookingMemory:
+        return booking_memory(get_scope(scope_key))
+
+    def compare(self, scope_key: str, *, timetabler: TimetablerMemory) -> list[Lapse]:
+        return compare_booking(get_scope(scope_key), timetabler)
 
 
 def _conclude(scope_key: str, receipt: ReservationOutcome, token: int, *, applied: bool) -> None:

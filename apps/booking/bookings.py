@@ -19,6 +19,7 @@ from apps.core.audit import Operator, audit
 from apps.core.errors import BridgeError, Invalid, MirrorOnly, NotFound, Paused, or_not_found
 from apps.core.flags import lock_flags
 from apps.core.models import Flags, Scope, Side
+from apps.core.restore_check import after_restore_check
 from apps.core.stale_claims import past_stale_claims
 from apps.ledger.claims import replace_claims
 from apps.ledger.reservations import require_enforcing
@@ -147,7 +148,7 @@ def _submit(
 ) -> Booking:
     """Take a request: its version, claims, audit row and any command commit together, or not at all."""
     take = partial(_take, scope, key, version, digest(content), make_plan, by, creates)
-    return past_stale_claims(scope, take)
+    return after_restore_check(scope, lambda: past_stale_claims(scope, take))
 
 
 def _take(

@@ -25,7 +25,7 @@ def open_workflow(
     require_transaction()
     booking, wanted, stored = standing.booking, wanted_by(request), standing.occurrences
     occurrences = [
-        OccurrenceCommand(day, max(stored[day].fencing_token, flags.token_floor), _activity_of(slot))
+        OccurrenceCommand(day, max(stored[day].fencing_token, flags.token_floor), activity_of(slot))
         for day, slot in sorted(wanted.items())
     ]
     non_exclusive = set(non_exclusive_keys(scope).filter(key__in=resources_in(wanted)))
@@ -55,7 +55,7 @@ def open_workflow(
     return Workflow.objects.create(scope=scope, request=request, reservation=reservation, command=change_set)
 
 
-def _activity_of(slot: Slot | None) -> ActivityState | None:
+def activity_of(slot: Slot | None) -> ActivityState | None:
     if slot is None:
         return None
     return ActivityState(

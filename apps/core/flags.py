@@ -5,13 +5,14 @@ from django.db import transaction
 from apps.core.audit import Operator, audit
 from apps.core.db.sql import load_prepared, require_transaction, run_prepared
 from apps.core.errors import Invalid, NotAllowedNow
-from apps.core.models import Flags, Mode, Scope, Side
+from apps.core.models import Continuity, Flags, Mode, Scope, Side
 
 PUBLISHING_SWITCHES = ("capture", "publication", "activation_approved")  # The mirror needs all three.
 SWITCHES: dict[str, tuple[str, ...]] = {
     Side.TIMETABLER: (*PUBLISHING_SWITCHES, "engine_responses", "reverse_delivery"),
     Side.BOOKING: ("application", "reverse_delivery"),
 }
+RECOVER_FIRST = "A database was restored to an earlier time. Only `recover` can end this pause."
 READ_FLAGS = "SELECT {columns} FROM core_flags WHERE scope_id = %s AND side = %s"
 
 
@@ -31,6 +32,11 @@ def lock_flags(scope: Scope, side: str, *, exclusive: bool = False) -> Flags:
     function = "pg_advisory_xact_lock" if exclusive else "pg_advisory_xact_lock_shared"
     run_prepared(f"SELECT {function}(%s::int, %s::int)", [Side.values.index(side) + 1, scope.pk])
     return read_flags(scope, side)
+
+
+def has_lapses(scope: Scope, side: str) -> bool:
+    """Say whether the side is paused because of a restore."""
+    return Continuity.objects.filter(scope=scope, side=side).exclude(lapses=[]).exists()
 
 
 def set_flags(*, scope: Scope, side: str, by: Operator, **switches: bool) -> Flags:
@@ -61,6 +67,8 @@ def set_mode(*, scope: Scope, side: str, mode: str, by: Operator) -> Flags:
             return flags
         if Mode.PAUSED not in (previous, mode):
             raise NotAllowedNow(f"Pause the {side} side first.")
+        if previous == Mode.PAUSED and has_lapses(scope, side):
+            raise NotAllowedNow(RECOVER_FIRST)
         if mode == Mode.ENFORCING and not flags.seeded:
             raise NotAllowedNow(f"The {side} side has been mirror-only since the ledger was last seeded.")
         flags.mode, flags.seeded = mode, flags.seeded and mode != Mode.MIRROR_ONLY

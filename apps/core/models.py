@@ -84,6 +84,36 @@ class Flags(Sided):
         return f"{self.scope}, {self.get_side_display()}"
 
 
+class Continuity(Sided):
+    """The database in which a side last passed the restore check, or what the check found it to lack."""
+
+    copy = models.CharField(max_length=64, blank=True, help_text="It changes when a dump is loaded.")
+    timeline = models.CharField(max_length=8, blank=True)
+    server_started_at = models.DateTimeField(null=True)
+    key_id = models.CharField(max_length=16, blank=True, help_text="Names the key that signs its event ids.")
+    checked_at = models.DateTimeField(null=True)
+    kafka_checked_at = models.DateTimeField(null=True, help_text="It has all that it had sent by then.")
+    owes_kafka = models.BooleanField(default=False, help_text="Kafka was silent at the last check.")
+    compared_sequence = models.BigIntegerField(
+        null=True, help_text="The ledger has each reservation that Timetabler committed up to here."
+    )
+    lapses = models.JSONField(default=list, help_text="While there are any, only a recovery ends the pause.")
+
+    class Meta:
+        default_permissions = ()
+        constraints = [models.UniqueConstraint(fields=["scope", "side"], name="continuity_one_per_side")]
+
+
+class LostChangeSet(Sided):
+    """A record in Kafka that a restore lost, and that this side has given up and now passes over."""
+
+    event_id = models.CharField(max_length=200)
+
+    class Meta:
+        default_permissions = ()
+        constraints = [models.UniqueConstraint(fields=["scope", "side", "event_id"], name="lost_once")]
+
+
 class Right(models.TextChoices):
     ALL = "all", "Every right, present and future"
     TIMETABLE_READ = "timetable.read", "Read the timetable and its receipts"

@@ -6,6 +6,7 @@ from django.conf import settings
 from django.db import transaction
 
 from apps.core.audit import Operator, audit
+from apps.core.continuity import trust_database
 from apps.core.errors import BridgeError, Invalid, NotAllowedNow, or_not_found
 from apps.core.keys import create_key
 from apps.core.models import Flags, Right, Scope, Side
@@ -46,5 +47,6 @@ def create_scope(
         for side in settings.BRIDGE_SIDES:
             publishes = sandbox and side == Side.TIMETABLER
             Flags.objects.create(scope=scope, side=side, publication=publishes, activation_approved=publishes)
+            trust_database(scope, side, compared_sequence=0)
             audit(scope, side, "scope.create", key, by=by, **defaults)
         return scope, create_key(scope=scope, name="initial", rights=[Right.ALL], by=by, secret=secret)

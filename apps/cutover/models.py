@@ -1,3 +1,5 @@
+from collections.abc import Iterable
+
 from django.conf import settings
 from django.contrib.auth.models import User
 from django.db import models
@@ -132,3 +134,22 @@ class StepRecord(Scoped):
     @property
     def by(self) -> Operator:
         return Operator(self.operator, self.reason)
+
+
+class Recovery(Scoped):
+    """One recovery from a restore. It keeps what its first try decided and found, for any later try."""
+
+    enforces = models.BooleanField(help_text="The scope was cut over, so it ends enforcing, with no gate.")
+    patterns = models.JSONField(default=list, help_text="The resources to open again.")
+    report = models.JSONField(default=dict)
+    waits_at_floor = models.BigIntegerField(null=True, help_text="Set while an operator mends clashes.")
+    started_at = models.DateTimeField(default=timezone.now)
+    finished_at = models.DateTimeField(null=True)
+
+    class Meta:
+        default_permissions = ()
+        indexes = [models.Index(fields=["scope", "id"], name="recovery_in_order")]
+
+    def note(self, heading: str, entries: Iterable[str]) -> None:
+        self.report[heading] = sorted({*self.report.get(heading, ()), *entries})
+        self.save()

@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from apps.core.models import Mode, Scope
+from apps.adapter.restores import is_recovering
+from apps.core.flags import RECOVER_FIRST, has_lapses
+from apps.core.models import Mode, Scope, Side
 from apps.cutover.models import CUTOVER, ROLLBACK, Step, StepRecord
 from apps.cutover.status import CutoverStatus, read_status
 
@@ -29,6 +31,7 @@ class Preconditions:
     seen: CutoverStatus
     last: StepRecord | None
     canary_passed: bool
+    awaits_recovery: bool = False
 
     @property
     def reached(self) -> str | None:
@@ -40,6 +43,8 @@ class Preconditions:
             if self.seen.modes & {Mode.PAUSED, Mode.ENFORCING}:
                 return None
             return self.seen.silence or "The scope is mirror-only, so there is nothing to roll back."
+        if self.awaits_recovery:
+            return RECOVER_FIRST
         if self.seen.silence:
             return self.seen.silence
         if step in FOLLOWS and self.reached not in (FOLLOWS[step], step):
@@ -90,4 +95,5 @@ def read_preconditions(scope: Scope) -> Preconditions:
         seen,
         record.filter(outcome__in=(Outcome.DONE, Outcome.BLOCKED)).last(),
         canaries.filter(attested__booking__token_floor=seen.booking.token_floor).exists(),
+        has_lapses(scope, Side.BOOKING) or is_recovering(scope),
     )

@@ -14,6 +14,7 @@ from apps.core.audit import Operator, audit
 from apps.core.db import locks
 from apps.core.errors import BridgeError, NotAllowedNow
 from apps.core.models import Mode, Scope, Side
+from apps.core.restore_check import try_restore_check
 from apps.core.telemetry.correlation import current_correlation_id
 from apps.cutover import modes, steps
 from apps.cutover.canary import try_canary
@@ -26,6 +27,8 @@ Progress = Callable[[str], None]
 
 QUEUED_AT_MOST = timedelta(minutes=2)
 RECORD_LENGTH = 100
+# After these, a restore that had gone unnoticed could no longer be recognised, or recovered with no gate.
+HIDE_A_RESTORE = (Step.SEED, Step.SETTLE, Step.RESUME, Step.MIRROR_ONLY)
 
 WORK: dict[str, Callable[..., Mapping[str, object] | None]] = {
     Step.GATES: steps.pass_gates,
@@ -119,6 +122,12 @@ def run_rollback(
         _run(scope, left, by, progress)
 
 
+def record_step(scope: Scope, step: Step, by: Operator, **details: object) -> None:
+    """Record a step whose work a recovery has done, so that the record ends where the scope now stands."""
+    signed = {"operator": by.name, "reason": by.reason, "correlation_id": current_correlation_id()}
+    _finish(StepRecord(scope=scope, step=step, **signed), Outcome.DONE, "", details)
+
+
 @contextmanager
 def procedure_lock(scope: Scope) -> Iterator[None]:
     """Keep everyone else out, and close the records that nobody is working on."""
@@ -167,6 +176,8 @@ def _admit(scope: Scope, step: Step, by: Operator, patterns: Sequence[str], outc
 
 
 def _require_allowed(scope: Scope, step: Step) -> None:
+    if step in HIDE_A_RESTORE:
+        try_restore_check(scope)
     if why := read_preconditions(scope).obstacle(step):
         raise NotAllowedNow(f"`{step.command}` is not allowed now. {why}", step=step.value)
 

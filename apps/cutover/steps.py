@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 from django.conf import settings
 from django.db import transaction
 from django.db.models import Q
-from django.db.models.functions import Now
 from msgspec import to_builtins
 
 from apps.adapter.change_sets import lock_cursor
 from apps.adapter.hold_recovery import holds, settle_hold
 from apps.adapter.queries import applied_sequence
+from apps.adapter.waiting_requests import lapsed
 from apps.adapter.workflows import close_workflows
 from apps.booking.clashes import find_clashes, mirrored_claims
 from apps.booking.models import Opening, Resource
@@ -161,7 +161,7 @@ def _settle_until_none(scope: Scope, outstanding: Callable[[], list[str]], advic
 
     def take_a_turn() -> list[str]:
         is_stuck = time.monotonic() - started >= settings.BRIDGE_CUTOVER_WAIT_SECONDS / 2
-        voidable = Q(lease_expires_at__isnull=False) if is_stuck else Q(lease_expires_at__lte=Now())
+        voidable = Q(lease_expires_at__isnull=False) if is_stuck else lapsed()
         for key, is_voidable in holds(scope).annotate(voidable=voidable).values_list("key", "voidable"):
             settle_hold(scope, key, void_reason=STUCK if is_voidable else None)
         with transaction.atomic(durable=True):

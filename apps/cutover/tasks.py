@@ -2,8 +2,10 @@ from contextlib import suppress
 
 from celery import shared_task
 
+from apps.core.continuity import is_check_due
 from apps.core.errors import BridgeError
 from apps.core.models import Flags, Scope, Side
+from apps.core.restore_check import try_restore_check
 from apps.core.task_dispatch import dispatch_on_commit, single_flight
 from apps.cutover.models import StepRecord
 from apps.cutover.procedures import perform_queued
@@ -30,3 +32,13 @@ def sweep_reverse_delivery() -> None:
         if is_ours:
             for flags in admitting:
                 follow_timetabler_reverse_delivery(flags.scope)
+
+
+@shared_task(name="apps.cutover.tasks.sweep_restores")
+def sweep_restores() -> None:
+    """Notice a restore in a scope that nobody writes to. A write never relies on this."""
+    with single_flight("restore check") as is_ours:
+        if is_ours:
+            for scope in Scope.objects.all():
+                if is_check_due(scope, Side.BOOKING):
+                    try_restore_check(scope)

@@ -58,6 +58,11 @@ class Reservation(Scoped):
                 fields=["scope", "looked_up_at"], condition=Q(state="held"), name="reservation_held"
             ),
             models.Index(fields=["correlation_id"], name="reservation_by_correlation"),
+            models.Index(
+                fields=["scope", "source_sequence"],
+                condition=Q(source_sequence__isnull=False),
+                name="reservation_by_commit",
+            ),
         ]
 
     def __str__(self) -> str:

@@ -12,6 +12,8 @@ from django.utils import timezone
 from apps.core import errors
 from apps.core.alerts import raise_alert
 from apps.core.audit import Operator, audit
+from apps.core.continuity import require_continuity
+from apps.core.db import locks
 from apps.core.db.sql import load_prepared, require_transaction, run_prepared, run_sql
 from apps.core.flags import lock_flags
 from apps.core.models import Flags, Mode, Scope, Side
@@ -28,6 +30,7 @@ log = structlog.get_logger(__name__)
 State = Reservation.State
 CONTRADICTION_ALERT = "receipt_contradicts_ledger"
 AUTHORITY = "reservation authority"
+TOKEN_MARGIN = 1_000_000
 
 # Run under the resources' locks: a request may pass over its owners' earlier holds only because its
 # token is the higher, so that Timetabler can never commit one of them after it.
@@ -59,6 +62,15 @@ def next_token() -> int:
     return int(run_sql("SELECT nextval('ledger_fencing_token')")[0][0])
 
 
+def skip_tokens_to(token: int) -> None:
+    """Make every later token higher than this one, which was issued before the database was restored."""
+    with transaction.atomic():
+        run_sql("SELECT pg_advisory_xact_lock(%s, 0)", [locks.TOKENS])
+        if next_token() <= token:
+            # Other scopes go on drawing tokens. The margin keeps this from ever being a step back.
+            run_sql("SELECT setval('ledger_fencing_token', %s)", [token + TOKEN_MARGIN])
+
+
 def require_enforcing(flags: Flags) -> None:
     if flags.mode != Mode.ENFORCING:
         raise errors.Paused() if flags.mode == Mode.PAUSED else errors.MirrorOnly()
@@ -79,6 +91,7 @@ def reserve(
         hold |= {"owners": sorted(wishes), "correlation": current_correlation_id()}
         if reservation := load_prepared(Reservation, HOLD, hold):
             require_enforcing(flags)
+            require_continuity(scope, Side.BOOKING)
             refuse_conflicts(claims, ids, owners=wishes)
             insert_claims(scope, claims, ids, hold=reservation)
             return reservation

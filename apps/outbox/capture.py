@@ -1,6 +1,5 @@
 """Recording a transaction's final states as one change set, inside that transaction."""
 
-import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -16,6 +15,7 @@ from apps.core.task_dispatch import dispatch_on_commit
 from apps.core.telemetry import tracing
 from apps.core.telemetry.correlation import current_correlation_id
 from apps.core.telemetry.stopwatch import Stopwatch
+from apps.outbox.event_ids import new_event_id
 from apps.outbox.models import ChangeSet
 from apps.outbox.queries import delivers
 from apps.outbox.tasks import publish_stream
@@ -131,9 +131,9 @@ def capture(
         "deleted": [member.state is None for member in members],
         "operations": [member.operation_key or "" for member in members],
     }
-    transaction_id = str(uuid.uuid4())
     with waiting or Stopwatch():
         [(sequence,)] = run_prepared(NEXT_SEQUENCE, [scope.pk, flags.side])
+    transaction_id = new_event_id(scope.key, flags.side, sequence)
     envelope = wire.seal(
         wire.Envelope(
             schema_version=wire.SCHEMA_VERSION,

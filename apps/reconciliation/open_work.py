@@ -8,6 +8,7 @@ from django.db.models import Exists, OuterRef, Q
 from django.db.models.functions import Now
 
 from apps.adapter.queries import applied_sequence
+from apps.adapter.waiting_requests import lapsed
 from apps.booking.models import Workflow
 from apps.core.models import Scope, Side
 from apps.core.ports import timetabler
@@ -28,7 +29,7 @@ def judge_open_work(scope: Scope) -> Iterator[list[Finding]]:
     if commands.filter(status=ChangeSet.Status.DEAD_LETTER).exists():
         yield [Finding.of(Cause.DEAD_COMMAND, "command", str(following), evidence={"command": following})]
     limit = Now() - timedelta(seconds=settings.BRIDGE_STUCK_SECONDS)
-    expired = Q(lease_expires_at__lte=Now())
+    expired = lapsed()  # A booking whose command only waits is about to be renewed, and is not voided.
     old_holds = Q(expired | Q(created_at__lte=limit), state=State.HELD)
     open_workflows = Q(workflow__isnull=False, workflow__closed_at=None, closed_at__lte=limit)
     replays = Replay.objects.filter(change_set=OuterRef("workflow__command"), requested_at__gt=limit)

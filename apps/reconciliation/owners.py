@@ -80,6 +80,14 @@ def judge_owners(scope: Scope, owners: Sequence[str]) -> list[Finding]:
     return [finding for id, finding in found.items() if still.get(id) == before.activities[id]]
 
 
+def slot_in(record: ActivityRecord) -> Slot | None:
+    """Give what a booking's activity holds in Timetabler."""
+    if not (record.wish and record.wish.periods):
+        return None
+    request, period = record.wish, record.wish.periods[0]
+    return Slot(record.name, request.resources, period.start, period.end, request.share_key or "")
+
+
 def _claims(scope: Scope) -> QuerySet[Claim]:
     return Claim.objects.filter(scope=scope, hold=None).exclude(resource__key__startswith=LocalRef.prefix)
 
@@ -125,10 +133,7 @@ def _in_ledger(owner: str, record: ActivityRecord, holding: Holding, floor: int)
 def _in_booking(owner: str, record: ActivityRecord, holding: Holding, floor: int) -> Finding.Cause | None:
     if not occurrence_of(owner) or record.condition == "unknown":
         return None
-    occurrence, request, slot = holding.occurrence, record.wish, None
-    if request and request.periods:
-        period = request.periods[0]
-        slot = Slot(record.name, request.resources, period.start, period.end, request.share_key or "")
+    occurrence, slot = holding.occurrence, slot_in(record)
     if occurrence is None:
         return Cause.NO_BOOKING if slot else None
     if (record.booking_version or 0) > occurrence.booking.version:

@@ -5,7 +5,6 @@ from itertools import chain
 
 import structlog
 from django.db import transaction
-from django.db.models import Max
 from django.utils import timezone
 
 from apps.adapter.change_sets import lock_cursor
@@ -106,7 +105,7 @@ def _fix_watermark(run: Run) -> int:
     if source < applied:
         raise SourceBehind(
             f"Change set {applied} has been applied here, but Timetabler's stream ends at {source}. "
-            "Was its database restored from a backup?",
+            "If its database was restored from a backup, run `recover`.",
             applied_sequence=applied,
             source_sequence=source,
         )
@@ -133,8 +132,9 @@ def _judge_suspects(run: Run, suspects: Sequence[Fact], watermark: int) -> None:
 
 
 def _seeded_to(scope: Scope) -> int:
-    seeds = Run.objects.filter(scope=scope, action=Run.Action.SEED)
-    return int(seeds.aggregate(to=Max("watermark", default=0))["to"])
+    """Take the latest seed's word, not the highest: a restore may have shortened Timetabler's stream."""
+    seeds = Run.objects.filter(scope=scope, action=Run.Action.SEED).exclude(watermark=None)
+    return seeds.order_by("pk").values_list("watermark", flat=True).last() or 0
 
 
 def _move_cursor(run: Run, watermark: int) -> None:

@@ -11,11 +11,14 @@ from apps.outbox.snapshot import snapshot_page
 from apps.timetable.backfill.uncaptured import count_uncaptured
 from apps.timetable.cutover import backlog_of, change_mode, set_canary
 from apps.timetable.inspection import activity_ids, inspect_activities
+from apps.timetable.restores import compare_timetabler, end_restore, losses_of
 from apps.timetable.write.outcomes import find_outcome, record_abort
 from apps.timetable.write.reemission import reemit_activities
+from apps.timetable.write.reinstatement import reinstate_occurrence
 from timetabler_bridge.inspection import Inspection
 from timetabler_bridge.ports import Backlog, SnapshotPage, Timetabler, TimetablerStatus
 from timetabler_bridge.reservations import ReservationOutcome
+from timetabler_bridge.restores import BookingMemory, Lapse, Losses, Reinstatement
 
 
 class LocalTimetabler(Timetabler):
@@ -68,6 +71,18 @@ class LocalTimetabler(Timetabler):
 
     def uncaptured(self, scope_key: str) -> int:
         return count_uncaptured(get_scope(scope_key))
+
+    def compare(self, scope_key: str, *, booking: BookingMemory | None) -> list[Lapse]:
+        return compare_timetabler(get_scope(scope_key), booking)
+
+    def losses(self, scope_key: str) -> Losses:
+        return losses_of(get_scope(scope_key))
+
+    def reinstate(self, scope_key: str, *, occurrence: Reinstatement, operator: str, reason: str) -> None:
+        reinstate_occurrence(scope=get_scope(scope_key), occurrence=occurrence, by=Operator(operator, reason))
+
+    def end_restore(self, scope_key: str, *, token: int, operator: str, reason: str) -> None:
+        end_restore(get_scope(scope_key), token=token, by=Operator(operator, reason))
 
 
 urlpatterns = port_routes(Timetabler, LocalTimetabler())

@@ -1,10 +1,12 @@
 import pytest
+from django.db.models.functions import Now
 
 from apps.core.errors import Unavailable
 from apps.core.flags import set_flags, set_mode
 from apps.core.models import Side
 from apps.core.ports import PortRefused, timetabler
 from apps.cutover.tasks import sweep_reverse_delivery
+from apps.ledger.models import Reservation
 from apps.timetable.port import LocalTimetabler
 from tests.cutover.support import LATER, book, both, claims, is_fully_claimed, perform, refused, run
 from tests.enforcing import pump, send
@@ -45,6 +47,15 @@ def test_ingress_stays_on_until_a_cancellation_has_arrived_but_a_stuck_hold_is_v
     pump(enforcing)
     run(enforcing, "rollback run --to mirror-only")
     assert status_of(api) == "cancelled"
+
+
+def test_a_booking_whose_lease_will_be_renewed_gets_its_time_to_drain(enforcing, api):
+    book(api)
+    Reservation.objects.filter(state="held").update(lease_expires_at=Now())
+
+    run(enforcing, "rollback run")
+
+    assert status_of(api) == "confirmed"
 
 
 def test_mirror_only_closes_the_resources_and_a_second_cutover_seeds_afresh(enforcing, api):

@@ -167,7 +167,17 @@ def test_contradictions_are_reported_and_left_alone(scope, cause):
         manage("reconcile", "--scope", scope.key)
 
 
-def test_an_expired_hold_is_freed_only_through_void_and_nothing_else_moves(api, scope, monkeypatch):
+def test_a_repair_does_not_void_a_booking_whose_lease_will_be_renewed(api, scope):
+    id = api.put("bookings/c", booking("location:S")).json()["last_request"]["workflow_id"]
+    age(lease_expires_at=True)
+
+    repair(scope)
+
+    assert Reservation.objects.get(key=id).state == "held"
+
+
+def test_an_expired_hold_is_freed_only_through_void_and_nothing_else_moves(api, scope, monkeypatch, settings):
+    settings.BRIDGE_BOOKING_WAIT_SECONDS = 0
     before = claims()
     id = api.put("bookings/c", booking("location:S")).json()["last_request"]["workflow_id"]
     age(lease_expires_at=True)

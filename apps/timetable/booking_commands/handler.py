@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from apps.core.errors import BridgeError, Paused
 from apps.core.models import Flags, Scope
 from apps.core.ports import authority
+from apps.core.restore_check import after_restore_check
 from apps.core.telemetry import metrics
 from apps.outbox.capture import Head
 from apps.timetable.models import Activity, Origin, ReservationReceipt
@@ -51,6 +52,10 @@ def apply_command(*, scope: Scope, command: BookingCommand, event_id: str) -> Re
     if existing := find_outcome(scope, command.reservation_id):
         metrics.COMMANDS.labels(scope.key, "repeat").inc()
         return existing
+    return after_restore_check(scope, lambda: _decide(scope, command, event_id))
+
+
+def _decide(scope: Scope, command: BookingCommand, event_id: str) -> ReservationOutcome:
     named = {
         Key("activity", occurrence_owner(command.booking_id, each.day)): each for each in command.occurrences
     }

@@ -1,7 +1,7 @@
 """The one transaction in which the timetable changes: lock, receipt, fence, store, capture.
 
-There are three kinds of write: a request for changes (`changes`), a repair (`reemission`), and a booking's
-command (`booking_commands.handler`). Each says what it wants, and `commit` alone locks and stores.
+There are three kinds of write: a request for changes (`changes`), a repair (`reemission`, `reinstatement`),
+and a booking's command (`booking_commands.handler`). Each says what it wants, and `commit` locks and stores.
 """
 
 from abc import ABC, abstractmethod
@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 from django.db import transaction
 
+from apps.core.continuity import require_continuity
 from apps.core.flags import lock_flags
 from apps.core.models import Flags, Scope, Side
 from apps.core.telemetry import metrics
@@ -33,6 +34,7 @@ class Write(ABC):
     causation_id: str | None = None
     source: str = ""  # The import that any new activities come from.
     alone: bool = False  # No other write may run beside it.
+    mends_a_restore: bool = False
     receipt: Receipt | None = field(default=None, init=False)  # A command has only its reservation's.
 
     @abstractmethod
@@ -55,6 +57,8 @@ class Write(ABC):
                 flags = lock_flags(scope, Side.TIMETABLER, exclusive=self.alone)
             if (keys := self.admit(flags)) is None:
                 return "repeat"
+            if not self.mends_a_restore:
+                require_continuity(scope, Side.TIMETABLER)
             with waiting:
                 heads = lock_aggregates(scope, Side.TIMETABLER, keys)
             if not (states := self.plan(heads)):

@@ -14,9 +14,11 @@ from dataclasses import dataclass, field, replace
 import msgspec
 from django.db import InterfaceError, OperationalError
 
+from apps.core.continuity import Unchecked, is_unchecked
 from apps.core.errors import BridgeError, NotAllowedNow, Paused, ResourceConflict, Unavailable
 from apps.core.models import Flags, Mode, Scope
 from apps.core.ports import PortRefused, PortUnavailable, authority
+from apps.core.restore_check import after_restore_check
 from apps.core.stale_claims import past_stale_claims
 from apps.core.telemetry.refusals import counting_refusals
 from apps.timetable.models import Activity, Receipt, ReservationReceipt
@@ -93,6 +95,9 @@ class OwnWrite(Write):
 
     def commit_reserving(self) -> tuple[Receipt, str]:
         """Commit, reserving first if that is needed. A write that is overtaken starts again from the read."""
+        return after_restore_check(self.scope, self._commit_until_decided)
+
+    def _commit_until_decided(self) -> tuple[Receipt, str]:
         for attempt in range(MAX_ATTEMPTS):
             try:
                 return replace(self)._try()
@@ -141,6 +146,8 @@ def _reserve(scope: Scope, requests: dict[str, ClaimRequest]) -> ReservationStat
             conflict = ResourceConflict(conflicts=refusal.details["conflicts"])
             conflict.holds = msgspec.convert(refusal.details.get("holds", []), list[BlockingHold])
             raise conflict from None
+        if is_unchecked(refusal):
+            raise Unchecked() from None
         if refusal.code in (Paused.code, "mirror_only"):
             raise Paused() from None  # The sides are between two modes.
         if refusal.code == "not_found":
