@@ -30,7 +30,8 @@ def still_open(findings: QuerySet[Finding]) -> QuerySet[Finding]:
 
 
 def with_standing(findings: QuerySet[Finding]) -> Any:
-    again = Finding.objects.filter(**{name: OuterRef(name) for name in IDENTITY}, pk__gt=OuterRef("pk"))
+    again = Finding.objects.filter(**{name: OuterRef(name) for name in IDENTITY})
+    again = again.filter(run__started_at__gt=OuterRef("run__started_at"))
     same = {name: OuterRef(OuterRef(name)) for name in IDENTITY[1:]}
     without_it = _complete_runs_since().filter(~Exists(Finding.objects.filter(run=OuterRef("pk"), **same)))
     standing = Case(

@@ -20,11 +20,11 @@ from apps.core.admin.screens import Screen
 from apps.core.errors import BridgeError
 from apps.core.models import Flags, Mode, Side
 from apps.cutover.admin.gate_words import summary_of
-from apps.cutover.admin.progress import bring_up_to_date, is_overdue, latest_step
+from apps.cutover.admin.progress import bring_up_to_date, is_overdue, latest_step, situation_shown
 from apps.cutover.gates import GateStatus, gate_status
 from apps.cutover.models import CUTOVER, ROLLBACK, Cutover, Step, StepRecord
 from apps.cutover.modes import PHASES
-from apps.cutover.procedures import Situation, perform_step, queue_step, situation_of
+from apps.cutover.procedures import Situation, perform_step, queue_step
 from apps.cutover.status import UNKNOWN, CutoverStatus
 from apps.cutover.steps import EVERYTHING
 from timetabler_bridge.claims import Clash
@@ -139,9 +139,7 @@ class CutoverScreen(Screen):
 
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], **options: Any) -> Any:
         scope = options["obj"]
-        now = situation_of(scope)
-        for record in now.record:
-            bring_up_to_date(record)
+        now = situation_shown(scope)
         run, gates = _current_run(now.record), {phase: gate_status(scope, phase) for phase in PHASES}
         is_editable = now.status.booking.mode == Mode.MIRROR_ONLY and not now.under_way
         clashes = find_clashes(scope) if is_editable else []

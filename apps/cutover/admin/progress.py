@@ -6,11 +6,12 @@ from typing import NamedTuple
 from django.utils import timezone
 
 from apps.core.db import locks
+from apps.core.models import Scope
 from apps.core.ports import PortUnavailable
 from apps.cutover.admin.gate_words import summary_of
 from apps.cutover.gates import GateClosed, GateStatus
 from apps.cutover.models import Step, StepRecord
-from apps.cutover.procedures import QUEUED_AT_MOST, Situation
+from apps.cutover.procedures import QUEUED_AT_MOST, Situation, situation_of
 
 Outcome = StepRecord.Outcome
 
@@ -35,6 +36,16 @@ def bring_up_to_date(record: StepRecord) -> None:
             record.outcome = Outcome.INTERRUPTED
 
 
+def situation_shown(scope: Scope) -> Situation:
+    now = situation_of(scope)
+    if not now.under_way and now.record and now.record[0].outcome in (Outcome.QUEUED, Outcome.INTERRUPTED):
+        now = situation_of(scope)  # A step that a worker took or finished during the reading looks abandoned.
+    for record in now.record:
+        if record.outcome == Outcome.QUEUED:
+            bring_up_to_date(record)
+    return now
+
+
 def is_overdue(record: StepRecord) -> bool:
     return record.outcome == Outcome.QUEUED and timezone.now() - record.started_at > USUAL_WAIT
 
@@ -43,6 +54,9 @@ def latest_step(now: Situation, gates: dict[int, GateStatus], clashes: int | Non
     """Say nothing of a step that went well. `clashes` is None if nobody has looked for any."""
     if now.under_way:
         return _under_way(now.under_way)
+    reasons = {now.obstacles.get(step, "") for step in Step if step != Step.ROLLBACK_PAUSE}
+    if len(reasons) == 1 and (why := reasons.pop()) and not now.status.silence:
+        return Panel("blocked", "No step can go ahead", [why])
     if not now.record or (last := now.record[0]).outcome == Outcome.DONE:
         return None
     tried = f"{last.operator} tried “{last}” on {last.started_at:%d %b at %H:%M %Z}"
