@@ -5,7 +5,10 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from apps.core.models import Side
+from apps.core.admin.display import page_of
+from apps.core.continuity import pause_for_restore
+from apps.core.models import Alert, Side
+from apps.core.restore_check import try_restore_check
 from apps.cutover.evidence import import_evidence
 from apps.cutover.models import CUTOVER, Step, StepRecord
 from apps.cutover.procedures import QUEUED_AT_MOST, perform_queued
@@ -18,6 +21,7 @@ from tests.factories import ApprovalFactory
 from tests.gate.reports import sealed
 from tests.support import OPERATOR, activity, deliver, location, write
 from timetabler_bridge.ports import NoAnswer
+from timetabler_bridge.restores import Lapse
 
 VIEW = "cutover.view_cutover"
 PAUSE_AND_SETTLE = [Step.ROLLBACK_PAUSE, Step.SETTLE, Step.INGRESS_OFF]
@@ -121,6 +125,15 @@ def test_a_step_that_no_worker_takes_or_finishes_is_told(root, scope):
     assert Step.PAUSE in offered(root, scope)
     for page in after(outcome="running"):
         assert "Pause both sides: interrupted" in page
+
+
+def test_a_scope_that_a_restore_paused_says_how_to_recover(root, scope):
+    try_restore_check(scope)
+    pause_for_restore(scope, Side.BOOKING, [Lapse("booking", "timetabler", "a reservation")])
+    page = root.get(address(scope))
+    assert "A database was restored to an earlier time" in words_of(page)
+    assert 'href="/admin/manual/how-to/back-up-and-restore.md#recover"' in page.text
+    assert "Resource Booking is behind Timetabler" in root.get(page_of(Alert.objects.get())).text
 
 
 def test_the_way_out_needs_neither_a_worker_nor_timetabler(root, scope, monkeypatch):

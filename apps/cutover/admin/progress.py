@@ -3,9 +3,12 @@
 from datetime import timedelta
 from typing import NamedTuple
 
+from django.urls import reverse
 from django.utils import timezone
 
+from apps.core.admin.display import link
 from apps.core.db import locks
+from apps.core.flags import RECOVER_FIRST
 from apps.core.models import Scope
 from apps.core.ports import PortUnavailable
 from apps.cutover.admin.gate_words import summary_of
@@ -54,9 +57,12 @@ def latest_step(now: Situation, gates: dict[int, GateStatus], clashes: int | Non
     """Say nothing of a step that went well. `clashes` is None if nobody has looked for any."""
     if now.under_way:
         return _under_way(now.under_way)
-    reasons = {now.obstacles.get(step, "") for step in Step if step != Step.ROLLBACK_PAUSE}
-    if len(reasons) == 1 and (why := reasons.pop()) and not now.status.silence:
-        return Panel("blocked", "No step can go ahead", [why])
+    if RECOVER_FIRST in now.obstacles.values():
+        guide = link(
+            reverse("manual", args=["how-to/back-up-and-restore.md"], fragment="recover"), "How to recover"
+        )
+        cause = "No step on this page can end the pause. Run the command “recover” on Resource Booking."
+        return Panel("blocked", "A database was restored to an earlier time", [cause, guide])
     if not now.record or (last := now.record[0]).outcome == Outcome.DONE:
         return None
     tried = f"{last.operator} tried “{last}” on {last.started_at:%d %b at %H:%M %Z}"
