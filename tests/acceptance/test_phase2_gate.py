@@ -13,9 +13,9 @@ from tests.support import OPERATOR
 from timetabler_bridge.acceptance.checker.facts import ReservationRow
 from timetabler_bridge.acceptance.errors import AcceptanceError
 from timetabler_bridge.acceptance.phase2 import plan
-from timetabler_bridge.acceptance.phase2.chaos import plan_trouble
+from timetabler_bridge.acceptance.phase2.chaos import OUTAGES, plan_trouble
 from timetabler_bridge.evidence.checks import is_complete, measure
-from timetabler_bridge.evidence.seal import seal_report
+from timetabler_bridge.evidence.seal import open_report, seal_report
 
 SIDES = ("timetabler", "booking")
 GOOD = passing_report(phase=2)
@@ -95,6 +95,20 @@ def test_the_margin_is_the_worst_among_the_leases_of_the_load_step():
     assert not is_complete(with_margin(GOOD))
 
 
+@pytest.mark.parametrize("name", [*OUTAGES, "outage_seconds"])
+def test_a_run_that_leaves_out_an_outage_is_no_evidence(name):
+    def planned(settings):
+        return replace(GOOD, plan=replace(GOOD.plan, version=plan.VERSION, settings=settings))
+
+    assert is_complete(planned(plan.FULL))
+    assert not is_complete(planned(plan.FULL | {name: 0}))
+
+
+def test_a_report_of_the_first_plan_which_had_no_outages_is_still_evidence():
+    assert (GOOD.plan.version, GOOD.plan.settings.keys() & OUTAGES.keys()) == ("1", set())
+    assert is_complete(open_report(seal_report(GOOD, key="k"), key="k"))
+
+
 @pytest.mark.parametrize("lighter", [{"operations": 19_999}, {"faults": 99}, {"broker_restarts": 0}])
 def test_a_lighter_run_is_no_evidence(lighter):
     def planned(settings):
@@ -111,5 +125,7 @@ def test_the_seed_decides_the_faults():
     assert {(t.kind, t.subject) for t in processes} >= {
         (kind, service) for kind in ("restart", "crash") for service in ("kafka", "postgres")
     }
+    for kind, subjects in OUTAGES.values():
+        assert {trouble.subject for trouble in processes if trouble.kind == kind} == set(subjects)
     with pytest.raises(AcceptanceError, match="at least the kills"):
         plan_trouble(plan.FULL | {"faults": 3})

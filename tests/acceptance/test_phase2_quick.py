@@ -1,4 +1,4 @@
-"""The quick profile, run as a user runs it. What it leaves is then falsified, one invariant at a time."""
+"""The quick profile on three brokers, run as a user runs it. What it leaves is then falsified."""
 
 from types import SimpleNamespace
 
@@ -17,22 +17,27 @@ from timetabler_bridge.acceptance.checker.facts import (
     members_of,
 )
 from timetabler_bridge.acceptance.folder import Folder
+from timetabler_bridge.acceptance.phase2.chaos import FAULTS_FILE, OUTAGES
 from timetabler_bridge.acceptance.runner import JOURNAL_FILE, TIMEZONE
 from timetabler_bridge.acceptance.target import StackTarget
 from timetabler_bridge.acceptance.witnesses import Deliveries, Topic, inspect_both
 from timetabler_bridge.evidence.checks import is_complete
 from timetabler_bridge.evidence.requirements import REQUIREMENTS
+from timetabler_bridge.launcher.stack import throwaway_stack
+
+pytestmark = pytest.mark.own_stack
 
 
 @pytest.fixture(scope="module")
-def quick(split_stack, tmp_path_factory):
-    folder, report = run_quick("phase2", split_stack, tmp_path_factory.mktemp("quick"))
-    target, scope = StackTarget(split_stack), f"{report.run_id}-shared"
-    source, mirror = inspect_both(target, [scope])
-    delivered, commands = (
-        Deliveries(Topic(target.kafka, source.topics[name], key_prefix=scope)).refreshed()[scope]
-        for name in ("change-sets", "booking-commands")
-    )
+def quick(tmp_path_factory):
+    with throwaway_stack(split=True, brokers=3) as stack:
+        folder, report = run_quick("phase2", stack, tmp_path_factory.mktemp("quick"))
+        target, scope = StackTarget(stack), f"{report.run_id}-shared"
+        source, mirror = inspect_both(target, [scope])
+        delivered, commands = (
+            Deliveries(Topic(target.kafka, source.topics[name], key_prefix=scope)).refreshed()[scope]
+            for name in ("change-sets", "booking-commands")
+        )
     facts = Facts(
         TIMEZONE,
         [each for each in Folder(folder).entries(JOURNAL_FILE, Told) if each.scope == scope],
@@ -68,6 +73,28 @@ def test_chaos_does_all_that_its_plan_recorded(quick):
     assert all(figures[f"faults_{kind}"] for kind in kinds)
     for outcome in ("accepted_timetabler", "accepted_booking", "refused_resource_conflict"):
         assert figures[outcome]
+
+
+def test_each_outage_happens_and_is_recorded_with_what_showed_that_it_bit(quick):
+    [figures] = [step.figures for step in quick.report.steps if step.id == "CHAOS"]
+    assert quick.report.plan.settings["brokers"] == 3
+    for setting, (kind, _) in OUTAGES.items():
+        assert figures[f"faults_{kind}"] == quick.report.plan.settings[setting] > 0
+    seen = {fault["kind"]: fault for fault in Folder(quick.folder).entries(FAULTS_FILE, dict)}
+    assert seen["leader_loss"]["lost"] != seen["leader_loss"]["elected"]
+    assert seen["kafka_partition"]["held_bytes"]
+    assert seen["database_partition"]["held_bytes"]
+
+
+def test_a_booking_that_an_outage_holds_up_past_its_lease_is_confirmed(quick, facts):
+    faults = Folder(quick.folder).entries(FAULTS_FILE, dict)
+    held_up = {fault["kind"]: request(facts, fault["held_up"]) for fault in faults if "held_up" in fault}
+    used_ms = {row.id: row.used_ms for row in facts.booking.reservations}
+    lease_ms = 1000 * quick.report.plan.settings["booking_lease_seconds"]
+
+    assert held_up.keys() == {"quorum_loss", "redis_stop", "kafka_partition"}
+    assert {row.outcome for row in held_up.values()} == {"applied"}
+    assert used_ms[held_up["quorum_loss"].workflow] > lease_ms
 
 
 def test_the_scope_is_left_mirror_only_with_every_invariant_whole(facts):

@@ -2,10 +2,12 @@
 
 import json
 from contextlib import closing, suppress
+from functools import partial
 
 import pytest
 from kafka import OffsetAndMetadata, TopicPartition
-from kafka.errors import KafkaError
+from kafka.admin import ConfigResource
+from kafka.errors import KafkaError, TopicAlreadyExistsError
 
 from tests.support import eventually, read_topic
 from timetabler_bridge.kafka import KafkaBroker, KafkaSettings, SendFailed
@@ -17,7 +19,7 @@ NODES = ["kafka", "kafka-2", "kafka-3"]
 
 
 def once_kafka_answers(attempt):
-    """Nodes that have only just started, or lost one of their number, need a moment to agree."""
+    """Nodes that have only just started need a moment to agree."""
 
     def answer():
         with suppress(KafkaError, SendFailed):
@@ -36,10 +38,18 @@ def commit_an_offset(kafka):
         consumer.commit({TopicPartition("kept", 0): OffsetAndMetadata(0)}, timeout_ms=10_000)
 
 
-def replicas(kafka):
+def create_with_the_clusters_defaults(kafka):
+    with kafka.admin() as admin, suppress(TopicAlreadyExistsError):
+        admin.create_topics({"kept": {"num_partitions": 1}})
+
+
+def durability(kafka, topic):
+    """Return a topic's number of replicas, and how many of them a write needs."""
     with kafka.admin() as admin:
-        topics = admin.describe_topics()
-    return {topic["name"]: sorted(topic["partitions"][0]["replica_nodes"]) for topic in topics}
+        [partition] = eventually(lambda: admin.describe_topics([topic])[0]["partitions"])
+        asked = [ConfigResource("TOPIC", topic)]
+        configs = eventually(lambda: admin.describe_configs(asked, config_filter="all")["topic"][topic])
+    return len(partition["replica_nodes"]), int(configs["min.insync.replicas"]["value"])
 
 
 def running(stack):
@@ -47,35 +57,29 @@ def running(stack):
 
 
 @pytest.mark.own_stack
-def test_three_nodes_take_writes_without_one_but_not_without_two(bridge, home, processes_in):
+def test_three_nodes_replicate_every_topic_and_survive_a_kill_and_a_restart(bridge, home, processes_in):
     stack = Stack(home)
     assert bridge(home, "up", "--services-only", "--brokers", "3").returncode == 0
     assert running(stack) == ["postgres", "redis", *NODES]
     addresses = json.loads(bridge(home, "status", "--json").stdout)["kafka"]
     assert len(set(addresses.split(","))) == 3
     kafka = KafkaSettings(addresses)
-    with once_kafka_answers(kafka.admin) as admin:
-        admin.create_topics({"kept": {"num_partitions": 1}})
+    once_kafka_answers(lambda: create_with_the_clusters_defaults(kafka))
     once_kafka_answers(lambda: commit_an_offset(kafka))
-    assert once_kafka_answers(lambda: replicas(kafka)) == {"kept": [1, 2, 3], "__consumer_offsets": [1, 2, 3]}
+    for topic in ("kept", "__consumer_offsets"):
+        assert once_kafka_answers(partial(durability, kafka, topic)) == (3, 2)
+    once_kafka_answers(lambda: send(kafka, b"on three nodes"))
 
-    stack.halt("kafka")
-    once_kafka_answers(lambda: send(kafka, b"on two nodes"))
-    stack.halt("kafka-2")
-    assert running(stack) == ["postgres", "redis", "kafka-3"]
-    with pytest.raises((KafkaError, SendFailed)):
-        send(kafka, b"on one node")
-
-    assert bridge(home, "up", "--services-only").returncode == 0
     killed = stack.kill("kafka-3")
     eventually(lambda: stack.pid("kafka-3") not in (killed, None), 180)
     stack.wait_until_ready("kafka-3")
+
     assert bridge(home, "down").returncode == 0
     assert processes_in(home) == []
 
     assert bridge(home, "up", "--services-only").returncode == 0
     assert running(stack) == ["postgres", "redis", *NODES]
-    assert once_kafka_answers(lambda: read_topic("kept", kafka=kafka))[0].value == b"on two nodes"
+    assert once_kafka_answers(lambda: read_topic("kept", kafka=kafka))[0].value == b"on three nodes"
 
 
 @pytest.mark.parametrize(("held", "asked"), [(1, "3"), (3, "1")])
@@ -115,5 +119,5 @@ def test_a_home_that_records_no_brokers_has_one_and_keeps_its_ports(tmp_path):
     state = load_state(tmp_path)
     state.claim_ports()
 
-    assert (state.kafka_nodes, state.ports) == (("kafka",), ports)
+    assert (state.kafka_nodes, state.ports) == ({"kafka": 1}, ports)
     assert Stack(tmp_path).status()["kafka"] == f"127.0.0.1:{ports['kafka']}"

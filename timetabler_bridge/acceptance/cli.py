@@ -45,7 +45,7 @@ def run_phase(options: argparse.Namespace) -> int:
         raise AcceptanceError("A looser threshold needs both sides' agreement: give --agreed-by twice.")
     suites = read_suites(options.suites) if options.suites else []
     folder = Folder.create(options.output or Path(f"evidence/{datetime.now(UTC):%Y%m%d-%H%M%S}"))
-    with _target(options) as target:
+    with _target(options, brokers=plan.BROKERS) as target:
         record = new_record(
             profile=options.profile,
             commit=target.commit,
@@ -118,7 +118,7 @@ def _add_target_options(parser: argparse.ArgumentParser, *, required: bool) -> N
 
 
 @contextmanager
-def _target(options: argparse.Namespace) -> Iterator[Target]:
+def _target(options: argparse.Namespace, *, brokers: int = 1) -> Iterator[Target]:
     if options.target:
         yield SiteTarget(options.target)
     elif options.stack:
@@ -126,7 +126,7 @@ def _target(options: argparse.Namespace) -> Iterator[Target]:
             raise AcceptanceError("No split stack is running. Start one with `up --split`.")
         yield StackTarget(Stack())
     else:
-        with throwaway_stack(split=True) as stack:
+        with throwaway_stack(split=True, brokers=brokers) as stack:
             yield StackTarget(stack)
 
 

@@ -10,15 +10,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 import psutil
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from timetabler_bridge.acceptance.errors import AcceptanceError
 from timetabler_bridge.kafka import KafkaSettings
-from timetabler_bridge.launcher.home import SIDES
+from timetabler_bridge.launcher.application import PROCESS_SIDES
+from timetabler_bridge.launcher.home import HOST, SIDES, reserve_port
 from timetabler_bridge.launcher.management import DJANGO, new_api_key
 from timetabler_bridge.launcher.output import run, tail
 from timetabler_bridge.launcher.services import SERVICES
@@ -28,6 +29,7 @@ from timetabler_bridge.paths import IS_CHECKOUT, ROOT
 COMMAND_TIMEOUT_SECONDS = 900
 STOP_TIMEOUT_SECONDS = 15
 Command = Annotated[list[str], Meta(min_length=1)]
+Service = Literal["kafka", "postgres"]
 
 
 class Usage(Struct):
@@ -43,6 +45,9 @@ class Usage(Struct):
 class Target(ABC):
     urls: Mapping[str, str]
     kafka: KafkaSettings
+    kafka_nodes: Mapping[str, int]  # The name of each one's process, and its node id.
+    divertible: tuple[Service, ...]
+    can_halt = True
     commit: str
     hardware: str
 
@@ -62,6 +67,10 @@ class Target(ABC):
         """End a process with no warning, and return once another has taken its place."""
 
     @abstractmethod
+    def halt(self, *names: str) -> None:
+        """End processes with no warning, and leave them down."""
+
+    @abstractmethod
     def freeze(self, name: str) -> None:
         """Suspend a process and its children where they stand, with their locks and connections."""
 
@@ -72,6 +81,16 @@ class Target(ABC):
     @abstractmethod
     def configure(self, settings: Mapping[str, str]) -> None:
         """Lay settings over the usual ones, for processes that start from now on."""
+
+    @abstractmethod
+    def divert(self, name: str, service: Service) -> dict[int, str]:
+        """Have one process, from its next start, reach a service only through ports on our loopback address.
+
+        Return each port with the `host:port` to which a relay must pass its connections.
+        """
+
+    @abstractmethod
+    def end_diversion(self, name: str) -> None: ...
 
     @abstractmethod
     def usage(self) -> Usage: ...
@@ -130,6 +149,18 @@ class Target(ABC):
         finally:
             self.start(*names)
 
+    def restart(self, name: str) -> None:
+        with self.stopped(name):
+            pass
+
+    @contextmanager
+    def halted(self, *names: str) -> Iterator[None]:
+        try:
+            self.halt(*names)
+            yield
+        finally:
+            self.start(*names)
+
     @contextmanager
     def frozen(self, name: str) -> Iterator[None]:
         try:
@@ -155,6 +186,8 @@ class StackTarget(Target):
         self.stack = stack
         self.urls = {"timetabler": stack.timetabler_url, "booking": stack.booking_url}
         self.kafka = KafkaSettings(stack.kafka)
+        self.kafka_nodes = stack.state.kafka_nodes
+        self.divertible = ("kafka", "postgres") if stack.state.brokers > 1 else ("postgres",)
         self.commit = checkout_commit()
         self._usual_settings = stack.state.settings
         self._cores = (
@@ -179,6 +212,9 @@ class StackTarget(Target):
     def kill(self, name: str) -> None:
         self.stack.crash(name)
 
+    def halt(self, *names: str) -> None:
+        self.stack.halt(*names)
+
     def freeze(self, name: str) -> None:
         self._signal(name, signal.SIGSTOP)
 
@@ -187,6 +223,21 @@ class StackTarget(Target):
 
     def configure(self, settings: Mapping[str, str]) -> None:
         self.stack.reconfigure(self._usual_settings | dict(settings))
+
+    def divert(self, name: str, service: Service) -> dict[int, str]:
+        state = self.stack.state
+        if service == "kafka":
+            routes = {state.ports[f"{n}-relay"]: state.address(f"{n}-relayed") for n in self.kafka_nodes}
+            addresses = ",".join(f"{HOST}:{port}" for port in routes)
+            self.stack.override(name, {"BRIDGE_KAFKA_BOOTSTRAP_SERVERS": addresses})
+            return routes
+        port, direct = reserve_port(besides=set(state.ports.values())), state.address("postgres")
+        url = self.stack.variables(PROCESS_SIDES[name])["BRIDGE_DATABASE_URL"]
+        self.stack.override(name, {"BRIDGE_DATABASE_URL": url.replace(direct, f"{HOST}:{port}")})
+        return {port: direct}
+
+    def end_diversion(self, name: str) -> None:
+        self.stack.override(name, {})
 
     def usage(self) -> Usage:
         """Add up the supervised processes and their children. One that has ended keeps its CPU time."""
@@ -221,8 +272,10 @@ class SiteCommands(Struct, forbid_unknown_fields=True):
     configure: Command
     usage: Command
     logs: Command
-    freeze: Command | None = None  # Only Phase 2 needs these two.
+    freeze: Command | None = None  # Only Phase 2 needs these four.
     thaw: Command | None = None
+    halt: Command | None = None
+    divert: Command | None = None
 
 
 class Site(Struct, forbid_unknown_fields=True):
@@ -232,6 +285,7 @@ class Site(Struct, forbid_unknown_fields=True):
     booking: SiteSide
     kafka: KafkaSettings
     commands: SiteCommands
+    kafka_nodes: Annotated[dict[str, int], Meta(min_length=1)] = field(default_factory=lambda: {"kafka": 1})
 
 
 class SiteTarget(Target):
@@ -244,6 +298,9 @@ class SiteTarget(Target):
         self._commands = site.commands
         self.urls = {name: side.url.rstrip("/") for name, side in self._sides.items()}
         self.kafka, self.commit, self.hardware = site.kafka, site.commit, site.hardware
+        self.kafka_nodes = site.kafka_nodes
+        self.divertible = ("kafka", "postgres") if site.commands.divert else ()
+        self.can_halt = bool(site.commands.halt)
 
     def command(self, side: str) -> tuple[list[str], dict[str, str]]:
         return self._sides[side].manage, dict(os.environ)
@@ -257,6 +314,9 @@ class SiteTarget(Target):
     def kill(self, name: str) -> None:
         self._run("kill", [name])
 
+    def halt(self, *names: str) -> None:
+        self._run("halt", names)
+
     def freeze(self, name: str) -> None:
         self._run("freeze", [name])
 
@@ -266,6 +326,14 @@ class SiteTarget(Target):
     def configure(self, settings: Mapping[str, str]) -> None:
         self._run("configure", [f"{name}={value}" for name, value in settings.items()])
 
+    def divert(self, name: str, service: Service) -> dict[int, str]:
+        words = self._words("divert", [name, service])
+        output = subprocess.check_output(words, timeout=COMMAND_TIMEOUT_SECONDS)
+        return msgspec.json.decode(output, type=dict[int, str])
+
+    def end_diversion(self, name: str) -> None:
+        self._run("divert", [name])
+
     def usage(self) -> Usage:
         output = subprocess.check_output(self._commands.usage, timeout=COMMAND_TIMEOUT_SECONDS)
         return msgspec.json.decode(output, type=Usage)
@@ -274,10 +342,16 @@ class SiteTarget(Target):
         self._run("logs", [str(folder)])
 
     def _run(self, name: str, arguments: Sequence[str]) -> None:
+        run(
+            f"run the target's `{name}` command",
+            self._words(name, arguments),
+            timeout=COMMAND_TIMEOUT_SECONDS,
+        )
+
+    def _words(self, name: str, arguments: Sequence[str]) -> list[str]:
         if not (command := getattr(self._commands, name)):
             raise AcceptanceError(f"This plan needs a `{name}` command in the target's description.")
-        words = [*command, *arguments]
-        run(f"run the target's `{name}` command", words, timeout=COMMAND_TIMEOUT_SECONDS)
+        return [*command, *arguments]
 
 
 def checkout_commit() -> str:

@@ -2,8 +2,9 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from typing import Any
 
 from msgspec import Struct, convert
@@ -48,8 +49,16 @@ class Topic:
     def __init__(self, kafka: KafkaSettings, name: str, *, key_prefix: str) -> None:
         self._kafka, self._name, self._key_prefix = kafka, name, key_prefix.encode()
         self._offsets: dict[Any, int] = {}
+        self._partitions: dict[bytes, int] = {}
 
-    def read(self) -> Iterator[tuple[str, bytes]]:
+    def partition_of(self, key: str) -> int:
+        """Return the partition in which a key's records really are. This reads on until it meets one."""
+        with closing(self.read()) as records:
+            if not any(found == key for found, _ in records):
+                raise AcceptanceError(f"{self._name} holds no record of {key}.")
+        return self._partitions[key.encode()]
+
+    def read(self) -> Generator[tuple[str, bytes], None, None]:
         """Yield the key and value of each new record, up to the end of the topic as it is now."""
         consumer = self._kafka.consumer()
         try:
@@ -64,7 +73,8 @@ class Topic:
                 if time.monotonic() > deadline:
                     raise AcceptanceError(f"Kafka did not give up the rest of {self._name}.")
                 for part, records in consumer.poll(timeout_ms=500).items():
-                    ours = (record for record in records if (record.key or b"").startswith(self._key_prefix))
+                    ours = [record for record in records if (record.key or b"").startswith(self._key_prefix)]
+                    self._partitions |= {record.key: part.partition for record in ours}
                     yield from ((r.key.decode(errors="replace"), r.value or b"") for r in ours)
                     self._offsets[part] = records[-1].offset + 1
                     deadline = time.monotonic() + FETCH_TIMEOUT_SECONDS

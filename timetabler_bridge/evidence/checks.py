@@ -72,7 +72,7 @@ def _checks(group: str, required: list[str], results: Results) -> Iterator[Check
 def _run_checks(report: Report) -> Iterator[Check]:
     light = [
         f"{name} {least}"
-        for name, least in REQUIREMENTS[report.phase].least_load.items()
+        for name, least in REQUIREMENTS[report.phase].least_load_of(report.plan.version).items()
         if not isinstance(planned := report.plan.settings.get(name), int) or planned < least
     ]
     for name, holds, rule in (

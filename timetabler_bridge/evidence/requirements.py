@@ -1,6 +1,6 @@
 """What each phase requires of a report and of its plan."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from timetabler_bridge.evidence import InvalidEvidence, Limit, Plan, PlannedStep, StepResult
 
@@ -21,13 +21,18 @@ DISASTER_RECOVERY_KINDS = (
 class Requirements:
     """What a phase's report must show. Steps map to their kind, thresholds to a limit and a meaning.
 
-    `least_load` is the lowest that each of the plan's rates and lengths may be.
+    `least_load` is the lowest that each of the plan's rates and lengths may be. `added_load` came with a
+    plan's second version, so a report of the first is judged as it was when it was sealed.
     """
 
     steps: dict[str, str]
     invariants: dict[str, str]
     thresholds: dict[str, tuple[int, str]]
     least_load: dict[str, int]
+    added_load: dict[str, int] = field(default_factory=dict)
+
+    def least_load_of(self, plan_version: str) -> dict[str, int]:
+        return self.least_load if plan_version == "1" else self.least_load | self.added_load
 
 
 REQUIREMENTS = {
@@ -102,6 +107,14 @@ REQUIREMENTS = {
             "kills": 16,
             "broker_restarts": 2,
             "database_restarts": 2,
+        },
+        added_load={
+            "leader_losses": 2,
+            "quorum_losses": 2,
+            "redis_stops": 2,
+            "kafka_partitions": 4,
+            "database_partitions": 6,
+            "outage_seconds": 35,  # Longer than PostgreSQL lets a transaction idle, or a Kafka request wait.
         },
     ),
 }

@@ -35,6 +35,7 @@ PROCESSES = (
     ("booking-worker", "booking", f"{WORKER} -Q default"),
     ("booking-beat", "booking", BEAT),
 )
+PROCESS_SIDES = {name: side for name, side, _ in PROCESSES}
 WEB_SIDES = {name: side for name, side, command in PROCESSES if command == WEB}
 
 

@@ -50,9 +50,9 @@ class State(msgspec.Struct):
             raise ValueError(f"A stack has 1 or 3 brokers, not {self.brokers}")
 
     @property
-    def kafka_nodes(self) -> tuple[str, ...]:
-        """The names of Kafka's processes, in the order of their node ids."""
-        return KAFKA_NODES[: self.brokers]
+    def kafka_nodes(self) -> dict[str, int]:
+        """The name of each of Kafka's processes, and its node id."""
+        return {name: id for id, name in enumerate(KAFKA_NODES[: self.brokers], 1)}
 
     @property
     def services(self) -> tuple[str, ...]:

@@ -182,7 +182,7 @@ def _kafka(home: Path, state: State, node: str = KAFKA_NODES[0]) -> Process:
 
 def _kafka_properties(state: State, node: str) -> str:
     """Every node is both a broker and a voter, and holds a replica of everything."""
-    ids = {name: number for number, name in enumerate(state.kafka_nodes, 1)}
+    ids = state.kafka_nodes
     advertised = [f"PLAINTEXT://{state.address(node)}"]
     listeners = [*advertised, f"CONTROLLER://{state.address(f'{node}-controller')}"]
     if state.brokers > 1:

@@ -109,6 +109,12 @@ class Stack:
         save_state(self.home, state)
         self._supervisor.describe(application_processes(self.home, state))
 
+    def override(self, name: str, variables: Mapping[str, str]) -> None:
+        """Lay variables over one application process's own, from its next start until the next change."""
+        [process] = [each for each in application_processes(self.home, self.state) if each.name == name]
+        process.environment.update(variables)
+        self._supervisor.describe([process])
+
     # Addresses
 
     @property

@@ -90,7 +90,7 @@ def repeats(run: Run) -> None:
 def broker_outage(run: Run) -> None:
     client = run.scope(SCOPE)
     before = client.position()
-    with client.backlog(), run.target.stopped("kafka"):
+    with client.backlog(), run.target.stopped(*run.target.kafka_nodes):
         first = client.write(request_id(run, 1), [put("staff", "t3", "Written in the outage")])
         client.write(request_id(run, 2), [put("staff", "t3", "Written behind it")])
         _await_status(client, first, "retrying")

@@ -14,7 +14,7 @@ from timetabler_bridge.acceptance.runner import FINAL, Record, Run, Step
 from timetabler_bridge.acceptance.target import Target
 from timetabler_bridge.evidence.requirements import REQUIREMENTS, standard_limits
 
-PHASE, VERSION = 1, "1"
+PHASE, VERSION, BROKERS = 1, "1", 1
 FULL = {"seed": 1, "backlog_rate": 100} | REQUIREMENTS[PHASE].least_load
 QUICK = FULL | {
     "limit_divisor": 20,

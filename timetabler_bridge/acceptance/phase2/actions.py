@@ -143,19 +143,24 @@ def redeliver(run: Run, client: Client, topic: str, records: Sequence[bytes]) ->
 
 
 def await_quiet(run: Run, client: Client) -> None:
-    """Wait for every hold and workflow to end by itself, and for the mirror to catch up."""
+    """Wait for every hold and workflow to end by itself, and for the mirror to catch up.
+
+    However long that takes, no accepted booking request may have expired on the way.
+    """
     left: list[str | None] = []
 
     def is_quiet() -> bool:
         client.catch_up()
         found = inspect(run.target, "booking", [client.scope]).scopes[client.scope]
         store = msgspec.convert(found, BookingStore)
+        expired = [(row.booking, row.version) for row in store.requests if row.outcome == "voided"]
+        expect("The accepted requests that expired", expired, [])
         left[:] = [row.id for row in store.reservations if row.state == "held"]
         left.extend(row.workflow for row in store.requests if row.open)
         return not left
 
     with run.draining():
-        # A voided command may still be on its way. They keep their order, and this last one never expires.
+        # Repeats of a command may still be on their way. Commands keep their order, so this one follows them.
         id = f"last-of-{run.step_id}"
         accepted(book(client, id, begin(run)[1].later(days=60)))
         applied(client, cancel(client, id, version=2))

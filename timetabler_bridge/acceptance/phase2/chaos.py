@@ -5,14 +5,17 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from functools import partial
+from itertools import cycle, islice
 from random import Random
 from typing import NamedTuple
 
 from timetabler_bridge.acceptance.errors import AcceptanceError
 from timetabler_bridge.acceptance.phase2.actions import accepted, await_quiet, begin, end_hold, reserve
+from timetabler_bridge.acceptance.phase2.outages import Outages, Proof
 from timetabler_bridge.acceptance.phase2.traffic import Traffic
 from timetabler_bridge.acceptance.relay import Fault, Leg
 from timetabler_bridge.acceptance.runner import Run
+from timetabler_bridge.acceptance.target import Target
 
 # Every process that makes or carries a reservation, a command or an echo.
 PROCESSES = (
@@ -25,6 +28,17 @@ PROCESSES = (
     "booking-worker",
     "worker",
 )
+CARRIERS = ("booking-publisher", "commands", "publisher", "adapter")  # Of every booking, through Kafka.
+TOPICS = ("booking-commands", "change-sets")
+# The setting that counts each kind of outage, and what that kind may befall.
+OUTAGES: dict[str, tuple[str, tuple[str, ...]]] = {
+    "leader_losses": ("leader_loss", TOPICS),
+    "quorum_losses": ("quorum_loss", TOPICS),
+    "redis_stops": ("redis_stop", ("redis",)),
+    "kafka_partitions": ("kafka_partition", CARRIERS),
+    "database_partitions": ("database_partition", (*CARRIERS, "web", "booking-web")),
+}
+LEAST_CLUSTER = 3
 LEGS: tuple[Leg, ...] = ("request", "reply")
 OPERATIONS = ("reserve", "confirm", "reservation", None)  # Traffic calls each of these all the time.
 FAULTS_FILE = "faults.jsonl"
@@ -47,7 +61,7 @@ def load(run: Run) -> None:
         return token
 
     traffic, first = Traffic(run), mark("before-load")
-    _drive(run, traffic, traffic.clients(lambda: traffic.has_reached(run.setting("load_operations"))))
+    _drive(run, traffic, traffic.clients(run.setting("load_operations")))
     run.note(first_token=first, last_token=mark("after-load"))
     await_quiet(run, client)
 
@@ -56,6 +70,7 @@ def chaos(run: Run) -> None:
     """Faults fall due as the operations go by, and traffic goes on until the last of them is over."""
     traffic, goal = Traffic(run), run.setting("operations")
     lanes, done = plan_trouble(run.record.plan.settings), list[str]()
+    outages = Outages(run, traffic)
 
     def cause(lane: Sequence[Trouble]) -> None:
         for number, trouble in enumerate(lane, 1):
@@ -63,11 +78,15 @@ def chaos(run: Run) -> None:
             if not _await(traffic, partial(traffic.has_reached, due)):
                 return
             began = traffic.operations
-            _inflict(run, traffic, trouble)
+            try:
+                proof = _inflict(run, traffic, outages, trouble)
+            except AcceptanceError as error:
+                raise AcceptanceError(f"In a {trouble.kind} of {trouble.subject}: {error}") from error
             done.append(trouble.kind)
-            run.folder.append(FAULTS_FILE, trouble._asdict() | {"operations": [began, traffic.operations]})
+            span = {"operations": [began, traffic.operations]}
+            run.folder.append(FAULTS_FILE, trouble._asdict() | span | proof)
 
-    clients = traffic.clients(lambda: traffic.has_reached(goal) and len(done) == run.setting("faults"))
+    clients = traffic.clients(goal, lambda: len(done) == run.setting("faults"))
     try:
         _drive(run, traffic, [*clients, *(partial(cause, lane) for lane in lanes)])
     finally:
@@ -75,15 +94,27 @@ def chaos(run: Run) -> None:
     await_quiet(run, begin(run)[0])
 
 
+def impossible_outages(target: Target) -> list[str]:
+    """Name the settings of the outages that a target has no means to suffer."""
+    can_lose_nodes = target.can_halt and len(target.kafka_nodes) >= LEAST_CLUSTER
+    possible = {
+        "leader_losses": can_lose_nodes,
+        "quorum_losses": can_lose_nodes,
+        "kafka_partitions": "kafka" in target.divertible,
+        "database_partitions": "postgres" in target.divertible,
+    }
+    return [name for name, can in possible.items() if not can]
+
+
 def plan_trouble(settings: dict[str, int | str]) -> tuple[list[Trouble], list[Trouble]]:
-    """Return the faults of processes and those of the ports, each in the order that the seed gives."""
+    """Return the faults of processes and services, and those of the ports, each in the seed's order."""
     random = Random(f"{settings['seed']}/faults")
     faults, kills, brokers, databases, longest = (
         int(settings[name])
         for name in ("faults", "kills", "broker_restarts", "database_restarts", "longest_fault_seconds")
     )
-    if (light := faults - kills - brokers - databases) < 0:
-        raise AcceptanceError("faults must be at least the kills and restarts together.")
+    if (light := faults - kills - brokers - databases - sum(int(settings[name]) for name in OUTAGES)) < 0:
+        raise AcceptanceError("faults must be at least the kills, restarts and outages together.")
 
     def seconds(number: int) -> float:
         """Most faults are short. Each fifth outlasts a lease, or a consumer's place in its group."""
@@ -94,6 +125,10 @@ def plan_trouble(settings: dict[str, int | str]) -> tuple[list[Trouble], list[Tr
     processes += [Trouble("freeze", victims[-n % len(victims)], seconds(n)) for n in range(light * 2 // 5)]
     for service, count in (("kafka", brokers), ("postgres", databases)):
         processes += [Trouble("crash" if n % 2 else "restart", service) for n in range(count)]
+    for name, (kind, subjects) in OUTAGES.items():
+        turns = islice(cycle(random.sample(subjects, len(subjects))), int(settings[name]))
+        length = 0 if kind == "leader_loss" else int(settings["outage_seconds"])
+        processes += [Trouble(kind, subject, length) for subject in turns]
     kinds = [f"{harm}_{leg}" for harm in ("drop", "delay") for leg in LEGS]
     ports = [
         Trouble(kinds[n % len(kinds)], random.choice(OPERATIONS), seconds(n))
@@ -102,27 +137,42 @@ def plan_trouble(settings: dict[str, int | str]) -> tuple[list[Trouble], list[Tr
     return random.sample(processes, len(processes)), random.sample(ports, len(ports))
 
 
-def _inflict(run: Run, traffic: Traffic, trouble: Trouble) -> None:
+def _inflict(run: Run, traffic: Traffic, outages: Outages, trouble: Trouble) -> Proof:
     name = trouble.subject or ""
-    if trouble.kind == "restart":
-        with run.target.stopped(name):
-            pass
-    elif trouble.kind in ("kill", "crash"):
-        if name == "postgres":
-            run.inspect()
-        run.target.kill(name)
-    elif trouble.kind == "freeze":
-        with run.target.frozen(name):
-            traffic.stopped.wait(trouble.seconds)
+    match trouble.kind:
+        case "leader_loss":
+            return outages.lose_leader(name)
+        case "quorum_loss":
+            return outages.lose_quorum(name, trouble.seconds)
+        case "redis_stop":
+            return outages.stop_redis(trouble.seconds)
+        case "kafka_partition":
+            return outages.cut_off_kafka(name, trouble.seconds)
+        case "database_partition":
+            return outages.cut_off_database(name, trouble.seconds)
+        case "restart":
+            run.target.restart(name)
+        case "kill" | "crash":
+            if name == "postgres":
+                run.inspect()
+            run.target.kill(name)
+        case "freeze":
+            with run.target.frozen(name):
+                traffic.stopped.wait(trouble.seconds)
+        case _:
+            _disturb_calls(run, traffic, trouble)
+    return {}
+
+
+def _disturb_calls(run: Run, traffic: Traffic, trouble: Trouble) -> None:
+    leg = LEGS[trouble.kind.endswith("reply")]
+    if trouble.kind.startswith("drop"):
+        fault = Fault(leg, trouble.subject, drop=True)
     else:
-        leg = LEGS[trouble.kind.endswith("reply")]
-        if trouble.kind.startswith("drop"):
-            fault = Fault(leg, trouble.subject, drop=True)
-        else:
-            fault = Fault(leg, trouble.subject, delay_seconds=trouble.seconds, most_calls=3)
-        with run.relay.injecting(fault):
-            _await(traffic, lambda: fault.struck)  # It counts only once it has met a call.
-            traffic.stopped.wait(trouble.seconds)
+        fault = Fault(leg, trouble.subject, delay_seconds=trouble.seconds, most_calls=3)
+    with run.relay.injecting(fault):
+        _await(traffic, lambda: fault.struck)  # It counts only once it has met a call.
+        traffic.stopped.wait(trouble.seconds)
 
 
 def _await(traffic: Traffic, condition: Callable[[], object]) -> bool:

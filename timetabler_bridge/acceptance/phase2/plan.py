@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
+from msgspec.structs import replace
+
 from timetabler_bridge import evidence
 from timetabler_bridge.acceptance.changes import put
 from timetabler_bridge.acceptance.checker.enforcement import check
@@ -14,8 +16,9 @@ from timetabler_bridge.acceptance.reports import compile_report
 from timetabler_bridge.acceptance.runner import FINAL, Record, Run, Step
 from timetabler_bridge.acceptance.target import Target
 from timetabler_bridge.evidence.requirements import REQUIREMENTS, standard_limits
+from timetabler_bridge.launcher.output import console
 
-PHASE, VERSION = 2, "1"
+PHASE, VERSION, BROKERS = 2, "2", 3
 REQUIRED = REQUIREMENTS[PHASE]
 FULL = {
     "seed": 1,
@@ -24,19 +27,23 @@ FULL = {
     "booking_lease_seconds": 20,
     "port_timeout_seconds": 15,
     "longest_fault_seconds": 14,
-} | REQUIRED.least_load
+    **REQUIRED.least_load_of(VERSION),
+    "faults": 116,
+}
 QUICK = FULL | {
     "races": 2,
     "lease_seconds": 4,
-    "booking_lease_seconds": 60,
+    "booking_lease_seconds": 4,
     "port_timeout_seconds": 60,
     "longest_fault_seconds": 1,
     "load_operations": 40,
     "operations": 150,
-    "faults": 8,
+    "faults": 13,
     "kills": 1,
     "broker_restarts": 0,
     "database_restarts": 1,
+    "outage_seconds": 7,  # Longer than a lease, and than a consumer keeps its place in its group.
+    **dict.fromkeys(chaos.OUTAGES, 1),
 }
 PROFILES = {"quick": QUICK, "full": FULL}
 LIMITS = standard_limits(PHASE)
@@ -93,6 +100,7 @@ STEPS = [
 def run_plan(
     target: Target, folder: Folder, record: Record, steps: Sequence[Step] = STEPS
 ) -> evidence.Report:
+    record = fitted(record, target)
     chaos.plan_trouble(record.plan.settings)  # Settings that cannot be met are refused before any step.
     run = Run(target, folder, record, check)
     run.execute(steps)
@@ -102,6 +110,22 @@ def run_plan(
         "unhandled_deadlocks": run.deadlocks,
     }
     return compile_report(run, PHASE, run.results, measured, usage_series(run.samples))
+
+
+def fitted(record: Record, target: Target) -> Record:
+    """Plan none of the outages that the target cannot suffer, so that the report claims none of them."""
+    settings, impossible = record.plan.settings, chaos.impossible_outages(target)
+    if impossible:
+        console.print(
+            f"This run has no {', '.join(impossible)}, so it cannot open the gate. Those need three Kafka "
+            "nodes: `up --split --brokers 3`, or a site's `kafka_nodes` with `halt` and `divert` commands.",
+            style="yellow",
+        )
+    faults = int(settings["faults"]) - sum(int(settings[name]) for name in impossible)
+    settings = (
+        settings | dict.fromkeys(impossible, 0) | {"faults": faults, "brokers": len(target.kafka_nodes)}
+    )
+    return replace(record, plan=replace(record.plan, settings=settings))
 
 
 def lease_used(reservations: Iterable[ReservationRow], load: Mapping[str, int]) -> int | None:

@@ -92,12 +92,9 @@ def crashes(run: Run) -> None:
         accepted(schedule(client, id, slot))
         expect_holders(client, slot, f"activity:{id}")
     for id, slot in (committed | uncommitted).items():
-        outcome = decided(client, id)["last_request"]["outcome"]
-        if id in uncommitted and outcome == "voided":  # Recovery took longer than its lease.
-            expect_holders(client, slot)
-        else:
-            expect_holders(client, slot, slot.owner(id))
-    applied(client, cancel(client, "echo-sent", version=2))  # It has no lease, so it waits for all five.
+        expect(f"The status of {id}", decided(client, id)["status"], "confirmed")
+        expect_holders(client, slot, slot.owner(id))
+    applied(client, cancel(client, "echo-sent", version=2))
     run.note(transitions=len(committed | uncommitted | writes), kills=len(victims))
 
 

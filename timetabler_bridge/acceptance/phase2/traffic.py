@@ -18,6 +18,7 @@ from timetabler_bridge.acceptance.runner import Run
 OWNERS = 14  # On each side. With the slots below, about half of all requests meet another's claim.
 DAYS, HALF_HOURS = 3, 8
 RETRY_SECONDS = 0.5
+TRICKLE_SECONDS = 8  # Between one client's requests, on average.
 # `invalid` is an edit of a booking that has not reached Timetabler, and `not_found` a cancellation of none.
 REFUSALS = ("resource_conflict", "stale_version", "authority_unavailable", "invalid", "not_found")
 
@@ -38,10 +39,11 @@ class Traffic:
         self.operations = 0
         self.stopped = threading.Event()
 
-    def clients(self, until: Callable[[], bool]) -> list[Callable[[], None]]:
+    def clients(self, goal: int, until: Callable[[], bool] = lambda: True) -> list[Callable[[], None]]:
+        """They go flat out for `goal` operations, and then keep up a trickle for as long as is wanted."""
         seed = f"{self._run.setting('seed')}/{self._run.step_id}"
         numbers = range(self._run.setting("clients"))
-        return [partial(self._work, Random(f"{seed}/{number}"), until) for number in numbers]
+        return [partial(self._work, Random(f"{seed}/{number}"), goal, until) for number in numbers]
 
     def has_reached(self, operations: int) -> bool:
         return self.operations >= operations
@@ -49,7 +51,17 @@ class Traffic:
     def figures(self) -> dict[str, int]:
         return {"operations": self.operations} | dict(sorted(self._counts.items()))
 
-    def _work(self, random: Random, until: Callable[[], bool]) -> None:
+    def insist(self, send: Callable[[], Told]) -> Told:
+        """Repeat a request, under the same id, until its outcome is known."""
+        deadline = time.monotonic() + 2 * STALL_SECONDS
+        while (told := send()).unknown:
+            if time.monotonic() > deadline or self.stopped.wait(RETRY_SECONDS):
+                raise AcceptanceError(f"{told.id} got no usable answer. The last was {answer(told)}.")
+            with self._lock:
+                self._counts["retries"] += 1
+        return told
+
+    def _work(self, random: Random, goal: int, until: Callable[[], bool]) -> None:
         weights = {
             self._schedule: 6,
             self._swap: 2,
@@ -58,7 +70,10 @@ class Traffic:
             self._book: 7,
             self._cancel: 2,
         }
-        while not (self.stopped.is_set() or until()):
+        while not (self.stopped.is_set() or (self.has_reached(goal) and until())):
+            if self.has_reached(goal) and random.random() > RETRY_SECONDS / TRICKLE_SECONDS:
+                self.stopped.wait(RETRY_SECONDS)
+                continue
             [operation] = random.choices(list(weights), list(weights.values()))
             told = operation(random)
             code = told.reply.get("code")
@@ -100,7 +115,7 @@ class Traffic:
         return told
 
     def _write(self, changes: list[Document]) -> Told:
-        return self._insist(partial(self._client.try_write, self._name(), changes))
+        return self.insist(partial(self._client.try_write, self._name(), changes))
 
     # Resource Booking's users
 
@@ -121,19 +136,9 @@ class Traffic:
         return told
 
     def _request(self, id: str, send: Callable[..., Told]) -> Told:
-        told = self._insist(partial(send, version=self._versions[id] + 1))
+        told = self.insist(partial(send, version=self._versions[id] + 1))
         learned = told.reply.get("version") or told.reply.get("current_version") or 0
         self._versions[id] = max(self._versions[id], learned)
-        return told
-
-    def _insist(self, send: Callable[[], Told]) -> Told:
-        """Repeat a request, under the same id, until its outcome is known."""
-        deadline = time.monotonic() + 2 * STALL_SECONDS
-        while (told := send()).unknown:
-            if time.monotonic() > deadline or self.stopped.wait(RETRY_SECONDS):
-                raise AcceptanceError(f"{told.id} got no usable answer. The last was {answer(told)}.")
-            with self._lock:
-                self._counts["retries"] += 1
         return told
 
     def _slot(self, random: Random) -> Slot:
