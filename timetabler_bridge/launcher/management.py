@@ -27,6 +27,7 @@ COMMAND_SIDES: dict[str, Sequence[str]] = {
     "cutover": BOOKING,
     "evidence": BOOKING,
     "reconcile": BOOKING,
+    "recover": BOOKING,
     "rollback": BOOKING,
     "seed_mirror": BOOKING,
     "create_scope": SIDES,
