@@ -44,13 +44,11 @@ CONFLICTS = """
     ORDER BY 2, 1, 4, 5 LIMIT %(limit)s
 """
 # The same snapshot gives each owner's holds: read afterwards, one that had just ended would be missed.
-# A writer's hold that has expired, or that a later commit has overtaken, may be voided at once.
+# A hold that a later commit has overtaken can never be committed, so it may be voided at once.
 CONFLICTS_AND_HOLDS = f"""
     SELECT key, lower, upper, owner, status, (
         SELECT json_agg(json_build_array(hold.key, hold.fencing_token, CASE
-            WHEN hold.origin = 'booking' THEN NULL
-            WHEN hold.lease_expires_at <= statement_timestamp() THEN 'lease_expired'
-            WHEN hold.fencing_token < (
+            WHEN hold.origin <> 'booking' AND hold.fencing_token < (
                 SELECT fencing_token FROM ledger_ownership
                 WHERE scope_id = conflict.scope_id AND owner = conflict.owner
             ) THEN 'superseded'

@@ -9,6 +9,8 @@ import pytest
 from django.db import connection
 
 from apps.booking.models import Resource
+from apps.core.continuity import trust_database
+from apps.core.models import Flags
 from apps.cutover import canary, modes, procedures, steps
 from apps.cutover.models import CUTOVER, Step, StepRecord
 from apps.timetable.port import LocalTimetabler
@@ -64,7 +66,11 @@ def crashes(monkeypatch, attempt):
                 connection.close()  # What follows sees only what was committed, and none of its locks.
                 yield StepRecord.objects.latest("pk").step
             else:
-                return
+                left = None
+        for flags in Flags.objects.all():  # Undoing is a restore, which would otherwise be noticed.
+            trust_database(flags.scope, flags.side)
+        if left is None:
+            return
 
 
 def assert_safe(scope):
