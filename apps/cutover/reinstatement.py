@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+import msgspec
 from django.db import transaction
 from django.db.models.functions import Now
 from msgspec.structs import replace
@@ -21,6 +22,7 @@ from apps.cutover.models import Recovery
 from apps.ledger.models import Reservation
 from apps.ledger.reservations import close_reservations
 from apps.reconciliation.owners import slot_in
+from timetabler_bridge.claims import OccupancyRow
 from timetabler_bridge.inspection import MAX_INSPECTED
 from timetabler_bridge.references import occurrence_owner
 from timetabler_bridge.reservations import ReservationOutcome
@@ -62,7 +64,8 @@ def reinstate_bookings(recovery: Recovery, by: Operator) -> None:
         except PortRefused as refusal:
             if refusal.code not in (ResourceConflict.code, Invalid.code):
                 raise
-            in_the_way = sorted({row["owner"] for row in refusal.details.get("conflicts", ())})
+            rows = msgspec.convert(refusal.details.get("conflicts", []), list[OccupancyRow])
+            in_the_way = sorted({row.owner for row in rows})
             why = f"It clashes with {', '.join(in_the_way)}" if in_the_way else "Its room or person is gone"
             raise_alert(scope, Side.BOOKING, DISPLACED_ALERT, occurrence.id, explanation=f"{why}.")
             recovery.report["reinstated"].remove(occurrence.id)

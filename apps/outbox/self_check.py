@@ -53,7 +53,8 @@ class SelfCheck:
         return is_restarted or self.is_replaced or self.continuity.owes_kafka
 
     def _against_kafka(self) -> list[Lapse]:
-        noun = "change set" if self.side == Side.TIMETABLER else "booking command"
         for lost in lost_change_sets(self.scope, self.side):
-            return [Lapse(self.side.value, "kafka", f"{noun} {lost.source_sequence}")]
+            if self.side == Side.TIMETABLER:
+                return [Lapse("timetabler", "kafka", f"change set {lost.source_sequence}")]
+            return [Lapse("booking", "kafka", f"booking command {lost.source_sequence}")]
         return []

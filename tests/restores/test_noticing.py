@@ -15,6 +15,7 @@ from apps.core.models import AuditEntry, Continuity, HeldRecord
 from apps.core.restore_check import check_for_restore
 from apps.cutover.tasks import sweep_restores
 from apps.outbox.models import Delivery
+from apps.outbox.publisher import publish_pending
 from apps.timetable.models import Activity
 from apps.timetable.port import LocalTimetabler
 from tests.cutover.support import LATER, book, both, perform, refused, run
@@ -87,12 +88,12 @@ def test_a_command_from_before_the_restore_is_not_committed_on_top_of_a_forgotte
 def test_an_accepted_booking_that_only_kafka_remembers_is_noticed_by_the_sweep(enforcing, api, broker):
     backup = dump()
     book(api)
-    flow(enforcing, broker)
+    publish_pending(scope=enforcing, side="booking", broker=broker)
     restore(backup, BOTH)
 
     sweep_restores()
 
-    assert both(enforcing) == PAUSED
+    assert (both(enforcing), behind(enforcing)) == (PAUSED, {"Resource Booking is behind Kafka"})
 
 
 def test_a_timetabler_from_before_the_cutover_does_not_write_unreserved(term, api):
