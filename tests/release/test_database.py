@@ -83,12 +83,13 @@ def migrated(django_db_blocker):
 
 
 @pytest.fixture
-def campus(migrated, django_db_blocker):
+def campus(migrated, django_db_blocker, settings):
     with (
         new_database(django_db_blocker, migrated[0]) as name,
         django_db_blocker.unblock(),
         connected_to(name),
     ):
+        settings.SECRET_KEY = name  # Otherwise it would take another copy's records for its own losses.
         yield Scope.objects.get(key="campus")
 
 
