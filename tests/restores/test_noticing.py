@@ -1,5 +1,7 @@
 """The first write after a restore finds it, and nothing else is mistaken for one."""
 
+import dataclasses
+import socket
 import uuid
 
 import msgspec
@@ -179,11 +181,14 @@ def test_no_stage_of_a_cutover_or_a_rollback_looks_like_a_restore(term, monkeypa
     check()
 
 
-def test_a_mirror_only_timetabler_needs_nobody_after_a_restart(term, api, kafka_down):
+def test_a_mirror_only_timetabler_needs_nobody_after_a_restart(term, api, settings):
     restart()
-    kafka_down()
-    with silent(LocalAuthority, "memory"):
+    with socket.socket() as closed, silent(LocalAuthority, "memory"):
+        closed.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{closed.getsockname()[1]}"
+        settings.BRIDGE_KAFKA = dataclasses.replace(settings.BRIDGE_KAFKA, bootstrap_servers=address)
         assert change(api, location("R4")) == "applied"
+    assert Continuity.objects.get(side="timetabler").owes_kafka
 
 
 def test_a_timetabler_of_the_earlier_release_is_still_a_witness(enforcing, api, monkeypatch):
