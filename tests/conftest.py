@@ -73,7 +73,6 @@ def topics():
 
 @pytest.fixture
 def broker(topics):
-    """One for each test: kafka-python's producer spins on a core once a topic that it has used is deleted."""
     real = KafkaBroker(settings.BRIDGE_KAFKA)
     yield real
     real.close()

@@ -11,9 +11,11 @@ from django.utils.module_loading import import_string
 from kafka import ConsumerRebalanceListener, OffsetAndMetadata
 from kafka.errors import IllegalStateError, KafkaError
 
+from apps.core.consumers.parked_records import quarantine_without_scope
 from apps.core.heartbeats.pulse import Pulse
 from apps.core.telemetry import metrics
 from timetabler_bridge.kafka import Record
+from timetabler_bridge.kafka.clients import UnreadableBatch
 
 log = structlog.get_logger(__name__)
 
@@ -77,7 +79,7 @@ def _consume_once(
         observer, pulse = ConsumerMetrics(name), Pulse(name)
         consumer.subscribe([topic], listener=observer)
         while not stop.is_set():
-            fetched = consumer.poll(timeout_ms=POLL_MS)
+            fetched = _poll(name, consumer)
             observer.polled()
             if fetched:
                 handle(Record.from_poll(fetched))
@@ -88,6 +90,15 @@ def _consume_once(
                 _check_in(consumer, observer, pulse)
     finally:
         consumer.close(autocommit=False, timeout_ms=2000)
+
+
+def _poll(name: str, consumer: Any) -> Any:
+    try:
+        return consumer.poll(timeout_ms=POLL_MS)
+    except UnreadableBatch as batch:  # Every poll would meet it again, and stop the whole partition.
+        quarantine_without_scope(name, batch.record, "unreadable")
+        consumer.seek(batch.partition, batch.next_offset)
+        return {}
 
 
 def _check_in(consumer: Any, observer: ConsumerMetrics, pulse: Pulse) -> None:
