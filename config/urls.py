@@ -11,6 +11,7 @@ from rest_framework.permissions import IsAdminUser
 from apps.console.api import SchemaView, StatusView
 from apps.console.manual import manual_contents, manual_page
 from apps.console.monitoring.views import scrape
+from apps.console.overview.page import home
 from apps.core.api.problems import no_such_route
 from apps.core.telemetry import probes
 
@@ -47,6 +48,7 @@ urlpatterns = [
     path("healthz", probes.alive),
     path("readyz", probes.ready),
     path("metrics", scrape),
+    path("admin/", home),
     path("admin/api/", admin.site.admin_view(api_docs), name="api-docs"),
     path("admin/manual/", admin.site.admin_view(manual_contents), name="manual-contents"),
     path("admin/manual/<path:name>", admin.site.admin_view(manual_page), name="manual"),
