@@ -17,8 +17,10 @@ from apps.console.health.evidence import Evidence, Kafka, Survey
 from apps.console.health.verdicts import judge
 from apps.core.alerts import raise_alert
 from apps.core.consumers.parked_records import park
-from apps.core.flags import set_flags
+from apps.core.continuity import pause_for_restore
+from apps.core.flags import set_flags, set_mode
 from apps.core.heartbeats.models import Heartbeat
+from apps.core.models import Alert
 from apps.cutover.models import StepRecord
 from apps.outbox.models import Replay
 from apps.outbox.publisher import publish_pending
@@ -37,6 +39,7 @@ from tests.support import (
     write,
 )
 from timetabler_bridge.paths import ROOT
+from timetabler_bridge.restores import Lapse
 
 pytestmark = pytest.mark.usefixtures("well_site")
 LONG_AGO = datetime(2020, 1, 1, tzinfo=UTC)
@@ -178,6 +181,14 @@ def test_a_reconciliation_may_wait_for_one_that_is_getting_on(api, scope, make_s
     RunFactory(scope=scope, started_at=LONG_AGO)
     RunFactory(scope=make_scope(), state="running")
     assert health(api) == ("well", [])
+
+
+def test_a_restore_is_told_from_any_other_pause_even_if_its_alert_is_closed(api, scope):
+    set_mode(scope=scope, side="timetabler", mode="paused", by=OPERATOR)
+    assert health(api) == ("attention", [("paused", None)])
+    pause_for_restore(scope, "timetabler", [Lapse("timetabler", "kafka", "change set 1")])
+    Alert.objects.update(resolved_at=LONG_AGO)
+    assert health(api) == ("blocked", [("restore_detected", None)])
 
 
 def test_the_sides_of_a_split_site_reach_one_verdict(scope, make_scope, settings):

@@ -36,6 +36,7 @@ class SideFacts(Struct):
 
     mode: str
     flags_off: list[str]
+    awaits_recovery: bool = False  # A restore has paused it.
     outbox: Outbox = field(default_factory=Outbox)
     applied: int = 0
     holds: int = 0

@@ -13,7 +13,7 @@ from apps.adapter.models import Cursor
 from apps.booking.models import Workflow
 from apps.console.health.evidence import Pile, SideFacts, Unsent
 from apps.core.flags import SWITCHES
-from apps.core.models import Alert, Flags, HeldRecord, Side
+from apps.core.models import Alert, Continuity, Flags, HeldRecord, Side
 from apps.cutover.models import StepRecord
 from apps.ledger.models import Reservation
 from apps.outbox.models import ChangeSet, Delivery, Replay, Stream
@@ -43,6 +43,8 @@ class _Reading:
             self._read_booking()
         self._read_outboxes()
         self._read_queues()
+        for scope, side in Continuity.objects.exclude(lapses=[]).values_list("scope", "side"):
+            self._of(scope, side).awaits_recovery = True
         alerts = Alert.objects.filter(resolved_at=None).values_list("scope", "side", "name")
         for scope, side, name in alerts.distinct().order_by("name"):
             self._of(scope, side).alerts.append(name)
@@ -57,8 +59,9 @@ class _Reading:
             yield *keys, Pile(count, (self._now - oldest).total_seconds())
 
     def _read_booking(self) -> None:
-        for scope, applied in Cursor.objects.values_list("scope", "applied_sequence"):
-            self._of(scope, Side.BOOKING).applied = applied
+        for cursor in Cursor.objects.all():
+            facts = self._of(cursor.scope_id, Side.BOOKING)
+            facts.applied, facts.awaits_recovery = cursor.applied_sequence, cursor.is_recovering
         held = Reservation.objects.filter(state=Reservation.State.HELD).values_list("scope")
         overdue = Count("pk", filter=Q(lease_expires_at__lte=Now()))
         for scope, count, late in held.annotate(count=Count("pk"), late=overdue):

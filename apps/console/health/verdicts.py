@@ -179,7 +179,10 @@ def _unanswered(pile: Pile) -> Fault:
 
 def _mode_faults(sides: Sides) -> Iterator[Fault]:
     modes = {facts.mode for facts in sides.values()}
-    if Mode.PAUSED in modes:
+    if any(facts.awaits_recovery for facts in sides.values()):
+        text = "A database was restored to an earlier time, so writes are paused. Run `recover`."
+        yield Fault("restore_detected", BLOCKED, text, Side.BOOKING)
+    elif Mode.PAUSED in modes:
         text = "A cutover or a rollback has paused writes to the timetable."
         yield Fault("paused", ATTENTION, text, Side.BOOKING, remedy=CUTOVER)
     elif len(modes) > 1:
