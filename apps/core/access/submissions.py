@@ -5,13 +5,14 @@ It can hold a new key, so it is encrypted, under a key that needs the form itsel
 """
 
 import hashlib
-import secrets
+from base64 import urlsafe_b64encode
 from collections.abc import Callable
 from datetime import timedelta
 from http import HTTPStatus
 from typing import Any
 
 import msgspec
+from cryptography.fernet import Fernet
 from django.contrib import admin, messages
 from django.core.exceptions import BadRequest, PermissionDenied
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
@@ -34,7 +35,6 @@ CSRF_TOKEN = "csrfmiddlewaretoken"
 ANSWER_KEPT_FOR = timedelta(minutes=10)
 KEPT_FOR = timedelta(days=7)
 WAIT_SECONDS = 45  # Less than a proxy's usual patience.
-NONCE_BYTES = 16
 
 REPEATED = "This form was sent more than once. It was carried out once, on {when}."
 ANSWER_GONE = (
@@ -70,9 +70,10 @@ class SentForm:
         fields = sorted(each for each in request.POST.lists() if each[0] != CSRF_TOKEN)
         files = [(name, *map(_hash_of, sent)) for name, sent in sorted(request.FILES.lists())]
         self.request = request
-        self._sent = msgspec.msgpack.encode([form_id, request.path, fields, files])
+        sent = msgspec.msgpack.encode([form_id, request.path, fields, files])
         self.form = _derive("form", form_id.encode()).hex()
-        self.contents = _derive("contents", self._sent).hex()
+        self.contents = _derive("contents", sent).hex()
+        self._cipher = Fernet(urlsafe_b64encode(_derive("answer", sent)))
 
     def answer_once(self, work: Callable[[], HttpResponse]) -> HttpResponse:
         lock = int(self.form[:7], 16)
@@ -123,16 +124,10 @@ class SentForm:
         return HttpResponseRedirect(answer.headers.get("Location", request.path))
 
     def _seal(self, answer: Answer) -> bytes:
-        nonce = secrets.token_bytes(NONCE_BYTES)
-        return nonce + self._mask(nonce, msgspec.msgpack.encode(answer, enc_hook=str.__str__))
+        return self._cipher.encrypt(msgspec.msgpack.encode(answer, enc_hook=str.__str__))
 
     def _unseal(self, sealed: bytes) -> Answer:
-        return msgspec.msgpack.decode(self._mask(sealed[:NONCE_BYTES], sealed[NONCE_BYTES:]), type=Answer)
-
-    def _mask(self, nonce: bytes, data: bytes) -> bytes:
-        """XOR with SHAKE-256's stream, which also undoes it. The nonce keeps a stream from being reused."""
-        stream = hashlib.shake_256(_derive("answer", nonce + self._sent)).digest(len(data))
-        return (int.from_bytes(data) ^ int.from_bytes(stream)).to_bytes(len(data))
+        return msgspec.msgpack.decode(self._cipher.decrypt(sealed), type=Answer)
 
 
 class OnceMiddleware(MiddlewareMixin):
