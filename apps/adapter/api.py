@@ -1,5 +1,7 @@
 """Workflows, and the reservation routes that need bookings. A hold ends only on Timetabler's receipt."""
 
+from functools import partial
+
 from django.conf import settings
 from django.urls import path
 
@@ -10,6 +12,8 @@ from apps.booking.queries import non_exclusive_keys
 from apps.core.api.views import ApiView, endpoint
 from apps.core.errors import NotAllowedNow, or_not_found
 from apps.core.models import Right
+from apps.core.restore_check import after_restore_check
+from apps.core.stale_claims import past_stale_claims
 from apps.ledger.api import ReservationLookupView, ReserveBody, TokenBody, checked_request
 from apps.ledger.models import Reservation
 from apps.ledger.queries import known_reservation
@@ -26,8 +30,10 @@ class ReservationView(ReservationLookupView):
         non_exclusive = set(non_exclusive_keys(self.scope))
         wanted = {owner: checked_request(owner, each, non_exclusive) for owner, each in body.wishes.items()}
         origin, seconds = Reservation.Origin.API, body.lease_seconds or settings.BRIDGE_LEASE_SECONDS
-        with counting_conflicts(self.scope, origin):
-            reserve(scope=self.scope, key=id, wishes=wanted, origin=origin, lease_seconds=seconds)
+        scope = self.scope
+        hold = partial(reserve, scope=scope, key=id, wishes=wanted, origin=origin, lease_seconds=seconds)
+        with counting_conflicts(scope, origin):
+            after_restore_check(scope, lambda: past_stale_claims(scope, hold))
         return known_reservation(self.scope, id)
 
 

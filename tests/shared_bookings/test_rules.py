@@ -312,7 +312,7 @@ def test_a_place_made_shared_waits_for_its_last_exclusive_claim_to_go(enforcing,
         write(scope, deleted("activity", "A"))
     write(scope, location("R", exclusive=False))
 
-    assert refusal(api.change(activity("B", "R")))[:2] == (409, "resource_conflict")
-    deliver(scope)
+    with silent(LocalAuthority, "confirm"):
+        assert refusal(api.change(activity("B", "R")))[:2] == (503, "authority_unavailable")
     write(scope, activity("B", "R"), activity("C", "R"))
     assert_sound(scope)

@@ -30,8 +30,8 @@ def unavailable(*_, **__):
 
 
 def test_refusals_are_told_apart_by_cause_with_ids_alone(
-    telemetry, api, scope, monkeypatch, django_capture_on_commit_callbacks
-, settings):
+    telemetry, api, scope, monkeypatch, django_capture_on_commit_callbacks, settings
+):
     settings.BRIDGE_BOOKING_WAIT_SECONDS = 0
     secret = {"title": "private-title"}
     write(scope, activity("A", "R", name="private-name"), activity("N", "R", at=CLOCKS_GO_BACK))

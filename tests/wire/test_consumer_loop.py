@@ -55,7 +55,12 @@ def test_an_unreadable_batch_is_quarantined_and_the_partition_goes_on(responses,
         eventually(lambda: applied(scope) == ["e-1"])
 
     held = HeldRecord.objects.get(state="quarantined")
-    assert (held.scope, held.offset, held.reason, b"spoilt" in bytes(held.payload)) == (None, 0, "unreadable", True)
+    assert (held.scope, held.offset, held.reason, b"spoilt" in bytes(held.payload)) == (
+        None,
+        0,
+        "unreadable",
+        True,
+    )
     assert Alert.objects.get(name="record_quarantined").details["record"] == held.pk
 
 
@@ -63,7 +68,10 @@ def test_an_aborted_transaction_is_neither_applied_nor_left_as_lag(responses, sc
     Heartbeat.objects.all().delete()
     with outsider(transactional_id=scope.key) as producer:
         producer.init_transactions()
-        for request_id, end in (("kept", producer.commit_transaction), ("undone", producer.abort_transaction)):
+        for request_id, end in (
+            ("kept", producer.commit_transaction),
+            ("undone", producer.abort_transaction),
+        ):
             producer.begin_transaction()
             producer.send(responses, body(request_id), key=scope.key.encode()).get(30)
             end()

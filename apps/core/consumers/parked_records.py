@@ -40,7 +40,7 @@ def group_by_scope(consumer: str, records: Sequence[Record]) -> Iterator[tuple[S
             yield scope, group
         else:
             for record in group:
-                _quarantine_unknown(consumer, record, reason)
+                quarantine_without_scope(consumer, record, reason)
 
 
 def park(consumer: str, scope: Scope, records: Iterable[tuple[Record, int | None]]) -> None:
@@ -49,7 +49,7 @@ def park(consumer: str, scope: Scope, records: Iterable[tuple[Record, int | None
     HeldRecord.objects.bulk_create(rows, ignore_conflicts=True)
 
 
-def _quarantine_unknown(consumer: str, record: Record, reason: str) -> None:
+def quarantine_without_scope(consumer: str, record: Record, reason: str) -> None:
     """Keep a record of no known scope and quarantine it, unless it has been dealt with before."""
     row = _row(consumer, None, record, None)
     with transaction.atomic():

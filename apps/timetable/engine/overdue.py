@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+from django.conf import settings
 from django.db import transaction
 from django.db.models import Exists, OuterRef
 from django.db.models.functions import Now
@@ -11,13 +12,13 @@ from apps.core.models import Alert, Side
 from apps.timetable.models import EngineRequest, EngineResponse
 
 UNANSWERED_ALERT = "engine_request_unanswered"
-LONGEST_SOLVE = timedelta(hours=1)
 TURN_REQUESTS = 200
 
 
 def watch_sent_requests() -> None:
     """Judge each request once, when its time is up. So an alert that an operator resolves stays resolved."""
-    due = EngineRequest.objects.filter(answer_checked=False, sent_at__lte=Now() - LONGEST_SOLVE)
+    longest_solve = timedelta(seconds=settings.BRIDGE_ENGINE_ALERT_SECONDS)
+    due = EngineRequest.objects.filter(answer_checked=False, sent_at__lte=Now() - longest_solve)
     judged = due.annotate(is_answered=_answered("request_id")).select_related("scope").defer("payload")
     with transaction.atomic(durable=True):
         locked = judged.select_for_update(of=["self"], no_key=True, skip_locked=True)
