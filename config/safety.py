@@ -64,7 +64,7 @@ def _general_faults(settings: Mapping[str, Any]) -> Iterator[str]:
             yield f"{name} must be above zero."
     if not 1 <= kafka.min_in_sync_replicas <= kafka.replication:
         yield "BRIDGE_KAFKA_MIN_IN_SYNC_REPLICAS must be from 1 to BRIDGE_KAFKA_REPLICATION."
-    if settings["BRIDGE_REDIS_CA_FILE"] and not settings["CELERY_BROKER_URL"].startswith("rediss://"):
+    if settings["BRIDGE_REDIS_CA_FILE"] and not settings.get("CELERY_BROKER_URL", "").startswith("rediss://"):
         yield "BRIDGE_REDIS_CA_FILE needs a BRIDGE_REDIS_URL that starts with rediss://."
     if "postgresql" not in settings["DATABASES"]["default"].get("ENGINE", ""):
         yield "BRIDGE_DATABASE_URL must name a PostgreSQL database."

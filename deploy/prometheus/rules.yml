@@ -1,20 +1,10 @@
 # Each alert's name is a heading in docs/runbooks.md. Several hosts can report the same stored state,
 # so rules on it take the maximum. Give each environment's targets an `environment` label.
+# A process that has never run has no series. So a rule that watches for silence also takes each target that
+# should have its series (`up`), and fires `unless` it does.
 groups:
   - name: timetabler-bridge
     rules:
-      # What should be there. A process that has never run has no series, so the rules below look for gaps.
-      - record: bridge:installations
-        expr: group by (environment, role) (up{job="timetabler-bridge"}) or on () vector(1)
-
-      - record: bridge:consumers
-        expr: >
-          group by (environment, consumer) (
-            label_replace(bridge:installations{role!="timetabler"}, "consumer", "adapter", "", "")
-            or label_replace(bridge:installations{role!="booking"}, "consumer", "commands", "", "")
-            or label_replace(bridge:installations{role!="booking"}, "consumer", "engine", "", "")
-          )
-
       # These two repeat the console's first page, fault for fault. Its open alerts are forwarded below.
       - alert: work_blocked
         expr: max by (environment, scope, code, side, subject) (bridge_health_faults{level="blocked"}) > 0
@@ -36,7 +26,9 @@ groups:
           runbook: docs/runbooks.md#attention_needed
 
       - alert: health_unknown
-        expr: bridge:installations unless on (environment, role) bridge_health
+        expr: >
+          group by (environment, role) (up{job="timetabler-bridge"} or absent(up{job="timetabler-bridge"}))
+          unless on (environment, role) bridge_health
         for: 2m
         labels: {severity: high}
         annotations:
@@ -72,7 +64,8 @@ groups:
       - alert: database_unavailable
         expr: >
           bridge_database_up == 0
-          or (bridge:installations unless on (environment, role) bridge_database_up)
+          or group by (environment, role) (up{job="timetabler-bridge"} or absent(up{job="timetabler-bridge"}))
+            unless on (environment, role) bridge_database_up
         for: 1m
         labels: {severity: high}
         annotations:
@@ -84,10 +77,9 @@ groups:
           time() - max by (environment, role) (
             bridge_task_succeeded_timestamp_seconds{task="apps.console.tasks.watch_outbox"}
           ) > 60
-          or (
-            bridge:installations unless on (environment, role)
+          or group by (environment, role) (up{job="timetabler-bridge"} or absent(up{job="timetabler-bridge"}))
+            unless on (environment, role)
             bridge_task_succeeded_timestamp_seconds{task="apps.console.tasks.watch_outbox"}
-          )
         for: 1m
         labels: {severity: high}
         annotations:
@@ -97,7 +89,18 @@ groups:
       - alert: consumer_stopped
         expr: >
           time() - max by (environment, consumer) (bridge_consumer_polled_timestamp_seconds) > 60
-          or (bridge:consumers unless on (environment, consumer) bridge_consumer_polled_timestamp_seconds)
+          or group by (environment, consumer) (
+            label_replace(
+              up{job="timetabler-bridge", role!="timetabler"} or absent(up{job="timetabler-bridge"}),
+              "consumer", "adapter", "", ""
+            ) or label_replace(
+              up{job="timetabler-bridge", role!="booking"} or absent(up{job="timetabler-bridge"}),
+              "consumer", "commands", "", ""
+            ) or label_replace(
+              up{job="timetabler-bridge", role!="booking"} or absent(up{job="timetabler-bridge"}),
+              "consumer", "engine", "", ""
+            )
+          ) unless on (environment, consumer) bridge_consumer_polled_timestamp_seconds
         for: 1m
         labels: {severity: high}
         annotations:
