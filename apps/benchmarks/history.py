@@ -18,7 +18,6 @@ from apps.adapter.queries import applied_sequence
 from apps.benchmarks.results import HOT_JOBS, Result, judge
 from apps.benchmarks.synthetic_history import age
 from apps.benchmarks.tools import BENCH, campus, clone_database, enforce, move_a_class, use_database
-from apps.core.continuity import trust_database
 from apps.core.db.sql import run_sql
 from apps.core.keys import create_key
 from apps.core.models import Right, Side
@@ -106,8 +105,6 @@ def measure_history(scale: float) -> Iterator[Result]:
         for database, members in databases.items():
             use_database(database)
             age(workday.scope, max(round(members * scale), 5))
-            for side in Side.values:  # Otherwise each copy would take the other's records for its own losses.
-                trust_database(workday.scope, side)
             run_sql("VACUUM ANALYZE")
         run_sql("CHECKPOINT")
         for database in list(databases) * ROUNDS:

@@ -10,9 +10,10 @@ from django.db import connection
 
 from apps.booking.models import Opening
 from apps.core.audit import Operator
+from apps.core.continuity import trust_database
 from apps.core.db.sql import run_sql
 from apps.core.flags import set_flags, set_mode, set_token_floor
-from apps.core.models import Mode, Scope, Side
+from apps.core.models import Flags, Mode, Scope, Side
 from apps.core.scopes import create_scope
 from apps.core.telemetry.stopwatch import Stopwatch
 from apps.ledger.reservations import next_token
@@ -60,6 +61,9 @@ def clone_database(suffix: str) -> str:
     original = connection.settings_dict["NAME"]
     use_database("postgres")
     run_sql(f'CREATE DATABASE "{original}_{suffix}" TEMPLATE "{original}"')
+    use_database(f"{original}_{suffix}")
+    for flags in Flags.objects.select_related("scope"):  # Otherwise the copy would be taken for a restore.
+        trust_database(flags.scope, flags.side)
     use_database(original)
     return f"{original}_{suffix}"
 
