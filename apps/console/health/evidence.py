@@ -27,7 +27,7 @@ class Unsent(Struct):
 class Outbox(Struct):
     captured: int = 0
     published: int = 0
-    published_long_ago: int = 0  # The last sequence that its reader should have dealt with by now.
+    published_long_ago: int = 0  # A sequence that its reader should have dealt with by now.
     unsent: Unsent | None = None
 
 

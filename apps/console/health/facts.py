@@ -5,23 +5,37 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from django.conf import settings
-from django.db.models import Count, Exists, Min, OuterRef, Q, QuerySet, Subquery
+from django.db.models import Count, Exists, Min, Q, QuerySet
 from django.db.models.functions import Now
 from django.utils import timezone
 
 from apps.adapter.models import Cursor
 from apps.booking.models import Workflow
 from apps.console.health.evidence import Pile, SideFacts, Unsent
+from apps.core.db.sql import run_sql
 from apps.core.flags import SWITCHES
 from apps.core.models import Alert, Continuity, Flags, HeldRecord, Side
 from apps.cutover.models import StepRecord
 from apps.ledger.models import Reservation
-from apps.outbox.models import ChangeSet, Delivery, Replay, Stream
+from apps.outbox.models import ChangeSet, Replay, Stream
 from apps.outbox.queries import next_change_sets
 from apps.reconciliation.models import Run
 from apps.timetable.models import EngineRequest
 
 STEPS, RUNS, REPLAYS, ENGINE_REQUESTS = "cutover_steps", "reconciliations", "replays", "engine_requests"
+# No index has the times of publication, so a few change sets are sampled at doubling distances from the
+# newest. In a steady stream the sample that is old enough may be up to twice as old as the limit.
+STEPS_BACK = [0, *(2**power for power in range(18))]
+DELIVERIES = """
+    SELECT scope_id, side, published_sequence, (
+        SELECT max(published_sequence - back) FROM unnest(%s::bigint[]) AS back
+        WHERE back < published_sequence AND %s > (
+            SELECT published_at FROM outbox_changeset sent
+            WHERE (sent.scope_id, sent.side, sent.sequence)
+                = (delivery.scope_id, delivery.side, published_sequence - back)
+        )
+    ) FROM outbox_delivery delivery
+"""
 
 
 def read_facts() -> dict[str, dict[str, SideFacts]]:
@@ -72,12 +86,9 @@ class _Reading:
             self._of(scope, Side.BOOKING).unanswered = pile
 
     def _read_outboxes(self) -> None:
-        stream = {"scope": OuterRef("scope"), "side": OuterRef("side")}
-        sent = ChangeSet.objects.filter(**stream, sequence__lte=OuterRef("published_sequence"))
-        long_ago = sent.filter(published_at__lt=self._limit).order_by("-sequence").values("sequence")[:1]
-        for delivery in Delivery.objects.annotate(long_ago=Subquery(long_ago)):
-            outbox = self._of(delivery.scope_id, delivery.side).outbox
-            outbox.published, outbox.published_long_ago = delivery.published_sequence, delivery.long_ago or 0
+        for scope, side, published, long_ago in run_sql(DELIVERIES, [STEPS_BACK, self._limit]):
+            outbox = self._of(scope, side).outbox
+            outbox.published, outbox.published_long_ago = published, long_ago or 0
         for scope, side, captured in Stream.objects.values_list("scope", "side", "last_sequence"):
             self._of(scope, side).outbox.captured = captured
         for first in ChangeSet.objects.filter(pk__in=next_change_sets()).defer("payload"):
