@@ -72,6 +72,10 @@ class Consumer(KafkaConsumer):  # type: ignore[misc]
         # A poll sleeps until the next heartbeat is due, and so not at all while one goes unanswered.
         until_heartbeat = self._coordinator.time_to_next_poll
         self._coordinator.time_to_next_poll = lambda: max(until_heartbeat(), SHORTEST_SLEEP_MS / 1000)
+        # New metadata starts a rebalance, whose first half removes the reason for it. If the poll ends then,
+        # no later one finishes it, and the member stays without its partitions or a heartbeat for good.
+        has_reason = self._coordinator.need_rejoin
+        self._coordinator.need_rejoin = lambda: self._coordinator.rejoining or has_reason()
 
     def close(self, autocommit: bool = True, timeout_ms: float | None = None) -> None:
         try:
