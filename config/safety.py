@@ -97,7 +97,7 @@ def _production_faults(settings: Mapping[str, Any]) -> Iterator[str]:
         )
     if kafka.retention_seconds <= settings["BRIDGE_BOOKING_WAIT_SECONDS"]:
         yield "BRIDGE_KAFKA_RETENTION_SECONDS must be more than BRIDGE_BOOKING_WAIT_SECONDS."
-    if skips_verification(settings["CELERY_BROKER_URL"]):
+    if skips_verification(settings.get("CELERY_BROKER_URL", "")):
         yield "BRIDGE_REDIS_URL must not turn off the check of the server's certificate or host name."
     for name in filter(os.environ.get, CELERY_URL_VARIABLES):
         yield f"{name} must not be set, since it would replace BRIDGE_REDIS_URL."

@@ -44,6 +44,8 @@ def test_a_class_and_a_booking_cross_between_the_consoles(consoles, live, split_
     page, timetabler, booking = consoles
     of_scope = f"?scope={live.key}"
 
+    LiveScope(split_stack).close()  # With two scopes, a form must take its own from the link.
+
     file = tmp_path / "spring.csv"
     file.write_text(table("Algebra,Hall,2027-02-01,9:00,10:00"))
     page.goto(f"{timetabler}/admin/timetable/upload/upload/{of_scope}")

@@ -107,6 +107,7 @@ class Process:
                 "offset commit", self.kafka_call, "commit", topic, offsets
             ),
             highwater=lambda _: None,
+            assignment=set,
         )
         with override_settings(BRIDGE_KAFKA=SimpleNamespace(consumer=lambda group: consumer)):
             consume(name, stop)

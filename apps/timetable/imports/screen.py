@@ -98,7 +98,7 @@ class ImportScreen(Screen):
         self.require(request, self.apply)
         user = cast(User, request.user)
         posted = (request.POST, request.FILES) if request.method == "POST" else ()
-        form, tables = UploadForm(*posted, user=user, row=None), []
+        form, tables = UploadForm(*posted, user=user, row=None, query=request.GET), []
         if form.is_valid():
             file = form.cleaned_data["file"]
             try:
