@@ -223,7 +223,20 @@ def test_health_needs_a_key_and_evidence_the_other_sides_token(api_for, scope, s
     assert refusal(api_for(scope).get("health/evidence"))[0] == 401
 
 
-def test_a_silent_server_costs_one_thread_however_many_ask():
+def test_a_question_that_is_never_answered_is_asked_afresh(monkeypatch):
+    monkeypatch.setattr(probes, "ABANDON_SECONDS", 0.05)
+    release = threading.Event()
+    servers = iter([release.wait])
+    probe = probes.Probe("mute", lambda: next(servers, lambda: "answer")(), "silent", seconds=0.05)
+    try:
+        assert probe.start()() == "silent"
+        eventually(lambda: probe.start()() == "answer")
+    finally:
+        release.set()
+
+
+def test_a_silent_server_costs_one_thread_however_many_ask(monkeypatch):
+    monkeypatch.setattr(probes, "ABANDON_SECONDS", 3600)
     asked, release = [], threading.Event()
     probe = probes.Probe("mute", lambda: asked.append(1) or release.wait(), "silent", seconds=0.05)
     assert [probe.start()() for _ in range(5)] == ["silent"] * 5

@@ -21,6 +21,8 @@ log = structlog.get_logger(__name__)
 
 T = TypeVar("T")
 PROBE_SECONDS = 5
+# A server that freezes in mid-reply never hangs up. Waiting on it for good would hide its replacement.
+ABANDON_SECONDS = 30
 READ_ONLY = "read_only"
 
 
@@ -36,7 +38,8 @@ class Probe(Generic[T]):
     def start(self) -> Callable[[], T]:
         """Begin to ask. The function that is returned waits for the answer, until the time is up."""
         with self._lock:
-            if self._flight is None or self._flight.done():
+            is_abandoned = time.monotonic() > self._deadline + ABANDON_SECONDS
+            if self._flight is None or self._flight.done() or is_abandoned:
                 self._flight, self._deadline = Future(), time.monotonic() + self._seconds
                 threading.Thread(target=self._run, args=[self._flight], daemon=True).start()
             flight, deadline = self._flight, self._deadline
