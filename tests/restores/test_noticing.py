@@ -9,6 +9,7 @@ import pytest
 from django.conf import settings
 from django.db.models.functions import Now
 
+from apps.adapter.hold_recovery import settle_hold
 from apps.adapter.inbox import receive_records
 from apps.adapter.port import LocalAuthority
 from apps.core.continuity import CHECK_INTERVAL, database_identity
@@ -23,7 +24,7 @@ from apps.timetable.port import LocalTimetabler
 from tests.cutover.support import LATER, book, both, perform, refused, run
 from tests.enforcing import commands, pump, send
 from tests.restores.support import BOOKING, BOTH, TIMETABLER, behind, dump, flow, restart, restore
-from tests.shared_bookings.tools import silent
+from tests.shared_bookings.tools import assert_sound, silent
 from tests.support import activity, change_sets, deliver, location, record, write
 from timetabler_bridge import wire
 
@@ -214,3 +215,16 @@ def test_a_dump_that_is_loaded_under_another_secret_key_is_still_compared(enforc
     settings.SECRET_KEY = "another installation's"
 
     assert (book(api), behind(enforcing)) == ("paused", {"Timetabler is behind Kafka"})
+
+
+def test_a_command_stays_void_though_timetabler_has_forgotten_voiding_it(enforcing, api):
+    book(api, "voided")
+    backup = dump()
+    settle_hold(enforcing, api.get("workflows/voided").json()["id"], void_reason="voided_by_operator")
+    assert book(api, "next") == "pending"
+    restore(backup, TIMETABLER)
+
+    pump(enforcing)
+
+    assert sorted(Activity.objects.values_list("key", flat=True)) == ["A1", "booking:next/2027-02-01"]
+    assert_sound(enforcing)

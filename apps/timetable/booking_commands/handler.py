@@ -63,6 +63,8 @@ def _decide(scope: Scope, command: BookingCommand, event_id: str) -> Reservation
     expected = (BOOKING_ORIGIN, command.fencing_token, sorted(key.id for key in named))
     if reservation is None or (reservation.origin, reservation.fencing_token, reservation.owners) != expected:
         raise NotReserved()
+    if reservation.state == "released":  # A restore may have lost that receipt, and its rooms are free again.
+        return record_abort(scope, reservation.id, "voided", reservation.reason)
     write = CommandWrite(
         scope=scope,
         origin=Origin.BOOKING,
