@@ -49,7 +49,8 @@ def _stands(conflict: ResourceConflict, receipt: ReservationOutcome) -> bool:
     """Say whether the claims in the way are all this hold's own, and committed. Confirming keeps those."""
     rows = msgspec.convert(conflict.details["conflicts"], list[OccupancyRow])
     is_alone = len(conflict.holds) == 1 and all(row.status == "pending" for row in rows)
-    return is_alone and receipt.outcome == "applied"
+    is_overtaken = any(hold.void_reason for hold in conflict.holds)  # Then confirming drops its claims.
+    return is_alone and not is_overtaken and receipt.outcome == "applied"
 
 
 def _receipt_of(scope: Scope, hold: BlockingHold) -> ReservationOutcome | None:

@@ -33,6 +33,12 @@ def a_move_is_not_confirmed(scope, api):
         assert respond(scope, activity("A", "S")) == "processed"
 
 
+def only_the_later_of_two_commits_is_confirmed(scope, api):
+    with silent(LocalAuthority, "confirm"):
+        write(scope, activity("A", "R"))
+    write(scope, activity("A", "S"))
+
+
 def a_cancellation_is_not_confirmed(scope, api):
     api.put("bookings/old", booking("location:R"))
     pump(scope)
@@ -67,6 +73,7 @@ WRITERS = {
 }
 LOSSES = [
     a_move_is_not_confirmed,
+    only_the_later_of_two_commits_is_confirmed,
     a_cancellation_is_not_confirmed,
     a_rejection_is_not_released,
     a_hold_is_never_heard_of,
