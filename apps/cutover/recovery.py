@@ -18,7 +18,15 @@ from apps.booking.models import Mirror, Opening
 from apps.core.alerts import resolve_alert
 from apps.core.audit import Operator, audit
 from apps.core.consumers.parked_records import mark_processed
-from apps.core.continuity import RESTORE_ALERT, forgive_lapses, has_enforced, lapses_of, require_continuity
+from apps.core.continuity import (
+    RESTORE_ALERT,
+    continuity_of,
+    forgive_lapses,
+    has_enforced,
+    lapses_of,
+    pause_for_restore,
+    require_continuity,
+)
 from apps.core.errors import NotAllowedNow
 from apps.core.flags import lock_flags, read_flags, set_flags, set_mode, set_token_floor
 from apps.core.models import Mode, Scope, Side
@@ -35,7 +43,7 @@ from apps.outbox.lost_change_sets import lost_change_sets, write_off
 from apps.reconciliation.models import Run
 from apps.reconciliation.reconciler import new_run, seed_mirror
 from apps.reconciliation.runs import perform
-from timetabler_bridge.restores import Losses
+from timetabler_bridge.restores import Lapse, Losses
 
 SIDE = Side.BOOKING
 
@@ -45,6 +53,7 @@ def recover(
 ) -> Recovery | None:
     """Bring a scope back to the mode that it had. If no side is behind, only bring the mirror up to date."""
     with procedure_lock(scope):
+        _notice_shorter_stream(scope)
         check_for_restore(scope)
         if not (lapses_of(scope, SIDE) or _unfinished(scope)):
             require_continuity(scope, SIDE)
@@ -67,6 +76,14 @@ def recover(
         skip_tokens_to(losses.highest_token)
         _end(recovery, by)
         return recovery
+
+
+def _notice_shorter_stream(scope: Scope) -> None:
+    """A stranger's record could move the cursor too, so this proves a loss only once an operator asks."""
+    applied = applied_sequence(scope)
+    if applied > timetabler().status(scope.key).source_sequence and not lapses_of(scope, SIDE):
+        continuity_of(scope, SIDE)  # The lapse is kept in this row, which an earlier release did not make.
+        pause_for_restore(scope, SIDE, [Lapse("timetabler", "booking", f"change set {applied}")])
 
 
 def _unfinished(scope: Scope) -> Recovery | None:

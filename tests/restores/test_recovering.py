@@ -7,12 +7,13 @@ from apps.core import ports
 from apps.core.db.sql import run_sql
 from apps.core.models import Alert, Scope
 from apps.core.restore_check import check_for_restore
+from apps.reconciliation.reconciler import seed_mirror
 from tests.cutover.support import LATER, book, both, refused, run
 from tests.enforcing import pump, send
 from tests.protocol.network import Crash
 from tests.restores.support import BOOKING, BOTH, TIMETABLER, behind, dump, flow, restart, restore
 from tests.shared_bookings.tools import assert_sound, hour
-from tests.support import activity, change_sets, deleted, location, record, write
+from tests.support import OPERATOR, activity, change_sets, deleted, location, record, write
 
 DAY = "/2027-02-01"
 
@@ -236,3 +237,17 @@ def test_both_sides_in_one_database(enforcing, api, broker):
 
     assert run(enforcing, "recover")["lost_booking_requests"] == ["b"]
     assert_recovered(enforcing, api, broker)
+
+
+def test_a_loss_that_only_the_adapters_cursor_shows_is_recovered_when_asked(term, api, broker):
+    backup = dump()
+    write(term, activity("Lost", "R2"))
+    seed_mirror(scope=term, by=OPERATOR)  # So neither the inbox nor Kafka has it.
+    restore(backup, TIMETABLER)
+
+    report = run(term, "recover")
+
+    assert (report["mode"], report["lost_timetable_changes"]) == ("mirror_only", ["activity:Lost"])
+    write(term, activity("A2", "R3"))
+    flow(term, broker)
+    assert [owner for owner, *_ in occupied(api)] == ["activity:A1", "activity:A2"]
