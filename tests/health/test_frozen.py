@@ -40,7 +40,7 @@ class Console:
     """One side's API, first page and metrics."""
 
     def __init__(self, live, side):
-        self.api, stack = getattr(live, side), live.stack
+        self.side, self.api, stack = side, getattr(live, side), live.stack
         self.browser = http_client(base_url=stack.state.url(side))
         self.token = {"Authorization": f"Bearer {stack.state.metrics_token}"}
         user = ("createsuperuser", "--no-input", "--username", "root", "--email", "")
@@ -63,6 +63,8 @@ class Console:
 
     def agrees_on(self, fault, name):
         faults = self.faults()
+        if name == "postgres":  # With no database, a side speaks only for itself.
+            fault = (fault[0], self.side, fault[2])
         if list(faults) != [fault]:
             return False
         assert name in faults[fault].lower()
@@ -121,6 +123,14 @@ def test_what_is_frozen_is_named_on_both_sides_until_it_thaws(site, name):
     assert {process["name"] for process in stack.status()["processes"]} == FAULTS.keys()
     with frozen(site, name, with_children=name == "postgres"):
         eventually(lambda: all(each.agrees_on(FAULTS[name], name) for each in consoles.values()), pause=0.5)
+
+
+def test_probes_do_not_wait_on_a_frozen_database(site):
+    browser = site[1]["booking"].browser
+    for _ in range(20):  # Each thread of the web server then has a connection to wait on.
+        browser.get("/readyz")
+    with frozen(site, "postgres", with_children=True):
+        assert browser.get("/readyz").json() == {"status": "database_unavailable"}
 
 
 def test_a_side_whose_web_workers_are_frozen_too_is_named_by_the_other(site):

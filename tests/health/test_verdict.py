@@ -14,9 +14,10 @@ from django.test import Client
 
 from apps.console.health import probes, survey
 from apps.console.health.evidence import Evidence, Kafka, Survey
+from apps.console.health.site_faults import kafka_fault
 from apps.console.health.verdicts import judge
 from apps.core.alerts import raise_alert
-from apps.core.consumers.parked_records import park
+from apps.core.consumers.parked_records import park, quarantine_without_scope
 from apps.core.continuity import pause_for_restore
 from apps.core.flags import set_flags, set_mode
 from apps.core.heartbeats.models import Heartbeat
@@ -184,6 +185,19 @@ def test_a_reconciliation_may_wait_for_one_that_is_getting_on(api, scope, make_s
     RunFactory(scope=scope, started_at=LONG_AGO)
     RunFactory(scope=make_scope(), state="running")
     assert health(api) == ("well", [])
+
+
+def test_a_record_that_may_be_any_scopes_needs_attention_in_each(api):
+    quarantine_without_scope("adapter", record("no-such-scope", b"{}"), "unknown_scope")
+    assert health(api) == ("well", [])
+    quarantine_without_scope("adapter", record("", b"garbled"), "unreadable")
+    assert health(api) == ("attention", [("record_unreadable", None)])
+
+
+def test_an_absent_broker_is_named_and_blocks_only_if_writes_fail():
+    short, broken = (kafka_fault(Kafka("available", [], [3], takes_writes)) for takes_writes in (True, False))
+    assert (short.level, broken.level) == ("attention", "blocked")
+    assert "node 3 (`kafka-3`" in short.text
 
 
 def test_a_restore_is_told_from_any_other_pause_even_if_its_alert_is_closed(api, scope):

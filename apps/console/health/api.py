@@ -39,7 +39,8 @@ class HealthView(ApiView):
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
         """With no database a key cannot be checked, but the verdict is known, and `/readyz` tells it too."""
         if request.method == "GET" and bearer_secret(request) and probes.postgres.start()() == UNAVAILABLE:
-            return _json(_health([postgres_fault(UNAVAILABLE)]))
+            side = settings.BRIDGE_ROLE if len(settings.BRIDGE_SIDES) == 1 else ""
+            return _json(_health([postgres_fault(UNAVAILABLE)._replace(side=side)]))
         return super().dispatch(request, *args, **kwargs)
 
     @endpoint(None, reply=Health)

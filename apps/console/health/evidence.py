@@ -43,6 +43,7 @@ class SideFacts(Struct):
     overdue_holds: int = 0
     unanswered: Pile | None = None  # Commands that Kafka has taken, and Timetabler has not answered.
     quarantined: dict[str, int] = {}  # By consumer.
+    unreadable: int = 0  # Quarantined records that may be any scope's.
     parked: dict[str, Pile] = {}  # By consumer.
     queued: dict[str, Pile] = {}  # By kind of work.
     alerts: list[str] = []

@@ -101,6 +101,10 @@ class _Reading:
         quarantined = HeldRecord.objects.filter(state=HeldRecord.State.QUARANTINED)
         for scope, consumer, count in quarantined.values_list("scope", "consumer").annotate(Count("pk")):
             self._of(scope, side_of[consumer]).quarantined[consumer] = count
+        unreadable = quarantined.filter(scope=None).exclude(reason="unknown_scope").values_list("consumer")
+        for consumer, count in unreadable.annotate(Count("pk")):
+            for (_, side), facts in self._sides.items():
+                facts.unreadable += count if side == side_of[consumer] else 0
         parked = HeldRecord.objects.filter(state=HeldRecord.State.PARKED)
         for scope, consumer, pile in self._overdue(parked, "held_at", "consumer"):
             self._of(scope, side_of[consumer]).parked[consumer] = pile

@@ -84,9 +84,7 @@ def _faults_seen_by(evidence: Evidence) -> Iterator[Fault]:
 
 
 def kafka_fault(kafka: Kafka) -> Fault | None:
-    brokers = (
-        f"Brokers that are down or out of sync, by node id: {', '.join(map(str, kafka.absent_brokers))}."
-    )
+    brokers = f"Down or out of sync: {', '.join(map(_broker_label, kafka.absent_brokers))}."
     if kafka.state != AVAILABLE:
         return Fault(f"kafka_{kafka.state}", BLOCKED, KAFKA_FAILURES[kafka.state], subject="kafka")
     if kafka.missing_topics:
@@ -98,6 +96,11 @@ def kafka_fault(kafka: Kafka) -> Fault | None:
     if kafka.absent_brokers:
         return Fault("kafka_degraded", ATTENTION, f"Kafka is short of replicas. {brokers}", subject="kafka")
     return None
+
+
+def _broker_label(node: int) -> str:
+    process = "kafka" if node == 1 else f"kafka-{node}"
+    return f"node {node}" if settings.PRODUCTION else f"node {node} (`{process}` in a local stack)"
 
 
 def _process_faults(evidence: Evidence) -> Iterator[Fault]:

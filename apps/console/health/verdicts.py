@@ -197,6 +197,12 @@ def _waiting_work(side: str, facts: SideFacts) -> Iterator[Fault]:
     """The adapter is left out here, since it has a stage of its own."""
     for consumer in sorted(facts.quarantined.keys() - {"adapter"}):
         yield _quarantined(side, consumer, ATTENTION)
+    if facts.unreadable:
+        text = (
+            f"{Side(side).label} has quarantined {counted(facts.unreadable, 'record')} whose scope it could "
+            "not read, and which may be this one. Only a superuser can see such a record."
+        )
+        yield Fault("record_unreadable", ATTENTION, text, side)
     waits_by_design = {"adapter"}
     if "engine_responses" in facts.flags_off:
         yield _switched_off(side, "engine_responses", effect="the Scheduling Engine's responses wait")

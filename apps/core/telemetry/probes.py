@@ -1,6 +1,7 @@
 """Probes for a supervisor and a load balancer. They need no key, and tell nothing about the site."""
 
 import functools
+from contextlib import closing
 
 from django.db import Error, connection
 from django.db.migrations.loader import MigrationLoader
@@ -15,6 +16,9 @@ def alive(request: HttpRequest) -> JsonResponse:
 def ready(request: HttpRequest) -> JsonResponse:
     """Only PostgreSQL and its schema gate readiness. Without Redis or Kafka, work is accepted and waits."""
     try:
+        # On a frozen server a kept connection waits for ever, and probes would take up every thread.
+        with closing(connection.copy()) as fresh:
+            fresh.ensure_connection()
         applied = MigrationRecorder(connection).applied_migrations()
     except Error:
         return JsonResponse({"status": "database_unavailable"}, status=503)
