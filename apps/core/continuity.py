@@ -34,6 +34,12 @@ IS_CHECKED = f"""
         AND copy = (SELECT {COPY} FROM core_scope WHERE id = scope_id)
     FROM core_continuity WHERE scope_id = %s AND side = %s
 """
+LONG_UNCHECKED = f"""
+    SELECT scope_id, side FROM core_continuity WHERE checked_at < %s AND NOT (
+        server_started_at = pg_postmaster_start_time()
+        AND copy = (SELECT {COPY} FROM core_scope WHERE id = scope_id)
+    )
+"""
 IDENTITY = f"""
     SELECT {COPY}, left(pg_walfile_name(pg_current_wal_lsn()), 8), pg_postmaster_start_time()
     FROM core_scope WHERE id = %s
@@ -81,6 +87,11 @@ def is_check_due(scope: Scope, side: str) -> bool:
         return True
     [(has_lapsed, is_checked)] = run_prepared(IS_CHECKED, [scope.pk, side])
     return not (has_lapsed or is_checked)
+
+
+def unchecked_sides(*, since: datetime) -> list[tuple[int, str]]:
+    """List the scope id and side of each that needs a check, and has passed none since that time."""
+    return run_sql(LONG_UNCHECKED, [since])
 
 
 def database_identity(scope: Scope) -> Identity:

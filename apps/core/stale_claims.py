@@ -3,6 +3,7 @@
 Both sides use this, so it reaches the receipts and the ledger through the ports.
 """
 
+import threading
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -17,6 +18,9 @@ from timetabler_bridge.reservations import BlockingHold, ReservationOutcome
 T = TypeVar("T")
 
 MAX_ROUNDS = 50  # A refusal names only its first conflicts, so a large write may need several.
+# Each lookup in a frozen Timetabler takes a whole time-out. Half of a web worker's threads may wait so.
+_lookups = threading.BoundedSemaphore(4)
+LOOKUP_QUEUE_SECONDS = 2
 
 
 def past_stale_claims(scope: Scope, attempt: Callable[[], T]) -> T:
@@ -54,6 +58,11 @@ def _stands(conflict: ResourceConflict, receipt: ReservationOutcome) -> bool:
 
 
 def _receipt_of(scope: Scope, hold: BlockingHold) -> ReservationOutcome | None:
-    if hold.void_reason:
-        return timetabler().void(scope.key, reservation_id=hold.reservation_id, reason=hold.void_reason)
-    return timetabler().verdict(scope.key, reservation_id=hold.reservation_id)
+    if not _lookups.acquire(timeout=LOOKUP_QUEUE_SECONDS):
+        raise PortUnavailable()
+    try:
+        if hold.void_reason:
+            return timetabler().void(scope.key, reservation_id=hold.reservation_id, reason=hold.void_reason)
+        return timetabler().verdict(scope.key, reservation_id=hold.reservation_id)
+    finally:
+        _lookups.release()

@@ -5,11 +5,13 @@ from typing import NamedTuple
 from django.conf import settings
 
 from apps.adapter.inbox import change_set_runner
+from apps.adapter.restores import is_recovering
 from apps.core.alerts import raise_alert, resolve_alert
 from apps.core.audit import Operator
+from apps.core.errors import NotAllowedNow
 from apps.core.models import Alert, Scope, Side
 from apps.reconciliation.models import Run
-from apps.reconciliation.runs import counts_of, perform
+from apps.reconciliation.runs import counts_of, fail, perform
 
 DIVERGED_ALERT = "reconciliation_diverged"
 MAX_REPAIRS = 2
@@ -42,6 +44,10 @@ def new_run(scope: Scope, action: str, by: Operator, state: str = Run.State.RUNN
 def carry_out(first: Run) -> Outcome:
     """Perform a run, check any repair with a fresh one, and raise or resolve the alert."""
     scope = first.scope
+    if first.action != Run.Action.REPORT and is_recovering(scope):
+        # The restored timetable may lack bookings that the recovery has yet to write back.
+        fail(first, NotAllowedNow.code)
+        raise NotAllowedNow("A recovery from a restore is unfinished. Run `recover` again first.")
     last = perform(first)
     while first.action == Run.Action.SEED and change_set_runner.drain(scope):
         pass

@@ -21,7 +21,7 @@ from apps.core.consumers.parked_records import park, quarantine_without_scope
 from apps.core.continuity import pause_for_restore
 from apps.core.flags import set_flags, set_mode
 from apps.core.heartbeats.models import Heartbeat
-from apps.core.models import Alert
+from apps.core.models import Alert, Continuity
 from apps.cutover.models import StepRecord
 from apps.outbox.models import Replay
 from apps.outbox.publisher import publish_pending
@@ -198,6 +198,13 @@ def test_an_absent_broker_is_named_and_blocks_only_if_writes_fail():
     short, broken = (kafka_fault(Kafka("available", [], [3], takes_writes)) for takes_writes in (True, False))
     assert (short.level, broken.level) == ("attention", "blocked")
     assert "node 3 (`kafka-3`" in short.text
+
+
+def test_a_side_that_stays_unchecked_after_a_restart_blocks(api):
+    Continuity.objects.update(server_started_at=LONG_AGO)
+    assert health(api) == ("well", [])
+    Continuity.objects.update(checked_at=LONG_AGO)
+    assert health(api) == ("blocked", [("restore_check_overdue", None)])
 
 
 def test_a_restore_is_told_from_any_other_pause_even_if_its_alert_is_closed(api, scope):

@@ -1,11 +1,13 @@
 """A write is never refused by a claim that stands only because a confirmation or a release was lost."""
 
 import json
+import threading
 from unittest import mock
 
 import pytest
 
 from apps.adapter.port import LocalAuthority
+from apps.core import stale_claims
 from apps.core.errors import Unavailable
 from apps.core.models import HeldRecord
 from apps.timetable.engine.responses import receive_responses
@@ -121,3 +123,13 @@ def test_a_booking_is_refused_while_timetabler_cannot_say(scope, api):
 
     with silent(LocalTimetabler, "verdict"):
         assert api.put("bookings/new", booking("location:R")).json()["code"] == "resource_conflict"
+
+
+def test_a_conflict_is_refused_without_a_lookup_while_too_many_wait_on_timetabler(scope, api, monkeypatch):
+    api.put("bookings/old", booking("location:R"))
+    monkeypatch.setattr(stale_claims, "LOOKUP_QUEUE_SECONDS", 0)
+    with mock.patch.object(LocalTimetabler, "verdict", return_value=None) as lookup:
+        assert api.put("bookings/new", booking("location:R")).status_code == 409
+        monkeypatch.setattr(stale_claims, "_lookups", threading.Semaphore(0))
+        assert api.put("bookings/new", booking("location:R")).status_code == 409
+    assert lookup.call_count == 1

@@ -1,13 +1,17 @@
 """`recover` leaves a ledger that matches the timetable, keeps accepted bookings, and says what was lost."""
 
+from functools import partial
+from unittest import mock
+
 import pytest
 
 from apps.adapter.inbox import change_set_runner, receive_records
 from apps.core import ports
 from apps.core.db.sql import run_sql
+from apps.core.errors import NotAllowedNow
 from apps.core.models import Alert, Scope
 from apps.core.restore_check import check_for_restore
-from apps.reconciliation.reconciler import seed_mirror
+from apps.reconciliation.reconciler import reconcile, seed_mirror
 from tests.cutover.support import LATER, book, both, refused, run
 from tests.enforcing import pump, send
 from tests.protocol.network import Crash
@@ -147,6 +151,19 @@ def test_a_recovery_that_dies_after_each_change_in_turn_is_finished_by_the_next(
 
     assert {"void", "reinstate", "snapshot", "end_restore", "set_ingress"} <= {name for name, *_ in survived}
     assert_bookings_kept(report, api)
+    assert_recovered(enforcing, api, broker)
+
+
+def test_no_seed_or_repair_undoes_bookings_while_a_recovery_is_unfinished(
+    timetabler_restored, enforcing, api, broker
+):
+    with mock.patch("apps.cutover.recovery.end_open_work", side_effect=Crash), pytest.raises(Crash):
+        run(enforcing, "recover")
+    for undo in (seed_mirror, partial(reconcile, repair=True)):
+        with pytest.raises(NotAllowedNow, match="recover"):
+            undo(scope=enforcing, by=OPERATOR)
+
+    assert_bookings_kept(run(enforcing, "recover"), api)
     assert_recovered(enforcing, api, broker)
 
 

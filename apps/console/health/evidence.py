@@ -37,6 +37,7 @@ class SideFacts(Struct):
     mode: str
     flags_off: list[str]
     awaits_recovery: bool = False  # A restore has paused it.
+    is_unchecked: bool = False  # Its database is new or restarted, and the restore check is overdue.
     outbox: Outbox = field(default_factory=Outbox)
     applied: int = 0
     holds: int = 0

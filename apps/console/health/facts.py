@@ -12,6 +12,7 @@ from django.utils import timezone
 from apps.adapter.models import Cursor
 from apps.booking.models import Workflow
 from apps.console.health.evidence import Pile, SideFacts, Unsent
+from apps.core.continuity import unchecked_sides
 from apps.core.db.sql import run_sql
 from apps.core.flags import SWITCHES
 from apps.core.models import Alert, Continuity, Flags, HeldRecord, Side
@@ -59,6 +60,8 @@ class _Reading:
         self._read_queues()
         for scope, side in Continuity.objects.exclude(lapses=[]).values_list("scope", "side"):
             self._of(scope, side).awaits_recovery = True
+        for scope, side in unchecked_sides(since=self._limit):
+            self._of(scope, side).is_unchecked = True
         alerts = Alert.objects.filter(resolved_at=None).values_list("scope", "side", "name")
         for scope, side, name in alerts.distinct().order_by("name"):
             self._of(scope, side).alerts.append(name)

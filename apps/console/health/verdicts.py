@@ -182,6 +182,12 @@ def _mode_faults(sides: Sides) -> Iterator[Fault]:
     if any(facts.awaits_recovery for facts in sides.values()):
         text = "A database was restored to an earlier time, so writes are paused. Run `recover`."
         yield Fault("restore_detected", BLOCKED, text, Side.BOOKING)
+    elif unchecked := [side for side in Side if side in sides and sides[side].is_unchecked]:
+        text = (
+            f"{unchecked[0].label}'s database was restarted or replaced, and writes wait until it has been "
+            "checked for a restore. The check needs the other side, and the right to read our Kafka topics."
+        )
+        yield Fault("restore_check_overdue", BLOCKED, text, unchecked[0])
     elif Mode.PAUSED in modes:
         text = "A cutover or a rollback has paused writes to the timetable."
         yield Fault("paused", ATTENTION, text, Side.BOOKING, remedy=CUTOVER)
