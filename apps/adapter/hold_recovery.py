@@ -62,8 +62,8 @@ def settle_hold(
 ) -> ReservationOutcome | None:
     """Ask Timetabler about a reservation and act on its receipt. With a reason, void it if it has none.
 
-    A lookup that finds nothing frees nothing, since the commit may land a moment later. Every void goes
-    through here, so none can reach a cancellation.
+    A lookup that finds nothing frees nothing, since the commit may land a moment later. A cancellation
+    is refused here, for the API, the console, rollback and repair alike.
     """
     receipt: ReservationOutcome | None
     if void_reason:

@@ -29,16 +29,15 @@ CHECKER = Operator("restore check", "A database is behind the other side or Kafk
 # A scope's row is written once, so its `xmin` changes only when a dump is loaded, even one of data alone.
 COPY = "concat_ws('/', (SELECT oid FROM pg_database WHERE datname = current_database()), tableoid, xmin)"
 # Files that are put back, and a standby that is promoted, are served by a server with another start time.
+IS_SAME_DATABASE = f"""(
+    server_started_at = pg_postmaster_start_time()
+    AND copy = (SELECT {COPY} FROM core_scope WHERE id = scope_id)
+)"""
 IS_CHECKED = f"""
-    SELECT lapses <> '[]', server_started_at = pg_postmaster_start_time()
-        AND copy = (SELECT {COPY} FROM core_scope WHERE id = scope_id)
-    FROM core_continuity WHERE scope_id = %s AND side = %s
+    SELECT lapses <> '[]', {IS_SAME_DATABASE} FROM core_continuity WHERE scope_id = %s AND side = %s
 """
 LONG_UNCHECKED = f"""
-    SELECT scope_id, side FROM core_continuity WHERE checked_at < %s AND NOT (
-        server_started_at = pg_postmaster_start_time()
-        AND copy = (SELECT {COPY} FROM core_scope WHERE id = scope_id)
-    )
+    SELECT scope_id, side FROM core_continuity WHERE checked_at < %s AND NOT {IS_SAME_DATABASE}
 """
 IDENTITY = f"""
     SELECT {COPY}, left(pg_walfile_name(pg_current_wal_lsn()), 8), pg_postmaster_start_time()

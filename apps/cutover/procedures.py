@@ -26,6 +26,7 @@ Outcome = StepRecord.Outcome
 Progress = Callable[[str], None]
 
 QUEUED_AT_MOST = timedelta(minutes=2)
+NOT_TAKEN = "No worker took it up in time."
 RECORD_LENGTH = 100
 # After these, a restore that had gone unnoticed could no longer be recognised, or recovered with no gate.
 HIDE_A_RESTORE = (Step.SEED, Step.SETTLE, Step.RESUME, Step.MIRROR_ONLY)
@@ -135,7 +136,7 @@ def procedure_lock(scope: Scope) -> Iterator[None]:
         record = StepRecord.objects.filter(scope=scope)
         record.filter(outcome=Outcome.RUNNING).update(outcome=Outcome.INTERRUPTED)
         expired = record.filter(outcome=Outcome.QUEUED).exclude(pk__in=_queued(scope))
-        expired.update(outcome=Outcome.FAILED, message="No worker took it up in time.")
+        expired.update(outcome=Outcome.FAILED, message=NOT_TAKEN)
         yield
 
 

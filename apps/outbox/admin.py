@@ -1,10 +1,8 @@
-from datetime import timedelta
-
 from django.contrib import admin
 from django.utils import timezone
 
 from apps.core.admin.actions import Call, action
-from apps.core.admin.display import Queue, Table, badge, badge_column
+from apps.core.admin.display import USUAL_WAIT, Queue, Table, badge, badge_column
 from apps.core.admin.screens import Screen
 from apps.core.flags import read_flags
 from apps.outbox.models import ChangeSet, MemberEntry, Replay
@@ -12,7 +10,6 @@ from apps.outbox.queries import delivers, next_change_sets
 from apps.outbox.replay import replay_change_set
 
 MAX_ROWS_SHOWN = 200
-USUAL_WAIT = timedelta(seconds=10)
 DEAD_LETTERS = {"status__exact": ChangeSet.Status.DEAD_LETTER}
 DELIVERY_FIELDS = ["status", "attempts", "failures", "last_error", "next_attempt_at", "published_at"]
 

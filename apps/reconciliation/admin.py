@@ -1,4 +1,3 @@
-from datetime import timedelta
 from typing import Any
 
 from django.contrib import admin
@@ -9,7 +8,16 @@ from django.utils import timezone
 from django.utils.html import format_html
 
 from apps.core.admin.actions import Call, ScopeForm, action, attachment
-from apps.core.admin.display import Table, badge, badge_column, link, page_of
+from apps.core.admin.display import (
+    CHECK_WORKER,
+    REFRESH_SECONDS,
+    USUAL_WAIT,
+    Table,
+    badge,
+    badge_column,
+    link,
+    page_of,
+)
 from apps.core.admin.forms import done
 from apps.core.admin.screens import Screen, with_reference
 from apps.core.audit import audit_alone
@@ -19,9 +27,6 @@ from apps.reconciliation.finding_standings import MENDED_BY_REPAIR, OPEN, each_o
 from apps.reconciliation.models import Finding, Run
 from apps.reconciliation.repair import restore_activity
 from apps.reconciliation.run_requests import request_run
-
-REFRESH_SECONDS = 2
-USUAL_WAIT = timedelta(seconds=10)
 
 
 @admin.register(Run)
@@ -44,8 +49,7 @@ class RunScreen(Screen):
         waited = timezone.now() - row.started_at
         if row.state == Run.State.QUEUED and waited > USUAL_WAIT:
             is_busy = Run.objects.filter(state=Run.State.RUNNING).exists()
-            advice = "Check that Resource Booking's worker and beat are running, and that Redis answers."
-            cause = "Another run is under way, and they go one at a time." if is_busy else advice
+            cause = "Another run is under way, and they go one at a time." if is_busy else CHECK_WORKER
             return [f"No worker has taken this run after {waited.total_seconds():,.0f} s. {cause}"]
         if row.state in Run.OPEN:
             return [

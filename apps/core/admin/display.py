@@ -1,6 +1,7 @@
 """The parts that screens are made of. Text in any of them is escaped."""
 
 from collections.abc import Callable, Iterable, Sequence
+from datetime import timedelta
 from typing import Any, NamedTuple
 
 from django.contrib import admin
@@ -19,6 +20,11 @@ TONES = {
     "info": "queued held awaiting_publication awaiting_timetabler awaiting_echo pending running",
 }
 TONE_OF = {value: tone for tone, values in TONES.items() for value in values.split()}
+
+# For pages that show queued work: how often they reload, when they call it late, and what they then advise.
+REFRESH_SECONDS = 2
+USUAL_WAIT = timedelta(seconds=10)
+CHECK_WORKER = "Check that Resource Booking's worker and beat are running, and that Redis answers."
 
 
 class Queue(NamedTuple):

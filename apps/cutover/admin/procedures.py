@@ -15,7 +15,7 @@ from unfold.widgets import UnfoldAdminCheckboxSelectMultipleWidget, UnfoldAdminT
 from apps.booking.admin.links import describe_owners
 from apps.booking.clashes import find_clashes
 from apps.core.admin.actions import Action, Call, ReasonForm
-from apps.core.admin.display import Table, badge, link, page_of
+from apps.core.admin.display import REFRESH_SECONDS, Table, badge, link, page_of
 from apps.core.admin.screens import Screen
 from apps.core.errors import BridgeError
 from apps.core.models import Flags, Mode, Side
@@ -33,7 +33,6 @@ from timetabler_bridge.references import LocationRef, StaffRef
 Outcome = StepRecord.Outcome
 
 MAX_CLASHES_SHOWN = 25
-REFRESH_SECONDS = 2
 # These wait for other processes or read the whole timetable. The rest, the way out included, need no worker.
 SLOW = (Step.PAUSE, Step.DRAIN, Step.RECONCILE, Step.VERIFY, Step.SEED, Step.CANARY, Step.SETTLE)
 ENDINGS = (Step.RESUME, Step.MIRROR_ONLY)

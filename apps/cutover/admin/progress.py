@@ -1,12 +1,11 @@
 """What the cutover screens say of the latest step, judged against how things stand now."""
 
-from datetime import timedelta
 from typing import NamedTuple
 
 from django.urls import reverse
 from django.utils import timezone
 
-from apps.core.admin.display import link
+from apps.core.admin.display import CHECK_WORKER, USUAL_WAIT, link
 from apps.core.db import locks
 from apps.core.flags import RECOVER_FIRST
 from apps.core.models import Scope
@@ -14,13 +13,9 @@ from apps.core.ports import PortUnavailable
 from apps.cutover.admin.gate_words import summary_of
 from apps.cutover.gates import GateClosed, GateStatus
 from apps.cutover.models import Step, StepRecord
-from apps.cutover.procedures import QUEUED_AT_MOST, Situation, situation_of
+from apps.cutover.procedures import NOT_TAKEN, QUEUED_AT_MOST, Situation, situation_of
 
 Outcome = StepRecord.Outcome
-
-USUAL_WAIT = timedelta(seconds=10)
-CHECK_WORKER = "Check that Resource Booking's worker and beat are running, and that Redis answers."
-NOT_TAKEN = "No worker took it up in time."
 
 
 class Panel(NamedTuple):
