@@ -2,12 +2,14 @@
 
 import argparse
 import importlib.util
+import pkgutil
+from collections.abc import Iterator
 
 import msgspec
 from rich.console import Console
 from rich.table import Table
 
-from apps.benchmarks.results import GROUPS, Result
+from apps.benchmarks.results import GROUPS, SPLIT_GROUPS, Result
 from timetabler_bridge.launcher.application import application_names
 from timetabler_bridge.launcher.cli import run_command
 from timetabler_bridge.launcher.output import LauncherError, step
@@ -23,8 +25,21 @@ def bench(options: argparse.Namespace) -> int:
         )
     if not 0 < options.scale <= 1:
         raise LauncherError("--scale must be above 0, and at most 1.")
-    results: list[Result] = []
-    groups = [group for group in GROUPS if group in (options.only or GROUPS)]
+    chosen = options.only or [*GROUPS, *SPLIT_GROUPS]
+    groups = [group for group in GROUPS if group in chosen]
+    results = list(_measure_on_one_stack(groups, options.scale)) if groups else []
+    for group, function in SPLIT_GROUPS.items():
+        if group in chosen:
+            with step(f"Measuring {group}"):
+                results += pkgutil.resolve_name(f"apps.benchmarks.{function}")(options.scale)
+    if options.json:
+        print(msgspec.json.encode({"results": results, "scale": options.scale}).decode())
+    else:
+        _print_table(results)
+    return 0 if all(result.met for result in results) else 1
+
+
+def _measure_on_one_stack(groups: list[str], scale: float) -> Iterator[Result]:
     # Only latency needs the application running. The other groups call the use cases themselves.
     with throwaway_stack(services_only="latency" not in groups) as stack:
         stack.manage("migrate", settings=WITH_PEER)
@@ -33,13 +48,8 @@ def bench(options: argparse.Namespace) -> int:
             if group != "latency":
                 stack.stop(*application_names(stack.state))
             with step(f"Measuring {group}"):
-                report = stack.manage_json("measure", group, "--scale", options.scale, settings=WITH_PEER)
-            results += msgspec.convert(report["results"], list[Result])
-    if options.json:
-        print(msgspec.json.encode({"results": results, "scale": options.scale}).decode())
-    else:
-        _print_table(results)
-    return 0 if all(result.met for result in results) else 1
+                report = stack.manage_json("measure", group, "--scale", scale, settings=WITH_PEER)
+            yield from msgspec.convert(report["results"], list[Result])
 
 
 def _print_table(results: list[Result]) -> None:
@@ -47,13 +57,14 @@ def _print_table(results: list[Result]) -> None:
     for each in results:
         figures = (f"{each.measured:g} {each.unit}", f"{each.baseline:g}", f"{each.ratio:.3g}")
         verdict, colour = ("met", "green") if each.met else ("MISSED", "red")
-        table.add_row(each.name, *figures, f"{each.bound} {each.target:g}", verdict, style=colour)
+        judged = ("none", "") if each.target is None else (f"{each.bound} {each.target:g}", verdict)
+        table.add_row(each.name, *figures, *judged, style=colour)
     Console(width=120).print(table)
 
 
 parser = argparse.ArgumentParser(prog="bridge bench", description="Exits 1 if any target is missed.")
 parser.add_argument("--json", action="store_true", help="print one JSON document")
-parser.add_argument("--only", action="append", choices=GROUPS, help="take only this group")
+parser.add_argument("--only", action="append", choices=[*GROUPS, *SPLIT_GROUPS], help="take only this group")
 parser.add_argument("--scale", type=float, default=1, help="shrink every size, for a quick look")
 parser.set_defaults(command=bench)
 run_command(parser.parse_args())

@@ -15,8 +15,9 @@ from timetabler_bridge.paths import ROOT
     [
         ("writes_vs_capture_off", 60, True),
         ("writes_vs_capture_off", 59.9, False),
-        ("commit_to_mirror_p95_vs_floor", 1000, True),
-        ("commit_to_mirror_p95_vs_floor", 1001, False),
+        ("commit_to_mirror_p95_vs_floor", 400, True),
+        ("commit_to_mirror_p95_vs_floor", 401, False),
+        ("publisher_vs_debezium", 1, True),
     ],
 )
 def test_a_ratio_is_judged_on_the_right_side_of_its_target(name, measured, met):
