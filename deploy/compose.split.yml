@@ -22,7 +22,8 @@ services:
     volumes: ["timetabler:/var/lib/timetabler-bridge"]
     environment:
       BRIDGE_ROLE: timetabler
-      BRIDGE_PEER_URL: http://booking:8000
+      BRIDGE_PEER_BIND: 0.0.0.0:8100
+      BRIDGE_PEER_URL: http://booking:8100
       BRIDGE_PEER_TOKEN: ${BRIDGE_PEER_TOKEN:?}
       BRIDGE_DATABASE_URL: postgres://bridge:${POSTGRES_PASSWORD}@timetabler-postgres/bridge
       BRIDGE_REDIS_URL: redis://redis/0
@@ -37,7 +38,8 @@ services:
     volumes: ["booking:/var/lib/timetabler-bridge"]
     environment:
       BRIDGE_ROLE: booking
-      BRIDGE_PEER_URL: http://timetabler:8000
+      BRIDGE_PEER_BIND: 0.0.0.0:8100
+      BRIDGE_PEER_URL: http://timetabler:8100
       BRIDGE_PEER_TOKEN: ${BRIDGE_PEER_TOKEN:?}
       BRIDGE_DATABASE_URL: postgres://bridge:${POSTGRES_PASSWORD}@booking-postgres/bridge
       BRIDGE_REDIS_URL: redis://redis/1

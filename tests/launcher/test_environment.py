@@ -53,5 +53,5 @@ def test_split_sides_share_only_kafka_and_the_peer_secret(tmp_path, split_state)
         assert timetabler[name] != booking[name]
     for name in ("BRIDGE_KAFKA_BOOTSTRAP_SERVERS", "BRIDGE_PEER_TOKEN"):
         assert timetabler[name] == booking[name]
-    assert timetabler["BRIDGE_PEER_URL"] == split_state.url("booking")
-    assert booking["BRIDGE_PEER_URL"] == split_state.url("timetabler")
+    assert timetabler["BRIDGE_PEER_URL"] == split_state.peer_url("booking") != split_state.url("booking")
+    assert booking["BRIDGE_PEER_URL"] == split_state.peer_url("timetabler")

@@ -7,6 +7,7 @@ import uuid
 
 import httpx
 import psutil
+import pytest
 
 from timetabler_bridge.launcher.home import HOST
 from timetabler_bridge.launcher.stack import Stack
@@ -65,6 +66,38 @@ def test_a_worker_that_outlives_the_web_master_cannot_keep_its_port(stack):
         stack.crash("web")
 
         assert all(has_ended(worker) for worker in workers)
+
+
+def test_the_other_side_is_answered_while_the_users_workers_are_stuck(split_stack):
+    state, master = split_stack.state, psutil.Process(split_stack.pid("booking-web"))
+
+    def worker_that_answers(port):
+        with socket.create_connection((HOST, port)) as caller:
+            caller.send(b"GET /healthz HTTP/1.1\r\n")
+            address = caller.getsockname()
+
+            def serving():
+                return [w for w in master.children() if any(c.raddr == address for c in w.net_connections())]
+
+            assert wait_until(serving, 30)
+            return serving()[0]
+
+    first = worker_that_answers(state.ports["booking-peer"])
+    first.kill()  # Its replacement must take over its listener.
+    assert wait_until(lambda: first not in master.children(), 30)
+    second = worker_that_answers(state.ports["booking-peer"])
+    users = set(master.children()) - {second}
+    assert len(users) == 2
+    assert worker_that_answers(state.ports["booking"]) in users
+    try:
+        for worker in users:
+            worker.suspend()
+        assert httpx.get(f"{state.peer_url('booking')}/healthz", timeout=20, trust_env=False).is_success
+        with pytest.raises(httpx.ReadTimeout):
+            httpx.get(f"{split_stack.booking_url}/healthz", timeout=0.3, trust_env=False)
+    finally:
+        for worker in users:
+            worker.resume()
 
 
 def test_a_restarted_process_takes_new_settings(stack):

@@ -74,7 +74,7 @@ def test_a_publisher_that_ends_cleanly_is_restarted_unless_a_deployment_stopped_
 
 @pytest.mark.parametrize("role", ["all", "timetabler", "booking"])
 def test_each_role_runs_the_local_stacks_commands(role, monkeypatch, tmp_path):
-    for name, value in {"ROLE": role, "STATE": str(tmp_path), "BIND": "ADDRESS"}.items():
+    for name, value in {"ROLE": role, "STATE": str(tmp_path)}.items():
         monkeypatch.setenv(f"BRIDGE_{name}", value)
     options = ServerOptions()
     options.configfile = str(ROOT / "deploy/supervisor/supervisord.conf")
@@ -89,7 +89,7 @@ def test_each_role_runs_the_local_stacks_commands(role, monkeypatch, tmp_path):
     }
     assert deployed.keys() == local.keys()
     for name, command in local.items():
-        arguments = command.format(name=name, address="ADDRESS").partition(" ")[2]
+        arguments = command.format(name=name).partition(" ")[2]
         assert arguments.partition(" --schedule")[0] in deployed[name]
 
 

@@ -10,10 +10,7 @@ from timetabler_bridge.launcher.supervision import Process
 # -P keeps the working directory, which may hold another `config` package, off the import path.
 PYTHON_MODULE = [sys.executable, "-P", "-m"]
 
-WEB = (
-    "gunicorn config.wsgi --bind {address} --worker-class gthread --workers 2 --threads 8"
-    " --preload --graceful-timeout 5 --no-control-socket"
-)
+WEB = "gunicorn --config python:config.web_server config.wsgi"
 WORKER = (
     "celery -q -A config worker --hostname {name}@%h --pool threads --concurrency 4"
     " --without-gossip --without-mingle --without-heartbeat"
@@ -46,7 +43,7 @@ def application_names(state: State) -> list[str]:
 def application_processes(home: Path, state: State) -> list[Process]:
     def describe(name: str, side: str, command: str) -> Process:
         role = state.role(side)
-        arguments = command.format(name=name, address=state.address(role)).split()
+        arguments = command.format(name=name).split()
         environment = process_environment(home, state, role)
         return Process(name, [*PYTHON_MODULE, *arguments], str(home), environment)
 

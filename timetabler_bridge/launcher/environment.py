@@ -12,6 +12,7 @@ from timetabler_bridge.paths import IS_CHECKOUT, ROOT
 NEVER_INHERITED = (
     "BRIDGE_ALLOWED_HOSTS",
     "BRIDGE_BEHIND_PROXY",
+    "BRIDGE_BIND",
     "BRIDGE_DATABASE_URL",
     "BRIDGE_ENVIRONMENT",
     "BRIDGE_HTTPS",
@@ -24,6 +25,7 @@ NEVER_INHERITED = (
     "BRIDGE_KAFKA_SASL_",
     "BRIDGE_KAFKA_SECURITY_",
     "BRIDGE_METRICS_TOKEN",
+    "BRIDGE_PEER_BIND",
     "BRIDGE_PEER_TOKEN",
     "BRIDGE_PEER_URL",
     "BRIDGE_PUBLISHER_",
@@ -58,6 +60,7 @@ def stack_variables(home: Path, state: State, role: str) -> dict[str, str]:
         "DJANGO_SETTINGS_MODULE": "config.settings",
         "BRIDGE_ENVIRONMENT": "development",
         "BRIDGE_ROLE": role,
+        "BRIDGE_BIND": state.address(role),
         "BRIDGE_SECRET_KEY": state.secret_key,
         "BRIDGE_DATABASE_URL": state.database_url(database_name(role)),
         "BRIDGE_REDIS_URL": state.redis_url(state.roles.index(role)),
@@ -71,7 +74,11 @@ def stack_variables(home: Path, state: State, role: str) -> dict[str, str]:
     }
     if state.split:
         (peer,) = set(state.roles) - {role}
-        variables |= {"BRIDGE_PEER_URL": state.url(peer), "BRIDGE_PEER_TOKEN": state.peer_token}
+        variables |= {
+            "BRIDGE_PEER_BIND": state.peer_address(role),
+            "BRIDGE_PEER_URL": state.peer_url(peer),
+            "BRIDGE_PEER_TOKEN": state.peer_token,
+        }
     return variables | state.settings
 
 

@@ -80,6 +80,13 @@ class State(msgspec.Struct):
     def url(self, side: str | None) -> str:
         return f"http://{self.address(self.role(side))}"
 
+    def peer_address(self, role: str) -> str:
+        """Return where a side takes the other's calls. An earlier release's stack has only the one port."""
+        return self.address(f"{role}-peer" if f"{role}-peer" in self.ports else role)
+
+    def peer_url(self, role: str) -> str:
+        return f"http://{self.peer_address(role)}"
+
     def database_url(self, database: str) -> str:
         return f"postgresql://bridge:{self.postgres_password}@{self.address('postgres')}/{database}"
 
@@ -90,6 +97,7 @@ class State(msgspec.Struct):
         """Give each listener a port. It keeps that port unless another program has taken it."""
         uses = ("controller", "relayed", "relay") if self.brokers > 1 else ("controller",)
         further = [f"{node}-{use}" for node in self.kafka_nodes for use in uses]
+        further += [f"{side}-peer" for side in SIDES if self.split]
         for listener in (*self.services, *further, *self.roles):
             previous = self.ports.get(listener)
             if previous and _is_free(previous):
