@@ -13,7 +13,7 @@ os.environ.setdefault("CELERY_SKIP_CHECKS", "1")  # Django's checks would load e
 
 # A task, the seconds between its runs, and the side that runs it (None for both).
 SWEEPS: list[tuple[str, float, str | None]] = [
-    ("apps.outbox.tasks.sweep_outbox", 1, None),
+    ("apps.outbox.tasks.sweep_outbox", 5, None),
     ("apps.timetable.tasks.send_engine_requests", 1, "timetabler"),
     ("apps.timetable.tasks.sweep_engine_responses", 1, "timetabler"),
     ("apps.timetable.tasks.sweep_commands", 2, "timetabler"),

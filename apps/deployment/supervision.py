@@ -72,7 +72,7 @@ def count_publishers() -> int:
 
 
 def probe_publisher() -> None:
-    """Send a task the way that change sets go: through Redis, to our database and on to the broker."""
+    """Send a task the way that a sweep's goes: through Redis, to our database and on to the broker."""
     nonce, seconds = str(uuid.uuid4()), settings.BRIDGE_DEPLOY_TIMEOUT_SECONDS
     try:
         answer_probe.apply_async([nonce], queue=QUEUE, expires=seconds)

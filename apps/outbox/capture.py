@@ -11,14 +11,13 @@ from apps.core.db.sql import require_transaction, run_prepared
 from apps.core.db.statistics import note_rows
 from apps.core.errors import TooLarge
 from apps.core.models import Flags, Scope
-from apps.core.task_dispatch import dispatch_on_commit
 from apps.core.telemetry import tracing
 from apps.core.telemetry.correlation import current_correlation_id
 from apps.core.telemetry.stopwatch import Stopwatch
 from apps.outbox.event_ids import new_event_id
 from apps.outbox.models import ChangeSet
+from apps.outbox.notifications import notify_on_commit
 from apps.outbox.queries import delivers
-from apps.outbox.tasks import publish_stream
 from timetabler_bridge import wire
 from timetabler_bridge.states import Key, as_json
 
@@ -171,6 +170,6 @@ def capture(
     [(pk,)] = run_prepared(APPEND, {"scope": scope.pk, **row, **columns})
     tracing.annotate(sequence=sequence, event_id=transaction_id)
     if delivers(flags):
-        dispatch_on_commit(publish_stream, scope.pk, flags.side)
+        notify_on_commit(scope.pk, flags.side)
     note_rows(ChangeSet, scope.pk, 1)
     return ChangeSet(pk=pk, scope=scope, **row)

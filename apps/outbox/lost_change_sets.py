@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 import msgspec
+import structlog
 from django.conf import settings
 
 from apps.core.continuity import continuity_of, database_identity, key_id
@@ -18,6 +19,8 @@ from apps.outbox.models import ChangeSet
 from apps.outbox.publisher import TOPICS
 from timetabler_bridge.kafka import Record, partitions_of
 from timetabler_bridge.restores import Heading
+
+log = structlog.get_logger(__name__)
 
 CLOCK_MARGIN = timedelta(minutes=5)  # Records carry the publisher's time, and checks the database's.
 SILENCE_SECONDS = 5  # With the time to connect, it is under the time that one side waits for the other.
@@ -101,10 +104,23 @@ def _read_to_end(consumer: Any, topic: str, since: datetime) -> Iterator[list[Re
         consumer.seek(partition, offset)
     deadline = time.monotonic() + SILENCE_SECONDS
     while any(offset < ends[partition] for partition, offset in reached.items()):
-        yield Record.from_poll(consumer.poll(timeout_ms=POLL_MS))
+        yield _poll(consumer)
         before = reached
         reached = {each: consumer.position(each, timeout_ms=POLL_MS) or at for each, at in before.items()}
         if reached != before:
             deadline = time.monotonic() + SILENCE_SECONDS
         elif time.monotonic() > deadline:
             raise KafkaSilent()
+
+
+def _poll(consumer: Any) -> list[Record]:
+    """Pass over a batch that cannot be read. Its consumer quarantines it, and no wait would mend it."""
+    from timetabler_bridge.kafka.clients import UnreadableBatch
+
+    try:
+        return Record.from_poll(consumer.poll(timeout_ms=POLL_MS))
+    except UnreadableBatch as batch:
+        place = {name: getattr(batch.record, name) for name in ("topic", "partition", "offset")}
+        log.warning("unreadable_batch_passed", **place)
+        consumer.seek(batch.partition, batch.next_offset)
+        return []

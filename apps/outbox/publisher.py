@@ -11,14 +11,12 @@ from django.utils import timezone
 
 from apps.core.alerts import raise_alert
 from apps.core.audit import Operator, audit
-from apps.core.flags import read_flags
 from apps.core.models import Scope, Side
 from apps.core.telemetry import metrics, tracing
 from apps.core.telemetry.correlation import correlated
 from apps.core.telemetry.stopwatch import Stopwatch
 from apps.outbox.leases import Lease, take_lease
 from apps.outbox.models import ChangeSet, Replay
-from apps.outbox.queries import delivers, sendable
 from timetabler_bridge.kafka import Broker, SendFailed
 
 log = structlog.get_logger(__name__)
@@ -34,53 +32,58 @@ DEAD_LETTER_ALERT = "dead_letter"
 
 def publish_pending(*, scope: Scope, side: str, broker: Broker) -> None:
     """Take one turn at a stream, unless it is switched off or another holder has it."""
-    if not delivers(read_flags(scope, side)):
-        return
-    lease = take_lease(scope, side)
+    take_turn(scope.pk, side, broker)
+
+
+def take_turn(scope_id: int, side: str, broker: Broker) -> bool:
+    """Publish for one turn, and say whether it ended with change sets that could have been sent."""
+    lease = take_lease(scope_id, side)
     if lease is None:
-        return
+        return False
     try:
         deadline = time.monotonic() + TURN_SECONDS
         if lease.has_replays:
-            _send_replays(scope, side, lease, broker, deadline)
-        _send_in_order(scope, side, lease, broker, deadline)
+            _send_replays(lease, broker, deadline)
+        return lease.source_sequence > lease.published_sequence and _send_in_order(lease, broker, deadline)
     finally:
         lease.release()
 
 
-def _send_replays(scope: Scope, side: str, lease: Lease, broker: Broker, deadline: float) -> None:
-    pending = Replay.objects.filter(scope=scope, side=side, outcome=Replay.Outcome.PENDING)
+def _send_replays(lease: Lease, broker: Broker, deadline: float) -> None:
+    pending = Replay.objects.filter(scope=lease.scope_id, side=lease.side, outcome=Replay.Outcome.PENDING)
     for replay in pending.filter(change_set__sequence__lte=lease.published_sequence + 1).order_by("pk"):
         if replay.change_set.status == ChangeSet.Status.PUBLISHED and time.monotonic() < deadline:
-            failed = _send(scope, replay.change_set, broker)
+            failed = _send(lease.scope_key, replay.change_set, broker)
             outcome = Replay.Outcome.FAILED if failed else Replay.Outcome.ACKNOWLEDGED
             _finish_replays(replay.change_set, outcome)
 
 
-def _send_in_order(scope: Scope, side: str, lease: Lease, broker: Broker, deadline: float) -> None:
-    waiting = sendable(scope, side, after=lease.published_sequence, count=TURN_RECORDS, max_bytes=TURN_BYTES)
+def _send_in_order(lease: Lease, broker: Broker, deadline: float) -> bool:
+    waiting = lease.sendable(count=TURN_RECORDS, max_bytes=TURN_BYTES)
     for change_set in waiting:
-        if error := _send(scope, change_set, broker):
-            _record_failure(scope, lease, change_set, error)
-            return
-        if not lease.acknowledge(change_set):
-            log.warning("publisher_fenced", scope=scope.key, sequence=change_set.sequence)
-            return
+        if error := _send(lease.scope_key, change_set, broker):
+            _record_failure(lease, change_set, error)
+            return False
+        is_last = change_set is waiting[-1] or time.monotonic() > deadline
+        if not lease.acknowledge(change_set, release=is_last and not change_set.attempts):
+            log.warning("publisher_fenced", scope=lease.scope_key, sequence=change_set.sequence)
+            return False
         if change_set.attempts:
             _finish_replays(change_set, Replay.Outcome.ACKNOWLEDGED)
-        if time.monotonic() > deadline:
-            return
+        if is_last:
+            return change_set.sequence < lease.source_sequence
+    return False
 
 
-def _send(scope: Scope, change_set: ChangeSet, broker: Broker) -> str | None:
+def _send(scope_key: str, change_set: ChangeSet, broker: Broker) -> str | None:
     """Send a change set's stored bytes. Return the name of the error, if there was one."""
-    ids = {"scope": scope.key, **change_set.ids}
-    errors = metrics.PUBLISH_ERRORS.labels(scope.key)  # The series exists, at zero, before the first failure.
+    ids = {"scope": scope_key, **change_set.ids}
+    errors = metrics.PUBLISH_ERRORS.labels(scope_key)  # The series exists, at zero, before the first failure.
     try:
         with tracing.span("outbox.publish", parent=change_set.trace_parent, **ids), Stopwatch() as sending:
             broker.send(
                 topic=settings.BRIDGE_TOPICS[TOPICS[change_set.side]],
-                key=scope.key,
+                key=scope_key,
                 value=bytes(change_set.payload),
                 headers={"correlation_id": change_set.correlation_id, **tracing.trace_headers()},
             )
@@ -88,12 +91,12 @@ def _send(scope: Scope, change_set: ChangeSet, broker: Broker) -> str | None:
         errors.inc()
         log.warning("publish_failed", error=str(error), **ids)
         return str(error)
-    metrics.PUBLISH_TIME.labels(scope.key).observe(sending.seconds)
+    metrics.PUBLISH_TIME.labels(scope_key).observe(sending.seconds)
     log.info("change_set_published", **ids)
     return None
 
 
-def _record_failure(scope: Scope, lease: Lease, change_set: ChangeSet, error: str) -> None:
+def _record_failure(lease: Lease, change_set: ChangeSet, error: str) -> None:
     with transaction.atomic():
         if not lease.lock_if_held():
             return
@@ -112,7 +115,7 @@ def _record_failure(scope: Scope, lease: Lease, change_set: ChangeSet, error: st
         )
         if exhausted:
             _finish_replays(change_set, Replay.Outcome.FAILED)
-            raise_alert(scope, change_set.side, DEAD_LETTER_ALERT, error=error, **change_set.ids)
+            raise_alert(change_set.scope, change_set.side, DEAD_LETTER_ALERT, error=error, **change_set.ids)
 
 
 def _finish_replays(change_set: ChangeSet, outcome: Replay.Outcome) -> None:

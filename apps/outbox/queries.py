@@ -3,13 +3,16 @@ from typing import NamedTuple
 from django.db.models import F, OuterRef, Subquery
 from django.db.models.functions import Coalesce
 
+from apps.core.db.sql import run_prepared
 from apps.core.models import Flags, Scope, Side
 from apps.outbox.models import ChangeSet, Delivery, Stream
 
-DUE_STREAMS = """
-    SELECT flags.* FROM core_flags flags
+# What `delivers` says, for a statement that has the flags at hand.
+DELIVERS = "(flags.side = 'booking' OR flags.publication AND flags.activation_approved)"
+DUE_STREAMS = f"""
+    SELECT flags.scope_id, flags.side FROM core_flags flags
     LEFT JOIN outbox_delivery delivery USING (scope_id, side)
-    WHERE (%(scope)s::bigint IS NULL OR flags.scope_id = %(scope)s)
+    WHERE (%(scope)s::bigint IS NULL OR flags.scope_id = %(scope)s) AND {DELIVERS}
       AND (delivery.holder IS NULL OR delivery.lease_expires_at <= statement_timestamp())
       AND (
         (
@@ -24,21 +27,6 @@ DUE_STREAMS = """
               AND replayed.status = 'published'
         )
       )
-"""
-# Every write pays for this query, and the ORM took longer to build it than PostgreSQL takes to run it.
-SENDABLE = """
-    SELECT * FROM (
-        SELECT *,
-            sum(size) OVER in_order AS bytes_so_far,
-            first_value(status = 'dead_letter' OR next_attempt_at > statement_timestamp())
-                OVER in_order AS is_blocked
-        FROM outbox_changeset
-        WHERE scope_id = %(scope)s AND side = %(side)s
-          AND sequence > %(after)s AND sequence <= %(after)s + %(count)s
-        WINDOW in_order AS (ORDER BY sequence)
-    ) waiting
-    WHERE is_blocked IS NOT TRUE AND (sequence = %(after)s + 1 OR bytes_so_far <= %(max_bytes)s)
-    ORDER BY sequence
 """
 
 
@@ -68,16 +56,6 @@ def delivers(flags: Flags) -> bool:
     return flags.side == Side.BOOKING or (flags.publication and flags.activation_approved)
 
 
-def sendable(scope: Scope, side: str, *, after: int, count: int, max_bytes: int) -> list[ChangeSet]:
-    """Load the next change sets that fit in a budget, and the first whatever its size.
-
-    There are none while the first is a dead letter, or waits for its next attempt.
-    """
-    parameters = {"scope": scope.pk, "side": side, "after": after, "count": count, "max_bytes": max_bytes}
-    return list(ChangeSet.objects.raw(SENDABLE, parameters))
-
-
 def due_streams(scope: Scope | None = None) -> list[tuple[int, str]]:
     """List the scope id and side of each stream that has something to send now, and no live holder."""
-    candidates = Flags.objects.raw(DUE_STREAMS, {"scope": scope and scope.pk})
-    return [(flags.scope_id, flags.side) for flags in candidates if delivers(flags)]
+    return run_prepared(DUE_STREAMS, {"scope": scope and scope.pk})

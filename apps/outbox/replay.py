@@ -4,11 +4,10 @@ from apps.core.alerts import resolve_alert
 from apps.core.audit import Operator, audit
 from apps.core.errors import NotAllowedNow, or_not_found
 from apps.core.models import Scope
-from apps.core.task_dispatch import dispatch_on_commit
 from apps.core.telemetry.correlation import current_correlation_id
 from apps.outbox.models import ChangeSet, Replay
+from apps.outbox.notifications import notify_on_commit
 from apps.outbox.publisher import DEAD_LETTER_ALERT
-from apps.outbox.tasks import publish_stream
 
 
 def replay_change_set(*, scope: Scope, side: str, sequence: int, by: Operator) -> Replay:
@@ -41,5 +40,5 @@ def replay_change_set(*, scope: Scope, side: str, sequence: int, by: Operator) -
             correlation_id=current_correlation_id(),
         )
         audit(scope, side, "replay.request", sequence, by=by, replay=replay.pk, status=found)
-        dispatch_on_commit(publish_stream, scope.pk, side)
+        notify_on_commit(scope.pk, side)
     return replay

@@ -95,12 +95,11 @@ def test_a_broker_restart_loses_nothing_and_applies_nothing_twice(stack, live):
         stack.start("kafka")
 
 
-def test_writes_go_on_while_redis_is_paused_and_are_delivered_after(stack, live):
+def test_writes_are_delivered_while_redis_is_paused(stack, live):
     with under_load(live) as load:
         stack.kill("redis", signal.SIGSTOP)
-        load.wait_for_writes(30)
-        status = live.status()
-        assert status["published_sequence"] < status["source_sequence"]
+        load.wait_for_writes()
+        load.wait_for_mirror()
         stack.kill("redis", signal.SIGCONT)
 
 

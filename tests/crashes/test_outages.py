@@ -39,7 +39,6 @@ STRANDED_AT = {
     "commands": "published",
     "booking-web": "published",
     "booking-publisher": "pending",
-    "redis": "pending",
     "kafka": "retrying",
 }
 

@@ -34,7 +34,7 @@ def publish(scope):
     """Record the broker's acknowledgement of all that is waiting."""
 
     def run():
-        lease = take_lease(scope, Side.TIMETABLER)
+        lease = take_lease(scope.pk, Side.TIMETABLER)
         for change_set in change_sets(scope).filter(sequence__gt=lease.published_sequence):
             assert lease.acknowledge(change_set)
         lease.release()

@@ -21,21 +21,15 @@ OLDEST_JAVA = 17
 SYSTEM_TRUST_STORES = ("/etc/ssl/certs/java/cacerts", "/etc/pki/java/cacerts")
 
 COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies"
-KAFKA_POM = f"""\
+POM = """\
 <project>
   <modelVersion>4.0.0</modelVersion>
-  <groupId>local</groupId><artifactId>broker</artifactId><version>1</version>
-  <dependencies>
-    <dependency>
-      <groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId>
-      <version>{KAFKA_VERSION}</version>
-    </dependency>
-    <dependency>
-      <groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId><version>1.7.36</version>
-    </dependency>
-  </dependencies>
+  <groupId>local</groupId><artifactId>program</artifactId><version>1</version>
+  <dependencies>{}</dependencies>
 </project>
 """
+DEPENDENCY = "<dependency><groupId>{}</groupId><artifactId>{}</artifactId><version>{}</version></dependency>"
+JAVA_LOGGER = "org.slf4j:slf4j-simple:1.7.36"
 
 # What the tests need and conda-forge lacks: the program's file, and the Debian packages it is in.
 DEBIAN_PROGRAMS = {
@@ -69,7 +63,12 @@ def java() -> Path:
 
 def kafka_classpath() -> str:
     """Return the class path of Apache's own build of the broker, fetching it on first use."""
-    return str(_cached(f"kafka {KAFKA_VERSION}", _resolve_kafka) / "libs" / "*")
+    return maven_classpath(f"kafka {KAFKA_VERSION}", f"org.apache.kafka:kafka_2.13:{KAFKA_VERSION}")
+
+
+def maven_classpath(name: str, *artifacts: str) -> str:
+    """Return the class path of some `GROUP:ARTIFACT:VERSION` and all that they need, fetched on first use."""
+    return str(_cached(name, partial(_resolve, name, [*artifacts, JAVA_LOGGER])) / "libs" / "*")
 
 
 def debian_program(program: str) -> Path:
@@ -108,7 +107,7 @@ def _install(package: str, folder: Path) -> None:
         raise LauncherError(f"Could not install {package} from conda-forge: {error}") from error
 
 
-def _resolve_kafka(folder: Path) -> None:
+def _resolve(name: str, artifacts: list[str], folder: Path) -> None:
     maven, environment = shutil.which("mvn"), dict(os.environ)
     options = ["-Dmaven.repo.local=repository", "-DincludeScope=runtime", "-DoutputDirectory=libs"]
     if maven is None:
@@ -117,8 +116,9 @@ def _resolve_kafka(folder: Path) -> None:
         # conda-forge's Java does not know the certificate authorities that a site has added.
         if store := next(filter(os.path.exists, SYSTEM_TRUST_STORES), None):
             options.append(f"-Djavax.net.ssl.trustStore={store}")
-    (folder / "pom.xml").write_text(KAFKA_POM)
-    run("download Kafka", [maven, "-B", "-q", *options, COPY_JARS], cwd=folder, env=environment)
+    dependencies = "".join(DEPENDENCY.format(*artifact.split(":")) for artifact in artifacts)
+    (folder / "pom.xml").write_text(POM.format(dependencies))
+    run(f"download {name}", [maven, "-B", "-q", *options, COPY_JARS], cwd=folder, env=environment)
     shutil.rmtree(folder / "repository")
 
 

@@ -77,7 +77,10 @@ def _faults_seen_by(evidence: Evidence) -> Iterator[Fault]:
     if evidence.postgres != AVAILABLE:
         yield postgres_fault(evidence.postgres)
     if evidence.redis != AVAILABLE:
-        text = "Redis does not answer, so no worker is given work. Check the server, and BRIDGE_REDIS_URL."
+        text = (
+            "Redis does not answer, so sweeps and queued work wait. Publishing does not need it. "
+            "Check the server, and BRIDGE_REDIS_URL."
+        )
         yield Fault("redis_unavailable", BLOCKED, text, subject="redis")
     if fault := kafka_fault(evidence.kafka):
         yield fault
