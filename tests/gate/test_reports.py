@@ -1,5 +1,6 @@
 """The seal, the verdict and the page, with no database."""
 
+import dataclasses
 import json
 import re
 from datetime import timedelta
@@ -9,6 +10,8 @@ from msgspec.structs import replace
 
 from tests.gate.reports import BEGAN, passing_report, sealed
 from timetabler_bridge import evidence as e
+from timetabler_bridge.acceptance.phase1 import plan as phase1
+from timetabler_bridge.acceptance.phase2 import plan as phase2
 from timetabler_bridge.evidence.checks import is_complete, is_correct, judge, measure
 from timetabler_bridge.evidence.page import render_report
 from timetabler_bridge.evidence.requirements import DISASTER_RECOVERY_KINDS, REQUIREMENTS, check_plan
@@ -157,3 +160,57 @@ def test_the_page_plots_each_series_and_keeps_text_as_text():
     assert not re.search(r'<script|"><i>|src=|https?:', page)
     assert "Complete:" in page
     assert "Failed or unfinished" in render_report(passing_report(steps=[]))
+
+
+@pytest.mark.parametrize("commit", ["unknown", " Unknown ", "", "0123abc+modified"])
+def test_a_run_of_code_that_nobody_can_name_is_no_evidence(commit):
+    assert unmet(commit=commit) == {"commit": "failing"}
+
+
+@pytest.mark.parametrize("version", ["1", phase2.VERSION])
+@pytest.mark.parametrize(
+    "eased",
+    [
+        {"lease_seconds": 3600},
+        {"booking_lease_seconds": 3600},
+        {"site_lease_seconds": 3600},
+        {"port_timeout_seconds": 16},
+        {"races": 1},
+        {"races": "many"},
+        {"longest_fault_seconds": 13},
+    ],
+    ids=str,
+)
+def test_a_run_with_an_easier_setting_is_no_evidence(version, eased):
+    def faults(settings):
+        report = passing_report(phase=2)
+        checks = judge(replace(report, plan=replace(report.plan, version=version, settings=settings)))
+        return {check.name: check.detail for check in checks if check.standing != "present"}
+
+    [(name, value)] = eased.items()
+    assert faults(phase2.FULL) == {}
+    assert faults(phase2.FULL | eased)["configuration"].startswith(f"{name} is {value}, and must be ")
+
+
+@pytest.mark.parametrize("plan", [phase1, phase2])
+def test_the_gate_bounds_every_setting_that_could_ease_a_full_run(plan):
+    required = REQUIREMENTS[plan.PHASE]
+    harmless = {"seed", "backlog_rate"}
+    assert plan.FULL.keys() <= {*harmless, *required.bounds, *required.least_load_of(plan.VERSION)}
+
+
+def test_what_a_later_plan_added_is_asked_only_of_its_own_reports(monkeypatch):
+    known = REQUIREMENTS[1]
+    added = {"thresholds": known.thresholds | {"new_ms": (5, "")}, "since": known.since | {"new_ms": 3}}
+    monkeypatch.setitem(REQUIREMENTS, 1, dataclasses.replace(known, **added))
+
+    def is_evidence(version):
+        return is_complete(replace(GOOD, plan=replace(GOOD.plan, version=version)))
+
+    assert [version for version in ("1", "2", "3", "4", "draft") if is_evidence(version)] == ["1", "2"]
+
+
+def test_the_page_says_how_a_threshold_was_measured():
+    document = sealed(methods={"apply_p95_ms": "Timed in the adapter"})
+    assert "Timed in the adapter" in render_report(open_report(document, key=""))
+    assert b"methods" not in sealed()

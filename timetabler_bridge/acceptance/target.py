@@ -17,6 +17,7 @@ import psutil
 from msgspec import Meta, Struct, field
 
 from timetabler_bridge.acceptance.errors import AcceptanceError
+from timetabler_bridge.commits import checkout_commit as checkout_commit
 from timetabler_bridge.kafka import KafkaSettings
 from timetabler_bridge.launcher.application import PROCESS_SIDES
 from timetabler_bridge.launcher.home import HOST, SIDES, reserve_port
@@ -24,7 +25,6 @@ from timetabler_bridge.launcher.management import DJANGO, new_api_key
 from timetabler_bridge.launcher.output import run, tail
 from timetabler_bridge.launcher.services import SERVICES
 from timetabler_bridge.launcher.stack import Stack
-from timetabler_bridge.paths import IS_CHECKOUT, ROOT
 
 COMMAND_TIMEOUT_SECONDS = 900
 STOP_TIMEOUT_SECONDS = 15
@@ -352,15 +352,6 @@ class SiteTarget(Target):
         if not (command := getattr(self._commands, name)):
             raise AcceptanceError(f"This plan needs a `{name}` command in the target's description.")
         return [*command, *arguments]
-
-
-def checkout_commit() -> str:
-    """Name the code that is running. Uncommitted edits make it no commit's code."""
-    if IS_CHECKOUT:
-        with suppress(OSError, subprocess.CalledProcessError):
-            describe = ["git", "describe", "--always", "--abbrev=40", "--exclude=*", "--dirty=+modified"]
-            return subprocess.check_output(describe, cwd=ROOT, text=True, stderr=subprocess.DEVNULL).strip()
-    return "unknown"
 
 
 def _family(pid: int | None) -> list[psutil.Process]:

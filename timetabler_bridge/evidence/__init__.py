@@ -118,3 +118,5 @@ class Report(Shape, frozen=True):
     reconciliation: Reconciliation | None = None
     rollback: RollbackReadiness | None = None
     series: list[Series] = []
+    # The digest is of the report as it is encoded now. So a field that is added must default to UNSET.
+    methods: dict[Name, Text] | msgspec.UnsetType = msgspec.UNSET  # How each threshold was measured.

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from timetabler_bridge.commits import is_release
 from timetabler_bridge.evidence import Limit, Report, Result, ThresholdResult
-from timetabler_bridge.evidence.requirements import REQUIREMENTS, standard_limits
+from timetabler_bridge.evidence.requirements import REQUIREMENTS, Requirements, standard_limits
 
 CheckStatus = Literal["present", "failing", "missing"]
 STATUS_OF: dict[Result, CheckStatus] = {"passed": "present", "not_run": "missing", "failed": "failing"}
@@ -34,13 +35,13 @@ def is_joint(agreed_by: list[str]) -> bool:
 
 def judge(report: Report) -> list[Check]:
     """Say of everything that the phase requires whether it is present, failing or missing."""
-    required = REQUIREMENTS[report.phase]
+    required = REQUIREMENTS[report.phase].of_version(report.plan.version)
     steps = [(step.id, step.result, step.detail) for step in report.steps]
     invariants = [(each.name, each.result, each.detail) for each in report.invariants]
     limits = [*required.thresholds, *(limit.name for limit in report.plan.thresholds)]
     rollback = [("rollback", report.rollback.result, report.rollback.detail)] if report.rollback else []
     return [
-        *_run_checks(report),
+        *_run_checks(report, required),
         *_checks("Steps", [step.id for step in report.plan.steps] + list(required.steps), steps),
         *_checks("Invariants", list(required.invariants), invariants),
         *_checks("Reconciliation", ["reconciliation"], _reconciliation_results(report)),
@@ -69,10 +70,15 @@ def _checks(group: str, required: list[str], results: Results) -> Iterator[Check
         yield found.get(name, Check(group, name, "missing"))
 
 
-def _run_checks(report: Report) -> Iterator[Check]:
+def _run_checks(report: Report, required: Requirements) -> Iterator[Check]:
+    eased = [
+        f"{name} is {value}, and must be {required.bounds[name]}"
+        for name, value in report.plan.settings.items()
+        if name in required.bounds and not required.bounds[name].admits(value)
+    ]
     light = [
         f"{name} {least}"
-        for name, least in REQUIREMENTS[report.phase].least_load_of(report.plan.version).items()
+        for name, least in required.least_load_of(report.plan.version).items()
         if not isinstance(planned := report.plan.settings.get(name), int) or planned < least
     ]
     for name, holds, rule in (
@@ -80,6 +86,8 @@ def _run_checks(report: Report) -> Iterator[Check]:
         ("environment", report.environment != "production", "The run is made outside production"),
         ("plan", report.plan.recorded_at <= report.started_at, "The plan is recorded before the run"),
         ("load", not light, f"The plan asks for at least {', '.join(light) or 'the standard load'}"),
+        ("configuration", not eased, "; ".join(eased) or "No setting makes the run easier to pass"),
+        ("commit", is_release(report.commit), "The run is of a known commit, with no uncommitted edits"),
     ):
         yield Check("Run", name, "present" if holds else "failing", rule)
 

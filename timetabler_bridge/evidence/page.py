@@ -68,7 +68,7 @@ def _sections(report: Report) -> Iterator[Element]:
     titles = {step.id: step.title for step in report.plan.steps}
     required = REQUIREMENTS[report.phase]
     titles |= required.invariants | {name: meaning for name, (_, meaning) in required.thresholds.items()}
-    figures = {step.id: _pairs(step.figures.items()) for step in report.steps}
+    figures = {step.id: _pairs(step.figures.items()) for step in report.steps} | (report.methods or {})
 
     def row(check: Check) -> list[str | Element]:
         notes = filter(None, [titles.get(check.name), check.detail, figures.get(check.name)])

@@ -1,8 +1,12 @@
 """What each phase requires of a report and of its plan."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, TypeVar
 
 from timetabler_bridge.evidence import InvalidEvidence, Limit, Plan, PlannedStep, StepResult
+
+T = TypeVar("T")
 
 STEP_KINDS = ("provision", "end_to_end", "load", "restart", "rollback")
 
@@ -17,12 +21,27 @@ DISASTER_RECOVERY_KINDS = (
 )
 
 
+class Bound(NamedTuple):
+    """The range of a setting. Outside it, a run is easier to pass than the standard one."""
+
+    least: int = 1
+    most: int | None = None
+
+    def admits(self, value: object) -> bool:
+        return isinstance(value, int) and self.least <= value <= (self.most or value)
+
+    def __str__(self) -> str:
+        return f"from {self.least} to {self.most}" if self.most else f"at least {self.least}"
+
+
 @dataclass(frozen=True)
 class Requirements:
     """What a phase's report must show. Steps map to their kind, thresholds to a limit and a meaning.
 
     `least_load` is the lowest that each of the plan's rates and lengths may be. `added_load` came with a
-    plan's second version, so a report of the first is judged as it was when it was sealed.
+    plan's second version, so a report of the first is judged as it was when it was sealed. So is a report
+    whose plan is older than the version that `since` gives for a step, invariant, threshold or load.
+    `bounds` hold for each of the other settings that a plan records, whatever its version.
     """
 
     steps: dict[str, str]
@@ -30,6 +49,24 @@ class Requirements:
     thresholds: dict[str, tuple[int, str]]
     least_load: dict[str, int]
     added_load: dict[str, int] = field(default_factory=dict)
+    bounds: dict[str, Bound] = field(default_factory=dict)
+    since: dict[str, int] = field(default_factory=dict)
+
+    def of_version(self, plan_version: str) -> "Requirements":
+        """Leave out what came with a later version of the plan."""
+        later = {name for name, first in self.since.items() if plan_version in map(str, range(first))}
+
+        def known(entries: Mapping[str, T]) -> dict[str, T]:
+            return {name: entry for name, entry in entries.items() if name not in later}
+
+        return replace(
+            self,
+            steps=known(self.steps),
+            invariants=known(self.invariants),
+            thresholds=known(self.thresholds),
+            least_load=known(self.least_load),
+            added_load=known(self.added_load),
+        )
 
     def least_load_of(self, plan_version: str) -> dict[str, int]:
         return self.least_load if plan_version == "1" else self.least_load | self.added_load
@@ -76,6 +113,7 @@ REQUIREMENTS = {
             "backlog_size": 10_000,
             "stability_seconds": 600,
         },
+        bounds={"limit_divisor": Bound(most=1)},
     ),
     2: Requirements(
         steps={f"CROSS-{number:02}": "end_to_end" for number in range(1, 16)}
@@ -116,6 +154,17 @@ REQUIREMENTS = {
             "database_partitions": 6,
             "outage_seconds": 35,  # Longer than PostgreSQL lets a transaction idle, or a Kafka request wait.
         },
+        bounds={
+            "races": Bound(least=20),
+            # The longest faults must outlast a lease, or no lease would run out under one.
+            "longest_fault_seconds": Bound(least=14),
+            "lease_seconds": Bound(most=10),
+            "booking_lease_seconds": Bound(most=20),
+            "port_timeout_seconds": Bound(most=15),
+            # The leases that the margin is measured against. Any hold fits in one that is long enough.
+            "site_lease_seconds": Bound(most=120),
+            "site_booking_lease_seconds": Bound(most=600),
+        },
     ),
 }
 
@@ -130,7 +179,8 @@ def check_plan(phase: int, plan: Plan) -> None:
         raise InvalidEvidence(f"This release knows no requirements for phase {phase}.")
     for step in plan.steps:
         check_kind(step)
-    planned, required = {step.id: step.kind for step in plan.steps}, REQUIREMENTS[phase].steps
+    planned = {step.id: step.kind for step in plan.steps}
+    required = REQUIREMENTS[phase].of_version(plan.version).steps
     if lacking := [f"{id} ({kind})" for id, kind in required.items() if planned.get(id) != kind]:
         raise InvalidEvidence(f"The plan lacks required steps: {', '.join(lacking)}.")
 

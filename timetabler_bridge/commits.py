@@ -1,0 +1,22 @@
+"""Naming the code that is running, as acceptance reports and the evidence gate do."""
+
+import subprocess
+from contextlib import suppress
+
+from timetabler_bridge.paths import IS_CHECKOUT, ROOT
+
+UNKNOWN, MODIFIED = "unknown", "+modified"
+
+
+def checkout_commit() -> str:
+    """Name the code that is running. Uncommitted edits make it no commit's code."""
+    if IS_CHECKOUT:
+        with suppress(OSError, subprocess.CalledProcessError):
+            describe = ["git", "describe", "--always", "--abbrev=40", "--exclude=*", f"--dirty={MODIFIED}"]
+            return subprocess.check_output(describe, cwd=ROOT, text=True, stderr=subprocess.DEVNULL).strip()
+    return UNKNOWN
+
+
+def is_release(commit: str) -> bool:
+    """Whether the name stands for code that somebody could deploy."""
+    return commit.strip().casefold() not in ("", UNKNOWN) and not commit.endswith(MODIFIED)
