@@ -21,6 +21,7 @@ BRIDGE_SIDES: tuple[str, ...] = ("timetabler", "booking") if BRIDGE_ROLE == "all
 BRIDGE_PEER_URL: str = env.str("PEER_URL", "")
 BRIDGE_PEER_TOKEN: str = env.str("PEER_TOKEN", "")
 BRIDGE_EVIDENCE_KEY: str = env.str("EVIDENCE_KEY", "")
+BRIDGE_COMMIT: str = env.str("COMMIT", "").strip()
 PRODUCTION = BRIDGE_ENVIRONMENT == "production"
 
 # The ports. A side that runs here is called in process; None sends the call to BRIDGE_PEER_URL.

@@ -9,6 +9,7 @@ from rest_framework.authentication import SessionAuthentication
 from rest_framework.permissions import IsAdminUser
 
 from apps.console.api import SchemaView, StatusView
+from apps.console.go_live.page import go_live
 from apps.console.manual import manual_contents, manual_page
 from apps.console.monitoring.views import scrape
 from apps.console.overview.page import home
@@ -50,6 +51,7 @@ urlpatterns = [
     path("metrics", scrape),
     path("admin/", home),
     path("admin/api/", admin.site.admin_view(api_docs), name="api-docs"),
+    path("admin/go-live/", admin.site.admin_view(go_live), name="go-live"),
     path("admin/manual/", admin.site.admin_view(manual_contents), name="manual-contents"),
     path("admin/manual/<path:name>", admin.site.admin_view(manual_page), name="manual"),
     path("admin/", include("apps.booking.admin.pages")),

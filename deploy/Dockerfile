@@ -1,4 +1,4 @@
-# Build from the repository's root: docker build -f deploy/Dockerfile -t timetabler-bridge .
+# Build from the repository's root: docker build -f deploy/Dockerfile -t timetabler-bridge --build-arg COMMIT=$(git rev-parse HEAD) .
 FROM python:3.11-slim
 
 COPY . /tmp/source
@@ -9,7 +9,9 @@ COPY deploy/supervisor /etc/timetabler-bridge
 
 USER bridge
 WORKDIR /var/lib/timetabler-bridge
+ARG COMMIT
 ENV BRIDGE_ROLE=all \
+    BRIDGE_COMMIT=$COMMIT \
     BRIDGE_BIND=0.0.0.0:8000 \
     BRIDGE_STATE=/var/lib/timetabler-bridge \
     BRIDGE_SUPERVISOR_URL=unix:///var/lib/timetabler-bridge/supervisor.sock \

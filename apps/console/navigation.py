@@ -10,6 +10,7 @@ from django.urls import reverse
 from django.utils.text import capfirst
 
 from apps.booking.admin.pages import sidebar_links
+from apps.console.go_live import page as go_live
 from apps.core.admin.display import runbook_of
 
 SECTIONS = ("Operations", "Delivery", "Reservations", "Assurance", "Timetabler", "Resource Booking", "Setup")
@@ -29,8 +30,10 @@ def sidebar(request: HttpRequest) -> list[dict[str, Any]]:
     sections["Operations"].append({"title": "Runbooks", "icon": "menu_book", "link": runbook_of("")})
     sections["Operations"].append({"title": "Manual", "icon": "help", "link": reverse("manual-contents")})
     home = {"title": "Home", "icon": "home", "link": reverse("admin:index")}
+    live = reverse("go-live")
+    guide = {"title": go_live.TITLE, "icon": "rocket_launch", "link": live, "active": request.path == live}
     return [
-        {"items": [home, *sidebar_links(request), *queues]},
+        {"items": [home, *([guide] if go_live.may_open(request) else []), *sidebar_links(request), *queues]},
         *({"title": title, "items": items} for title, items in sections.items()),
     ]
 

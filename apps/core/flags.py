@@ -1,5 +1,6 @@
 """Reading and changing a side's mode and switches."""
 
+from django.conf import settings
 from django.db import transaction
 
 from apps.core.audit import Operator, audit
@@ -13,6 +14,8 @@ SWITCHES: dict[str, tuple[str, ...]] = {
     Side.BOOKING: ("application", "reverse_delivery"),
 }
 RECOVER_FIRST = "A database was restored to an earlier time. Only `recover` can end this pause."
+NOTHING_PUBLISHED = "Nothing is published yet, so Resource Booking cannot see the timetable."
+GO_LIVE = "The “Go live” page of Resource Booking's console has the steps."
 READ_FLAGS = "SELECT {columns} FROM core_flags WHERE scope_id = %s AND side = %s"
 
 
@@ -37,6 +40,16 @@ def lock_flags(scope: Scope, side: str, *, exclusive: bool = False) -> Flags:
 def has_lapses(scope: Scope, side: str) -> bool:
     """Say whether the side is paused because of a restore."""
     return Continuity.objects.filter(scope=scope, side=side).exclude(lapses=[]).exists()
+
+
+def unpublished_note(scope: Scope) -> str:
+    """Say so if what is written to the timetable stays in Timetabler, as far as this installation knows."""
+    if Side.TIMETABLER not in settings.BRIDGE_SIDES:
+        return "" if scope.sandbox else f"A new scope publishes nothing. {GO_LIVE}"
+    flags = read_flags(scope, Side.TIMETABLER)
+    if all(getattr(flags, name) for name in PUBLISHING_SWITCHES):
+        return ""
+    return f"Nothing is being published, so Resource Booking does not see this scope's changes. {GO_LIVE}"
 
 
 def set_flags(*, scope: Scope, side: str, by: Operator, **switches: bool) -> Flags:

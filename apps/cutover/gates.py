@@ -1,11 +1,12 @@
 """The evidence gate: whether a scope has shown, and both approvers agreed, that a phase is complete."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 from apps.core.errors import BridgeError
 from apps.core.models import Scope, Side
 from apps.cutover.models import Evidence
-from timetabler_bridge.evidence import InvalidEvidence
+from timetabler_bridge.evidence import InvalidEvidence, Report
 from timetabler_bridge.evidence.checks import Check, judge
 
 APPROVALS = "Approvals"
@@ -34,6 +35,10 @@ class GateStatus:
         return [check for check in self.unmet if check.group != APPROVALS]
 
     @property
+    def report(self) -> Report | None:
+        return report_of(self.evidence) if self.evidence else None
+
+    @property
     def state(self) -> str:
         return "skipped" if self.sandbox else "closed" if self.unmet else "open"
 
@@ -48,6 +53,13 @@ def gate_status(scope: Scope, phase: int) -> GateStatus:
     evidence = deciding_evidence(scope, phase)
     missing = Check("Run", "report", "missing", f"No report of a full phase {phase} run has been imported")
     return GateStatus(evidence, checks_of(evidence) if evidence else [missing], scope.sandbox)
+
+
+def report_of(evidence: Evidence) -> Report | None:
+    """Give nothing for a report whose seal is broken. Its checks say so."""
+    with suppress(InvalidEvidence):
+        return evidence.open()
+    return None
 
 
 def checks_of(evidence: Evidence) -> list[Check]:

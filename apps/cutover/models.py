@@ -121,6 +121,9 @@ class StepRecord(Scoped):
     message = models.TextField(blank=True)
     details = models.JSONField(default=dict)
     attested = models.JSONField(default=dict, help_text="What both sides said of themselves at its end.")
+    leads_on = models.BooleanField(
+        default=False, db_default=False, help_text="Its worker takes the later steps too."
+    )
     started_at = models.DateTimeField(default=timezone.now)
     finished_at = models.DateTimeField(null=True)
 

@@ -66,10 +66,12 @@ class Situation:
     allowed: list[Step]
     obstacles: dict[Step, str]
     under_way: StepRecord | None
+    is_busy: bool = False  # Also between two steps of a whole run.
 
 
 def situation_of(scope: Scope) -> Situation:
     """Ask both sides where they stand, and work out what may be done next. Changes nothing."""
+    was_locked = locks.is_locked(locks.PROCEDURE, scope.pk)
     preconditions = read_preconditions(scope)
     record = list(StepRecord.objects.filter(scope=scope).order_by("-pk")[:RECORD_LENGTH])
     running = record[0] if record and record[0].outcome == Outcome.RUNNING else None
@@ -81,7 +83,7 @@ def situation_of(scope: Scope) -> Situation:
             each.outcome = Outcome.INTERRUPTED
     obstacles = {step: why for step in Step if (why := preconditions.obstacle(step))}
     allowed = [] if under_way else [step for step in Step if step not in obstacles]
-    return Situation(preconditions.seen, record, allowed, obstacles, under_way)
+    return Situation(preconditions.seen, record, allowed, obstacles, under_way, was_locked or bool(under_way))
 
 
 def perform_step(*, scope: Scope, step: Step, by: Operator, patterns: Sequence[str] = ()) -> StepRecord:
@@ -96,12 +98,22 @@ def queue_step(*, scope: Scope, step: Step, by: Operator, patterns: Sequence[str
         return _admit(scope, step, by, patterns, Outcome.QUEUED)
 
 
+def queue_cutover(*, scope: Scope, by: Operator) -> StepRecord:
+    """Leave `run_cutover` to a worker. It stops at the first step that fails, as the command does."""
+    with procedure_lock(scope):
+        if not (left := _cutover_steps_left(read_preconditions(scope))):
+            raise NotAllowedNow("The scope is cut over already, and all its resources are open.")
+        return _admit(scope, left[0], by, [steps.EVERYTHING], Outcome.QUEUED, leads_on=True)
+
+
 def perform_queued(scope: Scope) -> None:
     with procedure_lock(scope):
         if record := _queued(scope).first():
             record.outcome = Outcome.RUNNING
             record.save()
             _carry_out(record, was_queued=True)
+            if record.leads_on:
+                _run(scope, CUTOVER[CUTOVER.index(Step(record.step)) + 1 :], record.by, lambda message: None)
 
 
 def run_cutover(*, scope: Scope, by: Operator, progress: Progress = lambda message: None) -> None:
@@ -159,7 +171,9 @@ def _run(scope: Scope, left: Sequence[Step], by: Operator, progress: Progress) -
         progress(f"{step.command}: done")
 
 
-def _admit(scope: Scope, step: Step, by: Operator, patterns: Sequence[str], outcome: str) -> StepRecord:
+def _admit(
+    scope: Scope, step: Step, by: Operator, patterns: Sequence[str], outcome: str, *, leads_on: bool = False
+) -> StepRecord:
     _require_allowed(scope, step)
     if step == Step.OPEN:
         steps.check_patterns(scope, patterns)
@@ -169,6 +183,7 @@ def _admit(scope: Scope, step: Step, by: Operator, patterns: Sequence[str], outc
         scope=scope,
         step=step,
         outcome=outcome,
+        leads_on=leads_on,
         operator=by.name,
         reason=by.reason,
         correlation_id=current_correlation_id(),

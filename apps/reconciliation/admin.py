@@ -57,6 +57,8 @@ class RunScreen(Screen):
             ]
         if row.state == Run.State.FAILED:
             return ["This run failed, so it may not have found every difference."]
+        if unseen := (row.source_sequence or 0) - (row.watermark or 0):
+            return [f"Change sets that had not reached Resource Booking, and were not compared: {unseen:,}."]
         return []
 
     def buttons(self, request: HttpRequest, row: Any = None) -> list[tuple[str, str]]:

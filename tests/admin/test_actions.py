@@ -27,6 +27,14 @@ ACTIONS = {
 }
 
 
+def address_of(screen, action, scope):
+    rows = rows_of(screen, scope)
+    if action.name == "publish":
+        rows = rows.filter(side="timetabler")
+        rows.update(publication=False)
+    return screen.url(action.name, *([] if action.on_list else [rows.last().pk]))
+
+
 def secret_in(response):
     return re.search(r"tb_[\w-]{43}", response.text)[0]
 
@@ -52,6 +60,7 @@ CASES = {
         {"switch": "application", "value": "off"},
         lambda _: not Flags.objects.get(side="booking").application,
     ),
+    "core.publish_flags": ({}, lambda _: Flags.objects.get(side="timetabler").publication),
     "core.create_scope": (
         {"key": "north", "timezone": "Europe/Oslo"},
         lambda response: find_key(secret_in(response)).scope == Scope.objects.get(timezone="Europe/Oslo"),
@@ -93,7 +102,7 @@ def test_an_action_needs_a_post_its_permission_the_scope_and_a_reason(scope, per
     values, has_happened = CASES[permission]
     (lose_an_activity if permission == "reconciliation.restore_finding" else furnish)(scope)
     view = name_of(screen).replace(".", ".view_")
-    address = screen.url(action.name, *([] if action.on_list else [rows_of(screen, scope).last().pk]))
+    address = address_of(screen, action, scope)
     user = make_user(view, permission, scopes=[scope])
     client, entries = signed_in(user), AuditEntry.objects.count()
 
@@ -158,7 +167,7 @@ def test_an_action_that_is_sent_twice_acts_once_and_answers_the_same(root, scope
     screen, action = ACTIONS[permission]
     values, has_happened = CASES[permission]
     (lose_an_activity if permission == "reconciliation.restore_finding" else furnish)(scope)
-    address = screen.url(action.name, *([] if action.on_list else [rows_of(screen, scope).last().pk]))
+    address = address_of(screen, action, scope)
     form = hidden_inputs(root.get(address)) | {"scope": scope.key, "reason": "Ticket 12", **values}
 
     def post():

@@ -19,6 +19,7 @@ from unfold.widgets import UnfoldAdminSelectWidget
 from apps.booking.admin.links import SEE_OCCUPANCY, describe_owners
 from apps.booking.admin.resources import week_page
 from apps.booking.clashes import find_clashes
+from apps.booking.mirror_gaps import mirror_gap, uncaptured_gap
 from apps.booking.models import Allocation, Resource
 from apps.booking.rooms import RoomSearch
 from apps.booking.week import MAX_ALLOCATIONS, midnight, week_of
@@ -147,7 +148,8 @@ def clashes(request: HttpRequest, scope: Scope) -> Context:
         return where, when, *(owners[owner].link for owner in clash.owners), clash.count
 
     headers = ["Where", "First overlap", "This", "And this", "Overlaps"]
-    return {"clashes": page, "table": Table("", headers, map(row, page))}
+    gap = "" if page else uncaptured_gap(scope)
+    return {"clashes": page, "table": Table("", headers, map(row, page)), "gap": gap}
 
 
 def _booking_form(request: HttpRequest, scope: Scope, **values: str) -> str:
@@ -175,17 +177,25 @@ def sidebar_links(request: HttpRequest) -> list[dict[str, Any]]:
     ]
 
 
-def show(request: HttpRequest, name: str) -> HttpResponse:
-    """Show a page for the scope that is asked for, or else the user's first."""
-    if not may_open(request):
-        raise PermissionDenied
-    title, _, describe = PAGES[name]
+def scope_choice(request: HttpRequest) -> Context:
+    """Give the user's scopes, with the one that is asked for or else the first."""
     scopes, asked = list(scopes_for(request.user)), request.GET.get("scope")
     scope = next((each for each in scopes if asked in (None, each.key)), None)
     if asked is not None and not scope:
         raise Http404
-    context = {"title": title, "content_title": title, "scope": scope, "scopes": scopes}
-    context |= admin.site.each_context(request) | (describe(request, scope) if scope else {})
+    return {"scope": scope, "scopes": scopes}
+
+
+def show(request: HttpRequest, name: str) -> HttpResponse:
+    if not may_open(request):
+        raise PermissionDenied
+    title, _, describe = PAGES[name]
+    context = {"title": title, "content_title": title, **scope_choice(request)}
+    context |= admin.site.each_context(request)
+    if scope := context["scope"]:
+        gap = mirror_gap(scope)  # First, so that what is read next is at least as new.
+        context |= describe(request, scope)
+        context["gap"] = gap or context.get("gap")
     return TemplateResponse(request, f"booking/{name}.html", context)
 
 

@@ -6,6 +6,7 @@ from django.urls import path
 from msgspec import Meta, Struct, field
 
 from apps.booking.clashes import find_clashes
+from apps.booking.mirror_gaps import mirror_gap, uncaptured_gap
 from apps.booking.models import Resource
 from apps.booking.queries import occupancy_between
 from apps.booking.resources import put_resource
@@ -69,18 +70,21 @@ class ClashQuery(Struct):
     limit: PageSize = 1000
 
 
-class ClashPage(Struct):
+class ClashPage(Struct, omit_defaults=True):
     results: list[Clash]
     next: str | None
+    caveat: Annotated[str, Meta(description="Why the list may not be the timetable's as it is now.")] = ""
 
 
 class ClashesView(ApiView):
     @endpoint(Right.OCCUPANCY_READ, query=ClashQuery, reply=ClashPage)
     def get(self, query: ClashQuery) -> ClashPage:
         """List the pairs of owners whose clashes would block a cutover, in order of their first."""
+        gap = mirror_gap(self.scope)
         clashes, end = find_clashes(self.scope), query.after + query.limit
         following = self.next_page(after=end) if end < len(clashes) else None
-        return ClashPage(clashes[query.after : end], following)
+        caveat = gap if gap or clashes else uncaptured_gap(self.scope)
+        return ClashPage(clashes[query.after : end], following, caveat)
 
 
 class FreeRoomQuery(Struct):

@@ -1,10 +1,13 @@
 """A fault: one thing that is wrong, in words that name what to mend."""
 
+import re
 from datetime import timedelta
 from typing import NamedTuple
 
 from django.db.models import Model
 from django.utils import timezone
+from django.utils.html import escape
+from django.utils.safestring import SafeString, mark_safe
 from django.utils.timesince import timesince
 
 WELL, ATTENTION, BLOCKED = LEVELS = ("well", "attention", "blocked")
@@ -27,6 +30,10 @@ class Fault(NamedTuple):
     side: str = ""
     subject: str = ""
     remedy: Remedy | None = None
+
+    @property
+    def html(self) -> SafeString:
+        return mark_safe(re.sub(r"`(.+?)`", r"<code>\1</code>", escape(self.text)))
 
 
 def level_of(faults: list[Fault]) -> str:

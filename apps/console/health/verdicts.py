@@ -20,6 +20,7 @@ from apps.timetable.models import EngineRequest
 Sides = Mapping[str, SideFacts]
 
 CUTOVER = Remedy("Open the cutover screen", Cutover)
+NEW_SCOPE = Remedy("Start publishing", Flags)
 # What each kind of queued work is called, the process that takes it, and where it is listed.
 QUEUES: dict[str, tuple[str, str, type[Model], dict[str, object]]] = {
     STEPS: ("cutover step", "worker", Cutover, {}),
@@ -91,19 +92,18 @@ def _stages(sides: Sides) -> Iterator[Stage]:
         outbox = source.outbox
         off = _switched_off(Side.TIMETABLER, "capture") if "capture" in source.flags_off else None
         yield Stage("Captured", outbox.captured, "Change sets in Timetabler", off)
-        note = _behind(outbox.captured - outbox.published)
+        note = _behind(outbox.captured - outbox.published, reached=outbox.published)
         yield Stage("Published", outbox.published, note, _outbox_fault(Side.TIMETABLER, source))
     else:
         yield from (Stage(title, None, "Unknown") for title in ("Captured", "Published"))
     if mirror is None:
         yield from (Stage(title, None, "Unknown") for title in ("Applied", "Booking commands", "Holds"))
         return
-    note = _behind(source.outbox.published - mirror.applied) if source else "Unknown"
+    note = _behind(source.outbox.captured - mirror.applied, reached=mirror.applied) if source else "Unknown"
     yield Stage("Applied", mirror.applied, note, _mirror_fault(source, mirror))
     commands, unanswered = mirror.outbox, mirror.unanswered
-    note = (
-        f"{unanswered.count:,} unanswered" if unanswered else _behind(commands.captured - commands.published)
-    )
+    unsent = _behind(commands.captured - commands.published, reached=commands.published)
+    note = f"{unanswered.count:,} unanswered" if unanswered else unsent
     fault = _outbox_fault(Side.BOOKING, mirror) or (_unanswered(unanswered) if unanswered else None)
     yield Stage("Booking commands", commands.published, note, fault)
     text = (
@@ -116,8 +116,8 @@ def _stages(sides: Sides) -> Iterator[Stage]:
     yield Stage("Holds", mirror.holds, f"{mirror.overdue_holds or 'None'} overdue", stuck)
 
 
-def _behind(count: int) -> str:
-    return f"{count:,} waiting" if count > 0 else "Up to date"
+def _behind(count: int, *, reached: int) -> str:
+    return f"{count:,} waiting" if count > 0 else "Up to date" if reached else "None yet"
 
 
 def _switched_off(side: str, *flags: str, effect: str = "") -> Fault:
@@ -141,6 +141,8 @@ def _outbox_fault(side: str, facts: SideFacts) -> Fault | None:
         if not off and unsent.status == ChangeSet.Status.RETRYING:
             text = f"{name} is being retried ({unsent.last_error})."
             return Fault("publish_retrying", ATTENTION, text, side, remedy=remedy)
+    if off and not facts.outbox.published:
+        return _switched_off(side, *off, effect="nothing is published yet")._replace(remedy=NEW_SCOPE)
     return _switched_off(side, *off) if off else None
 
 

@@ -1,6 +1,5 @@
 """The first page: is all well, and if not, what do I do?"""
 
-import re
 from typing import Any, NamedTuple
 
 from django.conf import settings
@@ -9,16 +8,16 @@ from django.http import HttpRequest, HttpResponse
 from django.template.loader import render_to_string
 from django.urls import reverse
 from django.utils import timezone
-from django.utils.html import escape
 from django.utils.http import urlencode
-from django.utils.safestring import SafeString, mark_safe
+from django.utils.safestring import SafeString
 
+from apps.console.go_live import page as go_live
 from apps.console.health import probes
 from apps.console.health.evidence import UNAVAILABLE
 from apps.console.health.faults import ATTENTION, BLOCKED, LEVELS, WELL, Fault
 from apps.console.health.site_faults import postgres_fault, site_faults
 from apps.console.health.survey import take_survey
-from apps.console.health.verdicts import Verdict, judge
+from apps.console.health.verdicts import NEW_SCOPE, Verdict, judge
 from apps.console.navigation import waiting_work
 from apps.console.overview.charts import CHANGE_SETS_DRAWN, charts
 from apps.console.overview.checks import checks
@@ -41,7 +40,7 @@ class Advice(NamedTuple):
 
     @property
     def text(self) -> SafeString:
-        return mark_safe(re.sub(r"`(.+?)`", r"<code>\1</code>", escape(self.fault.text)))
+        return self.fault.html
 
 
 def home(request: HttpRequest) -> HttpResponse:
@@ -97,6 +96,8 @@ def _advise(request: HttpRequest, scope: Scope | None, fault: Fault) -> Advice:
         return Advice(
             scope, fault, "What to do", reverse("manual", args=["reference/health.md"], fragment="faults")
         )
+    if remedy == NEW_SCOPE and go_live.may_open(request):
+        return Advice(scope, fault, go_live.TITLE, reverse("go-live", query={"scope": scope.key}))
     if fault.side not in settings.BRIDGE_SIDES:
         return Advice(scope, fault, f"Use {Side(fault.side).label}'s console.")
     screen: Any = admin.site.get_model_admin(remedy.model)

@@ -78,6 +78,7 @@ class Secret(NamedTuple):
 
     label: str
     value: str
+    note: str = ""
 
 
 Outcome = str | Secret | HttpResponse

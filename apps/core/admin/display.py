@@ -15,7 +15,7 @@ TONES = {
         "published acknowledged processed applied confirmed present passed open repaired complete "
         "enforcing done"
     ),
-    "warning": "voided released retrying parked warning missing paused unrepaired",
+    "warning": "voided released retrying parked warning missing paused unrepaired to_do",
     "danger": "blocked interrupted dead_letter failed quarantined rejected high failing closed",
     "info": "queued held awaiting_publication awaiting_timetabler awaiting_echo pending running",
 }

@@ -15,6 +15,7 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path, reverse
+from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_http_methods
 from unfold.admin import ModelAdmin
@@ -71,6 +72,10 @@ class Screen(ModelAdmin):  # type: ignore[misc]
 
     def notices(self, row: Any) -> list[str]:
         """What a row's fields do not say, and an operator must know. They are shown above its buttons."""
+        return []
+
+    def cautions(self, action: Action, row: Any) -> list[str]:
+        """What somebody must know before taking an action. They are shown above its form."""
         return []
 
     def label(self, action: Action, row: Any) -> str:
@@ -176,6 +181,10 @@ class Screen(ModelAdmin):  # type: ignore[misc]
         user = cast(User, request.user)
         row = None if pk is None else self.get_row(request, pk)
         back = page_of(row) if row else self.url("changelist")
+        if (asked := request.GET.get("next", "")).startswith("/") and url_has_allowed_host_and_scheme(
+            asked, None
+        ):
+            back = asked
         posted = (request.POST, request.FILES) if request.method == "POST" else ()
         form = action.form(*posted, user=user, row=row, query=request.GET)
         outcome: Outcome | None = None
@@ -197,6 +206,7 @@ class Screen(ModelAdmin):  # type: ignore[misc]
             "opts": self.opts,
             "original": row,
             "form": form,
+            "notices": self.cautions(action, row),
             "secret": outcome,
             "back": back,
         }

@@ -8,6 +8,7 @@ from apps.core.access.models import ScopeGrant
 from apps.core.admin.actions import Call, ReasonForm, ScopeForm, Secret, action, typed
 from apps.core.admin.screens import Screen
 from apps.core.errors import NotAllowedNow
+from apps.core.flags import unpublished_note
 from apps.core.keys import create_key, revoke_key
 from apps.core.models import ApiKey, Right, Scope
 from apps.core.scopes import create_scope
@@ -45,7 +46,7 @@ class ScopeScreen(Screen):
         """A scope is one institution or campus. It comes with an API key that has every right."""
         scope, secret = create_scope(**call.values, by=call.by)
         ScopeGrant.objects.create(user=call.user, scope=scope)
-        return Secret(f"The first API key of {scope}", secret)
+        return Secret(f"The first API key of {scope}", secret, unpublished_note(scope))
 
 
 class NewKeyForm(ScopeForm):

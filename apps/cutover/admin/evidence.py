@@ -13,10 +13,11 @@ from apps.core.admin.actions import Action, Call, ScopeForm, action, attachment
 from apps.core.admin.display import Table, badge, link, page_of
 from apps.core.admin.screens import Screen
 from apps.core.models import Scope, Side
-from apps.cutover.admin.gate_words import name_of, summary_of
+from apps.cutover.admin.gate_words import agreed_limits_of, name_of, release_of, summary_of
 from apps.cutover.evidence import approve_evidence, export_evidence, import_evidence
-from apps.cutover.gates import GateStatus, checks_of, deciding_evidence, gate_status
+from apps.cutover.gates import GateStatus, checks_of, deciding_evidence, gate_status, report_of
 from apps.cutover.models import Evidence, Gate
+from apps.cutover.releases import is_deployed
 from timetabler_bridge.evidence import InvalidEvidence
 from timetabler_bridge.evidence.checks import Check
 from timetabler_bridge.evidence.page import render_report
@@ -34,6 +35,19 @@ def _checks_table(title: str, checks: list[Check]) -> Table:
 
 def _page_link(evidence: Evidence) -> str:
     return link(reverse("admin:cutover_evidence_page", args=[evidence.pk]), "Read it, with its plots")
+
+
+def _release(evidence: Evidence) -> str | None:
+    report = report_of(evidence)
+    return release_of(report) if report else None
+
+
+def _cautions(evidence: Evidence) -> list[str]:
+    """What leaves a gate open, and is for its approvers to weigh."""
+    if not (report := report_of(evidence)):
+        return []
+    other_release = [] if is_deployed(report.commit) else [release_of(report)]
+    return [f"Phase {evidence.phase} report: {each}" for each in (*other_release, *agreed_limits_of(report))]
 
 
 def _awaits(evidence: Evidence, side: str) -> bool:
@@ -63,6 +77,10 @@ class GateScreen(Screen):
     list_per_page = 20  # Each gate's report is read and judged, since no stored column can be trusted.
     fields = ("key",)
 
+    def notices(self, row: Gate) -> list[str]:
+        deciding = filter(None, (deciding_evidence(row, phase) for phase in REQUIREMENTS))
+        return [caution for evidence in deciding for caution in _cautions(evidence)]
+
     def tables(self, row: Gate) -> list[Table]:
         gates = {phase: gate_status(row, phase) for phase in REQUIREMENTS}
         summary = (
@@ -71,12 +89,13 @@ class GateScreen(Screen):
                 badge(status.state),
                 summary_of(phase, status),
                 status.evidence and link(page_of(status.evidence), status.evidence.run_id),
+                status.evidence and _release(status.evidence),
                 status.evidence and _page_link(status.evidence),
             )
             for phase, status in gates.items()
         )
         return [
-            Table("Gates", ["Evidence of", "Gate", "Why", "Deciding run", "Report"], summary),
+            Table("Gates", ["Evidence of", "Gate", "Why", "Deciding run", "Release", "Report"], summary),
             *(_checks_table(f"Phase {phase} evidence", status.checks) for phase, status in gates.items()),
         ]
 
@@ -100,9 +119,12 @@ class UploadForm(ScopeForm):
 class EvidenceScreen(Screen):
     section, icon, side = "Assurance", "description", Side.BOOKING
     list_display = ("run_id", "scope", "phase", "profile", "finished_at", "imported_by", "imported_at")
-    fields = (*list_display, "digest", "report")
+    fields = (*list_display, "digest", "release", "report")
     list_filter = ("phase", "profile")
     search_fields = ("run_id", "=digest", "imported_by")
+
+    def release(self, evidence: Evidence) -> str:
+        return _release(evidence) or "Unknown"
 
     def report(self, evidence: Evidence) -> str:
         return _page_link(evidence)
@@ -114,7 +136,10 @@ class EvidenceScreen(Screen):
         gate = gate_status(row.scope, row.phase)
         if gate.evidence != row:
             return [f"This report does not decide the phase {row.phase} gate. The newest full run's does."]
-        return [summary_of(row.phase, gate)] if gate.state == "closed" else []
+        return [*([summary_of(row.phase, gate)] if gate.state == "closed" else []), *_cautions(row)]
+
+    def cautions(self, action: Action, row: Evidence | None) -> list[str]:
+        return _cautions(row) if row and action.name.startswith("approve") else []
 
     def label(self, action: Action, row: Evidence | None) -> str:
         """A gate's page has both phases' buttons side by side."""

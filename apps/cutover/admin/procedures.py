@@ -14,17 +14,18 @@ from unfold.widgets import UnfoldAdminCheckboxSelectMultipleWidget, UnfoldAdminT
 
 from apps.booking.admin.links import describe_owners
 from apps.booking.clashes import find_clashes
-from apps.core.admin.actions import Action, Call, ReasonForm
+from apps.booking.mirror_gaps import mirror_gap
+from apps.core.admin.actions import Action, Call, ReasonForm, action
 from apps.core.admin.display import REFRESH_SECONDS, Table, badge, link, page_of
 from apps.core.admin.screens import Screen
 from apps.core.errors import BridgeError
 from apps.core.models import Flags, Mode, Side
-from apps.cutover.admin.gate_words import summary_of
+from apps.cutover.admin.gate_words import release_of, summary_of
 from apps.cutover.admin.progress import bring_up_to_date, is_overdue, latest_step, situation_shown
 from apps.cutover.gates import GateStatus, gate_status
 from apps.cutover.models import CUTOVER, ROLLBACK, Cutover, Step, StepRecord
 from apps.cutover.modes import PHASES
-from apps.cutover.procedures import Situation, perform_step, queue_step
+from apps.cutover.procedures import Situation, perform_step, queue_cutover, queue_step
 from apps.cutover.status import UNKNOWN, CutoverStatus
 from apps.cutover.steps import EVERYTHING
 from timetabler_bridge.claims import Clash
@@ -116,7 +117,16 @@ class CutoverScreen(Screen):
     ordering = search_fields = fields = ("key",)
     list_display = ("key", "mode", "last_step")
     change_form_template = "console/cutover.html"
-    operations = [_action_for(step) for step in Step]
+
+    @action("Cut over", offered=lambda scope: False)
+    def run(self, call: Call) -> str:
+        """Takes every step of cutover that is left, and opens all of Timetabler's rooms and staff to
+        bookings. Timetable edits are refused while it runs. If a step fails, repeat this or roll back.
+        """
+        queue_cutover(scope=call.row, by=call.by)
+        return "The cutover is queued for a worker."
+
+    operations = [run, *map(_action_for, Step)]
 
     def get_queryset(self, request: HttpRequest) -> Any:
         flags = Flags.objects.filter(scope=OuterRef("pk"), side=Side.BOOKING)
@@ -141,10 +151,11 @@ class CutoverScreen(Screen):
         now = situation_shown(scope)
         run, gates = _current_run(now.record), {phase: gate_status(scope, phase) for phase in PHASES}
         is_editable = now.status.booking.mode == Mode.MIRROR_ONLY and not now.under_way
+        gap = mirror_gap(scope) if is_editable else ""
         clashes = find_clashes(scope) if is_editable else []
         context |= {
             "now": now,
-            "summary": _summary(now.status),
+            "summary": _summary(now.status, gap),
             "latest": latest_step(now, gates, len(clashes) if is_editable else None),
             "procedures": [
                 (title, list(self._lines(request, scope, now, steps, run)))
@@ -157,7 +168,7 @@ class CutoverScreen(Screen):
             "record": _record_table(now.record),
         }
         response = super().render_change_form(request, context, **options)
-        if now.under_way:
+        if now.is_busy:
             response["Refresh"] = REFRESH_SECONDS
         return response
 
@@ -195,10 +206,12 @@ def _current_run(record: Sequence[StepRecord]) -> dict[str, str]:
     return run
 
 
-def _summary(seen: CutoverStatus) -> tuple[str, str, str]:
+def _summary(seen: CutoverStatus, gap: str) -> tuple[str, str, str]:
     """A level, a headline, and what it means for people."""
     if seen.silence:
         return "blocked", "Timetabler's mode is unknown", seen.silence
+    if seen.mode == Mode.MIRROR_ONLY and gap:
+        return "attention", "Mirror-only", f"{gap} So clashes cannot be ruled out."
     if seen.mode == Mode.MIRROR_ONLY:
         return "well", "Mirror-only", "Timetabler's rooms and staff are shown, and cannot be booked."
     if seen.mode == Mode.PAUSED:
@@ -223,7 +236,8 @@ def _gates_table(scope: Cutover, gates: dict[int, GateStatus]) -> Table:
     def row(phase: int, gate: GateStatus) -> Sequence[object]:
         page = link(reverse("admin:cutover_gate_change", args=[scope.pk]), f"Phase\N{NO-BREAK SPACE}{phase}")
         report = gate.evidence and link(page_of(gate.evidence), gate.evidence.run_id)
-        return page, badge(gate.state), report, summary_of(phase, gate)
+        release = release_of(tested) if (tested := gate.report) else ""
+        return page, badge(gate.state), report, f"{summary_of(phase, gate)} {release}".strip()
 
     return Table("Gates", ["Gate", "State", "Report", "Evidence"], starmap(row, gates.items()))
 

@@ -98,7 +98,7 @@ def _after_clashes(record: StepRecord, now: Situation, tried: str, clashes: int)
     if clashes:
         left = f"Pairs that clash now: {clashes}. Fix them in Timetabler, and start again."
         return Panel("blocked", f"{record}: blocked", [found, left])
-    if seen.silence or seen.timetabler.sequence > seen.booking.sequence:
+    if seen.silence or seen.switched_off or seen.timetabler.sequence > seen.booking.sequence:
         unsure = "Resource Booking's copy has none now, but may lack Timetabler's latest changes."
         return Panel("attention", "The clashes seem to be mended", [found, unsure])
     return Panel(

@@ -16,6 +16,7 @@ from apps.core.admin.display import Table, badge, page_of
 from apps.core.admin.screens import Screen
 from apps.core.audit import Operator
 from apps.core.errors import BridgeError
+from apps.core.flags import unpublished_note
 from apps.core.models import Side
 from apps.timetable.imports.drafts import MAX_FAULTS, BadFile
 from apps.timetable.imports.forms import ApplyForm, UploadForm, in_form_terms
@@ -57,7 +58,8 @@ class ImportScreen(Screen):
     def apply(self, call: Call) -> str:
         """Makes the changes that the preview lists. If they are no longer the difference, it makes none."""
         done = apply_upload(upload=call.row, by=call.by, **call.values)
-        return f"Imported: {done.created} created, {done.updated} changed and {done.removed} removed."
+        counts = f"Imported: {done.created} created, {done.updated} changed and {done.removed} removed."
+        return f"{counts} {unpublished_note(call.row.scope)}".strip()
 
     def buttons(self, request: HttpRequest, row: Any = None) -> list[tuple[str, str]]:
         if row is None and self.may(request, self.apply):

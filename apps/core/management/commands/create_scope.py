@@ -2,6 +2,7 @@ import os
 
 from django.core.management.base import CommandParser
 
+from apps.core.flags import unpublished_note
 from apps.core.management.base import NEW_KEY_VARIABLE, AuditedCommand
 from apps.core.scopes import create_scope
 
@@ -21,4 +22,6 @@ class Command(AuditedCommand):
     def run(self, key: str, timezone: str, sandbox: bool, **_: object) -> object:
         given = os.environ.get(NEW_KEY_VARIABLE)
         scope, secret = create_scope(key=key, timezone=timezone, sandbox=sandbox, by=self.by, secret=given)
+        if note := unpublished_note(scope):
+            self.progress(note)
         return {"scope": scope.key, "api_key": secret}

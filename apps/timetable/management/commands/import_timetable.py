@@ -6,6 +6,7 @@ from django.core.management.base import CommandParser
 from msgspec.structs import asdict
 
 from apps.core.errors import Invalid
+from apps.core.flags import unpublished_note
 from apps.core.management.base import ScopeCommand
 from apps.core.models import Side
 from apps.timetable.imports.clashes import in_words
@@ -62,6 +63,8 @@ class Command(ScopeCommand):
             with import_lock(scope, source):
                 plan = plan_import(scope, source, draft)
                 apply_plan(plan=plan, by=by, progress=self.progress, **allowed)
+        if not options["dry_run"] and (note := unpublished_note(scope)):
+            self.progress(note)
         report = asdict(plan.comparison.summary)
         if options["list"]:
             report["changes"] = list(map(str, changes_in(plan)))
