@@ -120,7 +120,7 @@ def test_a_missed_limit_leads_to_an_agreed_one_which_its_approvers_are_told_of(r
     missed = steps_of(root)[REPORT_1]
     assert f"“Highest CPU use held for 60 s” ({CPU}) was 843, over its limit of 800." in missed.lines
     assert missed.commands == [
-        f"./bridge accept phase1 --profile full --limit {CPU}=N --agreed-by NAME --agreed-by NAME"
+        f"./bridge accept phase1 --profile full --limit {CPU}=N \\\n    --agreed-by NAME --agreed-by NAME"
     ]
     upload(scope, day=1, suites=[], **with_cpu(843, Limit(CPU, 800)))
     assert steps_of(root)[REPORT_1].commands == []  # A looser limit would not open this gate.
@@ -191,3 +191,6 @@ def test_a_new_scope_says_at_once_that_nothing_is_published(root, well_site):
     home = root.get("/admin/")
     assert "so nothing is published yet. Go live" in words_of(home)
     assert "Up to date" not in home.text
+    steps = steps_of(root)
+    assert NOTHING_PUBLISHED in steps[FLAGS].lines
+    assert root.get(steps[TIMETABLE].buttons[0].address).context["title"] == "Upload a timetable"

@@ -13,6 +13,7 @@ from timetabler_bridge.evidence import Report
 from timetabler_bridge.evidence.requirements import REQUIREMENTS
 
 MAX_FAULTS_SHOWN = 6
+AGREED_BY = " --agreed-by NAME" * 2
 LOOSER_LIMIT = (
     "If the hardware is the cause, one person from each side may agree to a looser limit. Put it for N and "
     "their names for NAME, and make a new run. Its approvers will see the limit and both names."
@@ -52,7 +53,7 @@ def _report(visit: Visit, phase: int, gate: GateStatus) -> Step:
         kept = {limit.name: str(limit.limit) for limit in report.plan.thresholds if limit.agreed_by}
         limits = "".join(f" --limit {name}={n}" for name, n in (kept | dict.fromkeys(missed, "N")).items())
         step.lines.append(LOOSER_LIMIT)
-        step.commands = [f"./bridge accept phase{phase} --profile full{limits}{' --agreed-by NAME' * 2}"]
+        step.commands = [f"./bridge accept phase{phase} --profile full{limits} \\\n   {AGREED_BY}"]
     return step
 
 

@@ -1,8 +1,10 @@
 """The first steps: a whole copy of the scope's own timetable, with no clash in it."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from django.conf import settings
+from django.contrib import admin
 from django.urls import reverse
 
 from apps.booking.admin.pages import may_open
@@ -16,6 +18,7 @@ from apps.console.health.verdicts import judge
 from apps.core.flags import NOTHING_PUBLISHED, PUBLISHING_SWITCHES
 from apps.core.models import Flags, Mode, Side
 from apps.cutover.status import CutoverStatus
+from apps.timetable.imports.screen import UPLOAD
 from apps.timetable.models import Upload
 
 AUDITED = "--operator NAME --reason TEXT"
@@ -71,10 +74,9 @@ def _timetable(visit: Visit, seen: CutoverStatus, *, is_moving: bool) -> Step:
         return Step(title, DONE, [f"Resource Booking has every change. Activities: {count:,}."])
     step = Step(title, TO_DO, ["The timetable has no activities yet. Import a term, or use the API."])
     if Side.TIMETABLER in settings.BRIDGE_SIDES:
-        may_upload = visit.action(Upload, "apply").address
-        step.buttons = [
-            Button("Upload a timetable", may_upload and visit.page("admin:timetable_upload_upload"))
-        ]
+        imports: Any = admin.site.get_model_admin(Upload)
+        address = visit.page("admin:timetable_upload_upload") if imports.buttons(visit.request) else ""
+        step.buttons = [Button(UPLOAD, address)]
     else:
         step.lines.append("Choose “Upload a timetable” under Imports in Timetabler's console, or run there:")
         step.commands = [f"import_timetable FILE --scope {scope}"]

@@ -6,14 +6,13 @@ from django.contrib import admin
 from django.http import Http404, HttpRequest, HttpResponse
 from django.urls import URLPattern, path, reverse
 from django.utils.html import format_html
-from django.utils.text import capfirst
 from unfold.widgets import UnfoldAdminFileFieldWidget
 
 from apps.core.admin.actions import Action, Call, ScopeForm, action, attachment
 from apps.core.admin.display import Table, badge, link, page_of
 from apps.core.admin.screens import Screen
 from apps.core.models import Scope, Side
-from apps.cutover.admin.gate_words import agreed_limits_of, name_of, release_of, summary_of
+from apps.cutover.admin.gate_words import agreed_limits_of, release_of, summary_of, title_of
 from apps.cutover.evidence import approve_evidence, export_evidence, import_evidence
 from apps.cutover.gates import GateStatus, checks_of, deciding_evidence, gate_status, report_of
 from apps.cutover.models import Evidence, Gate
@@ -27,9 +26,7 @@ from timetabler_bridge.evidence.seal import MAX_REPORT_BYTES
 
 def _checks_table(title: str, checks: list[Check]) -> Table:
     worst_first = sorted(checks, key=lambda check: check.standing)
-    rows = (
-        (check.group, capfirst(name_of(check)), badge(check.standing), check.detail) for check in worst_first
-    )
+    rows = ((check.group, title_of(check), badge(check.standing), check.detail) for check in worst_first)
     return Table(title, ["Kind", "Evidence", "Status", "Detail"], rows)
 
 

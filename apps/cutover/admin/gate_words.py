@@ -2,6 +2,8 @@
 
 import re
 
+from django.utils.text import capfirst
+
 from apps.core.models import Side
 from apps.cutover.gates import APPROVALS, GateStatus
 from apps.cutover.releases import deployed_commit, is_deployed
@@ -34,6 +36,16 @@ COMPLAINTS = {
 
 def name_of(check: Check) -> str:
     return NAMES.get((check.group, check.name)) or PATTERNS.get(check.group, "{}").format(check.name)
+
+
+def title_of(check: Check) -> str:
+    """Put what an invariant or a threshold means before its name."""
+    for required in REQUIREMENTS.values():
+        if check.group == "Invariants" and check.name in required.invariants:
+            return f"{required.invariants[check.name]} ({check.name})"
+        if check.group == "Thresholds" and check.name in required.thresholds:
+            return f"{required.thresholds[check.name][1]} ({check.name})"
+    return capfirst(name_of(check))
 
 
 def complaint_of(check: Check) -> str:
