@@ -17,6 +17,7 @@ SWEEPS: list[tuple[str, float, str | None]] = [
     ("apps.timetable.tasks.send_engine_requests", 1, "timetabler"),
     ("apps.timetable.tasks.sweep_engine_responses", 1, "timetabler"),
     ("apps.timetable.tasks.sweep_commands", 2, "timetabler"),
+    ("apps.timetable.tasks.sweep_uploads", 5, "timetabler"),
     ("apps.adapter.tasks.sweep_workflows", 2, "booking"),
     ("apps.adapter.tasks.sweep_held_records", 2, "booking"),
     ("apps.cutover.tasks.sweep_queued_steps", 2, "booking"),

@@ -200,11 +200,23 @@ class ReservationReceipt(Scoped):
 class Upload(Scoped):
     """A file that was sent to the console, and what importing it would do. Applying it drops the file."""
 
+    class Job(models.TextChoices):
+        READ = "read"
+        APPLY = "apply"
+
     source = models.CharField(max_length=100)
     filename = models.CharField("file", max_length=255)
     content = models.BinaryField()
     options = models.BinaryField()
-    preview = models.JSONField()
+    preview = models.JSONField()  # Empty until the file has been read.
+    is_big = models.BooleanField(default=False, db_default=False, help_text="A worker reads and applies it.")
+    job = models.CharField(max_length=8, choices=Job, blank=True, default="", db_default="")
+    approval = models.JSONField(null=True, help_text="Who had a worker apply it, and what they allowed.")
+    progress = models.TextField(
+        blank=True, default="", db_default="", help_text="Empty until the job begins."
+    )
+    progressed_at = models.DateTimeField(null=True, default=timezone.now)
+    failure = models.JSONField(null=True)
     uploaded_by = models.TextField()
     uploaded_at = models.DateTimeField(default=timezone.now)
     applied_at = models.DateTimeField(null=True)

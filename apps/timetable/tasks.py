@@ -7,6 +7,7 @@ from apps.timetable.booking_commands.consumer import command_runner
 from apps.timetable.engine.overdue import watch_sent_requests
 from apps.timetable.engine.responses import response_runner
 from apps.timetable.engine.sender import send_pending
+from apps.timetable.imports.jobs import work_on_uploads
 
 
 @shared_task(name="apps.timetable.tasks.send_engine_requests")
@@ -33,3 +34,10 @@ def sweep_commands() -> None:
     with single_flight("commands") as is_ours:  # Or a silent ledger would tie up a thread for each scope.
         if is_ours:
             command_runner.sweep()
+
+
+@shared_task(name="apps.timetable.tasks.sweep_uploads")
+def sweep_uploads() -> None:
+    with single_flight("uploads") as is_ours:  # One file at a time bounds the worker's memory.
+        if is_ours:
+            work_on_uploads()

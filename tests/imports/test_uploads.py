@@ -4,8 +4,12 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.utils import timezone
 
+from apps.core.models import AuditEntry
 from apps.timetable.models import Activity, Upload
+from apps.timetable.tasks import sweep_uploads
+from apps.timetable.write.changes import apply_changes
 from tests.admin.people import make_user, signed_in
+from tests.admin.screens import words_of
 from tests.enforcing import enforce
 from tests.imports.files import slots, table
 
@@ -94,3 +98,55 @@ def test_an_oversize_upload_is_not_kept_and_nor_is_an_abandoned_one(scope, offic
     assert "too_large" in upload(office, scope, table(MATHS, MATHS)).text
     upload(office, scope, table(MATHS))
     assert Upload.objects.get().source == "t"
+
+
+def test_a_worker_reads_and_applies_a_big_upload_and_its_page_follows(scope, office, monkeypatch):
+    def write_and_look(**change):
+        seen.append(words_of(office.get(page)))
+        apply_changes(**change)
+
+    monkeypatch.setattr("apps.timetable.imports.drafts.CHECKS_A_REPORT", 2)
+    monkeypatch.setattr("apps.timetable.imports.jobs.PROGRESS_SECONDS", 0)
+    monkeypatch.setattr("apps.timetable.imports.loader.apply_changes", write_and_look)
+    page, seen = upload(office, scope, table(MATHS, "Art,B,,,")).url, []
+    assert "Refresh" in office.get(page)
+    assert "Reading the file: waiting for a worker" in words_of(office.get(page))
+    assert "has no preview" in apply(office).text
+    Upload.objects.update(progressed_at=timezone.now() - timedelta(minutes=1))
+    assert "no worker has taken it" in office.get(page).text
+    sweep_uploads()
+    assert office.get(page).context["counts"][0] == ("Activities", 2)
+
+    assert apply(office).status_code == 302
+    assert "is under way" in apply(office).text
+    assert not Activity.objects.exists()
+    sweep_uploads()
+    assert "Applying the import Comparing it with the timetable: at " in seen[0]
+    assert slots(scope) == ["A 2027-02-01T09:00-10:00"]
+    assert AuditEntry.objects.get(action="import.start").reason == "Spring"
+    assert "Refresh" not in office.get(page)
+    assert not Upload.objects.get().content
+
+
+def test_a_big_upload_that_fails_or_loses_its_worker_says_so(scope, office, load_file, monkeypatch):
+    def after_the_worker(page):
+        sweep_uploads()
+        assert not Upload.objects.exclude(job="").exists()
+        return words_of(office.get(page))
+
+    monkeypatch.setattr("apps.timetable.imports.formats.BIG_BYTES", 0)
+    assert list(upload(office, scope, table(MATHS), source="a\tb").context["form"].errors) == ["source"]
+    told = after_the_worker(upload(office, scope, table(MATHS.replace("9:00", "9:75"))).url)
+    assert "row 2, column 'Start'" in told
+    assert "Upload the file again" in told
+    assert not Upload.objects.get().content
+
+    page = upload(office, scope, table(MATHS)).url
+    Upload.objects.exclude(job="").update(progress="Opening the file")
+    assert "The worker stopped before it had finished." in after_the_worker(page)
+
+    after_the_worker(page := upload(office, scope, table(MATHS)).url)
+    apply(office)
+    load_file(table(MATHS.replace(",A,", ",B,")))
+    assert "preview_outdated" in after_the_worker(page)
+    assert slots(scope) == ["B 2027-02-01T09:00-10:00"]

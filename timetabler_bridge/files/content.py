@@ -1,10 +1,18 @@
 """A file's bytes, within a limit, and their text."""
 
+from collections.abc import Callable
 from typing import IO
 
 from timetabler_bridge.errors import Invalid, TooLarge
 
 MAX_FILE_BYTES = 64 * 1024 * 1024
+BIG_BYTES = 256 * 1024
+
+Progress = Callable[[str], None]  # A reader reports only on work that somebody would have to wait for.
+
+
+def unheard(message: str) -> None:
+    """The progress of a caller that has nobody to tell."""
 
 
 def decode(content: bytes, encoding: str | None) -> str:

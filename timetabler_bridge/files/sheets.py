@@ -4,7 +4,6 @@ import csv
 import io
 import unicodedata
 import warnings
-import zipfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime, time, timedelta
@@ -14,17 +13,16 @@ from typing import Any, NamedTuple
 import openpyxl
 
 from timetabler_bridge.errors import BridgeError, Invalid, TooLarge
-from timetabler_bridge.files.content import decode
+from timetabler_bridge.files.content import Progress, decode, unheard
 from timetabler_bridge.files.headings import MAX_TITLE_ROWS, TableKind
+from timetabler_bridge.files.workbooks import unpack
 from timetabler_bridge.parsers import printable
 
 MAX_ROWS = 300_000
 MAX_COLUMNS = 200
 MAX_LINES = 1_048_576  # Empty ones too. A spreadsheet holds no more.
 HEADING_LINES = 1000  # How far down a sheet its headings are looked for, to choose among sheets.
-MAX_UNPACKED_BYTES = 128 * 1024 * 1024
-MAX_PACKING_RATIO = 100  # Real workbooks reach about 20.
-HARMLESS_BYTES = 2 * 1024 * 1024
+ROWS_A_REPORT = 5000
 LAST_TIME_ONLY_YEAR = 1904  # A spreadsheet keeps a time of 24:00 as a day of its first year.
 
 
@@ -54,11 +52,11 @@ def xlsx_rows(
     mapping: Mapping[str, str],
     sheet: str | None,
     warn: Callable[[str], None],
+    progress: Progress = unheard,
 ) -> list[Row]:
     try:
-        _refuse_bomb(content)
         with warnings.catch_warnings(action="ignore"):  # Of styles and extensions, which we do not read.
-            book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
+            book = openpyxl.load_workbook(unpack(content, progress), read_only=True, data_only=True)
             sheets = {each.title: each for each in book.worksheets if each.sheet_state == "visible"}
             if sheet and sheet not in sheets:
                 raise Invalid("--sheet", f"The sheets are: {printable(', '.join(sheets))}")
@@ -66,7 +64,12 @@ def xlsx_rows(
             title = sheet or next(candidates, next(iter(sheets)))
             if len(sheets) > 1 and not sheet:
                 warn(f"Only the sheet {title!r} was read. --sheet names another")
-            return list(_sheet_rows(sheets[title]))
+            rows = []
+            for row in _sheet_rows(sheets[title]):
+                rows.append(row)
+                if not len(rows) % ROWS_A_REPORT:
+                    progress(f"Opening the sheet: at row {row.number}")
+            return rows
     except BridgeError:
         raise
     except Exception:  # openpyxl has no error of its own: a damaged part raises whatever it runs into.
@@ -82,17 +85,6 @@ def _sheet_rows(sheet: Any, lines: int | None = None) -> Iterator[Row]:
 def _is_of_kind(sheet: Any, kind: TableKind, mapping: Mapping[str, str]) -> bool:
     top = [row.cells for row in islice(_sheet_rows(sheet, HEADING_LINES), MAX_TITLE_ROWS)]
     return bool(top and kind.best_headings(top, mapping)[1].keys() & kind.required[-1])
-
-
-def _refuse_bomb(content: bytes) -> None:
-    # The stated sizes can be trusted, since zipfile reads no further than them.
-    with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        unpacked = sum(part.file_size for part in archive.infolist())
-    if unpacked > min(MAX_UNPACKED_BYTES, HARMLESS_BYTES + MAX_PACKING_RATIO * len(content)):
-        raise TooLarge(
-            f"file: A workbook must unpack to at most {MAX_UNPACKED_BYTES // 2**20} MiB, "
-            f"and to at most {MAX_PACKING_RATIO} times its size"
-        )
 
 
 def _records(text: str, delimiter: str) -> Iterator[list[str]]:

@@ -37,6 +37,14 @@ class Queue(NamedTuple):
     among: Callable[[], Any] | None = None  # The only ids that can be in it, where no index finds them.
 
 
+class Panel(NamedTuple):
+    """How some work stands, shown at the top of its page."""
+
+    level: str
+    title: str
+    lines: list[str]
+
+
 class Table:
     """Related rows, shown under a row's own fields."""
 

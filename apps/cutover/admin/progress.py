@@ -1,11 +1,9 @@
 """What the cutover screens say of the latest step, judged against how things stand now."""
 
-from typing import NamedTuple
-
 from django.urls import reverse
 from django.utils import timezone
 
-from apps.core.admin.display import CHECK_WORKER, USUAL_WAIT, link
+from apps.core.admin.display import CHECK_WORKER, USUAL_WAIT, Panel, link
 from apps.core.db import locks
 from apps.core.flags import RECOVER_FIRST
 from apps.core.models import Scope
@@ -16,12 +14,6 @@ from apps.cutover.models import Step, StepRecord
 from apps.cutover.procedures import NOT_TAKEN, QUEUED_AT_MOST, Situation, situation_of
 
 Outcome = StepRecord.Outcome
-
-
-class Panel(NamedTuple):
-    level: str
-    title: str
-    lines: list[str]
 
 
 def bring_up_to_date(record: StepRecord) -> None:

@@ -5,12 +5,13 @@ from zoneinfo import ZoneInfo
 
 from apps.timetable.imports.drafts import Draft, Options, check_allocations
 from timetabler_bridge.files.calendars import SeriesReader, parse_calendars
+from timetabler_bridge.files.content import Progress, unheard
 from timetabler_bridge.files.events import Event, Zones
 from timetabler_bridge.parsers import printable
 
 
-def read_calendar(content: bytes, options: Options, zone: ZoneInfo) -> Draft:
-    draft = Draft()
+def read_calendar(content: bytes, options: Options, zone: ZoneInfo, progress: Progress = unheard) -> Draft:
+    draft = Draft(progress=progress)
     series: dict[str | int, list[Event]] = defaultdict(list)
     number = 0
     for calendar in parse_calendars(content, options.encoding):

@@ -57,6 +57,7 @@ class Comparison(NamedTuple):
 def compare(scope: Scope, source: str, draft: Draft) -> Comparison:
     """Check the whole draft, and find what differs. Nothing is stored."""
     parse_value(source, Source, "--source")
+    draft.stage = "Comparing it with the timetable"
     # A new first day makes a new term, so classes move in chunks and not in one re-emitted whole.
     term_id = f"{source}/{draft.first_day}" if draft.first_day else None
     before = {key.id: state for key, state in states_where(scope, "activity", Q(source=source)).items()}

@@ -7,10 +7,13 @@ from datetime import date, time
 from typing import Any, NamedTuple
 
 from apps.core.errors import BridgeError, Invalid, TooLarge
+from timetabler_bridge.files.content import Progress, unheard
 
 MAX_FAULTS = 50
 MAX_ACTIVITIES = 300_000
 MAX_ALLOCATIONS = 1_000_000  # Occurrences times resources, in one file.
+CHECKS_A_REPORT = 2000
+ALLOCATIONS_A_REPORT = 20_000
 
 
 @dataclass(frozen=True)
@@ -75,13 +78,19 @@ class Draft:
     allocations: int = 0
     warnings: list[str] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
+    progress: Progress = unheard
+    stage: str = "Reading the file"
+    checks: int = 0
 
     def add(self, place: str, id: str | None, state: dict[str, Any]) -> None:
         """Add an activity and the resources that it names, unless that makes the file too large."""
         locations, staff, pattern = state.get("locations", []), state.get("staff", []), state.get("pattern")
         times = len(pattern["weeks"]) * len(pattern["days"]) if pattern else len(state.get("occurrences", []))
+        reports = self.allocations // ALLOCATIONS_A_REPORT
         self.allocations += times * max(1, len(locations) + len(staff))
         check_allocations(self.allocations)
+        if self.allocations // ALLOCATIONS_A_REPORT > reports:
+            self.progress(f"{self.stage}: at {place}")
         if len(self.activities) == MAX_ACTIVITIES:
             raise TooLarge(f"file: Must have at most {MAX_ACTIVITIES} activities")
         self.activities.append(DraftActivity(place, id, state))
@@ -92,6 +101,9 @@ class Draft:
     @contextmanager
     def checking(self, place: str) -> Iterator[None]:
         """Note a refusal and go on, so that one run reports many of a file's errors."""
+        self.checks += 1
+        if not self.checks % CHECKS_A_REPORT:
+            self.progress(f"{self.stage}: at {place}")
         try:
             yield
         except Invalid as error:

@@ -90,6 +90,7 @@ class UploadForm(ScopeForm):
     def prepare(self, user: User, row: Any) -> None:
         super().prepare(user, row)
         del self.fields["reason"]  # A preview changes nothing. Applying it asks for one.
+        self.initial["source"] = self.query.get("source")
         scopes = self.fields["scope"].queryset[:2]  # type: ignore[attr-defined]
         if len(scopes) == 1:
             self.initial["scope"] = scopes[0].key
@@ -126,8 +127,10 @@ class ApplyForm(ReasonForm):
     )
 
     def prepare(self, user: User, row: Any) -> None:
-        note = f"Over a fifth of this source would be removed: {row.preview['summary']['removed']}."
-        self.fields["confirm_removals"].help_text = note
+        removed = row.preview and row.preview["summary"]["removed"]
+        self.fields[
+            "confirm_removals"
+        ].help_text = f"Over a fifth of this source would be removed: {removed}."
         for name, needed in (("confirm_removals", "removes_much"), ("allow_chunks", "needs_chunks")):
-            if not row.preview[needed]:
+            if not row.preview.get(needed):
                 del self.fields[name]

@@ -9,6 +9,7 @@ from msgspec import Meta
 from apps.core.errors import Invalid
 from apps.timetable.imports.drafts import Draft, Options
 from timetabler_bridge.files.cells import MINUTES_A_DAY
+from timetabler_bridge.files.content import Progress, unheard
 from timetabler_bridge.parsers import check_year, parse_value
 from timetabler_bridge.states import MAX_WEEKS, WEEKDAYS, Capacity, Id, Week
 
@@ -23,7 +24,7 @@ class Grid(NamedTuple):
     weeks: int
 
 
-def read_itc(content: bytes, options: Options) -> Draft:
+def read_itc(content: bytes, options: Options, progress: Progress = unheard) -> Draft:
     problem = _root(content, "problem", "file")
     if options.solution is None:
         raise Invalid("--solution", "An ITC problem has no times of its own. Name its solution file")
@@ -32,7 +33,7 @@ def read_itc(content: bytes, options: Options) -> Draft:
         raise Invalid("--first-day", "An ITC file has no dates. Give the Monday of week 1")
     check_year(options.first_day, "--first-day")
     grid = _grid(problem, options)
-    draft = Draft(first_day=options.first_day, weeks=grid.weeks)
+    draft = Draft(first_day=options.first_day, weeks=grid.weeks, progress=progress)
     _read_rooms(problem, draft)
     placements: dict[str, Element] = {}
     for element in solution.iterfind("class"):

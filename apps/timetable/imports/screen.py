@@ -1,27 +1,32 @@
 """The console's Imports screen: upload, read the preview, then apply it with a reason."""
 
+from collections.abc import Sequence
 from typing import Any, cast
 
 import msgspec
 from django.contrib import admin
 from django.contrib.auth.models import User
+from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.template.response import TemplateResponse
-from django.urls import URLPattern, path
+from django.urls import URLPattern, path, reverse
+from django.utils import timezone
 from django.views.decorators.http import require_http_methods
 
 from apps.core.admin.actions import Call, action
-from apps.core.admin.display import Table, badge, page_of
+from apps.core.admin.display import REFRESH_SECONDS, USUAL_WAIT, Panel, Table, badge, page_of
 from apps.core.admin.screens import Screen
 from apps.core.audit import Operator
 from apps.core.errors import BridgeError
 from apps.core.flags import unpublished_note
 from apps.core.models import Side
-from apps.timetable.imports.drafts import MAX_FAULTS, BadFile
+from apps.timetable.imports.drafts import MAX_FAULTS, BadFile, Fault
 from apps.timetable.imports.forms import ApplyForm, UploadForm, in_form_terms
+from apps.timetable.imports.job_requests import request_apply, request_preview
+from apps.timetable.imports.jobs import Failure, waiting_uploads
 from apps.timetable.imports.previews import Preview
-from apps.timetable.imports.uploads import apply_upload, preview_upload
+from apps.timetable.imports.uploads import apply_upload
 from apps.timetable.models import Upload
 from timetabler_bridge.files.content import read_bounded
 
@@ -39,24 +44,68 @@ def _title(title: str, listed: int, total: object) -> str:
     return f"{title}: {total}" + ("" if str(listed) == str(total) else f", of which {listed} are listed")
 
 
+def _faults_table(faults: Sequence[Fault]) -> Table:
+    title = f"The first {MAX_FAULTS} errors" if len(faults) >= MAX_FAULTS else "Errors"
+    return Table(title, ["Where", "What is wrong"], ((place, in_form_terms(what)) for place, what in faults))
+
+
+def _panel(upload: Upload) -> Panel | None:
+    """Say how a worker is getting on with a big file, or why it stopped."""
+    if upload.failure:
+        failure = msgspec.convert(upload.failure, Failure)
+        if failure.job == Upload.Job.READ:
+            return Panel("blocked", "The file could not be read", [in_form_terms(failure.message)])
+        rest = "Part of it may have been written. Upload the file again to see what is left."
+        return Panel("blocked", "The import did not finish", [failure.message, rest])
+    if not (upload.job and upload.progressed_at):
+        return None
+    title = "Reading the file" if upload.job == Upload.Job.READ else "Applying the import"
+    refreshes, waited = (
+        "This page refreshes until it ends. You may leave it.",
+        timezone.now() - upload.progressed_at,
+    )
+    since = f"{waited.total_seconds():,.0f} s"
+    if upload.progress:
+        return Panel("pending", title, [f"{upload.progress} ({since} ago).", refreshes])
+    if waiting_uploads().exclude(progress="").exists():
+        return Panel("pending", f"{title}: waiting for another import", [refreshes])
+    if waited <= USUAL_WAIT:
+        return Panel("pending", f"{title}: waiting for a worker", [refreshes])
+    check = "Check that Timetabler's worker and beat are running, and that Redis answers."
+    return Panel("blocked", f"{title}: no worker has taken it after {since}", [check, refreshes])
+
+
 @admin.register(Upload)
 class ImportScreen(Screen):
     section, icon, side = "Timetabler", "upload_file", Side.TIMETABLER
     list_display = ("filename", "state", "scope", "source", "uploaded_by", "uploaded_at")
     search_fields = ("filename", "source", "uploaded_by")
-    bulky = ("preview",)
+    bulky = ("preview", "failure")
     change_form_template = "imports/preview.html"
 
-    def state(self, upload: Upload) -> str:
-        return badge("applied" if upload.applied_at else "pending")
+    def get_object(self, request: HttpRequest, object_id: str, from_field: Any = None) -> Any:
+        """Read it all at one moment. While a worker is at it, a deferred field would be newer."""
+        upload = super().get_object(request, object_id, from_field)
+        return upload and Upload.objects.defer("content", "options").get(pk=upload.pk)
+
+    def get_queryset(self, request: HttpRequest) -> Any:
+        return super().get_queryset(request).annotate(has_failed=Q(failure__isnull=False))
+
+    def state(self, upload: Any) -> str:
+        if upload.job:
+            return badge("running" if upload.progress else "queued")
+        return badge("applied" if upload.applied_at else "failed" if upload.has_failed else "pending")
 
     @action(
         "Apply this import",
         form=ApplyForm,
-        offered=lambda upload: not (upload.applied_at or upload.preview["refused"]),
+        offered=lambda upload: not (upload.applied_at or upload.job or upload.preview.get("refused", True)),
     )
     def apply(self, call: Call) -> str:
         """Makes the changes that the preview lists. If they are no longer the difference, it makes none."""
+        if call.row.is_big:
+            request_apply(upload=call.row, by=call.by, **call.values)
+            return f"The import is queued for a worker. {unpublished_note(call.row.scope)}".strip()
         done = apply_upload(upload=call.row, by=call.by, **call.values)
         counts = f"Imported: {done.created} created, {done.updated} changed and {done.removed} removed."
         return f"{counts} {unpublished_note(call.row.scope)}".strip()
@@ -64,6 +113,11 @@ class ImportScreen(Screen):
     def buttons(self, request: HttpRequest, row: Any = None) -> list[tuple[str, str]]:
         if row is None and self.may(request, self.apply):
             return [(UPLOAD, self.url("upload"))]
+        if row and row.failure and self.may(request, self.apply):
+            again = reverse(
+                "admin:timetable_upload_upload", query={"scope": row.scope.key, "source": row.source}
+            )
+            return [("Upload the file again", again), *super().buttons(request, row)]
         return super().buttons(request, row)
 
     def get_urls(self) -> list[URLPattern]:
@@ -71,14 +125,22 @@ class ImportScreen(Screen):
         return [path("upload/", guarded, name=self._url_name("upload")), *super().get_urls()]
 
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], **options: Any) -> Any:
-        preview = options["obj"].preview
-        summary = preview["summary"]
-        context["warnings"] = [in_form_terms(warning) for warning in summary["warnings"]]
-        counts = [(label, summary[name]) for name, label in COUNTS.items()]
-        context["counts"] = [*counts, ("Clashes", preview["clash_count"])]
-        return super().render_change_form(request, context | {"preview": preview}, **options)
+        upload = options["obj"]
+        context["panel"] = _panel(upload)
+        context["heading"] = "Applied" if upload.applied_at else "Preview" if upload.preview else "File"
+        if summary := upload.preview.get("summary"):
+            context["warnings"] = [in_form_terms(warning) for warning in summary["warnings"]]
+            counts = [(label, summary[name]) for name, label in COUNTS.items()]
+            context["counts"] = [*counts, ("Clashes", upload.preview["clash_count"])]
+        response = super().render_change_form(request, context, **options)
+        if upload.job:
+            response["Refresh"] = REFRESH_SECONDS
+        return response
 
     def tables(self, row: Upload) -> list[Table]:
+        if not row.preview:
+            faults = msgspec.convert(row.failure, Failure).faults if row.failure else []
+            return [_faults_table(faults)] if faults else []
         preview = msgspec.convert(row.preview, Preview)
         title = _title("Clashes", len(preview.clashes), preview.clash_count)
         tables = [Table(title, ["Activity", "With", "Resource", "First at"], preview.clashes)]
@@ -104,7 +166,7 @@ class ImportScreen(Screen):
         if form.is_valid():
             file = form.cleaned_data["file"]
             try:
-                upload = preview_upload(
+                upload = request_preview(
                     scope=form.cleaned_data["scope"],
                     source=form.cleaned_data["source"] or file.name,
                     filename=file.name,
@@ -115,8 +177,7 @@ class ImportScreen(Screen):
                 return redirect(page_of(upload))
             except BadFile as error:
                 form.add_error(None, error.title())
-                title = f"The first {MAX_FAULTS} errors" if len(error.faults) >= MAX_FAULTS else "Errors"
-                tables = [Table(title, ["Where", "What is wrong"], error.faults)]
+                tables = [_faults_table(error.faults)]
             except BridgeError as error:
                 form.refuse(error)
         context = self.admin_site.each_context(request) | {"title": UPLOAD, "opts": self.opts}
