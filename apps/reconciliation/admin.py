@@ -103,6 +103,11 @@ class RunScreen(Screen):
         """Brings the mirrors to Timetabler's present state without Kafka: for a new adapter, or a gap."""
         return _request(call, Run.Action.SEED)
 
+    @action("Undo an unfinished seed", form=ScopeForm, on_list=True)
+    def undo_seed(self, call: Call) -> HttpResponse:
+        """Takes the mirrors back to the last change set that was applied. A finished seed is not undone."""
+        return _request(call, Run.Action.UNDO_SEED)
+
     @action("Export the findings", offered=lambda run: run.divergence)
     def export(self, call: Call) -> HttpResponse:
         """Saves the run's findings as CSV: ids and versions, with no content."""
@@ -169,11 +174,16 @@ class FindingScreen(Screen):
     def notices(self, row: Any) -> list[str]:
         if row.standing != OPEN or row.cause in MENDED_BY_REPAIR:
             return []
+        if row.cause == Finding.Cause.UNFINISHED_SEED:
+            return ["Repair does not mend this. Seed from a snapshot again, or undo the unfinished seed."]
         guide = reverse("manual", args=["how-to/reconcile-and-repair.md"], fragment="after-cutover")
         return [format_html("Repair does not mend this. {} says what does.", link(guide, "The guide"))]
 
     def buttons(self, request: HttpRequest, row: Any = None) -> list[tuple[str, str]]:
         runs: Any = self.admin_site.get_model_admin(Run)
+        if row and row.standing == OPEN and row.cause == Finding.Cause.UNFINISHED_SEED:
+            offered = (each for each in (runs.seed, runs.undo_seed) if runs.may(request, each))
+            return [(each.label, f"{runs.url(each.name)}?scope={row.run.scope}") for each in offered]
         can_help = row is None or (row.standing == OPEN and row.cause in MENDED_BY_REPAIR)
         repair = runs.repair_button(request, row and row.run.scope) if can_help else []
         return [*repair, *super().buttons(request, row)]

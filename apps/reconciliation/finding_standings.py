@@ -5,16 +5,13 @@ from typing import Any
 from django.db.models import Case, Exists, Max, OuterRef, Q, QuerySet, Value, When
 
 from apps.reconciliation.models import Finding, Run
-from apps.reconciliation.repair import REPAIRABLE
+from apps.reconciliation.repair import REFRESHED, REPAIRABLE
 
 Cause = Finding.Cause
 
 OPEN, REPAIRED, GONE = "unrepaired", "repaired", "no_longer_found"
 IDENTITY = ("run__scope", "aggregate_type", "aggregate_id", "cause")
-IN_THE_MIRROR = (
-    *(Cause.NO_MIRROR, Cause.OLDER_VERSION, Cause.UNKNOWN_VERSION, Cause.CONTENT, Cause.PROJECTION),
-    *(Cause.DELETED_AT_SOURCE, Cause.UNKNOWN_AT_SOURCE),
-)
+IN_THE_MIRROR = (*REFRESHED, Cause.DELETED_AT_SOURCE, Cause.UNKNOWN_AT_SOURCE)
 MENDED_BY_REPAIR = (*IN_THE_MIRROR, *REPAIRABLE)
 
 

@@ -14,6 +14,8 @@ class Run(Scoped):
         REPORT = "report"
         REPAIR = "repair"
         SEED = "seed"
+        REFRESH = "refresh"  # Repairs missing and stale mirrors, and only reports the rest.
+        UNDO_SEED = "undo_seed"
 
     class State(models.TextChoices):
         QUEUED = "queued"
@@ -95,6 +97,7 @@ class Finding(models.Model):
         LOST_CANCELLATION = "lost_cancellation", "The cancellation was published, and has no receipt"
         NO_ECHO = "no_echo", "The echo has not been applied"
         OPEN_WORKFLOW = "open_workflow", "The workflow is over, and still open"
+        UNFINISHED_SEED = "unfinished_seed", "A seed has not finished, so only some mirrors are up to date"
 
     CAUSES = {
         Kind.MISSING: (Cause.NO_MIRROR, Cause.NO_ACTIVITY, Cause.NO_CLAIM),
@@ -109,7 +112,7 @@ class Finding(models.Model):
         ),
         Kind.STUCK: (
             *(Cause.DEAD_COMMAND, Cause.UNSENT_COMMAND, Cause.LOST_COMMAND, Cause.LOST_CANCELLATION),
-            *(Cause.UNSETTLED, Cause.NO_ECHO, Cause.OPEN_WORKFLOW),
+            *(Cause.UNSETTLED, Cause.NO_ECHO, Cause.OPEN_WORKFLOW, Cause.UNFINISHED_SEED),
         ),
     }
 

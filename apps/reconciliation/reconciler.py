@@ -37,6 +37,11 @@ def seed_mirror(*, scope: Scope, by: Operator) -> Outcome:
     return carry_out(new_run(scope, Run.Action.SEED, by))
 
 
+def undo_seed(*, scope: Scope, by: Operator) -> Outcome:
+    """Take back what an unfinished seed wrote, leaving the mirrors of the applied sequence."""
+    return carry_out(new_run(scope, Run.Action.UNDO_SEED, by))
+
+
 def new_run(scope: Scope, action: str, by: Operator, state: str = Run.State.RUNNING) -> Run:
     return Run.objects.create(scope=scope, action=action, state=state, operator=by.name, reason=by.reason)
 
@@ -52,9 +57,9 @@ def carry_out(first: Run) -> Outcome:
     while first.action == Run.Action.SEED and change_set_runner.drain(scope):
         pass
     # A check can find more: an invented version makes the adapter pass over changes until it is repaired.
-    repairs = 1
+    repairs, again = 1, first.action if first.action == Run.Action.REFRESH else Run.Action.REPAIR
     while last.divergence and last.action != Run.Action.REPORT:
-        action = Run.Action.REPAIR if repairs < MAX_REPAIRS else Run.Action.REPORT
+        action = again if repairs < MAX_REPAIRS else Run.Action.REPORT
         last, repairs = perform(new_run(scope, action, first.by)), repairs + 1
     threshold = settings.BRIDGE_RECONCILE_ALERT_THRESHOLD
     if last.divergence > threshold:

@@ -22,6 +22,7 @@ from timetabler_bridge.states import RESOURCE_TYPES
 
 Cause = Finding.Cause
 
+REFRESHED = (Cause.NO_MIRROR, Cause.OLDER_VERSION, Cause.UNKNOWN_VERSION, Cause.CONTENT, Cause.PROJECTION)
 REEMITTED = (
     Cause.NO_CLAIM,
     Cause.UNCAPTURED,

@@ -9,17 +9,19 @@ from django.utils import timezone
 
 from apps.adapter.change_sets import lock_cursor
 from apps.adapter.queries import applied_sequence
+from apps.booking.models import Mirror
 from apps.core.alerts import raise_alert, resolve_alert
 from apps.core.audit import audit
 from apps.core.errors import BridgeError
 from apps.core.flags import lock_flags, read_flags
 from apps.core.models import Alert, Scope, Side
 from apps.core.ports import timetabler
+from apps.core.telemetry import tracing
 from apps.reconciliation.comparison import Fact, compare, in_batches
 from apps.reconciliation.models import Finding, Run
 from apps.reconciliation.open_work import judge_open_work
 from apps.reconciliation.owners import judge_owners, owner_batches
-from apps.reconciliation.repair import repair_findings, repair_mirrors
+from apps.reconciliation.repair import REFRESHED, repair_findings, repair_mirrors
 from apps.reconciliation.snapshot import facts_at
 from apps.reconciliation.worksheet import Worksheet, open_worksheet
 
@@ -37,7 +39,9 @@ class SourceBehind(BridgeError):
 def perform(run: Run) -> Run:
     """Carry out a run, and record how it ended. If the snapshot fails, nothing is named or changed."""
     try:
-        _perform(run)
+        with tracing.span("reconciliation.run", scope=run.scope.key, run=run.pk, action=run.action):
+            _perform(run)
+            tracing.annotate(**counts_of(run))
     except Exception as error:
         fail(run, error.code if isinstance(error, BridgeError) else type(error).__name__)
         raise
@@ -75,6 +79,8 @@ def _perform(run: Run) -> None:
     with transaction.atomic(durable=True):
         if run.action == Run.Action.SEED:
             _move_cursor(run, watermark)
+        elif run.action != Run.Action.UNDO_SEED:
+            _record(run, _unfinished_seed(scope))
         run.state, run.error, run.finished_at = Run.State.COMPLETE, "", timezone.now()
         run.save()
         resolve_alert(scope, Side.BOOKING, FAILED_ALERT)
@@ -90,9 +96,9 @@ def _check_reservations(run: Run, sheet: Worksheet) -> None:
             repair_findings(run, findings)
 
 
-def _record(run: Run, findings: Sequence[Finding], *, repaired: bool = False) -> None:
+def _record(run: Run, findings: Sequence[Finding]) -> None:
     for finding in findings:
-        finding.run, finding.repaired = run, repaired
+        finding.run = run
         setattr(run, finding.kind, getattr(run, finding.kind) + 1)
     Finding.objects.bulk_create(findings)
     run.save()
@@ -121,14 +127,37 @@ def _judge_suspects(run: Run, suspects: Sequence[Fact], watermark: int) -> None:
     with transaction.atomic(durable=True):
         lock_flags(scope, Side.BOOKING)
         # A seed that was interrupted has left true mirrors ahead of the cursor.
-        reached = max(lock_cursor(scope).applied_sequence, _seeded_to(scope))
+        seeded_to = 0 if run.action == Run.Action.UNDO_SEED else _seeded_to(scope)
+        reached = max(lock_cursor(scope).applied_sequence, seeded_to)
         found = compare(scope, suspects, later=range(watermark + 1, reached + 1))
-        repairs = run.action != Run.Action.REPORT
-        _record(run, [finding for _, finding in found], repaired=repairs)
-        if found and repairs:
-            repair_mirrors(scope, [fact for fact, _ in found])
-            details = {"watermark": watermark, "aggregates": [fact.name for fact, _ in found]}
+        for _, finding in found:
+            finding.repaired = _repairs(run, finding)
+        _record(run, [finding for _, finding in found])
+        if faulty := [fact for fact, finding in found if finding.repaired]:
+            repair_mirrors(scope, faulty)
+            details = {"watermark": watermark, "aggregates": [fact.name for fact in faulty]}
             audit(scope, Side.BOOKING, "mirror.repair", run.pk, by=run.by, **details)
+
+
+def _repairs(run: Run, finding: Finding) -> bool:
+    if run.action == Run.Action.REFRESH:
+        return finding.cause in REFRESHED
+    return run.action != Run.Action.REPORT
+
+
+def _unfinished_seed(scope: Scope) -> list[Finding]:
+    """Each such mirror is true, but together with the rest they show a timetable that never existed."""
+    if (seeded_to := _seeded_to(scope)) <= applied_sequence(scope):
+        return []
+    lock_flags(scope, Side.BOOKING)
+    applied = lock_cursor(scope).applied_sequence
+    if not (
+        ahead := Mirror.objects.filter(scope=scope, sequence__gt=applied, sequence__lte=seeded_to).count()
+    ):
+        return []
+    evidence = {"mirrors_ahead": ahead, "applied_sequence": applied}
+    cause = Finding.Cause.UNFINISHED_SEED
+    return [Finding.of(cause, "seed", "", source_sequence=seeded_to, evidence=evidence)]
 
 
 def _seeded_to(scope: Scope) -> int:

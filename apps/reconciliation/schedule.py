@@ -6,13 +6,17 @@ from django.conf import settings
 from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
+from apps.adapter.restores import is_recovering
 from apps.core.audit import Operator
-from apps.core.models import Scope
+from apps.core.flags import has_lapses, read_flags
+from apps.core.models import Scope, Side
 from apps.reconciliation.models import Run
 from apps.reconciliation.reconciler import carry_out, new_run
+from apps.reconciliation.repair import REFRESHED
 from apps.reconciliation.runs import fail
 
 SCHEDULE = Operator("schedule", "Periodic check")
+SCHEDULED_REPAIR = Operator(SCHEDULE.name, "The periodic check found missing or stale mirrors")
 SILENCE_LIMIT = timedelta(minutes=10)
 KEEP_SCHEDULED_RUNS = timedelta(days=30)
 
@@ -28,7 +32,7 @@ def queue_due_runs(now: datetime) -> None:
 
 
 def tidy_runs(now: datetime) -> None:
-    """Close the runs whose process died, and forget old scheduled reports. An operator's runs are kept."""
+    """Close the runs whose process died, and forget old scheduled reports. Other runs are kept."""
     for run in Run.objects.filter(state=Run.State.RUNNING, progressed_at__lt=now - SILENCE_LIMIT):
         fail(run, "interrupted")
     scheduled = Run.objects.filter(action=Run.Action.REPORT, operator=SCHEDULE.name, reason=SCHEDULE.reason)
@@ -40,4 +44,16 @@ def start_queued_run(run_id: int) -> None:
     now = timezone.now()
     queued = Run.objects.filter(pk=run_id, state=Run.State.QUEUED)
     if queued.update(state=Run.State.RUNNING, started_at=now, progressed_at=now):
-        carry_out(Run.objects.get(pk=run_id))
+        run = carry_out(Run.objects.get(pk=run_id)).first
+        if (
+            run.by == SCHEDULE
+            and run.findings.filter(cause__in=REFRESHED).exists()
+            and _may_refresh(run.scope)
+        ):
+            new_run(run.scope, Run.Action.REFRESH, SCHEDULED_REPAIR, Run.State.QUEUED)
+
+
+def _may_refresh(scope: Scope) -> bool:
+    """Not if an operator has stopped the adapter, nor after a restore, when Timetabler may be wrong."""
+    is_restored = has_lapses(scope, Side.BOOKING) or is_recovering(scope)
+    return read_flags(scope, Side.BOOKING).application and not is_restored

@@ -88,6 +88,7 @@ CASES = {
     "reconciliation.repair_run": ({}, queued("repair")),
     "reconciliation.restore_finding": ({}, lambda _: Activity.objects.filter(key="lost").exists()),
     "reconciliation.seed_run": ({}, queued("seed")),
+    "reconciliation.undo_seed_run": ({}, queued("undo_seed")),
     "reconciliation.export_run": ({}, lambda response: '"no_mirror","staff","Algebra"' in response.text),
     "cutover.upload_evidence": ({"file": sealed("run-2")}, lambda _: Evidence.objects.get(run_id="run-2")),
     "cutover.download_evidence": ({}, lambda response: response.content == sealed(hardware="Algebra")),

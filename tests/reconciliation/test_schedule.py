@@ -3,13 +3,14 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from apps.core.models import AuditEntry, Scope
+from apps.core.flags import set_flags
+from apps.core.models import AuditEntry, Scope, Side
 from apps.reconciliation import tasks
 from apps.reconciliation.models import Run
 from apps.reconciliation.reconciler import new_run
 from apps.reconciliation.run_requests import request_run
 from apps.reconciliation.schedule import SCHEDULE, tidy_runs
-from tests.reconciliation.tools import invent_mirror, mirror, open_alerts
+from tests.reconciliation.tools import found, holdings, invent_mirror, mirror, open_alerts
 from tests.support import OPERATOR
 
 
@@ -18,7 +19,7 @@ def _work_at_once(monkeypatch):
     monkeypatch.setattr(tasks, "dispatch_on_commit", lambda task, *arguments: task(*arguments))
 
 
-def test_beat_reports_once_an_interval_and_never_repairs(scope, settings):
+def test_beat_reports_once_an_interval_and_removes_nothing(scope, settings):
     invent_mirror(scope, "ghost")
     tasks.sweep_reconciliations()
     assert not Run.objects.exists()
@@ -36,6 +37,30 @@ def test_beat_reports_once_an_interval_and_never_repairs(scope, settings):
         settings.BRIDGE_RECONCILE_INTERVAL_SECONDS = interval
         tasks.sweep_reconciliations()
         assert Run.objects.count() == runs
+
+
+def test_a_scheduled_run_has_missing_and_stale_mirrors_repaired_and_no_others(mirrored):
+    def an_hour_later():
+        long_ago = timezone.now() - timedelta(hours=2)
+        Scope.objects.update(created_at=long_ago)
+        Run.objects.update(started_at=long_ago)
+        tasks.sweep_reconciliations()
+        return found(Run.objects.latest("pk"))
+
+    whole = holdings(mirrored)
+    mirror(mirrored, "A1").delete()
+    mirror(mirrored, "A0").update(version=1)
+    invent_mirror(mirrored, "ghost")
+    set_flags(scope=mirrored, side=Side.BOOKING, by=OPERATOR, application=False)
+    assert len(an_hour_later()) == 3
+    set_flags(scope=mirrored, side=Side.BOOKING, by=OPERATOR, application=True)
+
+    assert an_hour_later() == {"activity:ghost": ("orphaned", "unknown_at_source")}
+    entry = AuditEntry.objects.get(action="mirror.repair")
+    assert (entry.actor, sorted(entry.details["aggregates"])) == ("schedule", ["activity:A0", "activity:A1"])
+    assert list(open_alerts(mirrored)) == ["reconciliation_diverged"]
+    mirror(mirrored, "ghost").delete()
+    assert holdings(mirrored) == whole
 
 
 def test_a_requested_repair_survives_a_lost_message_and_runs_once(scope):

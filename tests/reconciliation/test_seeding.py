@@ -11,11 +11,13 @@ from apps.reconciliation import runs
 from apps.reconciliation.reconciler import seed_mirror
 from tests.reconciliation.tools import (
     HOUR,
+    found,
     holdings,
     invent_mirror,
     mirror,
     on_each_page,
     open_alerts,
+    repair,
     report,
 )
 from tests.support import OPERATOR, activity, change_sets, deliver, manage, record, write
@@ -25,8 +27,10 @@ class Crash(BaseException):
     pass
 
 
-def seed(scope):
-    return manage("seed_mirror", "--scope", scope.key, "--operator", "operator", "--reason", "New adapter")
+def seed(scope, *options):
+    return manage(
+        "seed_mirror", *options, "--scope", scope.key, "--operator", "operator", "--reason", "New adapter"
+    )
 
 
 def send(scope, *sequences):
@@ -93,22 +97,44 @@ def test_a_seed_whose_snapshot_fails_changes_nothing(taught, monkeypatch):
     assert (holdings(taught), applied_sequence(taught)) == (before, 0)
 
 
-@pytest.mark.parametrize("resume", [seed, deliver], ids=["by another seed", "by the stream"])
-def test_a_rollout_stopped_half_seeded_stays_mirror_only_and_can_resume(
-    taught, streamed, api, monkeypatch, resume
-):
-    rewrite, history = runs.repair_mirrors, list(change_sets(taught).values_list("transaction_hash"))
+def seed_half_way(scope, monkeypatch):
+    rewrite, batches = runs.repair_mirrors, []
 
     def die_in_the_second_batch(scope, facts):
-        if Mirror.objects.exists():
+        if batches:
             raise Crash
-        rewrite(scope, facts)
+        batches.append(rewrite(scope, facts))
 
     with monkeypatch.context() as patch:
         patch.setattr("apps.reconciliation.comparison.BATCH_AGGREGATES", 20)
         patch.setattr(runs, "repair_mirrors", die_in_the_second_batch)
         with pytest.raises(Crash):
-            seed(taught)
+            seed(scope)
+
+
+@pytest.mark.parametrize("applied", [0, 2])
+def test_a_half_seeded_mirror_can_be_cleaned_up_and_then_follows_the_stream(
+    taught, streamed, monkeypatch, applied
+):
+    send(taught, *range(1, applied + 1))
+    before = holdings(taught)
+    seed_half_way(taught, monkeypatch)
+    assert found(repair(taught).last) == {"seed": ("stuck", "unfinished_seed")}
+
+    assert seed(taught, "--undo")["remaining"] == 0
+
+    assert (holdings(taught), applied_sequence(taught), open_alerts(taught)) == (before, applied, {})
+    deliver(taught)
+    seed(taught, "--undo")
+    assert holdings(taught) == streamed
+
+
+@pytest.mark.parametrize("resume", [seed, deliver], ids=["by another seed", "by the stream"])
+def test_a_rollout_stopped_half_seeded_stays_mirror_only_and_can_resume(
+    taught, streamed, api, monkeypatch, resume
+):
+    history = list(change_sets(taught).values_list("transaction_hash"))
+    seed_half_way(taught, monkeypatch)
     set_flags(scope=taught, side=Side.BOOKING, by=OPERATOR, application=False)
 
     assert (Mirror.objects.count(), applied_sequence(taught)) == (20, 0)
@@ -117,8 +143,9 @@ def test_a_rollout_stopped_half_seeded_stays_mirror_only_and_can_resume(
     assert api.put("bookings/talk", talk).json()["code"] == "mirror_only"
     assert list(change_sets(taught).values_list("transaction_hash")) == history
     run = report(taught)
-    assert (run.watermark, run.source_sequence, run.divergence) == (0, 7, 0)
+    assert (run.watermark, run.source_sequence, found(run)) == (0, 7, {"seed": ("stuck", "unfinished_seed")})
 
     set_flags(scope=taught, side=Side.BOOKING, by=OPERATOR, application=True)
     resume(taught)
     assert (holdings(taught), applied_sequence(taught)) == (streamed, 7)
+    assert found(report(taught)) == {}

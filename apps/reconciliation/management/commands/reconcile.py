@@ -44,6 +44,8 @@ class Command(ScopeCommand):
             self.progress(f"The stale count includes {first.ambiguous} ambiguous and {first.stuck} stuck.")
         if self.last.findings.filter(cause=Finding.Cause.NO_ACTIVITY).exists():
             self.progress("An activity is gone with no tombstone. Approve restoring it with --restore ID.")
+        if self.last.findings.filter(cause=Finding.Cause.UNFINISHED_SEED).exists():
+            self.progress("A seed has not finished. Run seed_mirror again, or clean up with its --undo.")
         if first.divergence and not self.last.divergence:
             self.progress(f"Repaired {first.divergence}. A second comparison found nothing.")
         return counts_of(first)
