@@ -17,6 +17,15 @@ def checkout_commit() -> str:
     return UNKNOWN
 
 
+def is_in_history(commit: str) -> bool:
+    """Whether this is a checkout that holds a commit, as a shallow clone may not."""
+    if IS_CHECKOUT:
+        with suppress(OSError):
+            asked = ["git", "cat-file", "-e", f"{commit}^{{commit}}"]
+            return subprocess.run(asked, cwd=ROOT, stderr=subprocess.DEVNULL).returncode == 0
+    return False
+
+
 def is_release(commit: str) -> bool:
     """Whether the name stands for code that somebody could deploy."""
     return commit.strip().casefold() not in ("", UNKNOWN) and not commit.endswith(MODIFIED)

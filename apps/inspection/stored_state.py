@@ -110,7 +110,10 @@ QUERIES = {
             WHERE claim.{OURS}"""),
         "reservations": _rows(f"""
             SELECT key AS id, fencing_token AS token, state, owners, source_sequence,
-                {_age_ms("closed_at")} AS used_ms, {LEASE_MS} AS lease_ms
+                {_age_ms("closed_at")} AS used_ms, {LEASE_MS} AS lease_ms, (
+                    SELECT {_age_ms("captured_at")} FROM adapter_inboxentry
+                    WHERE {OURS} AND sequence = ledger_reservation.source_sequence
+                ) AS committed_ms
             FROM ledger_reservation WHERE {OURS} ORDER BY fencing_token"""),
         "requests": _rows(f"""
             SELECT booking.key AS booking, request.version, action, request.outcome, hold.key AS workflow,
@@ -136,6 +139,8 @@ def inspect_scopes(*, side: str, keys: Sequence[str]) -> dict[str, Any]:
             "max_members": settings.BRIDGE_MAX_MEMBERS,
             "max_envelope_bytes": settings.BRIDGE_MAX_ENVELOPE_BYTES,
             "max_allocations": settings.BRIDGE_MAX_ALLOCATIONS,
+            "lease_seconds": settings.BRIDGE_LEASE_SECONDS,
+            "booking_lease_seconds": settings.BRIDGE_BOOKING_LEASE_SECONDS,
             "deadlocks": run_sql(DEADLOCKS)[0][0],
             "scopes_with_reverse_delivery": run_sql(REVERSE_SCOPES)[0][0],
             "scopes": {key: _stored(side, key) for key in keys},

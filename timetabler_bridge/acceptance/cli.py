@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
+from types import ModuleType
 
 from msgspec.structs import replace
 
@@ -19,7 +20,8 @@ from timetabler_bridge.acceptance.phase1 import plan as phase1
 from timetabler_bridge.acceptance.phase2 import plan as phase2
 from timetabler_bridge.acceptance.runner import new_record
 from timetabler_bridge.acceptance.suites import read_suites, run_suites
-from timetabler_bridge.acceptance.target import SiteTarget, StackTarget, Target, checkout_commit
+from timetabler_bridge.acceptance.target import SiteTarget, StackTarget, Target
+from timetabler_bridge.commits import checkout_commit
 from timetabler_bridge.evidence.checks import is_correct, is_joint
 from timetabler_bridge.launcher.stack import Stack, throwaway_stack
 from timetabler_bridge.paths import IS_CHECKOUT
@@ -33,36 +35,43 @@ TOOLS = {
 }
 
 
-def run_phase(options: argparse.Namespace) -> int:
-    plan = options.plan
-    settings = _overridden(plan.PROFILES[options.profile], options.set, least=1)
-    standard = {each.name: each.limit for each in plan.LIMITS}
-    limits = [
-        evidence.Limit(name, limit, options.agreed_by if limit > standard[name] else [])
-        for name, limit in _overridden(standard, options.limit, least=0).items()
-    ]
-    if any(each.limit > standard[each.name] for each in limits) and not is_joint(options.agreed_by):
-        raise AcceptanceError("A looser threshold needs both sides' agreement: give --agreed-by twice.")
+def run_phases(options: argparse.Namespace) -> int:
+    """Run each plan until one is not correct. Every report is sealed, with the one set of test results."""
+    plans = {name: PLANS[name] for name in options.phases}
+    settings = _overridden(
+        {name: p.PROFILES[options.profile] for name, p in plans.items()}, options.set, least=1
+    )
+    limits = _limits(plans, options.limit, options.agreed_by)
     suites = read_suites(options.suites) if options.suites else []
-    folder = Folder.create(options.output or Path(f"evidence/{datetime.now(UTC):%Y%m%d-%H%M%S}"))
-    with _target(options, brokers=plan.BROKERS) as target:
-        record = new_record(
-            profile=options.profile,
-            commit=target.commit,
-            version=plan.VERSION,
-            steps=plan.STEPS,
-            settings=settings,
-            limits=limits,
-        )
-        report = plan.run_plan(target, folder, record)
+    root = Folder.create(options.output or Path(f"evidence/{datetime.now(UTC):%Y%m%d-%H%M%S}"))
+    made: list[tuple[evidence.Report, Folder]] = []
     try:
-        wanted = options.profile == "full" and not (options.suites or options.no_suites)
-        if wanted and IS_CHECKOUT and report.commit == checkout_commit() and is_correct(report):
-            suites = run_suites(folder.path / "suites.xml")
+        for name, plan in plans.items():
+            folder = Folder.create(root.path / name) if len(plans) > 1 else root
+            with _target(options, brokers=plan.BROKERS) as target:
+                record = new_record(
+                    profile=options.profile,
+                    commit=target.commit,
+                    version=plan.VERSION,
+                    steps=plan.STEPS,
+                    settings=settings[name],
+                    limits=limits[name],
+                )
+                made.append((plan.run_plan(target, folder, record), folder))
+            if not is_correct(made[-1][0]):
+                break
+        else:
+            wanted = options.profile == "full" and not (options.suites or options.no_suites)
+            if wanted and IS_CHECKOUT and {report.commit for report, _ in made} == {checkout_commit()}:
+                suites = run_suites(root.path / "suites.xml")
     finally:
-        report = replace(report, suites=suites)
-        reports.seal(folder, report)
-    return _conclude(report, folder)
+        made = [(replace(report, suites=suites), folder) for report, folder in made]
+        for report, folder in made:
+            reports.seal(folder, report)
+    status = max(_conclude(report, folder) for report, folder in made)
+    for plan in list(plans.values())[len(made) :]:
+        print(f"Phase {plan.PHASE} was not run.")
+    return status
 
 
 def attach_suites(options: argparse.Namespace) -> int:
@@ -84,10 +93,11 @@ def examine(options: argparse.Namespace) -> int:
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="bridge accept", description="Run an acceptance plan.")
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
-    for name, plan in PLANS.items():
-        running = commands.add_parser(name, help=f"Run the Phase {plan.PHASE} plan on a throw-away stack")
-        running.set_defaults(command=run_phase, plan=plan)
-        running.add_argument("--profile", choices=plan.PROFILES, default="quick")
+    runs = {name: f"Run the Phase {plan.PHASE} plan on a throw-away stack" for name, plan in PLANS.items()}
+    for name, purpose in (runs | {"all": "Run both plans, and the test suites once"}).items():
+        running = commands.add_parser(name, help=purpose)
+        running.set_defaults(command=run_phases, phases=[name] if name in PLANS else list(PLANS))
+        running.add_argument("--profile", choices=("quick", "full"), default="quick")
         running.add_argument("--output", type=Path, metavar="DIR", help="a new folder for the evidence")
         for option, summary in (("--set", "change a rate or length"), ("--limit", "change a threshold")):
             running.add_argument(option, action="append", default=[], metavar="NAME=N", help=summary)
@@ -130,16 +140,39 @@ def _target(options: argparse.Namespace, *, brokers: int = 1) -> Iterator[Target
             yield StackTarget(stack)
 
 
-def _overridden(defaults: Mapping[str, int], choices: Sequence[str], *, least: int) -> dict[str, int]:
-    chosen = dict(defaults)
+def _limits(
+    plans: Mapping[str, ModuleType], choices: Sequence[str], agreed_by: list[str]
+) -> dict[str, list[evidence.Limit]]:
+    standard = {phase: {each.name: each.limit for each in plan.LIMITS} for phase, plan in plans.items()}
+    limits: dict[str, list[evidence.Limit]] = {phase: [] for phase in plans}
+    for phase, chosen in _overridden(standard, choices, least=0).items():
+        for name, limit in chosen.items():
+            is_looser = limit > standard[phase][name]
+            if is_looser and not is_joint(agreed_by):
+                raise AcceptanceError(
+                    "A looser threshold needs both sides' agreement: give --agreed-by twice."
+                )
+            limits[phase].append(evidence.Limit(name, limit, agreed_by if is_looser else []))
+    return limits
+
+
+def _overridden(
+    defaults: Mapping[str, Mapping[str, int]], choices: Sequence[str], *, least: int
+) -> dict[str, dict[str, int]]:
+    """Apply each `NAME=N` to every phase that has the name."""
+    known = dict.fromkeys(name for values in defaults.values() for name in values)
+    chosen = {}
     for choice in choices:
         name, _, value = map(str.strip, choice.partition("="))
-        if name not in defaults:
-            raise AcceptanceError(f"'{name}' is not one of {', '.join(defaults)}.")
+        if name not in known:
+            raise AcceptanceError(f"'{name}' is not one of {', '.join(known)}.")
         if not (value.isdecimal() and len(value) < 10 and int(value) >= least):
             raise AcceptanceError(f"{name} must be a whole number from {least} to 999999999.")
         chosen[name] = int(value)
-    return chosen
+    return {
+        phase: {name: chosen.get(name, value) for name, value in values.items()}
+        for phase, values in defaults.items()
+    }
 
 
 def _conclude(report: evidence.Report, folder: Folder) -> int:

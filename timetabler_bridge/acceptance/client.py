@@ -57,10 +57,12 @@ class Client:
             try:
                 response = self._http.request(method, self._url(route), content=content)
                 status, reply = response.status_code, _document(response)
+                pause = response.headers.get("Retry-After", "")
             except httpx.TransportError:
-                status, reply = 0, {}
+                status, reply, pause = 0, {}, ""
             microseconds = (time.perf_counter_ns() - started) // 1000
-            told = Told(self.scope, self.step, kind, id, body, status, reply, microseconds)
+            seconds = int(pause) if pause.isdecimal() else 0
+            told = Told(self.scope, self.step, kind, id, body, status, reply, microseconds, seconds)
             self._journal(told)
             if status:
                 break

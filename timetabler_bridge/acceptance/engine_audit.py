@@ -48,6 +48,7 @@ def audit(step: InterruptedStep) -> Document:
     written = {f"{change['type']}:{change['id']}" for write in step.fence.writes for change in write.changes}
     held = Counter(row.state for row in reading.store.held)
     terminal = first == second and not ambiguous and not held
+    is_whole = sum(count["applied"] for count in counts.values()) == len(step.fence.writes)
     return {
         "counts": counts,
         "ambiguous": ambiguous[:MAX_LISTED],
@@ -57,7 +58,7 @@ def audit(step: InterruptedStep) -> Document:
         "stable": first == second,
         "terminal": terminal,
         "late_mutation_possible": not terminal,
-        "permits_acceptance_or_cleanup": False,
+        "permits_acceptance_or_cleanup": terminal and is_whole and step.has_passed(),
     }
 
 

@@ -46,6 +46,10 @@ def request_id(run: Run, number: int) -> str:
 def open_fence(run: Run, client: Client, writes: Sequence[Write]) -> list[Lane]:
     """Record what the step is about to write, and return the lanes that will write it."""
     run.folder.write(fence_file(run.step_id), Fence(client.scope, client.position().captured, list(writes)))
+    return lanes_of(client, writes)
+
+
+def lanes_of(client: Client, writes: Sequence[Write]) -> list[Lane]:
     by_lane: dict[str, list[Write]] = defaultdict(list)
     for write in writes:
         by_lane[write.lane].append(write)

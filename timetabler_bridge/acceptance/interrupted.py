@@ -1,6 +1,6 @@
 """Checkpoint, diagnose and rebind, for a load step that did not finish.
 
-All three judge one reading: the step's fence, set beside the outbox and Kafka. They only read the target.
+All three set the step's fence beside the outbox and Kafka. They only read the target, and read it twice.
 """
 
 import hashlib
@@ -10,6 +10,7 @@ from typing import Any
 
 import rfc8785
 from msgspec import Struct, convert, to_builtins
+from msgspec.structs import asdict
 
 from timetabler_bridge.acceptance.checker.facts import (
     ChangeSetRow,
@@ -29,7 +30,6 @@ from timetabler_bridge.evidence import StepResult
 
 PROVISION = "PROVISION"
 MAX_RANGES = 50
-UNTOUCHED = {"mutated_target": False, "sent_load": False, "restarted_processes": False}
 
 
 class Unexpected(Struct):
@@ -44,9 +44,31 @@ class Reading(Struct):
     store: TimetablerStore
     delivered: list[Delivered]
     topics: dict[str, str]
+    process_ids: Mapping[str, object] | None = None
 
     def rows(self, fence: Fence) -> list[ChangeSetRow]:
         return [row for row in self.store.change_sets if row.sequence > fence.opened_at]
+
+
+class Changes(Struct):
+    """What happened between two readings. A site that cannot list its processes leaves the last unknown."""
+
+    mutated_target: bool
+    sent_load: bool
+    restarted_processes: bool | None
+
+    @classmethod
+    def between(cls, first: Reading, second: Reading) -> "Changes":
+        before, after = first.store, second.store
+        return cls(
+            (before, first.delivered) != (after, second.delivered),
+            (before.receipts, before.engine_requests) != (after.receipts, after.engine_requests),
+            None if first.process_ids is None else first.process_ids != second.process_ids,
+        )
+
+    @property
+    def seen(self) -> list[str]:
+        return [name for name, happened in asdict(self).items() if happened]
 
 
 class InterruptedStep:
@@ -57,14 +79,18 @@ class InterruptedStep:
 
     def read(self, scope: str | None = None) -> Reading:
         scope = scope or self.fence.scope
-        source = inspect(self.target, "timetabler", [scope])
+        process_ids, source = self.target.process_ids(), inspect(self.target, "timetabler", [scope])
         topic = Topic(self.target.kafka, source.topics["change-sets"], key_prefix=scope)
         store = convert(source.scopes[scope], TimetablerStore)
-        return Reading(store, Deliveries(topic).refreshed()[scope], source.topics)
+        return Reading(store, Deliveries(topic).refreshed()[scope], source.topics, process_ids)
+
+    def has_passed(self) -> bool:
+        results = self.folder.entries(STEPS_FILE, StepResult)
+        return any((result.id, result.result) == (self.step_id, "passed") for result in results)
 
     def checkpoint(self) -> Document:
         """Seal the step's progress, if all of it is the step's own."""
-        reading = self._safe_reading()
+        reading, changes = self._safe_reading()
         store, earlier = reading.store, (PLAN_FILE, STEPS_FILE, fence_file(self.step_id))
         predecessors = {name: _file_digest(self.folder, name) for name in earlier}
         safety = {
@@ -75,19 +101,20 @@ class InterruptedStep:
             "held_records": len(store.held),
         }
         content = self._progress(reading) | {"predecessors": predecessors, "safety": safety}
-        return self._seal(f"checkpoint-{self.step_id}.json", content)
+        return self._seal(f"checkpoint-{self.step_id}.json", content, changes)
 
     def rebind(self) -> Document:
         """Seal PROVISION's own transactions again, and apart from them how far the step has come since."""
-        reading = self._safe_reading()
+        reading, changes = self._safe_reading()
         provision = self.folder.read(fence_file(PROVISION), Fence)
         history = reading if provision.scope == self.fence.scope else self.read(provision.scope)
-        _refuse(first_unexpected(provision, history, provision.closes_at, self.record.run_id), PROVISION)
+        if unexpected := first_unexpected(provision, history, provision.closes_at, self.record.run_id):
+            raise AcceptanceError(f"{_not_its_own(unexpected, PROVISION)} Nothing was written.")
         transactions = _transactions(history.rows(provision)[: len(provision.writes)])
         names = f"rebound-{PROVISION}-{self.step_id}.json", f"progress-{self.step_id}.json"
         self.folder.refuse_existing(*names)
-        rebound = self._seal(names[0], {"step": PROVISION, "transactions": transactions})
-        progress = self._seal(names[1], self._progress(reading) | {"provision": rebound["digest"]})
+        rebound = self._seal(names[0], {"step": PROVISION, "transactions": transactions}, changes)
+        progress = self._seal(names[1], self._progress(reading) | {"provision": rebound["digest"]}, changes)
         return {"provision": rebound, "progress": progress}
 
     def diagnose(self) -> Document:
@@ -105,21 +132,29 @@ class InterruptedStep:
             "writes_duplicated": _inventory(number for number, times in seen.items() if times > 1),
             "sequences_out_of_range": _inventory(r.sequence for r in rows if r.request_id not in numbers),
             "stable": first == second,
-            "permits_resume_or_correction": False,
+            "permits_resume_or_correction": self._objection(first, second) is None,
         }
 
     def _first_unexpected(self, reading: Reading) -> Unexpected | None:
         return first_unexpected(self.fence, reading, reading.store.source_sequence, self.record.run_id)
 
-    def _safe_reading(self) -> Reading:
-        results = self.folder.entries(STEPS_FILE, StepResult)
-        if any((result.id, result.result) == (self.step_id, "passed") for result in results):
-            raise AcceptanceError(f"{self.step_id} finished, so its fence is closed.")
-        reading = self.read()
-        _refuse(self._first_unexpected(reading), self.step_id)
-        if reading.store.reverse_delivery or reading.store.mode != "mirror_only":
-            raise AcceptanceError("The scope is no longer mirror-only with reverse delivery off.")
-        return reading
+    def _safe_reading(self) -> tuple[Reading, Changes]:
+        first, second = self.read(), self.read()
+        if objection := self._objection(first, second):
+            raise AcceptanceError(f"{objection} Nothing was written. `diagnose` says more.")
+        return first, Changes.between(first, second)
+
+    def _objection(self, first: Reading, second: Reading) -> str | None:
+        """Say why the step's progress may not be sealed, if there is any reason."""
+        if self.has_passed():
+            return f"{self.step_id} finished, so its fence is closed."
+        if unexpected := self._first_unexpected(first):
+            return _not_its_own(unexpected, self.step_id)
+        if first.store.reverse_delivery or first.store.mode != "mirror_only":
+            return "The scope is no longer mirror-only with reverse delivery off."
+        if seen := Changes.between(first, second).seen:
+            return f"The target changed between two readings: {', '.join(seen)}."
+        return None
 
     def _progress(self, reading: Reading) -> Document:
         rows = reading.rows(self.fence)
@@ -131,9 +166,9 @@ class InterruptedStep:
             "prefix_digest": digest(_transactions(rows)),
         }
 
-    def _seal(self, name: str, content: Document) -> Document:
+    def _seal(self, name: str, content: Document, changes: Changes) -> Document:
         commits = {"run": self.record.commit, "current": self.target.commit}
-        document = {"run_id": self.record.run_id, "commits": commits, **content, **UNTOUCHED}
+        document = {"run_id": self.record.run_id, "commits": commits, **content, **asdict(changes)}
         document["digest"] = digest(document)
         self.folder.write(name, document)
         return document
@@ -195,12 +230,8 @@ def _holds(state: Mapping[str, object] | None, asked: Mapping[str, object] | Non
     return all(state.get(field) == value for field, value in asked.items())
 
 
-def _refuse(unexpected: Unexpected | None, step_id: str) -> None:
-    if unexpected:
-        raise AcceptanceError(
-            f"Sequence {unexpected.sequence} is not {step_id}'s own: {unexpected.state}. "
-            "Nothing was written. `diagnose` says more."
-        )
+def _not_its_own(unexpected: Unexpected, step_id: str) -> str:
+    return f"Sequence {unexpected.sequence} is not {step_id}'s own: {unexpected.state}."
 
 
 def _safe_name(request_id: str, run_id: str) -> str:

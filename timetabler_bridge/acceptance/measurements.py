@@ -52,10 +52,16 @@ def sampling(target: Target, samples: list[Sample]) -> Iterator[None]:
 
 
 def cpu_share(window: Sequence[Sample]) -> int:
-    """Return the mean use of the cores between the first sample and the last, per mille."""
-    first, last = window[0], window[-1]
-    available = (last.seconds - first.seconds) * last.usage.cores
-    return round(1000 * (last.usage.cpu_seconds - first.usage.cpu_seconds) / available)
+    """Return the share of the CPU time open to it that the target used over a window, per mille.
+
+    What the load generator took was not open to it. Otherwise, beside a generator that took a fifth of the
+    host, even a target that used all the rest would meet the limit.
+    """
+    (began, first), (ended, last) = window[0], window[-1]
+    used, available = last.cpu_seconds - first.cpu_seconds, (ended - began) * last.cores
+    if first.idle_seconds is not None and last.idle_seconds is not None:
+        available = min(available, used + last.idle_seconds - first.idle_seconds)
+    return round(1000 * used / available) if available > 0 else 1000
 
 
 def memory_share(window: Sequence[Sample]) -> int:

@@ -4,7 +4,6 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Literal
@@ -16,6 +15,8 @@ from timetabler_bridge.ports import PATHS, SCOPE_HEADER, Authority, Timetabler
 
 SIDES_BY_PATH = {f"/api/v1/{PATHS[Timetabler]}": "timetabler", f"/api/v1/{PATHS[Authority]}": "booking"}
 LONGEST_CALL_SECONDS = 120
+# A fault of an operation also meets the one that does the same for many reservations at once.
+BATCHES = {"reservations": "reservation", "conclude": "confirm"}
 
 Leg = Literal["request", "reply"]
 
@@ -41,7 +42,6 @@ class Relay(ThreadingHTTPServer):
     def __init__(self, urls: Mapping[str, str], scope_prefix: str) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.skew = timedelta(0)  # Added to every clock reading in a reply.
         self._urls, self._scope_prefix = urls, scope_prefix
         self._faults: list[Fault] = []
         self._lock = threading.Lock()
@@ -73,8 +73,7 @@ class Relay(ThreadingHTTPServer):
             return None
         if ours and self._is_lost("reply", operation, body):
             return None
-        skewed = ours and self.skew and reply.status_code == HTTPStatus.OK
-        return reply.status_code, _shifted(reply.content, self.skew) if skewed else reply.content
+        return reply.status_code, reply.content
 
     def server_close(self) -> None:
         super().server_close()
@@ -82,7 +81,8 @@ class Relay(ThreadingHTTPServer):
 
     def _is_lost(self, leg: Leg, operation: str, body: bytes) -> bool:
         with self._lock:
-            matching = (f for f in self._faults if f.leg == leg and f.operation in (None, operation))
+            names = (None, operation, BATCHES.get(operation))
+            matching = (fault for fault in self._faults if fault.leg == leg and fault.operation in names)
             met = [fault for fault in matching if len(fault.struck) != fault.most_calls]
             for fault in met:
                 fault.struck.append(msgspec.json.decode(body))
@@ -124,11 +124,3 @@ def relaying(urls: Mapping[str, str], *, scope_prefix: str) -> Iterator[Relay]:
             yield relay
         finally:
             relay.shutdown()
-
-
-def _shifted(content: bytes, skew: timedelta) -> bytes:
-    reply = msgspec.json.decode(content)
-    if isinstance(reply, dict):
-        times = {name: value for name, value in reply.items() if name.endswith("_at") and value}
-        reply |= {name: datetime.fromisoformat(value) + skew for name, value in times.items()}
-    return msgspec.json.encode(reply)

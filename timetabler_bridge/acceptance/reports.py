@@ -28,6 +28,7 @@ def compile_report(
     taken: Sequence[evidence.StepResult],
     measured: Mapping[str, int | None],
     series: list[evidence.Series],
+    methods: Mapping[str, str],
 ) -> evidence.Report:
     plan = run.record.plan
     steps = {s.id: evidence.StepResult(s.id, s.kind, "not_run") for s in plan.steps}
@@ -55,6 +56,7 @@ def compile_report(
             ", ".join(f"{step.id} {step.result}" for step in recovery),
         ),
         series=series,
+        methods=dict(methods),
     )
 
 

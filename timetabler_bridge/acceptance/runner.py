@@ -13,6 +13,7 @@ from functools import cached_property
 from typing import Literal
 
 from msgspec import Struct, convert
+from msgspec.structs import replace
 
 from timetabler_bridge import evidence
 from timetabler_bridge.acceptance.checker.facts import BookingStore, Facts, TimetablerStore, Told
@@ -40,6 +41,9 @@ class Record(Struct):
     profile: Literal["quick", "full"]
     commit: str
     plan: evidence.Plan
+
+    def with_settings(self, **settings: int | str) -> "Record":
+        return replace(self, plan=replace(self.plan, settings=self.plan.settings | settings))
 
 
 @dataclass(frozen=True)
@@ -83,7 +87,7 @@ class Run:
     @cached_property
     def relay(self) -> Relay:
         """A go-between for port calls, which listens from its first use until the run ends."""
-        return self.cleanup.enter_context(relaying(self.target.urls, scope_prefix=self.id))
+        return self.cleanup.enter_context(relaying(self.target.peer_urls, scope_prefix=self.id))
 
     def topic(self, name: str) -> Topic:
         return Topic(self.target.kafka, self.before[0].topics[name], key_prefix=self.id)
@@ -132,13 +136,13 @@ class Run:
             self.deadlocks += now.deadlocks - (was.deadlocks if was.deadlocks <= now.deadlocks else 0)
         return self.after
 
-    def check(self, scopes: Sequence[str]) -> None:
-        """Check the invariants. A violation stands for the rest of the run, whatever happens later."""
+    def gather(self, scopes: Sequence[str]) -> dict[str, Facts]:
+        """Hear all three witnesses about each scope."""
         source, mirror = self.inspect(scopes)
         delivered = self._deliveries.refreshed()
         commands = self._commands.refreshed()
-        for scope in scopes:
-            self.facts[scope] = facts = Facts(
+        return {
+            scope: Facts(
                 TIMEZONE,
                 [told for told in self.told if told.scope == scope],
                 delivered[scope],
@@ -146,6 +150,13 @@ class Run:
                 convert(mirror.scopes[scope], BookingStore),
                 commands[scope],
             )
+            for scope in scopes
+        }
+
+    def check(self, scopes: Sequence[str]) -> None:
+        """Check the invariants. A violation stands for the rest of the run, whatever happens later."""
+        for scope, facts in self.gather(scopes).items():
+            self.facts[scope] = facts
             for name, found in self._checker(facts).items():
                 self.violations.setdefault(name, []).extend(f"{scope}: {each}" for each in found)
         self._unchecked -= set(scopes)

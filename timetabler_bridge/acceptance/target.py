@@ -6,9 +6,10 @@ import shutil
 import signal
 import subprocess
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -17,14 +18,18 @@ import psutil
 from msgspec import Meta, Struct, field
 
 from timetabler_bridge.acceptance.errors import AcceptanceError
-from timetabler_bridge.commits import checkout_commit as checkout_commit
+from timetabler_bridge.commits import checkout_commit, is_in_history
 from timetabler_bridge.kafka import KafkaSettings
-from timetabler_bridge.launcher.application import PROCESS_SIDES
+from timetabler_bridge.launcher import cores
+from timetabler_bridge.launcher.application import PROCESS_SIDES, application_processes
+from timetabler_bridge.launcher.clocks import skewed
 from timetabler_bridge.launcher.home import HOST, SIDES, reserve_port
 from timetabler_bridge.launcher.management import DJANGO, new_api_key
 from timetabler_bridge.launcher.output import run, tail
+from timetabler_bridge.launcher.releases import PREVIOUS_RELEASE, released_processes
 from timetabler_bridge.launcher.services import SERVICES
 from timetabler_bridge.launcher.stack import Stack
+from timetabler_bridge.launcher.supervision import family
 
 COMMAND_TIMEOUT_SECONDS = 900
 STOP_TIMEOUT_SECONDS = 15
@@ -33,21 +38,28 @@ Service = Literal["kafka", "postgres"]
 
 
 class Usage(Struct):
-    """CPU time used so far and memory in use now, with the capacity that each is a share of."""
+    """CPU time used so far and memory in use now, with the capacity that each is a share of.
+
+    `idle_seconds` is how long the cores have had nothing to do. A target gives it if it shares them.
+    """
 
     cpu_seconds: float
     cores: float
     memory_bytes: int
     total_memory_bytes: int
     application_memory_bytes: int
+    idle_seconds: float | None = None
 
 
 class Target(ABC):
     urls: Mapping[str, str]
+    peer_urls: Mapping[str, str]  # Where each side takes the other's calls.
     kafka: KafkaSettings
     kafka_nodes: Mapping[str, int]  # The name of each one's process, and its node id.
     divertible: tuple[Service, ...]
-    can_halt = True
+    can_halt = can_skew = True
+    previous_release: str | None  # What it can go back to, if anything.
+    layout: cores.Layout | None = None  # How `apart` shares out one host's cores.
     commit: str
     hardware: str
 
@@ -91,6 +103,18 @@ class Target(ABC):
 
     @abstractmethod
     def end_diversion(self, name: str) -> None: ...
+
+    @abstractmethod
+    def skew(self, side: str, seconds: int) -> None:
+        """Put the clock of a side's processes ahead or behind, from their next start. 0 puts it right."""
+
+    @abstractmethod
+    def deploy(self, release: Literal["previous", "current"]) -> None:
+        """Choose the code that both sides' processes run from their next start. The schema stays as it is."""
+
+    @abstractmethod
+    def process_ids(self) -> Mapping[str, object] | None:
+        """Return, for each process, something that changes when it restarts, if the target can tell."""
 
     @abstractmethod
     def usage(self) -> Usage: ...
@@ -169,34 +193,53 @@ class Target(ABC):
         finally:
             self.thaw(name)
 
+    def configured(self, settings: Mapping[str, str], *names: str) -> AbstractContextManager[None]:
+        return self._changed(names, partial(self.configure, settings), partial(self.configure, {}))
+
+    def skewed(self, side: str, seconds: int) -> AbstractContextManager[None]:
+        names = [name for name, own in PROCESS_SIDES.items() if own == side]
+        return self._changed(names, partial(self.skew, side, seconds), partial(self.skew, side, 0))
+
+    def rolled_back(self) -> AbstractContextManager[None]:
+        back, forward = partial(self.deploy, "previous"), partial(self.deploy, "current")
+        return self._changed(list(PROCESS_SIDES), back, forward)
+
     @contextmanager
-    def configured(self, settings: Mapping[str, str], *names: str) -> Iterator[None]:
-        """Restart processes with other settings, and roll those back whatever happens."""
+    def apart(self) -> Iterator[None]:
+        """Keep the sides off each other's cores. A site's own layout is left as it is."""
+        yield
+
+    @contextmanager
+    def _changed(
+        self, names: Sequence[str], change: Callable[[], None], undo: Callable[[], None]
+    ) -> Iterator[None]:
+        """Restart processes with a change, and again without it whatever happens."""
         try:
             with self.stopped(*names):
-                self.configure(settings)
+                change()
             yield
         finally:
             with self.stopped(*names):
-                self.configure({})
+                undo()
 
 
 class StackTarget(Target):
     def __init__(self, stack: Stack) -> None:
         self.stack = stack
         self.urls = {"timetabler": stack.timetabler_url, "booking": stack.booking_url}
+        self.peer_urls = {side: stack.state.peer_url(side) for side in SIDES}
         self.kafka = KafkaSettings(stack.kafka)
         self.kafka_nodes = stack.state.kafka_nodes
         self.divertible = ("kafka", "postgres") if stack.state.brokers > 1 else ("postgres",)
         self.commit = checkout_commit()
         self._usual_settings = stack.state.settings
-        self._cores = (
-            len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        )
+        self.previous_release = PREVIOUS_RELEASE if is_in_history(PREVIOUS_RELEASE) else None
+        self._cores = cores.usable_cores()
+        self.layout = cores.divide(self._cores)
         self._memory = psutil.virtual_memory().total
         self._cpu_seconds: dict[psutil.Process, float] = {}
         self.hardware = (
-            f"{self._cores} {platform.machine()} cores and {self._memory / 2**30:.0f} GiB under "
+            f"{len(self._cores)} {platform.machine()} cores and {self._memory / 2**30:.0f} GiB under "
             f"{platform.system()}, shared by both sides, their services and the load generator"
         )
 
@@ -239,23 +282,51 @@ class StackTarget(Target):
     def end_diversion(self, name: str) -> None:
         self.stack.override(name, {})
 
+    def skew(self, side: str, seconds: int) -> None:
+        processes = application_processes(self.stack.home, self.stack.state)
+        own = [process for process in processes if PROCESS_SIDES[process.name] == side]
+        self.stack.substitute([skewed(process, seconds) for process in own] if seconds else own)
+
+    def deploy(self, release: Literal["previous", "current"]) -> None:
+        if release == "previous":
+            self.stack.substitute(released_processes(self.stack.home, PREVIOUS_RELEASE))
+        else:
+            self.stack.substitute(application_processes(self.stack.home, self.stack.state))
+
+    def process_ids(self) -> Mapping[str, object]:
+        return {process["name"]: process["pid"] for process in self.stack.status()["processes"]}
+
+    @contextmanager
+    def apart(self) -> Iterator[None]:
+        try:
+            if self.layout:
+                cores.pin(self.stack, self.layout)
+            yield
+        finally:
+            if self.layout:
+                cores.unpin(self.stack, self._cores)
+
     def usage(self) -> Usage:
         """Add up the supervised processes and their children. One that has ended keeps its CPU time."""
         memory = application_memory = 0
         for supervised in self.stack.status()["processes"]:
-            for process in _family(supervised["pid"]):
+            members, seconds = family(supervised["pid"]), 0.0
+            for process in members:
                 with suppress(psutil.Error), process.oneshot():
-                    self._cpu_seconds[process] = sum(process.cpu_times()[:2])
+                    seconds += sum(process.cpu_times()[:4])  # With that of the children that have ended.
                     resident = process.memory_info().rss
                     memory += resident
                     application_memory += 0 if supervised["name"] in SERVICES else resident
-        return Usage(sum(self._cpu_seconds.values()), self._cores, memory, self._memory, application_memory)
+            if members:
+                self._cpu_seconds[members[0]] = max(seconds, self._cpu_seconds.get(members[0], 0))
+        used, idle = sum(self._cpu_seconds.values()), cores.idle_seconds(self._cores)
+        return Usage(used, len(self._cores), memory, self._memory, application_memory, idle)
 
     def save_logs(self, folder: Path) -> None:
         shutil.copytree(self.stack.home / "logs", folder, dirs_exist_ok=True)
 
     def _signal(self, name: str, number: signal.Signals) -> None:
-        for process in _family(self.stack.pid(name)):
+        for process in family(self.stack.pid(name)):
             with suppress(psutil.NoSuchProcess):
                 process.send_signal(number)
 
@@ -263,6 +334,7 @@ class StackTarget(Target):
 class SiteSide(Struct, forbid_unknown_fields=True):
     url: str
     manage: Command
+    peer_url: str | None = None
 
 
 class SiteCommands(Struct, forbid_unknown_fields=True):
@@ -272,10 +344,13 @@ class SiteCommands(Struct, forbid_unknown_fields=True):
     configure: Command
     usage: Command
     logs: Command
-    freeze: Command | None = None  # Only Phase 2 needs these four.
+    deploy: Command | None = None
+    processes: Command | None = None
+    freeze: Command | None = None  # Only Phase 2 needs these five.
     thaw: Command | None = None
     halt: Command | None = None
     divert: Command | None = None
+    skew: Command | None = None
 
 
 class Site(Struct, forbid_unknown_fields=True):
@@ -286,6 +361,7 @@ class Site(Struct, forbid_unknown_fields=True):
     kafka: KafkaSettings
     commands: SiteCommands
     kafka_nodes: Annotated[dict[str, int], Meta(min_length=1)] = field(default_factory=lambda: {"kafka": 1})
+    previous_release: str | None = None
 
 
 class SiteTarget(Target):
@@ -297,10 +373,12 @@ class SiteTarget(Target):
         self._sides = {"timetabler": site.timetabler, "booking": site.booking}
         self._commands = site.commands
         self.urls = {name: side.url.rstrip("/") for name, side in self._sides.items()}
+        self.peer_urls = {name: (side.peer_url or side.url).rstrip("/") for name, side in self._sides.items()}
         self.kafka, self.commit, self.hardware = site.kafka, site.commit, site.hardware
         self.kafka_nodes = site.kafka_nodes
         self.divertible = ("kafka", "postgres") if site.commands.divert else ()
-        self.can_halt = bool(site.commands.halt)
+        self.can_halt, self.can_skew = bool(site.commands.halt), bool(site.commands.skew)
+        self.previous_release = site.previous_release if site.commands.deploy else None
 
     def command(self, side: str) -> tuple[list[str], dict[str, str]]:
         return self._sides[side].manage, dict(os.environ)
@@ -334,6 +412,18 @@ class SiteTarget(Target):
     def end_diversion(self, name: str) -> None:
         self._run("divert", [name])
 
+    def skew(self, side: str, seconds: int) -> None:
+        self._run("skew", [side, str(seconds)])
+
+    def deploy(self, release: Literal["previous", "current"]) -> None:
+        self._run("deploy", [release])
+
+    def process_ids(self) -> Mapping[str, object] | None:
+        if not self._commands.processes:
+            return None
+        output = subprocess.check_output(self._commands.processes, timeout=COMMAND_TIMEOUT_SECONDS)
+        return msgspec.json.decode(output, type=dict[str, object])
+
     def usage(self) -> Usage:
         output = subprocess.check_output(self._commands.usage, timeout=COMMAND_TIMEOUT_SECONDS)
         return msgspec.json.decode(output, type=Usage)
@@ -352,11 +442,3 @@ class SiteTarget(Target):
         if not (command := getattr(self._commands, name)):
             raise AcceptanceError(f"This plan needs a `{name}` command in the target's description.")
         return [*command, *arguments]
-
-
-def _family(pid: int | None) -> list[psutil.Process]:
-    with suppress(psutil.Error):
-        if pid:
-            parent = psutil.Process(pid)
-            return [parent, *parent.children(recursive=True)]
-    return []

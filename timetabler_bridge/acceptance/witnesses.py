@@ -26,6 +26,8 @@ class Inspection(Struct):
     max_members: int
     max_envelope_bytes: int
     max_allocations: int
+    lease_seconds: float
+    booking_lease_seconds: float
     deadlocks: int
     scopes_with_reverse_delivery: int
     scopes: dict[str, Document]

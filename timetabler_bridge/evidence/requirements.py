@@ -69,7 +69,8 @@ class Requirements:
         )
 
     def least_load_of(self, plan_version: str) -> dict[str, int]:
-        return self.least_load if plan_version == "1" else self.least_load | self.added_load
+        known = self.of_version(plan_version)
+        return known.least_load if plan_version == "1" else known.least_load | known.added_load
 
 
 REQUIREMENTS = {
@@ -94,6 +95,10 @@ REQUIREMENTS = {
             "lag_drain_ms": (300_000, "Longest time for lag to drain"),
             "apply_p95_ms": (2_000, "Applying a change set, p95"),
             "apply_p99_ms": (5_000, "Applying a change set, p99"),
+            "boundary_end_to_end_ms": (5_000, "Commit to mirror, the slowest change set at a size limit"),
+            "boundary_apply_ms": (2_000, "Applying a change set, the slowest at a size limit"),
+            "restart_end_to_end_p95_ms": (5_000, "Commit to mirror while processes are killed, p95"),
+            "restart_end_to_end_p99_ms": (15_000, "Commit to mirror while processes are killed, p99"),
             "lock_wait_p95_ms": (500, "Timetabler's wait for locks, p95"),
             "unhandled_deadlocks": (0, "Unhandled deadlocks"),
             "booking_p95_impact_per_mille": (200, "Rise in the booking API's p95"),
@@ -113,7 +118,14 @@ REQUIREMENTS = {
             "backlog_size": 10_000,
             "stability_seconds": 600,
         },
+        added_load={"impact_windows": 40, "impact_window_seconds": 5, "release_rollbacks": 1},
         bounds={"limit_divisor": Bound(most=1)},
+        since={
+            "boundary_end_to_end_ms": 2,
+            "boundary_apply_ms": 2,
+            "restart_end_to_end_p95_ms": 2,
+            "restart_end_to_end_p99_ms": 2,
+        },
     ),
     2: Requirements(
         steps={f"CROSS-{number:02}": "end_to_end" for number in range(1, 16)}
@@ -153,6 +165,8 @@ REQUIREMENTS = {
             "kafka_partitions": 4,
             "database_partitions": 6,
             "outage_seconds": 35,  # Longer than PostgreSQL lets a transaction idle, or a Kafka request wait.
+            "clock_skews": 4,
+            "skew_seconds": 1800,  # Longer than any lease.
         },
         bounds={
             "races": Bound(least=20),
@@ -165,6 +179,7 @@ REQUIREMENTS = {
             "site_lease_seconds": Bound(most=120),
             "site_booking_lease_seconds": Bound(most=600),
         },
+        since={"clock_skews": 3, "skew_seconds": 3},
     ),
 }
 

@@ -15,7 +15,8 @@ WORKER = (
     "celery -q -A config worker --hostname {name}@%h --pool threads --concurrency 4"
     " --without-gossip --without-mingle --without-heartbeat"
 )
-BEAT = "celery -q -A config beat --schedule run/{name}-schedule"
+# Beat keeps no file of its last runs. After a wrong clock is put back, it would wait for those times again.
+BEAT = "celery -q -A config beat --scheduler celery.beat:Scheduler"
 
 # Name, the side that runs it on a split stack, and its command. A stack that is not split runs
 # the rows whose name has no "booking-" in front.

@@ -1,16 +1,18 @@
 """Fetch the programs that the stack and its tests run, into the cache that all homes share."""
 
 import asyncio
+import hashlib
 import os
 import re
 import shutil
 import subprocess
+import sys
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
 
 from timetabler_bridge.launcher.output import LauncherError, run, step
-from timetabler_bridge.paths import cache_dir, locked, readable_by_all
+from timetabler_bridge.paths import ROOT, cache_dir, locked, readable_by_all
 
 POSTGRESQL = "postgresql 18.*"
 REDIS = "redis-server 8.*"
@@ -74,6 +76,29 @@ def maven_classpath(name: str, *artifacts: str) -> str:
 def debian_program(program: str) -> Path:
     """Return a program from Debian, unpacked into the cache. The system itself is not changed."""
     return _cached(program, partial(_unpack, program)) / "path" / program
+
+
+def python_packages(*pins: str) -> Path:
+    """Return a folder for the import path that holds these packages, without any that they need."""
+
+    def install(folder: Path) -> None:
+        pip = [sys.executable, "-I", "-m", "pip", "install", "-q", "--no-deps", "--no-compile"]
+        run(f"download {', '.join(pins)}", [*pip, "--target", folder / "packages", *pins])
+
+    identity = hashlib.sha256(f"{pins} {sys.version}".encode()).hexdigest()[:12]
+    return _cached(f"packages {identity}", install) / "packages"
+
+
+def source_of(commit: str) -> Path:
+    """Return the files of a commit in this checkout's history."""
+
+    def export(folder: Path) -> None:
+        archive = folder / "source.zip"
+        run(f"read {commit} from the history", ["git", "archive", f"--output={archive}", commit], cwd=ROOT)
+        shutil.unpack_archive(archive, folder / "source")
+        archive.unlink()
+
+    return _cached(f"release {commit}", export) / "source"
 
 
 def _cached(name: str, fill: Callable[[Path], None]) -> Path:

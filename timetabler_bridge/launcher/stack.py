@@ -32,7 +32,7 @@ from timetabler_bridge.launcher.services import (
     prepare_services,
     service_answers,
 )
-from timetabler_bridge.launcher.supervision import ProcessStatus, Supervisor, not_running
+from timetabler_bridge.launcher.supervision import Process, ProcessStatus, Supervisor, not_running
 from timetabler_bridge.paths import locked
 
 
@@ -114,6 +114,10 @@ class Stack:
         [process] = [each for each in application_processes(self.home, self.state) if each.name == name]
         process.environment.update(variables)
         self._supervisor.describe([process])
+
+    def substitute(self, processes: Sequence[Process]) -> None:
+        """Run these in place of the processes of their names, from their next start until the next change."""
+        self._supervisor.describe(processes)
 
     # Addresses
 

@@ -202,6 +202,15 @@ def not_running(home: Path) -> LauncherError:
     return LauncherError(f"The stack in {home} is not running. Start it with the `up` command.")
 
 
+def family(pid: int | None) -> list[psutil.Process]:
+    """Return a process and all its descendants, or nothing if it does not run."""
+    with suppress(psutil.Error):
+        if pid:
+            parent = psutil.Process(pid)
+            return [parent, *parent.children(recursive=True)]
+    return []
+
+
 def has_ended(process: psutil.Process) -> bool:
     try:
         # A container may have no init process to collect an ended daemon.

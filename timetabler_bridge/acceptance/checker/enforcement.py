@@ -143,6 +143,9 @@ def _writes_kept(facts: Facts) -> Iterator[str]:
         if envelope["origin"] == "booking" or all(CANARY in key for key in changed):
             merged = timetable.states | changed
             timetable.states = {key: state for key, state in merged.items() if state}
+        elif envelope["origin"] == "repair":
+            if changed != {key: timetable.states.get(key) for key in changed}:
+                yield f"change set {sequence} alters what it should only repeat"
         elif id not in asked:
             yield f"no accepted request explains change set {sequence}"
         elif found.setdefault(id, sequence) != sequence:

@@ -10,7 +10,7 @@ import rfc8785
 from msgspec import Struct
 
 Document = dict[str, Any]
-FAILED_CLOSED = ("paused", "authority_unavailable")  # Each promises that nothing was written.
+FAILED_CLOSED = ("paused", "authority_unavailable", "busy")  # Each promises that nothing was written.
 
 
 class Told(Struct):
@@ -24,6 +24,7 @@ class Told(Struct):
     status: int
     reply: Document
     microseconds: int
+    retry_after_seconds: int = 0
 
     @property
     def accepted(self) -> bool:
@@ -120,7 +121,10 @@ class ClaimRow(BookedRow):
 
 
 class ReservationRow(Struct):
-    """`used_ms` is how long it was held, and `lease_ms` how long it could have been."""
+    """`used_ms` is how long it was held, and `lease_ms` how long it could have been.
+
+    `committed_ms` is how long after it was made its change set was captured, by Timetabler's clock.
+    """
 
     id: str
     token: int
@@ -129,6 +133,7 @@ class ReservationRow(Struct):
     source_sequence: int | None
     used_ms: int | None
     lease_ms: int | None
+    committed_ms: int | None = None
 
 
 class RequestRow(Struct):

@@ -1,5 +1,6 @@
 """E2E-01 to E2E-13: one story, told in order, with each result read back as a user would read it."""
 
+import itertools
 from collections import Counter
 from typing import Any
 
@@ -166,7 +167,46 @@ def rollback(run: Run) -> None:
         run.operate("booking", "flags", client, "--on=application")
         client.drain()
     expect("The change sets made", client.drained_sequence - before, 3)
+    for number in range(run.setting("release_rollbacks")):
+        _return_to_previous_release(run, number)
+        run.note(release_rollbacks=number + 1)
     run.reconcile(client.scope)
+
+
+def _return_to_previous_release(run: Run, turn: int) -> None:
+    """Each release finishes work that the other left, on today's schema, and does some of its own."""
+    client, ids = run.scope(SCOPE), (request_id(run, 100 * (turn + 1) + n) for n in itertools.count())
+
+    def leave_work(day: str) -> None:
+        """Leave one change set parked in Resource Booking, and one unpublished in Timetabler."""
+        run.operate("booking", "flags", client, "--off=application")
+        client.write(next(ids), [_algebra(day, "09:00", locations=["hall"])])
+        wait_for("Its publication", lambda: len(set(client.position()[:2])) == 1)
+        run.operate("timetabler", "flags", client, "--off=publication")
+        client.write(next(ids), [_algebra(day, "10:00", locations=["lab"])])
+
+    def finish_work(*starts: str) -> None:
+        with run.draining():
+            run.operate("booking", "flags", client, "--on=application")
+            run.operate("timetabler", "flags", client, "--on=publication")
+            client.drain()
+        found = [row["start"] for row in _occupancy(client, resource="location:lab")]
+        expect("The lab's occupancy", found, list(starts))
+
+    def book(id: str) -> tuple[int, str | None]:
+        return answer(client.book(f"{id}-{turn}", studio, "2027-06-01T10:00", "2027-06-01T11:00"))
+
+    with client.backlog():
+        leave_work("mon")
+        with run.target.rolled_back():
+            finish_work("2027-03-22T10:00:00Z", "2027-03-29T09:00:00Z")
+            client.ask_engine(next(ids), [put("staff", "t4", f"By the previous release {turn}")])
+            client.drain()
+            studio = client.add_resource(f"old-studio-{turn}")
+            expect("A booking on the previous release", book("old"), (200, None))
+            leave_work("tue")
+    finish_work("2027-03-23T10:00:00Z", "2027-03-30T09:00:00Z")
+    expect("A booking over the previous release's", book("new"), (409, "resource_conflict"))
 
 
 def _mirror(run: Run, number: int, *changes: Document) -> int:
@@ -228,5 +268,5 @@ STEPS = [
     Step("E2E-10", "end_to_end", "A dead letter blocks, and is replayed twice", dead_letter),
     Step("E2E-11", "end_to_end", "A booking of a mirrored resource refused", mirror_only, checked=False),
     Step("E2E-12", "end_to_end", "Bootstrap, revision, snapshot and reconciliation", bootstrap),
-    Step("E2E-13", "rollback", "A restart, and a configuration rolled back", rollback),
+    Step("E2E-13", "rollback", "A configuration and a release rolled back", rollback),
 ]

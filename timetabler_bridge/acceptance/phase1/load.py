@@ -1,24 +1,23 @@
 """PROVISION and the load steps. The seed decides every request, and the plan's settings their pace."""
 
 import random
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 from functools import partial
-from itertools import accumulate, repeat
+from itertools import repeat
 from statistics import fmean
 
 from timetabler_bridge.acceptance.changes import put, weekly
+from timetabler_bridge.acceptance.checker.facts import Document
 from timetabler_bridge.acceptance.client import Client
 from timetabler_bridge.acceptance.errors import expect
 from timetabler_bridge.acceptance.fences import ENGINE_LANE, Write, open_fence, request_id
 from timetabler_bridge.acceptance.pacer import Lane, run_lanes
-from timetabler_bridge.acceptance.phase1.boundary import boundary
-from timetabler_bridge.acceptance.runner import Run, Step
+from timetabler_bridge.acceptance.runner import Run
 
 SCOPE = "load"
 ROOMS = TUTORS = 40
 ACTIVITIES = 200
-CONTENDED_ACTIVITIES = 8
 WEEKS = list(range(1, 13))
 DAYS = ["mon", "tue", "wed", "thu", "fri"]
 MIXED_LANES = ("api-1", "api-2", "api-3", ENGINE_LANE)
@@ -29,26 +28,33 @@ CLASHING_SHARE = 0.1
 KILLED = ("publisher", "adapter", "engine-responses")
 
 
-def provision(run: Run) -> None:
-    engine = run.target.running("timetabler", "scripted_engine", log=run.folder.logs / "scripted-engine.log")
-    run.cleanup.enter_context(engine)
-    client = run.scope(SCOPE)
-    campus = [
+def campus() -> tuple[list[Document], list[Document]]:
+    """Return the changes that make a term with its rooms and tutors, and those that make its classes."""
+    resources = [
         put("term", "autumn", first_day="2027-09-27", weeks=len(WEEKS), breaks=["2027-11-08"]),
         *(put("location", f"room-{number}", capacity=30) for number in range(ROOMS)),
         *(put("staff", f"tutor-{number}", f"Tutor {number}") for number in range(TUTORS)),
     ]
-    teaching = [put("activity", f"class-{number}") for number in range(ACTIVITIES)]
-    writes = [Write(request_id(run, 0), campus), Write(request_id(run, 1), teaching)]
+    return resources, [put("activity", f"class-{number}") for number in range(ACTIVITIES)]
+
+
+def provision(run: Run) -> None:
+    engine = run.target.running("timetabler", "scripted_engine", log=run.folder.logs / "scripted-engine.log")
+    run.cleanup.enter_context(engine)
+    client = run.scope(SCOPE)
+    writes = [Write(request_id(run, number), changes) for number, changes in enumerate(campus())]
     run_lanes(open_fence(run, client, writes))
     for number in range(STUDIOS):
         client.add_resource(f"studio-{number}")
     # Cold connections would raise the baseline, and so flatter the impact that is measured against it.
-    run_lanes(_bookings(run, repeat(0, WARM_UP_BOOKINGS), year=2028))
+    run_lanes(bookings(run, repeat(0, WARM_UP_BOOKINGS), year=2028))
 
 
 def baseline(run: Run) -> None:
-    _load(run, [], *_booking_traffic(run, year=2030))
+    times = arrivals(
+        run, "bookings", rate=run.setting("booking_rate"), seconds=run.setting("booking_seconds")
+    )
+    _load(run, [], *bookings(run, times, year=2030))
 
 
 def steady(run: Run) -> None:
@@ -56,13 +62,7 @@ def steady(run: Run) -> None:
 
 
 def burst(run: Run) -> None:
-    _load(run, _writes(run, repeat(0, run.setting("burst_size")), _writers(run)))
-
-
-def contention(run: Run) -> None:
-    times = _arrivals(run, "writers", run.setting("writers_rate"))
-    writes = _writes(run, times, _writers(run), activities=CONTENDED_ACTIVITIES)
-    _load(run, writes, *_booking_traffic(run, year=2032))
+    _load(run, moves(run, repeat(0, run.setting("burst_size")), writers(run)))
 
 
 def kills(run: Run) -> None:
@@ -76,7 +76,7 @@ def backlog(run: Run) -> None:
     times = (number / run.setting("backlog_rate") for number in range(size))
     run.operate("timetabler", "flags", client, "--off=publication")
     with client.backlog():
-        _load(run, _writes(run, times, _writers(run)))
+        _load(run, moves(run, times, writers(run)))
     position = client.position()
     expect("The backlog", position.captured - position.published, size)
     with run.draining():
@@ -99,22 +99,22 @@ def _load(run: Run, writes: Sequence[Write], *beside: Lane) -> None:
 
 
 def _kill(run: Run, client: Client, name: str) -> None:
-    with client.backlog(), run.draining():
+    with run.draining():
         run.target.kill(name)
         client.await_engine()
         client.catch_up()
 
 
-def _writers(run: Run) -> list[str]:
+def writers(run: Run) -> list[str]:
     return [f"api-{number}" for number in range(1, run.setting("writers") + 1)]
 
 
 def _steady_writes(run: Run, length: str) -> list[Write]:
     rate = run.setting("steady_rate")
-    return _writes(run, (number / rate for number in range(rate * run.setting(length))), MIXED_LANES)
+    return moves(run, (number / rate for number in range(rate * run.setting(length))), MIXED_LANES)
 
 
-def _writes(
+def moves(
     run: Run, times: Iterable[float], lanes: Sequence[str], *, activities: int = ACTIVITIES
 ) -> list[Write]:
     """Each write moves one activity of 24 allocations, and names it after itself, so none is a no-op."""
@@ -133,19 +133,14 @@ def _writes(
     return writes
 
 
-def _arrivals(run: Run, who: str, rate: int) -> Iterator[float]:
-    """Yield random arrival times. Evenly spaced ones could miss each other for a whole step."""
+def arrivals(run: Run, who: str, *, rate: int, seconds: int) -> list[float]:
+    """Return random arrival times. Evenly spaced ones could miss each other for a whole step."""
     chance = random.Random(f"{run.setting('seed')} {who}")
-    gaps = (chance.expovariate(rate) for _ in range(rate * run.setting("booking_seconds")))
-    return accumulate(gaps)
+    return sorted(seconds * chance.random() for _ in range(rate * seconds))
 
 
-def _booking_traffic(run: Run, *, year: int) -> list[Lane]:
-    """The same requests at the same times in whichever step, but in a year of their own."""
-    return _bookings(run, _arrivals(run, "bookings", run.setting("booking_rate")), year=year)
-
-
-def _bookings(run: Run, times: Iterable[float], *, year: int) -> list[Lane]:
+def bookings(run: Run, times: Iterable[float], *, year: int) -> list[Lane]:
+    """The same requests whenever they are sent, but in a year of their own."""
     client, chance = run.scope(SCOPE), random.Random(run.setting("seed"))
     work, slot = [], 0
     for number, due in enumerate(times):
@@ -153,18 +148,5 @@ def _bookings(run: Run, times: Iterable[float], *, year: int) -> list[Lane]:
         start = datetime.fromisoformat(f"{year}-01-01T00:00Z") + timedelta(hours=slot // STUDIOS)
         hour = start.isoformat(), (start + timedelta(hours=1)).isoformat()
         studio = f"local:studio-{slot % STUDIOS}"
-        work.append((due, partial(client.book, f"{run.step_id}-{number}", studio, *hour)))
+        work.append((due, partial(client.book, f"{run.step_id}-{year}-{number}", studio, *hour)))
     return [work[lane::BOOKING_CLIENTS] for lane in range(BOOKING_CLIENTS)]
-
-
-PROVISION = Step("PROVISION", "provision", "A campus to work on", provision, checked=False)
-STEPS = [
-    Step("LOAD-01", "load", "The booking API alone", baseline, checked=False),
-    Step("LOAD-02", "load", "Steady writes from the API and the engine", steady),
-    Step("LOAD-03", "load", "A burst", burst),
-    Step("LOAD-04", "load", "Change sets at, and one over, each limit", boundary),
-    Step("LOAD-05", "load", "Many writers beside booking traffic", contention),
-    Step("LOAD-06", "restart", "The publisher and consumers killed under load", kills),
-    Step("LOAD-07", "load", "A backlog drained", backlog),
-    Step("LOAD-08", "load", "Stability", stability, checked=False),
-]

@@ -1,15 +1,17 @@
 """What users of the two sides do in a scope that enforces, and how they see what came of it."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from datetime import datetime, timedelta
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
 
 from timetabler_bridge.acceptance.changes import put
 from timetabler_bridge.acceptance.checker.facts import BookingStore, Document, Told
-from timetabler_bridge.acceptance.client import Client, answer, wait_for
+from timetabler_bridge.acceptance.client import STALL_SECONDS, Client, answer, wait_for
 from timetabler_bridge.acceptance.errors import expect
 from timetabler_bridge.acceptance.relay import LONGEST_CALL_SECONDS, Fault, Leg
 from timetabler_bridge.acceptance.runner import Run
@@ -21,6 +23,7 @@ ROOMS = ("room-1", "room-2", "room-3", "room-4")
 TUTORS = ("tutor-1", "tutor-2", "tutor-3")
 HOUR = timedelta(hours=1)
 CONFLICT, UNAVAILABLE = (409, "resource_conflict"), (503, "authority_unavailable")
+BUSY = (503, "busy")
 INSPECTION_PAUSE_SECONDS = 1
 
 
@@ -81,6 +84,14 @@ def reserve(client: Client, id: str, slot: Slot, *, lease_seconds: int = 600) ->
 
 def end_hold(client: Client, id: str, token: int, how: str = "release") -> Told:
     return client.send("hold", id, "POST", f"reservations/{id}/{how}", {"fencing_token": token})
+
+
+def admitted(send: Callable[[], Told]) -> Told:
+    """Send a booking request again, when it is told to, for as long as the scope's backlog turns it away."""
+    deadline = time.monotonic() + 2 * STALL_SECONDS
+    while answer(told := send()) == BUSY and time.monotonic() < deadline:
+        time.sleep(told.retry_after_seconds or 1)
+    return accepted(told)
 
 
 def accepted(told: Told) -> Told:
@@ -161,7 +172,7 @@ def await_quiet(run: Run, client: Client) -> None:
 
     with run.draining():
         # Repeats of a command may still be on their way. Commands keep their order, so this one follows them.
-        id = f"last-of-{run.step_id}"
-        accepted(book(client, id, begin(run)[1].later(days=60)))
+        id = f"last-of-{run.step_id}-{len(run.told)}"
+        admitted(partial(book, client, id, begin(run)[1].later(days=60)))
         applied(client, cancel(client, id, version=2))
         wait_for("The end of open work", is_quiet, left.copy, poll_seconds=INSPECTION_PAUSE_SECONDS)

@@ -1,19 +1,18 @@
-"""The two steps of heavy traffic: one with no fault, which measures leases, and one with every kind."""
+"""CHAOS: heavy traffic from both sides, under every kind of fault."""
 
-import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from functools import partial
 from itertools import cycle, islice
 from random import Random
 from typing import NamedTuple
 
 from timetabler_bridge.acceptance.errors import AcceptanceError
-from timetabler_bridge.acceptance.phase2.actions import accepted, await_quiet, begin, end_hold, reserve
+from timetabler_bridge.acceptance.phase2.actions import await_quiet, begin
 from timetabler_bridge.acceptance.phase2.outages import Outages, Proof
 from timetabler_bridge.acceptance.phase2.traffic import Traffic
 from timetabler_bridge.acceptance.relay import Fault, Leg
+from timetabler_bridge.acceptance.replicas import await_in_sync
 from timetabler_bridge.acceptance.runner import Run
 from timetabler_bridge.acceptance.target import Target
 
@@ -51,30 +50,26 @@ class Trouble(NamedTuple):
     seconds: float = 0
 
 
-def load(run: Run) -> None:
-    """The tokens of a hold before and after mark out the reservations that the margin is taken from."""
-    client, slot = begin(run)
-
-    def mark(id: str) -> int:
-        token = reserve(client, id, slot.later(days=30))
-        accepted(end_hold(client, id, token))
-        return token
-
-    traffic, first = Traffic(run), mark("before-load")
-    _drive(run, traffic, traffic.clients(run.setting("load_operations")))
-    run.note(first_token=first, last_token=mark("after-load"))
-    await_quiet(run, client)
-
-
 def chaos(run: Run) -> None:
-    """Faults fall due as the operations go by, and traffic goes on until the last of them is over."""
-    traffic, goal = Traffic(run), run.setting("operations")
+    """Faults fall due as the operations go by, and traffic goes on until the last of them is over.
+
+    The first and last tenths have no fault and start from rest, so only the history between them differs.
+    """
+    traffic, client = Traffic(run), begin(run)[0]
+    tenth = max(1, run.setting("operations") // 10)
+    goal = run.setting("operations") - tenth
     lanes, done = plan_trouble(run.record.plan.settings), list[str]()
     outages = Outages(run, traffic)
 
+    def time_a_tenth(name: str) -> None:
+        operations, accepted = traffic.operations, traffic.accepted
+        seconds = traffic.drive(traffic.clients(operations + tenth))
+        rate = round(60 * (traffic.operations - operations) / seconds)
+        run.note(**{f"{name}_tenth_per_minute": rate, f"{name}_tenth_accepted": traffic.accepted - accepted})
+
     def cause(lane: Sequence[Trouble]) -> None:
         for number, trouble in enumerate(lane, 1):
-            due = goal * number // (len(lane) + 1)
+            due = tenth + (goal - tenth) * number // (len(lane) + 1)
             if not _await(traffic, partial(traffic.has_reached, due)):
                 return
             began = traffic.operations
@@ -86,12 +81,16 @@ def chaos(run: Run) -> None:
             span = {"operations": [began, traffic.operations]}
             run.folder.append(FAULTS_FILE, trouble._asdict() | span | proof)
 
+    time_a_tenth("first")
     clients = traffic.clients(goal, lambda: len(done) == run.setting("faults"))
     try:
-        _drive(run, traffic, [*clients, *(partial(cause, lane) for lane in lanes)])
+        traffic.drive([*clients, *(partial(cause, lane) for lane in lanes)])
     finally:
         run.note(faults=len(done), **{f"faults_{kind}": count for kind, count in Counter(done).items()})
-    await_quiet(run, begin(run)[0])
+    await_in_sync(run.target, run.before[0].topics.values())
+    await_quiet(run, client)
+    time_a_tenth("last")
+    await_quiet(run, client)
 
 
 def impossible_outages(target: Target) -> list[str]:
@@ -180,16 +179,3 @@ def _await(traffic: Traffic, condition: Callable[[], object]) -> bool:
         if traffic.stopped.wait(POLL_SECONDS):
             return False
     return True
-
-
-def _drive(run: Run, traffic: Traffic, workers: Sequence[Callable[[], None]]) -> None:
-    """Run workers side by side. The first failure, or an interrupt, stops them all."""
-    started = time.monotonic()
-    with ThreadPoolExecutor(len(workers)) as pool:
-        try:
-            finished, _ = wait([pool.submit(worker) for worker in workers], return_when=FIRST_EXCEPTION)
-        finally:
-            traffic.stopped.set()
-    run.note(sending_ms=round(1000 * (time.monotonic() - started)), **traffic.figures())
-    for future in finished:
-        future.result()

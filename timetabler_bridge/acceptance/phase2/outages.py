@@ -9,7 +9,7 @@ from functools import partial
 from timetabler_bridge.acceptance.byte_relay import Network, relaying_bytes
 from timetabler_bridge.acceptance.client import wait_for
 from timetabler_bridge.acceptance.errors import AcceptanceError, expect
-from timetabler_bridge.acceptance.phase2.actions import accepted, begin, book
+from timetabler_bridge.acceptance.phase2.actions import admitted, begin, book
 from timetabler_bridge.acceptance.phase2.traffic import Traffic
 from timetabler_bridge.acceptance.replicas import await_in_sync, await_leader
 from timetabler_bridge.acceptance.runner import Run
@@ -45,6 +45,7 @@ class Outages:
     def lose_quorum(self, topic: str, seconds: float) -> Proof:
         """Kill every node but the partition's leader, which must acknowledge nothing by itself."""
         survivor = self._leader_of(topic)()
+        self._see_confirmed(self._book())  # With an earlier fault's backlog, the next could be turned away.
         with self._target.halted(*(node for node in self._target.kafka_nodes if node != survivor)):
             waiting = self._book()
             self._pause(seconds)
@@ -53,10 +54,14 @@ class Outages:
         return {"survivor": survivor, "held_up": waiting}
 
     def stop_redis(self, seconds: float) -> Proof:
+        """Redis carries only the sweeps, so a booking must be confirmed without it."""
+        self._see_confirmed(self._book())  # Whatever an earlier fault has left for a sweep is done first.
         with self._target.stopped("redis"):
-            waiting = self._hold_up_a_booking(seconds)
-        self._see_confirmed(waiting)
-        return {"held_up": waiting}
+            self._pause(seconds)
+            self._see_confirmed(confirmed := self._book())
+            faults = {fault["code"] for fault in self._client.get("health")["faults"]}
+            expect("Whether the verdict names Redis", "redis_unavailable" in faults)
+        return {"confirmed": confirmed}
 
     def cut_off_kafka(self, process: str, seconds: float) -> Proof:
         """Every booking passes through the process, so one that is confirmed has found a way round."""
@@ -110,7 +115,7 @@ class Outages:
 
     def _book(self) -> str:
         request = partial(book, self._client, next(self._names), next(self._free_slots))
-        return accepted(self._traffic.insist(request)).id
+        return admitted(partial(self._traffic.insist, request)).id
 
     def _see_confirmed(self, id: str) -> None:
         """The traffic moves the scope on whatever becomes of this booking, so the wait has a fixed end."""

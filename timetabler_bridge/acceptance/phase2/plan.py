@@ -1,16 +1,14 @@
 """The Phase 2 plan, and the report that a run of it leaves."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-
-from msgspec.structs import replace
+import math
+from collections.abc import Callable, Sequence
 
 from timetabler_bridge import evidence
 from timetabler_bridge.acceptance.changes import put
 from timetabler_bridge.acceptance.checker.enforcement import check
-from timetabler_bridge.acceptance.checker.facts import ReservationRow
 from timetabler_bridge.acceptance.folder import Folder
 from timetabler_bridge.acceptance.measurements import usage_series
-from timetabler_bridge.acceptance.phase2 import chaos, recovery, rules
+from timetabler_bridge.acceptance.phase2 import chaos, clocks, margin, recovery, repair, rules
 from timetabler_bridge.acceptance.phase2.actions import ROOMS, TUTORS, activity, begin, book, refused
 from timetabler_bridge.acceptance.reports import compile_report
 from timetabler_bridge.acceptance.runner import FINAL, Record, Run, Step
@@ -18,7 +16,7 @@ from timetabler_bridge.acceptance.target import Target
 from timetabler_bridge.evidence.requirements import REQUIREMENTS, standard_limits
 from timetabler_bridge.launcher.output import console
 
-PHASE, VERSION, BROKERS = 2, "2", 3
+PHASE, VERSION, BROKERS = 2, "3", 3
 REQUIRED = REQUIREMENTS[PHASE]
 FULL = {
     "seed": 1,
@@ -32,6 +30,7 @@ FULL = {
 }
 QUICK = FULL | {
     "races": 2,
+    "clock_skews": 2,
     "lease_seconds": 4,
     "booking_lease_seconds": 4,
     "port_timeout_seconds": 60,
@@ -51,15 +50,8 @@ LOAD_STEP = "CROSS-12"
 
 
 def provision(run: Run) -> None:
-    """Send port calls through the relay, set the leases, and cut over a scope that has a timetable."""
-    settings = {
-        "BRIDGE_PEER_URL": run.relay.url,
-        "BRIDGE_PEER_TIMEOUT_SECONDS": str(run.setting("port_timeout_seconds")),
-        "BRIDGE_LEASE_SECONDS": str(run.setting("lease_seconds")),
-        "BRIDGE_BOOKING_LEASE_SECONDS": str(run.setting("booking_lease_seconds")),
-    }
+    """Cut over a scope that has a timetable."""
     run.target.thaw("web")  # A target that cannot freeze is refused now, and not after many steps.
-    run.cleanup.enter_context(run.target.configured(settings, *chaos.PROCESSES))
     client, slot = begin(run)
     resources = [*(put("location", id) for id in ROOMS), *(put("staff", id) for id in TUTORS)]
     client.write("provision", [*resources, activity("seeded", slot)])
@@ -68,7 +60,20 @@ def provision(run: Run) -> None:
     refused(book(client, "over-seeded", slot))
 
 
+def prepare_faults(run: Run) -> None:
+    """For the rest of the run, send port calls through the relay, and let leases run out under a fault."""
+    settings = {
+        "BRIDGE_PEER_URL": run.relay.url,
+        "BRIDGE_PEER_TIMEOUT_SECONDS": str(run.setting("port_timeout_seconds")),
+        "BRIDGE_LEASE_SECONDS": str(run.setting("lease_seconds")),
+        "BRIDGE_BOOKING_LEASE_SECONDS": str(run.setting("booking_lease_seconds")),
+    }
+    run.cleanup.enter_context(run.target.configured(settings, *chaos.PROCESSES))
+
+
 SUITES: dict[str, tuple[str, Callable[[Run], None]]] = {
+    LOAD_STEP: ("Load, and the margin of the site's own leases", margin.load),
+    "PREPARE": ("Short leases, and a relay between the sides", prepare_faults),
     "CROSS-01": ("Timetabler against Resource Booking", rules.timetabler_against_booking),
     "CROSS-02": ("Timetabler against itself", rules.timetabler_against_itself),
     "CROSS-03": ("Resource Booking against itself", rules.booking_against_itself),
@@ -79,10 +84,9 @@ SUITES: dict[str, tuple[str, Callable[[Run], None]]] = {
     "CROSS-08": ("Echoes make no loop", rules.echo),
     "CROSS-09": ("Recurrence and clock changes", rules.recurrence),
     "CROSS-10": ("Authentication and tenants", rules.tenants),
-    "CROSS-11": ("Reconciliation", rules.reconciliation),
-    LOAD_STEP: ("Load, and the margin of leases", chaos.load),
+    "CROSS-11": ("Damage is found and repaired", repair.damage_and_repair),
     "CROSS-13": ("A lease runs out", recovery.lease_expiry),
-    "CROSS-14": ("Clock skew", recovery.clock_skew),
+    "CROSS-14": ("Clock skew", clocks.skew_each_side),
     "CHAOS": ("Traffic from both sides, under faults", chaos.chaos),
     "CROSS-15": ("Rollback", recovery.rollback),
 }
@@ -90,7 +94,7 @@ CHECKED = ("CROSS-11", "CHAOS")  # These wait for the scope to be quiet. Each ch
 STEPS = [
     Step("PROVISION", "provision", "A scope is cut over", provision, checked=False),
     *(
-        Step(id, REQUIRED.steps[id], title, action, checked=id in CHECKED)
+        Step(id, REQUIRED.steps.get(id, "provision"), title, action, checked=id in CHECKED)
         for id, (title, action) in SUITES.items()
     ),
     FINAL,
@@ -100,16 +104,29 @@ STEPS = [
 def run_plan(
     target: Target, folder: Folder, record: Record, steps: Sequence[Step] = STEPS
 ) -> evidence.Report:
+    return _report(execute(target, folder, record, steps))
+
+
+def execute(target: Target, folder: Folder, record: Record, steps: Sequence[Step]) -> Run:
     record = fitted(record, target)
     chaos.plan_trouble(record.plan.settings)  # Settings that cannot be met are refused before any step.
     run = Run(target, folder, record, check)
+    authority = run.before[1]
+    run.record = record.with_settings(
+        site_lease_seconds=math.ceil(authority.lease_seconds),
+        site_booking_lease_seconds=math.ceil(authority.booking_lease_seconds),
+    )
     run.execute(steps)
-    reservations = [row for facts in run.facts.values() for row in facts.booking.reservations]
+    return run
+
+
+def _report(run: Run) -> evidence.Report:
     measured = {
-        "lease_used_per_mille": lease_used(reservations, run.figures.get(LOAD_STEP, {})),
+        "lease_used_per_mille": run.figures.get(LOAD_STEP, {}).get("lease_used_per_mille"),
         "unhandled_deadlocks": run.deadlocks,
     }
-    return compile_report(run, PHASE, run.results, measured, usage_series(run.samples))
+    methods = {"lease_used_per_mille": margin.method(run)}
+    return compile_report(run, PHASE, run.results, measured, usage_series(run.samples), methods)
 
 
 def fitted(record: Record, target: Target) -> Record:
@@ -121,15 +138,10 @@ def fitted(record: Record, target: Target) -> Record:
             "nodes: `up --split --brokers 3`, or a site's `kafka_nodes` with `halt` and `divert` commands.",
             style="yellow",
         )
+    if not target.can_skew:
+        console.print("The target has no `skew` command, so this run cannot open the gate.", style="yellow")
+        record = record.with_settings(clock_skews=0)
     faults = int(settings["faults"]) - sum(int(settings[name]) for name in impossible)
-    settings = (
-        settings | dict.fromkeys(impossible, 0) | {"faults": faults, "brokers": len(target.kafka_nodes)}
+    return record.with_settings(
+        **dict.fromkeys(impossible, 0), faults=faults, brokers=len(target.kafka_nodes)
     )
-    return replace(record, plan=replace(record.plan, settings=settings))
-
-
-def lease_used(reservations: Iterable[ReservationRow], load: Mapping[str, int]) -> int | None:
-    """Return the largest share of its lease that a hold of the load step used, however it ended."""
-    tokens = range(load.get("first_token", 0) + 1, load.get("last_token", 0))
-    leased = [(row.used_ms, row.lease_ms) for row in reservations if row.token in tokens and row.lease_ms]
-    return max((1000 * (lease if used is None else used) // lease for used, lease in leased), default=None)

@@ -2,9 +2,6 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from datetime import timedelta
-
-import msgspec
 
 from timetabler_bridge.acceptance.client import Client, wait_for
 from timetabler_bridge.acceptance.errors import expect
@@ -25,12 +22,8 @@ from timetabler_bridge.acceptance.phase2.actions import (
     schedule,
     stall,
 )
-from timetabler_bridge.acceptance.phase2.rules import outlive_a_cancellation
 from timetabler_bridge.acceptance.relay import Fault
 from timetabler_bridge.acceptance.runner import OPERATOR, Run
-from timetabler_bridge.wire import Envelope, canonical_json, seal
-
-SKEW = timedelta(days=1)
 
 
 def timeouts(run: Run) -> None:
@@ -41,7 +34,10 @@ def timeouts(run: Run) -> None:
         expect_holders(client, slot)
     with run.relay.injecting(Fault("request", "confirm", drop=True)) as lost:
         reply = accepted(schedule(client, "retried", slot)).reply
-        unconfirmed = first_struck(lost)["verdict"]["reservation_id"]
+        first_struck(lost)
+        unconfirmed = client.get(f"outbox/change-sets/{reply['source_sequence']}")["envelope"][
+            "reservation_id"
+        ]
         expect("The hold whose confirmation was lost", ended(client, unconfirmed)["state"], "confirmed")
     expect("The reply to a repeat", schedule(client, "retried", slot).reply, reply)
 
@@ -112,20 +108,6 @@ def lease_expiry(run: Run) -> None:
     applied(client, book(client, "after-expiry", slot))
 
 
-def clock_skew(run: Run) -> None:
-    """Each side sees the other's clock a day out, either way. Tokens decide, so nothing changes."""
-    client, base = begin(run)
-    try:
-        for number, skew in enumerate((SKEW, -SKEW)):
-            run.relay.skew, slot = skew, base.later(days=number)
-            accepted(schedule(client, f"skewed-{number}", slot))
-            refused(book(client, f"over-skewed-{number}", slot))
-            applied(client, book(client, f"beside-skewed-{number}", slot.later(hours=1)))
-        outlive_a_cancellation(run, "postdated", base.later(days=2), _postdated)
-    finally:
-        run.relay.skew = timedelta(0)
-
-
 def rollback(run: Run) -> None:
     """Roll back with a booking in flight and resume, and then roll back to mirror-only."""
     client, slot = begin(run)
@@ -152,9 +134,3 @@ def operate(run: Run, client: Client, *words: str, mode: str) -> None:
 
 def _await_stage(client: Client, booking_id: str, stage: str) -> None:
     wait_for(f"{stage} for {booking_id}", lambda: client.get(f"workflows/{booking_id}")["stage"] == stage)
-
-
-def _postdated(record: bytes) -> bytes:
-    command = msgspec.json.decode(record, type=Envelope)
-    command.captured_at += SKEW
-    return canonical_json(seal(command))

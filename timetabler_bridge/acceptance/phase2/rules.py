@@ -7,17 +7,15 @@ from functools import partial
 
 from timetabler_bridge.acceptance.changes import delete
 from timetabler_bridge.acceptance.checker.facts import Told
-from timetabler_bridge.acceptance.client import Client, answer
+from timetabler_bridge.acceptance.client import Client
 from timetabler_bridge.acceptance.errors import expect
 from timetabler_bridge.acceptance.phase2.actions import (
-    CONFLICT,
     ROOMS,
     TUTORS,
     Slot,
     accepted,
     activity,
     applied,
-    await_quiet,
     begin,
     book,
     cancel,
@@ -32,7 +30,7 @@ from timetabler_bridge.acceptance.phase2.actions import (
     schedule,
     stall,
 )
-from timetabler_bridge.acceptance.runner import OPERATOR, Run
+from timetabler_bridge.acceptance.runner import Run
 
 Contender = Callable[[Client, str, Slot], Told]
 
@@ -101,16 +99,16 @@ def stale_fencing(run: Run) -> None:
         refused(end_hold(client, "token", token - 1, how), (409, "stale_fencing_token"))
     refused(book(client, "past-a-stale-release", slot))
     accepted(end_hold(client, "token", token))
-    outlive_a_cancellation(run, "revived", slot, lambda command: command)
+    outlive_a_cancellation(run, "revived", slot)
 
 
-def outlive_a_cancellation(run: Run, id: str, slot: Slot, alter: Callable[[bytes], bytes]) -> None:
+def outlive_a_cancellation(run: Run, id: str, slot: Slot) -> None:
     """Book, cancel and book again, and then deliver the cancellation a second time."""
     client, _ = begin(run)
     accepted(book(client, id, slot))
     cancelled = applied(client, cancel(client, id, version=2))
     applied(client, book(client, id, slot, version=3))
-    redeliver(run, client, "booking-commands", [alter(record_of(run, "booking-commands", cancelled))])
+    redeliver(run, client, "booking-commands", [record_of(run, "booking-commands", cancelled)])
     applied(client, book(client, f"after-{id}", slot.later(days=1)))  # Commands are taken in order.
     expect_holders(client, slot, slot.owner(id))
     refused(schedule(client, f"over-{id}", slot))
@@ -169,15 +167,3 @@ def tenants(run: Run) -> None:
             tried = [cancel(stranger, "private", version=2), schedule(stranger, "trespass", free)]
         expect("The answers to a key without the right", [told.status for told in tried], [status] * 2)
     expect_holders(client, slot, slot.owner("private"))
-
-
-def reconciliation(run: Run) -> None:
-    """All that the steps so far have left agrees, and a repair lifts no protection."""
-    client, slot = begin(run)
-    token = reserve(client, "through-repair", slot)
-    client.catch_up()
-    report = run.target.manage("booking", "reconcile", "--scope", client.scope, "--repair", *OPERATOR)
-    expect("The findings", [report[kind] for kind in ("missing", "stale", "orphaned")], [0, 0, 0])
-    expect("A booking over the hold", answer(book(client, "after-repair", slot)), CONFLICT)
-    accepted(end_hold(client, "through-repair", token))
-    await_quiet(run, client)

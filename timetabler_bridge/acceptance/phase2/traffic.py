@@ -4,7 +4,8 @@ import itertools
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from functools import partial
 from random import Random
 
@@ -20,7 +21,7 @@ DAYS, HALF_HOURS = 3, 8
 RETRY_SECONDS = 0.5
 TRICKLE_SECONDS = 8  # Between one client's requests, on average.
 # `invalid` is an edit of a booking that has not reached Timetabler, and `not_found` a cancellation of none.
-REFUSALS = ("resource_conflict", "stale_version", "authority_unavailable", "invalid", "not_found")
+REFUSALS = ("resource_conflict", "stale_version", "authority_unavailable", "busy", "invalid", "not_found")
 
 
 class Traffic:
@@ -40,16 +41,32 @@ class Traffic:
         self.stopped = threading.Event()
 
     def clients(self, goal: int, until: Callable[[], bool] = lambda: True) -> list[Callable[[], None]]:
-        """They go flat out for `goal` operations, and then keep up a trickle for as long as is wanted."""
+        """They go flat out until `goal` operations in all, and then trickle for as long as is wanted."""
         seed = f"{self._run.setting('seed')}/{self._run.step_id}"
         numbers = range(self._run.setting("clients"))
         return [partial(self._work, Random(f"{seed}/{number}"), goal, until) for number in numbers]
 
+    @property
+    def accepted(self) -> int:
+        return self._counts["accepted"]
+
     def has_reached(self, operations: int) -> bool:
         return self.operations >= operations
 
-    def figures(self) -> dict[str, int]:
-        return {"operations": self.operations} | dict(sorted(self._counts.items()))
+    def drive(self, workers: Sequence[Callable[[], None]]) -> float:
+        """Run workers side by side, and return the seconds taken. A failure or interrupt stops all."""
+        self.stopped.clear()
+        started = time.monotonic()
+        with ThreadPoolExecutor(len(workers)) as pool:
+            try:
+                finished, _ = wait([pool.submit(worker) for worker in workers], return_when=FIRST_EXCEPTION)
+            finally:
+                self.stopped.set()
+        seconds = time.monotonic() - started
+        self._run.note(operations=self.operations, **dict(sorted(self._counts.items())))
+        for future in finished:
+            future.result()
+        return seconds
 
     def insist(self, send: Callable[[], Told]) -> Told:
         """Repeat a request, under the same id, until its outcome is known."""
@@ -84,8 +101,8 @@ class Traffic:
             with self._lock:
                 self.operations += 1
                 self._counts.update(tally)
-            if code == "authority_unavailable":
-                time.sleep(RETRY_SECONDS)  # Or an outage would use up the operations.
+            if code in ("authority_unavailable", "busy"):  # Or an outage would use up the operations.
+                self.stopped.wait(RETRY_SECONDS)
 
     # Timetabler's users
 
