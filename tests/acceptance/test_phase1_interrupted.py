@@ -1,6 +1,7 @@
 """A load step is killed half way, and then examined."""
 
 import copy
+import itertools
 import json
 import os
 import signal
@@ -10,8 +11,10 @@ from contextlib import closing, suppress
 from types import SimpleNamespace
 
 import pytest
+from msgspec.structs import replace
 
 from timetabler_bridge.acceptance.changes import put
+from timetabler_bridge.acceptance.checker.facts import HeldRow
 from timetabler_bridge.acceptance.client import Client, wait_for
 from timetabler_bridge.acceptance.engine_audit import Chain, audit, outcome_of
 from timetabler_bridge.acceptance.errors import AcceptanceError
@@ -34,6 +37,22 @@ def kill_half_way(stack, path):
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(driver.pid, signal.SIGKILL)  # The run and its scripted engine.
+
+
+CHANGES = {
+    "mutated_target": lambda reading: reading.store.states.popitem(),
+    "sent_load": lambda reading: reading.store.receipts.append(reading.store.receipts[0]),
+    "restarted_processes": lambda reading: reading.process_ids.update(publisher=0),
+}
+
+
+def reading_as(story, monkeypatch, first=bool, second=bool):
+    """Give the step the safe reading again, twice, with a change to both or to the second alone."""
+    first(earlier := copy.deepcopy(story.reading))
+    second(later := copy.deepcopy(earlier))
+    readings = itertools.cycle([earlier, later])
+    monkeypatch.setattr(story.step, "read", lambda: next(readings))
+    return story.step
 
 
 def files(path):
@@ -92,6 +111,7 @@ def test_a_killed_step_is_checkpointed_once(story):
     assert checkpoint["commits"]["run"] == "c0ffee"
     assert set(checkpoint["predecessors"]) == {"plan.json", "steps.jsonl", "fence-LOAD-02.json"}
     assert checkpoint["safety"]["unpublished"] == 0
+    assert [checkpoint[claim] for claim in CHANGES] == [False] * 3
     with pytest.raises(AcceptanceError, match="never replaced"):
         story.step.folder.write("checkpoint-LOAD-02.json", {})
 
@@ -148,6 +168,71 @@ def test_a_diagnosis_discloses_and_changes_nothing(story):
     assert (found["stable"], found["permits_resume_or_correction"]) == (True, False)
     assert not any(word in json.dumps(found) for word in ("salary", "private"))
     assert files(story.path) == before
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_nothing_is_sealed_or_permitted_if_the_second_reading_differs(story, monkeypatch, change):
+    assert reading_as(story, monkeypatch).diagnose()["permits_resume_or_correction"]
+
+    step = reading_as(story, monkeypatch, second=CHANGES[change])
+
+    found = step.diagnose()
+    assert (found["first_unexpected"], found["stable"], found["permits_resume_or_correction"]) == (
+        None,
+        False,
+        False,
+    )
+    for tool in (step.checkpoint, step.rebind):
+        with pytest.raises(AcceptanceError, match=f"changed between two readings: .*{change}"):
+            tool()
+
+
+def test_a_diagnosis_names_a_doubled_write_of_the_same_run_by_its_suffix(story, monkeypatch):
+    first = story.reading.rows(story.step.fence)[0]
+    sequence, number = story.reading.store.source_sequence + 1, first.request_id[-6:]
+
+    def double(reading):
+        reading.store.change_sets.append(replace(first, sequence=sequence))
+        reading.store.source_sequence = sequence
+
+    found = reading_as(story, monkeypatch, double).diagnose()
+
+    request = f"same_run:LOAD-02-{number}"
+    assert found["first_unexpected"] == {"sequence": sequence, "state": "duplicated", "request": request}
+    assert found["writes_duplicated"]["ranges"] == [[int(number)] * 2]
+    assert found["writes_duplicated"]["sha256"] == digest([int(number)])
+    assert not found["permits_resume_or_correction"]
+
+
+def test_an_audit_is_not_terminal_with_a_record_in_quarantine_or_a_second_reading_that_differs(
+    story, monkeypatch
+):
+    def quarantine(reading):
+        reading.store.held.append(HeldRow(1, "engine", "quarantined"))
+
+    held = audit(reading_as(story, monkeypatch, quarantine))
+    moving = audit(reading_as(story, monkeypatch, second=CHANGES["mutated_target"]))
+
+    assert (held["quarantined"], held["stable"], held["late_mutation_possible"]) == (1, True, True)
+    assert (moving["ambiguous"], moving["stable"], moving["late_mutation_possible"]) == ([], False, True)
+
+
+def test_an_audits_final_digest_is_of_the_steps_own_activities(story, monkeypatch):
+    def digest_with_renamed(key):
+        step = reading_as(story, monkeypatch, lambda reading: reading.store.states[key].update(name="Other"))
+        return audit(step)["final_states_digest"]
+
+    own = f"activity:{story.step.fence.writes[0].changes[0]['id']}"
+    assert (
+        digest_with_renamed("staff:tutor-0") == story.audit["final_states_digest"] != digest_with_renamed(own)
+    )
+
+
+def test_an_audit_permits_acceptance_only_of_a_step_that_finished(story):
+    assert audit(InterruptedStep(story.step.target, story.step.folder, "PROVISION"))[
+        "permits_acceptance_or_cleanup"
+    ]
+    assert not story.audit["permits_acceptance_or_cleanup"]
 
 
 def test_an_audit_is_terminal_only_once_every_chain_is(story):

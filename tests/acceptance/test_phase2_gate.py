@@ -4,9 +4,8 @@ import pytest
 from msgspec.structs import replace
 
 from apps.core.flags import set_flags
-from apps.cutover.evidence import approve_evidence, import_evidence
 from apps.cutover.gates import GateClosed, gate_status
-from tests.admin.people import make_user
+from tests.acceptance.gates import approve, store
 from tests.cutover.support import both, carry_while_waiting, refused, run
 from tests.gate.reports import passing_report
 from tests.support import OPERATOR
@@ -14,12 +13,11 @@ from timetabler_bridge.acceptance.checker.facts import ReservationRow
 from timetabler_bridge.acceptance.errors import AcceptanceError
 from timetabler_bridge.acceptance.phase2 import plan
 from timetabler_bridge.acceptance.phase2.chaos import OUTAGES, plan_trouble
+from timetabler_bridge.acceptance.phase2.margin import lease_used
 from timetabler_bridge.evidence.checks import is_complete, measure
 from timetabler_bridge.evidence.seal import open_report, seal_report
 
-SIDES = ("timetabler", "booking")
 GOOD = passing_report(phase=2)
-LOAD = {"first_token": 10, "last_token": 20}
 
 
 @pytest.fixture
@@ -30,22 +28,12 @@ def scope(make_scope, monkeypatch, broker):
     return scope
 
 
-def store(scope, report):
-    return import_evidence(scope=scope, document=seal_report(report, key=""), by=OPERATOR)
-
-
-def approve(evidence):
-    for side in SIDES:
-        owner = make_user(f"cutover.approve_for_{side}_evidence", scopes=[evidence.scope])
-        approve_evidence(evidence=evidence, side=side, approver=owner, reason="Read it all")
-
-
-def hold(token, used_ms, lease_ms=10_000):
-    return ReservationRow(f"r{token}", token, "confirmed", [], None, used_ms, lease_ms)
+def hold(token, used_ms, lease_ms=10_000, committed_ms=None):
+    return ReservationRow(f"r{token}", token, "confirmed", [], None, used_ms, lease_ms, committed_ms)
 
 
 def with_margin(report, *holds):
-    used = plan.lease_used(holds, LOAD)
+    used = lease_used(holds)
     figures = {"lease_used_per_mille": used, "unhandled_deadlocks": 0}
     return replace(report, thresholds=[measure(limit, figures[limit.name]) for limit in plan.LIMITS])
 
@@ -88,14 +76,19 @@ def test_a_margin_breach_blocks_cutover_until_a_later_run_passes(scope):
 
 
 def test_the_margin_is_the_worst_among_the_leases_of_the_load_step():
-    outside, cancellation = [hold(10, 9000), hold(20, 9000)], hold(13, 9000, lease_ms=None)
-    assert plan.lease_used([*outside, cancellation, hold(11, 300), hold(19, 200, 1000)], LOAD) == 200
-    assert plan.lease_used([hold(11, None)], LOAD) == 1000
-    assert plan.lease_used(outside, LOAD) is None
+    cancellation = hold(13, 9000, lease_ms=None)
+    assert lease_used([cancellation, hold(11, 300), hold(19, 200, 1000)]) == 200
+    assert lease_used([hold(11, None)]) == 1000
+    assert lease_used([cancellation]) is None
     assert not is_complete(with_margin(GOOD))
 
 
-@pytest.mark.parametrize("name", [*OUTAGES, "outage_seconds"])
+@pytest.mark.parametrize(("committed_ms", "used"), [(2000, 200), (None, 900), (-5, 900), (9500, 900)])
+def test_a_hold_is_timed_to_its_commit_unless_the_clocks_disagree(committed_ms, used):
+    assert lease_used([hold(11, 9000, committed_ms=committed_ms)]) == used
+
+
+@pytest.mark.parametrize("name", [*OUTAGES, "outage_seconds", "clock_skews", "skew_seconds"])
 def test_a_run_that_leaves_out_an_outage_is_no_evidence(name):
     def planned(settings):
         return replace(GOOD, plan=replace(GOOD.plan, version=plan.VERSION, settings=settings))
@@ -107,6 +100,11 @@ def test_a_run_that_leaves_out_an_outage_is_no_evidence(name):
 def test_a_report_of_the_first_plan_which_had_no_outages_is_still_evidence():
     assert (GOOD.plan.version, GOOD.plan.settings.keys() & OUTAGES.keys()) == ("1", set())
     assert is_complete(open_report(seal_report(GOOD, key="k"), key="k"))
+
+
+def test_a_report_of_the_second_plan_which_skewed_no_clock_is_still_evidence():
+    settings = {name: value for name, value in plan.FULL.items() if "skew" not in name}
+    assert is_complete(replace(GOOD, plan=replace(GOOD.plan, version="2", settings=settings)))
 
 
 @pytest.mark.parametrize("lighter", [{"operations": 19_999}, {"faults": 99}, {"broker_restarts": 0}])

@@ -6,6 +6,7 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
+from tests.acceptance.gates import gate_after
 from tests.acceptance.support import run_quick
 from timetabler_bridge.acceptance.checker import enforcement
 from timetabler_bridge.acceptance.checker.facts import (
@@ -28,7 +29,7 @@ from timetabler_bridge.launcher.stack import throwaway_stack
 pytestmark = pytest.mark.own_stack
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def quick(tmp_path_factory):
     with throwaway_stack(split=True, brokers=3) as stack:
         folder, report = run_quick("phase2", stack, tmp_path_factory.mktemp("quick"))
@@ -64,8 +65,44 @@ def test_every_suite_and_invariant_passes(quick):
     assert not [file.name for file in quick.folder.rglob("*.*") if b'"tb_' in file.read_bytes()]
 
 
+def figures_of(quick, id):
+    return next(step.figures for step in quick.report.steps if step.id == id)
+
+
+def test_the_runners_own_report_opens_the_gate(quick, make_scope, monkeypatch):
+    assert gate_after(make_scope(sandbox=False), quick.report, monkeypatch) == "open"
+
+
+def test_the_margin_is_taken_against_the_sites_own_leases(quick, settings):
+    planned, figures = quick.report.plan.settings, figures_of(quick, "CROSS-12")
+    assert planned["site_lease_seconds"] == settings.BRIDGE_LEASE_SECONDS > planned["lease_seconds"]
+    assert figures["holds"]
+    assert figures["lease_used_per_mille"] <= figures["longest_hold_ms"] / planned["site_lease_seconds"]
+
+
+def test_each_sides_clock_is_really_wrong_for_a_time(quick, facts):
+    skew = quick.report.plan.settings["skew_seconds"]
+    gaps = {round((row.applied_at - row.captured_at).total_seconds() / skew) for row in facts.booking.inbox}
+    assert gaps == {-1, 0, 1}
+
+
+def test_damage_is_mended_by_emitting_activities_again(facts):
+    repairs = [changed for _, envelope, changed in facts.history() if envelope["origin"] == "repair"]
+    emitted = {key.removeprefix("activity:") for changed in repairs for key in changed}
+    assert emitted == {"lost-claims", "stray-claims-ghost", "lost-activity"}
+
+
+def test_no_fault_falls_in_the_two_tenths_that_are_timed(quick):
+    figures, tenth = figures_of(quick, "CHAOS"), quick.report.plan.settings["operations"] // 10
+    marks = [
+        mark for fault in Folder(quick.folder).entries(FAULTS_FILE, dict) for mark in fault["operations"]
+    ]
+    assert tenth <= min(marks) <= max(marks) <= figures["operations"] - tenth
+    assert min(figures["first_tenth_per_minute"], figures["last_tenth_per_minute"]) > 0
+
+
 def test_chaos_does_all_that_its_plan_recorded(quick):
-    [figures] = [step.figures for step in quick.report.steps if step.id == "CHAOS"]
+    figures = figures_of(quick, "CHAOS")
     planned = quick.report.plan.settings
     assert figures["accepted"] + figures["refused"] == figures["operations"] >= planned["operations"]
     assert figures["faults"] == planned["faults"]
@@ -76,7 +113,7 @@ def test_chaos_does_all_that_its_plan_recorded(quick):
 
 
 def test_each_outage_happens_and_is_recorded_with_what_showed_that_it_bit(quick):
-    [figures] = [step.figures for step in quick.report.steps if step.id == "CHAOS"]
+    figures = figures_of(quick, "CHAOS")
     assert quick.report.plan.settings["brokers"] == 3
     for setting, (kind, _) in OUTAGES.items():
         assert figures[f"faults_{kind}"] == quick.report.plan.settings[setting] > 0
@@ -92,7 +129,7 @@ def test_a_booking_that_an_outage_holds_up_past_its_lease_is_confirmed(quick, fa
     used_ms = {row.id: row.used_ms for row in facts.booking.reservations}
     lease_ms = 1000 * quick.report.plan.settings["booking_lease_seconds"]
 
-    assert held_up.keys() == {"quorum_loss", "redis_stop", "kafka_partition"}
+    assert held_up.keys() == {"quorum_loss", "kafka_partition"}
     assert {row.outcome for row in held_up.values()} == {"applied"}
     assert used_ms[held_up["quorum_loss"].workflow] > lease_ms
 
@@ -156,6 +193,7 @@ FAULTS = [
     ),
     ("lost_acknowledgement", "occupancy and Kafka", lambda f: f.booking.booked.pop()),
     ("lost_acknowledgement", "occurrences and Kafka", lambda f: f.booking.acknowledged.pop()),
+    ("lost_acknowledgement", "should only repeat", lambda f: envelope(f, "swap").update(origin="repair")),
     ("double_booking", "activity:b is over activity:a", overlap_until_the_swap),
     ("unclaimed_allocation", "with no claim", lambda f: f.booking.claims.pop()),
     ("unclaimed_allocation", "with no claim", lambda f: change(f.booking.claims[0], held=True)),

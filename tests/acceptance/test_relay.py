@@ -2,14 +2,13 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from datetime import timedelta
 from wsgiref.simple_server import make_server
 
 import httpx
 import pytest
 
 from timetabler_bridge.acceptance.phase2.actions import first_struck, stall
-from timetabler_bridge.acceptance.relay import Fault, relaying
+from timetabler_bridge.acceptance.relay import BATCHES, Fault, relaying
 from timetabler_bridge.ports import SCOPE_HEADER
 
 RESERVE = "/api/v1/authority/port/reserve"
@@ -26,7 +25,7 @@ def relay(arrived):
         request["wsgi.input"].read(int(request["CONTENT_LENGTH"]))
         arrived.append(request["PATH_INFO"])
         respond("200 OK", [])
-        return [b'{"created_at": "2027-01-01T09:00:00Z", "closed_at": null}']
+        return [b"{}"]
 
     with make_server("127.0.0.1", 0, side) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
@@ -62,8 +61,13 @@ def test_a_stalled_call_goes_on_when_its_fault_is_over(relay, arrived):
     assert stalled.result().status_code == 200
 
 
-def test_skew_moves_clock_readings_and_only_the_ports_are_served(relay, arrived):
+@pytest.mark.parametrize(("batch", "single"), BATCHES.items())
+def test_a_fault_of_an_operation_also_meets_its_batch(relay, arrived, batch, single):
+    with relay.injecting(Fault("request", single, drop=True)), pytest.raises(httpx.TransportError):
+        call(relay, f"/api/v1/authority/port/{batch}")
+    assert not arrived
+
+
+def test_only_the_ports_are_served(relay, arrived):
     assert call(relay, "/admin/").status_code == 404
     assert not arrived
-    relay.skew = timedelta(days=-1)
-    assert call(relay).json() == {"created_at": "2026-12-31T09:00:00Z", "closed_at": None}

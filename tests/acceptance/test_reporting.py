@@ -1,26 +1,37 @@
 """Figures, test suites, targets and options: all that needs no running stack."""
 
 import sys
+from contextlib import nullcontext
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import pytest
+from django.core.management import CommandError
 from django.db import InternalError
 from msgspec.structs import replace
 
 from apps.inspection import stored_state
 from tests.acceptance.support import record_for
+from tests.gate.reports import passing_report
+from tests.support import manage
 from timetabler_bridge import evidence
-from timetabler_bridge.acceptance import reports
+from timetabler_bridge.acceptance import cli, reports
+from timetabler_bridge.acceptance.checker.facts import Told
 from timetabler_bridge.acceptance.cli import build_parser
 from timetabler_bridge.acceptance.errors import AcceptanceError
 from timetabler_bridge.acceptance.folder import Folder
 from timetabler_bridge.acceptance.measurements import Sample, cpu_share, percentile, sustained_windows
 from timetabler_bridge.acceptance.pacer import run_lanes
-from timetabler_bridge.acceptance.phase1.figures import steady_overrun, worst_percentile
+from timetabler_bridge.acceptance.phase1 import plan as phase1
+from timetabler_bridge.acceptance.phase1.figures import latencies, steady_overrun, worst_percentile
+from timetabler_bridge.acceptance.phase1.impact import impact_figures
+from timetabler_bridge.acceptance.phase2.actions import admitted
 from timetabler_bridge.acceptance.suites import read_suites
 from timetabler_bridge.acceptance.target import SiteTarget, Usage
 from timetabler_bridge.evidence.checks import is_correct, measure
 from timetabler_bridge.evidence.requirements import REQUIREMENTS
+from timetabler_bridge.evidence.seal import open_report
+from timetabler_bridge.launcher.cores import divide
 
 SITE = """
 commit = "c0ffee"
@@ -70,6 +81,43 @@ def test_percentiles_are_nearest_rank():
 def test_a_long_quiet_step_does_not_hide_a_slow_one():
     assert worst_percentile({"quiet": [10] * 6000, "burst": [9000] * 100}, 95) == 9000
     assert worst_percentile({"one": [9000] * 50, "other": [10] * 50}, 95) == 9000
+
+
+def test_the_boundary_and_the_restarts_are_each_judged_by_themselves():
+    steady = {"LOAD-02": [100] * 6000}
+    found = latencies(
+        {
+            "apply": steady | {"LOAD-04": [50, 3200, 900]},
+            "end_to_end": steady | {"LOAD-04": [4300], "LOAD-06": [100] * 90 + [9000] * 10},
+            "lock_wait": steady,
+        }
+    )
+    assert (found["boundary_apply_ms"], found["boundary_end_to_end_ms"]) == (3200, 4300)
+    assert (found["restart_end_to_end_p95_ms"], found["end_to_end_p95_ms"]) == (9000, 100)
+
+
+def test_the_booking_impact_comes_with_an_interval_that_shows_its_noise():
+    off = [[1000] * 20] * 10
+    assert set(impact_figures(off, [[1100] * 20] * 10).values()) == {100}
+    assert impact_figures(off, [[3000] * 20, *off[1:]]) == {
+        "impact_per_mille": 2000,
+        "impact_low_per_mille": 0,
+        "impact_high_per_mille": 2000,
+    }
+
+
+@pytest.mark.parametrize(
+    ("cores", "layout"),
+    [({3}, None), ({2, 5}, ({2}, {5}, {2}, {5})), ({0, 1, 2, 3}, ({0}, {3}, {1, 2}, {1, 2}))],
+)
+def test_the_sides_never_share_a_core(cores, layout):
+    assert divide(frozenset(cores)) == layout
+
+
+@pytest.mark.parametrize(("idle_seconds", "share"), [(None, 750), (30, 750), (10, 900), (0, 1000)])
+def test_a_busy_load_generator_cannot_hide_a_target_that_takes_all_the_rest(idle_seconds, share):
+    window = [Sample(0, Usage(0, 2, 1, 2, 1, 0)), Sample(60, Usage(90, 2, 1, 2, 1, idle_seconds))]
+    assert cpu_share(window) == share
 
 
 @pytest.mark.parametrize(("sending_ms", "overrun"), [(179_900, 0), (198_000, 100), (360_000, 1000)])
@@ -158,6 +206,80 @@ def test_bad_options_are_refused_before_anything_starts(tmp_path, arguments, mes
     options = build_parser().parse_args(["phase1", "--output", str(tmp_path), *arguments])
     with pytest.raises(AcceptanceError, match=message):
         options.command(options)
+
+
+@pytest.fixture
+def accept_all(tmp_path, monkeypatch):
+    """Run `accept all --profile full`, with these reports in place of the two half-hour runs."""
+    suites, records = [], []
+
+    def run(outcomes, *arguments):
+        def run_plan(target, folder, record):
+            records.append(record.plan)
+            return outcomes[len(records) - 1]
+
+        for plan in cli.PLANS.values():
+            monkeypatch.setattr(plan, "run_plan", run_plan)
+        monkeypatch.setattr(cli, "_target", lambda *_, **__: nullcontext(SimpleNamespace(commit="0123abc")))
+        monkeypatch.setattr(cli, "checkout_commit", lambda: "0123abc")
+        monkeypatch.setattr(cli, "run_suites", lambda file: suites.append(file) or passing_report().suites)
+        options = build_parser().parse_args(["all", "--profile=full", f"--output={tmp_path}", *arguments])
+        status = options.command(options)
+        files = {file.parent.name: file.read_bytes() for file in tmp_path.glob("*/report.json")}
+        sealed = {name: open_report(content, key="") for name, content in files.items()}
+        return SimpleNamespace(status=status, reports=sealed, suites=suites, plans=records)
+
+    return run
+
+
+def test_all_runs_the_suites_once_and_seals_them_into_both_reports(accept_all):
+    bare = [passing_report(phase=phase, suites=[]) for phase in (1, 2)]
+    agreed = ["--limit=lease_used_per_mille=600", "--agreed-by=one", "--agreed-by=other"]
+
+    done = accept_all(bare, "--set=seed=7", "--set=races=30", *agreed)
+
+    assert (done.status, len(done.suites)) == (0, 1)
+    assert done.reports == {"phase1": passing_report(phase=1), "phase2": passing_report(phase=2)}
+    assert [(plan.settings["seed"], plan.settings.get("races")) for plan in done.plans] == [
+        (7, None),
+        (7, 30),
+    ]
+    looser = [limit for plan in done.plans for limit in plan.thresholds if limit.agreed_by]
+    assert looser == [evidence.Limit("lease_used_per_mille", 600, ["one", "other"])]
+
+
+@pytest.mark.parametrize(("lacking", "made"), [("steps", {"phase1"}), ("thresholds", {"phase1", "phase2"})])
+def test_all_stops_at_a_wrong_result_but_not_at_a_slow_one(accept_all, lacking, made):
+    done = accept_all([passing_report(**{lacking: []}), passing_report(phase=2)])
+    assert (done.status, done.reports.keys(), len(done.suites)) == (1, made, len(made) - 1)
+
+
+def test_a_run_that_cannot_go_back_a_release_is_no_evidence(report):
+    record = phase1.fitted(record_for("full"), SimpleNamespace(previous_release=None))
+    assert reports.has_passed(tested := replace(report, suites=passing_report().suites))
+    assert not reports.has_passed(replace(tested, plan=replace(report.plan, settings=record.plan.settings)))
+
+
+def test_a_booking_that_is_turned_away_is_not_accepted_and_is_sent_again_when_told(monkeypatch):
+    busy, waits = Told("s", "", "booking", "b", {}, 503, {"code": "busy"}, 1, 3), []
+    monkeypatch.setattr("time.sleep", waits.append)
+    assert (busy.accepted, busy.unknown) == (False, False)
+    assert admitted(iter([busy, busy, replace(busy, status=200, reply={})]).__next__).accepted
+    assert waits == [3, 3]
+
+
+@pytest.mark.parametrize(
+    ("sandbox", "harm", "message"),
+    [
+        (False, "a=lost-mirror", "Only a sandbox"),
+        (True, "a", "harms are"),
+        (True, "a=lost-mirror", "nothing of"),
+    ],
+)
+def test_only_what_a_sandbox_has_can_be_damaged(make_scope, sandbox, harm, message):
+    options = ("--scope", make_scope(sandbox=sandbox).key, "--operator", "test", "--reason", "Test")
+    with pytest.raises(CommandError, match=message):
+        manage("damage_scope", "booking", harm, *options)
 
 
 def test_a_site_is_driven_by_its_own_commands_and_restored_after_a_failure(tmp_path):

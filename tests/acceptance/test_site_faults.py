@@ -16,7 +16,7 @@ timetabler = {url = "http://127.0.0.1:1", manage = ["false"]}
 booking = {url = "http://127.0.0.1:1", manage = ["false"]}
 kafka = {bootstrap_servers = "127.0.0.1:1"}
 """
-REQUIRED_COMMANDS = ("stop", "start", "kill", "configure", "usage", "logs")
+REQUIRED_COMMANDS = ("stop", "start", "kill", "configure", "usage", "logs", "skew")
 SCRIPT = """
 import sys
 print(*sys.argv[2:], file=open(sys.argv[1], "a"))
@@ -57,6 +57,17 @@ def test_a_run_plans_only_the_outages_that_its_target_can_suffer(tmp_path, capsy
     assert len(processes + ports) == settings["faults"] == plan.QUICK["faults"] - 4 + len(planned)
     assert settings["brokers"] == (3 if nodes else 1)
     assert ("cannot open the gate" in capsys.readouterr().err) == (planned != LOSSES | PARTITIONS)
+
+
+def test_a_site_is_skewed_and_rolled_back_by_its_own_scripts(tmp_path):
+    target = site(tmp_path, 'previous_release = "decade"', "deploy")
+
+    with target.skewed("booking", -60), target.rolled_back():
+        pass
+
+    calls = (tmp_path / "calls").read_text().splitlines()
+    assert calls[1::3] == ["skew booking -60", "deploy previous", "deploy current", "skew booking 0"]
+    assert target.previous_release == "decade"
 
 
 def test_a_sites_scripts_are_called_as_the_guide_says(tmp_path):

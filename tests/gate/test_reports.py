@@ -72,6 +72,14 @@ def test_each_required_result_is_missed_when_it_is_left_out(field):
         ]
 
 
+def test_a_report_of_the_first_plan_needs_none_of_the_seconds_thresholds():
+    earlier = [each for each in GOOD.thresholds if not each.name.startswith(("boundary", "restart"))]
+    plan = replace(GOOD.plan, thresholds=[e.Limit(each.name, each.limit) for each in earlier])
+    assert unmet(plan=plan, thresholds=earlier) == {}
+    later = replace(plan, version=phase1.VERSION, settings=phase1.FULL)
+    assert unmet(plan=later, thresholds=earlier).keys() == REQUIREMENTS[1].since.keys()
+
+
 def test_a_threshold_that_the_plan_adds_is_required_too():
     plan = replace(GOOD.plan, thresholds=[*GOOD.plan.thresholds, e.Limit("memory_growth_per_mille", 100)])
     assert unmet(plan=plan) == {"memory_growth_per_mille": "missing"}
@@ -205,7 +213,7 @@ def test_what_a_later_plan_added_is_asked_only_of_its_own_reports(monkeypatch):
     monkeypatch.setitem(REQUIREMENTS, 1, dataclasses.replace(known, **added))
 
     def is_evidence(version):
-        return is_complete(replace(GOOD, plan=replace(GOOD.plan, version=version)))
+        return is_complete(replace(GOOD, plan=replace(GOOD.plan, version=version, settings=phase1.FULL)))
 
     assert [version for version in ("1", "2", "3", "4", "draft") if is_evidence(version)] == ["1", "2"]
 

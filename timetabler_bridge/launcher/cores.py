@@ -59,7 +59,7 @@ def pin(stack: Stack, layout: Layout) -> None:
         if (name := supervised["name"]) != "postgres":
             _move(family(supervised["pid"]), sides.get(PROCESS_SIDES.get(name, ""), layout.services))
     with connect(stack.state) as connection:
-        databases = dict(connection.execute(BACKENDS).fetchall())
+        databases: dict[int, str] = dict(connection.execute(BACKENDS).fetchall())
     for backend in family(stack.pid("postgres")):
         if cores := sides.get(databases.get(backend.pid, "")):
             _move([backend], cores)
