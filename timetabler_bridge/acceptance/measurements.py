@@ -32,13 +32,14 @@ def percentile(values: Iterable[int], rank: int) -> int | None:
 
 
 @contextmanager
-def sampling(target: Target, samples: list[Sample]) -> Iterator[None]:
+def sampling(target: Target, samples: list[Sample], lock: threading.Lock) -> Iterator[None]:
+    """Take samples for the length of the block, except while somebody else holds the lock."""
     stop, started = threading.Event(), time.monotonic()
 
     def sample() -> None:
         while not stop.is_set():
             # A target that gives no samples leaves its thresholds unmeasured, which fails the verdict.
-            with suppress(LauncherError, OSError, subprocess.SubprocessError, msgspec.DecodeError):
+            with lock, suppress(LauncherError, OSError, subprocess.SubprocessError, msgspec.DecodeError):
                 samples.append(Sample(time.monotonic() - started, target.usage()))
             stop.wait(SAMPLE_SECONDS)
 

@@ -1,6 +1,7 @@
 """Running a plan: record it, take its steps in order, stop at the first failure, and keep the evidence."""
 
 import secrets
+import threading
 import time
 import traceback
 from collections import Counter
@@ -75,6 +76,7 @@ class Run:
         self.told: list[Told] = []
         self.facts: dict[str, Facts] = {}
         self.samples: list[Sample] = []
+        self.unsampled = threading.Lock()  # Hold it to time something finer than a sample's own cost.
         # The step that made each change set, by scope and sequence.
         self.made_by: dict[tuple[str, int], str] = {}
         self.cleanup = ExitStack()
@@ -168,7 +170,7 @@ class Run:
     def execute(self, steps: Sequence[Step]) -> None:
         self.folder.write(PLAN_FILE, self.record)
         self.started_at = datetime.now(UTC)
-        with self.cleanup, sampling(self.target, self.samples):
+        with self.cleanup, sampling(self.target, self.samples, self.unsampled):
             for step in steps:
                 if not self._take(step):
                     self._keep_evidence()

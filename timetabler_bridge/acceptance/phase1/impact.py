@@ -43,7 +43,7 @@ class Arm:
         lanes = [
             [(due - start, work) for due, work in lane if 0 <= due - start < length] for lane in self.lanes
         ]
-        with run.target.apart():  # Anew each time, for the database connections that are new.
+        with run.unsampled, run.target.apart():  # Pinned anew, for the connections that are new.
             before = _idle_seconds(run)
             self.seconds += run_lanes([*lanes, [(length, bool)]])
             for side, seconds in _idle_seconds(run).items():

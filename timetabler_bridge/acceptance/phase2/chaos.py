@@ -159,7 +159,8 @@ def _inflict(run: Run, traffic: Traffic, outages: Outages, trouble: Trouble) -> 
             with run.target.frozen(name):
                 traffic.stopped.wait(trouble.seconds)
         case _:
-            _disturb_calls(run, traffic, trouble)
+            with outages.ports:
+                _disturb_calls(run, traffic, trouble)
     return {}
 
 

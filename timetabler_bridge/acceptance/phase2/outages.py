@@ -1,6 +1,7 @@
 """The faults of the services and of the network. Each is seen to bite, and the product to recover unaided."""
 
 import itertools
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -27,6 +28,7 @@ class Outages:
 
     def __init__(self, run: Run, traffic: Traffic) -> None:
         self._run, self._target, self._traffic = run, run.target, traffic
+        self.ports = threading.Lock()  # Held during a port fault, and by an outage that must meet none.
         self._client, base = begin(run)
         self._free_slots = (base.later(days=120, hours=number) for number in itertools.count())
         self._names = (f"{run.step_id}-probe-{number}" for number in itertools.count())
@@ -54,13 +56,14 @@ class Outages:
         return {"survivor": survivor, "held_up": waiting}
 
     def stop_redis(self, seconds: float) -> Proof:
-        """Redis carries only the sweeps, so a booking must be confirmed without it."""
-        self._see_confirmed(self._book())  # Whatever an earlier fault has left for a sweep is done first.
-        with self._target.stopped("redis"):
-            self._pause(seconds)
-            self._see_confirmed(confirmed := self._book())
-            faults = {fault["code"] for fault in self._client.get("health")["faults"]}
-            expect("Whether the verdict names Redis", "redis_unavailable" in faults)
+        """Redis carries only the sweeps, so a booking that meets no other fault is confirmed without it."""
+        with self.ports:
+            self._see_confirmed(self._book())  # Whatever an earlier fault has left for a sweep goes first.
+            with self._target.stopped("redis"):
+                self._pause(seconds)
+                self._see_confirmed(confirmed := self._book())
+                faults = {fault["code"] for fault in self._client.get("health")["faults"]}
+                expect("Whether the verdict names Redis", "redis_unavailable" in faults)
         return {"confirmed": confirmed}
 
     def cut_off_kafka(self, process: str, seconds: float) -> Proof:
