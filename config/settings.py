@@ -61,6 +61,8 @@ BRIDGE_CUTOVER_WAIT_SECONDS: float = env.float("CUTOVER_WAIT_SECONDS", 120)
 BRIDGE_BOOKING_LEASE_SECONDS: float = env.float("BOOKING_LEASE_SECONDS", 120)
 # While the command only waits, that lease is renewed, until the request is this old.
 BRIDGE_BOOKING_WAIT_SECONDS: float = env.float("BOOKING_WAIT_SECONDS", 7 * 24 * 3600)
+# While so many of a scope's requests are pending, more are refused.
+BRIDGE_MAX_WAITING_BOOKINGS: int = env.int("MAX_WAITING_BOOKINGS", 1000)
 
 # Kafka. With three replicas and two in sync, the loss of one broker loses no record and stops no write.
 _replication = env.int("KAFKA_REPLICATION", 3 if PRODUCTION else 1)
@@ -87,7 +89,7 @@ BRIDGE_TOPICS: dict[str, str] = {
 }
 # What `manage.py consume NAME` runs: its side, its topic, and the use case that takes a batch of records.
 BRIDGE_CONSUMERS: dict[str, tuple[str, str, str]] = {
-    "adapter": ("booking", "change-sets", "apps.adapter.inbox.receive_records"),
+    "adapter": ("booking", "change-sets", "apps.adapter.consumer.receive_records"),
     "commands": (
         "timetabler",
         "booking-commands",
@@ -205,7 +207,7 @@ AXES_ENABLE_ADMIN = AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
 
 DATABASES = {"default": {**env.db_url("DATABASE_URL"), "CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True}}
 if DATABASES["default"].get("ENGINE") == "django.db.backends.postgresql":
-    DATABASES["default"]["ENGINE"] = "django_prometheus.db.backends.postgresql"  # The same, with metrics.
+    DATABASES["default"]["ENGINE"] = "apps.core.db.postgresql"
 DATABASES["default"]["OPTIONS"] = database_options(DATABASES["default"].get("OPTIONS", {}))
 
 # HTTPS.

@@ -20,6 +20,7 @@ from timetabler_bridge.wire import digest
 
 OPEN_HOLDER = "open"
 MAX_CONFLICTS = 100
+CLAIMS_PER_TIMEOUT = 15_000  # Two cores reserve or confirm so many in about a second and a half.
 
 ResourceKey = Annotated[
     str,
@@ -111,6 +112,15 @@ def claims_of(wishes: Mapping[str, ClaimRequest]) -> Iterator[ClaimSpec]:
             holder = holder_of(owner, request.share_key, exclusive=resource not in request.non_exclusive)
             for period in request.periods:
                 yield ClaimSpec(resource, period.start, period.end, owner, holder)
+
+
+def count_claims(wishes: Mapping[str, ClaimRequest]) -> int:
+    return sum(len(request.resources) * len(request.periods) for request in wishes.values())
+
+
+def patience_for(wishes: Mapping[str, ClaimRequest]) -> int:
+    """Give the multiple of the usual time-out and lease that a reservation of this size is allowed."""
+    return 1 + (len(wishes) + count_claims(wishes)) // CLAIMS_PER_TIMEOUT
 
 
 def wishes_digest(wishes: Mapping[str, ClaimRequest]) -> str:

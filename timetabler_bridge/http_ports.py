@@ -20,10 +20,10 @@ class Peer:
     """One kept-alive client, which threads may share. It never retries: the caller knows what is safe."""
 
     def __init__(self, url: str, token: str, timeout_seconds: float) -> None:
+        self._timeout_seconds = timeout_seconds
         self._client = httpx.Client(
             base_url=f"{url.rstrip('/')}/api/v1/",
             headers={"Authorization": f"Bearer {token}", "Content-Type": "application/json"},
-            timeout=httpx.Timeout(timeout_seconds, connect=min(timeout_seconds, CONNECT_TIMEOUT_SECONDS)),
             limits=httpx.Limits(max_connections=100, keepalive_expiry=KEEP_ALIVE_SECONDS),
             verify=ssl.create_default_context(),  # The system's authorities, or SSL_CERT_FILE.
             trust_env=False,  # The token must not pass through a proxy meant for other traffic.
@@ -32,11 +32,15 @@ class Peer:
     def close(self) -> None:
         self._client.close()
 
-    def call(self, operation: Operation, scope_key: str, body: bytes, headers: Mapping[str, str]) -> Any:
-        """Return the operation's reply or a `Refusal`, or raise `NoAnswer`."""
+    def call(
+        self, operation: Operation, scope_key: str, body: bytes, headers: Mapping[str, str], patience: int = 1
+    ) -> Any:
+        """Return the operation's reply or a `Refusal`, or raise `NoAnswer`. `patience` scales the wait."""
+        seconds = self._timeout_seconds
+        timeout = httpx.Timeout(seconds * patience, connect=min(seconds, CONNECT_TIMEOUT_SECONDS))
         headers = {**headers, SCOPE_HEADER: scope_key}
         try:
-            response = self._client.post(operation.path, content=body, headers=headers)
+            response = self._client.post(operation.path, content=body, headers=headers, timeout=timeout)
         except httpx.HTTPError as error:
             raise NoAnswer(type(error).__name__) from None
         try:

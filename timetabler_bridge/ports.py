@@ -8,20 +8,24 @@ that finds nothing returns None, so that a refusal is never mistaken for an answ
 import functools
 import inspect
 from datetime import datetime
-from typing import Any, NamedTuple, Protocol, get_type_hints
+from typing import Annotated, Any, NamedTuple, Protocol, get_type_hints
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from timetabler_bridge.claims import ClaimRequest, OwnerName
 from timetabler_bridge.inspection import ActivityIds, Inspection, Versions
-from timetabler_bridge.reservations import Reason, ReservationOutcome, ReservationStatus
+from timetabler_bridge.reservations import Conclusion, Reason, ReservationOutcome, ReservationStatus
 from timetabler_bridge.restores import BookingMemory, Lapse, Losses, Reinstatement, TimetablerMemory
 from timetabler_bridge.states import Id, Name, Strict
 from timetabler_bridge.wire import Envelope, Ordinal
 
 SCOPE_HEADER = "X-Bridge-Scope"
 CANARY = "cutover-canary"  # The id of cutover's own room, and the start of the ids of its bookings.
+MAX_BATCH = 500
+
+ReservationIds = Annotated[list[Id], Meta(max_length=MAX_BATCH)]
+Conclusions = Annotated[list[Conclusion], Meta(max_length=MAX_BATCH)]
 
 
 class TimetablerStatus(Struct):
@@ -140,6 +144,12 @@ class Authority(Protocol):
 
     def reservation(self, scope_key: str, *, reservation_id: Id) -> ReservationStatus | None:
         """Look up a reservation, and change nothing. A ledger that may have been restored refuses."""
+
+    def reservations(self, scope_key: str, *, reservation_ids: ReservationIds) -> list[ReservationStatus]:
+        """Look up many as `reservation` does, and give those that exist."""
+
+    def conclude(self, scope_key: str, *, conclusions: Conclusions) -> list[str]:
+        """Confirm or release many holds. Give the ids passed over, for an unknown id or a wrong token."""
 
     def memory(self, scope_key: str) -> BookingMemory:
         """Give the latest that Resource Booking has had from Timetabler."""

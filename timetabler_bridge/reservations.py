@@ -41,6 +41,13 @@ class ReservationOutcome(Struct):
     source_sequence: Ordinal | None
 
 
+class Conclusion(Struct):
+    """A receipt, with the token of the hold that it ends."""
+
+    verdict: ReservationOutcome
+    fencing_token: int
+
+
 class BlockingHold(NamedTuple):
     """A hold of an owner whose claim refused a request. With a `void_reason`, nobody waits for its commit."""
 

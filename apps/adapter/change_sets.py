@@ -6,18 +6,19 @@ from operator import attrgetter
 
 import structlog
 from django.db import transaction
-from django.db.models import F
+from django.db.models import F, QuerySet
 from django.utils import timezone
 
 from apps.adapter.models import Cursor, InboxEntry
 from apps.adapter.projection import Sourced, advance_mirrors
 from apps.adapter.workflows import close_workflows
 from apps.core.continuity import Restored
-from apps.core.db.sql import copy_rows, require_transaction
+from apps.core.db.rows import load_row
+from apps.core.db.sql import copy_rows, require_transaction, run_prepared
 from apps.core.models import Scope, Side
 from apps.core.telemetry import metrics
 from apps.core.telemetry.stopwatch import Stopwatch
-from apps.ledger.reservations import close_reservations
+from apps.ledger.closure import close_reservations
 from apps.outbox.lost_change_sets import written_off
 from timetabler_bridge.reservations import BOOKING_ORIGIN, ReservationOutcome
 from timetabler_bridge.wire import Envelope
@@ -27,12 +28,17 @@ CONFLICTING_REPEAT = "conflicting_repeat"
 # An inbox entry's columns: those that its envelope has under the same name, and then the rest.
 COPIED = ("event_id", "transaction_hash", "correlation_id", "captured_at")
 ENTRY_COLUMNS = (*COPIED, "scope_id", "sequence", "member_count", "applied_at", "apply_ms")
+LOCK_CURSOR = "SELECT {columns} FROM adapter_cursor WHERE scope_id = %s FOR UPDATE"
+MOVE_CURSOR = "UPDATE adapter_cursor SET applied_sequence = %s WHERE id = %s"
 log = structlog.get_logger(__name__)
 
 
 def lock_cursor(scope: Scope) -> Cursor:
     require_transaction()
-    return Cursor.objects.select_for_update().get_or_create(scope=scope)[0]
+    return (
+        load_row(Cursor, LOCK_CURSOR, [scope.pk])
+        or Cursor.objects.select_for_update().get_or_create(scope=scope)[0]
+    )
 
 
 def apply_in_order(
@@ -49,8 +55,7 @@ def apply_in_order(
     ids = [each.event_id for each in envelopes]
     lost = written_off(scope, Side.BOOKING, ids) if cursor.was_recovered else set()
     passed_over = 0
-    entries = InboxEntry.objects.filter(scope=scope)
-    hashes = dict(entries.filter(sequence__in=old).values_list("sequence", "transaction_hash"))
+    hashes = dict(_entries(scope, old).values_list("sequence", "transaction_hash")) if old else {}
     fresh: list[Envelope] = []
     repeats: Counter[int] = Counter()
     fault = None
@@ -77,9 +82,13 @@ def apply_in_order(
         _apply(scope, cursor, fresh)
     for times in set(repeats.values()):
         repeated = [sequence for sequence, count in repeats.items() if count == times]
-        entries.filter(sequence__in=repeated).update(repeats=F("repeats") + times)
+        _entries(scope, repeated).update(repeats=F("repeats") + times)
     metrics.DELIVERIES.labels(scope.key, "repeat").inc(repeats.total())
     return len(fresh) + repeats.total() + passed_over, fault
+
+
+def _entries(scope: Scope, sequences: Sequence[int]) -> QuerySet[InboxEntry]:
+    return InboxEntry.objects.filter(scope=scope, sequence__in=sequences)
 
 
 def _apply(scope: Scope, cursor: Cursor, envelopes: Sequence[Envelope]) -> None:
@@ -100,7 +109,7 @@ def _apply(scope: Scope, cursor: Cursor, envelopes: Sequence[Envelope]) -> None:
     rows = ((*copied(e), scope.pk, e.source_sequence, len(e.members), *timing) for e in envelopes)
     copy_rows(InboxEntry, ENTRY_COLUMNS, rows)
     cursor.applied_sequence = envelopes[-1].source_sequence
-    cursor.save(update_fields=["applied_sequence"])
+    run_prepared(MOVE_CURSOR, [cursor.applied_sequence, cursor.pk])
     transaction.on_commit(lambda: _report_applied(scope, envelopes, writing.seconds), robust=True)
 
 

@@ -24,8 +24,8 @@ from apps.core.errors import NotAllowedNow
 from apps.core.models import Alert, Scope, Side
 from apps.core.ports import PortRefused, PortUnavailable, timetabler
 from apps.core.telemetry.correlation import correlated
+from apps.ledger.closure import close_reservations
 from apps.ledger.models import Reservation
-from apps.ledger.reservations import close_reservations
 from timetabler_bridge.reservations import ReservationOutcome
 
 UNSETTLED_ALERT = "hold_unsettled"
@@ -49,12 +49,12 @@ def scopes_with_open_work() -> QuerySet[Scope]:
     return Scope.objects.filter(Exists(held) | Exists(workflows) | Exists(alerts))
 
 
-def apply_outcome(scope: Scope, receipt: ReservationOutcome) -> None:
-    """Act on a receipt. An applied request stays pending until the stream brings its echo."""
+def apply_outcome(scope: Scope, *receipts: ReservationOutcome) -> None:
+    """Act on receipts. An applied request stays pending until the stream brings its echo."""
     with transaction.atomic(durable=True):
-        close_reservations(scope, [receipt])
-        if receipt.outcome != "applied":
-            close_workflows(scope, 0, reservation_ids=[receipt.reservation_id])
+        close_reservations(scope, receipts)
+        if turned_down := [each.reservation_id for each in receipts if each.outcome != "applied"]:
+            close_workflows(scope, 0, reservation_ids=turned_down)
 
 
 def settle_hold(

@@ -32,15 +32,20 @@ class ChangeSetRunner(Runner):
         for batch in batches_within(records, lambda record: len(record.value), BATCH_BYTES):
             with tracing.spans("adapter.apply", batch, scope=scope.key):
                 arrivals = [_open(scope, record.value) for record in batch]
+                if self.is_for_a_worker(scope, arrivals):
+                    return
                 with transaction.atomic(durable=True):
                     with metrics.LOCK_WAIT.labels(scope.key, Side.BOOKING).time():
                         flags, cursor = lock_flags(scope, Side.BOOKING), lock_cursor(scope)
-                    if not flags.application or self.waiting(scope).exists():
+                    if not flags.application or self.has_waiting(scope):
                         return
                     done, fault = apply_in_order(scope, cursor, arrivals)
             yield done
             if fault:
                 return
+
+    def is_for_a_worker(self, scope: Scope, arrivals: Sequence[Envelope | str]) -> bool:
+        return False
 
     def park(self, scope: Scope, records: Sequence[Record]) -> None:
         sequences = (getattr(_open(scope, record.value), "source_sequence", None) for record in records)

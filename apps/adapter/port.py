@@ -12,12 +12,13 @@ from apps.core.flags import read_flags
 from apps.core.models import Side
 from apps.core.ports import port_routes
 from apps.core.scopes import get_scope
+from apps.core.telemetry.refusals import count_refusal
 from apps.ledger.models import Reservation
-from apps.ledger.queries import known_reservation, reservation_status
-from apps.ledger.reservations import get_reservation, reserve
-from timetabler_bridge.claims import ClaimRequest
+from apps.ledger.queries import known_reservation, reservation_statuses
+from apps.ledger.reservations import StaleFencingToken, get_reservation, reserve
+from timetabler_bridge.claims import ClaimRequest, patience_for
 from timetabler_bridge.ports import Authority, AuthorityStatus
-from timetabler_bridge.reservations import ReservationOutcome, ReservationStatus
+from timetabler_bridge.reservations import Conclusion, ReservationOutcome, ReservationStatus
 from timetabler_bridge.restores import BookingMemory, Lapse, TimetablerMemory
 
 
@@ -31,7 +32,7 @@ class LocalAuthority(Authority):
         self, scope_key: str, *, reservation_id: str, wishes: dict[str, ClaimRequest]
     ) -> ReservationStatus:
         scope, origin = get_scope(scope_key), Reservation.Origin.TIMETABLER
-        seconds = settings.BRIDGE_LEASE_SECONDS
+        seconds = settings.BRIDGE_LEASE_SECONDS * patience_for(wishes)
         try:
             with counting_conflicts(scope, origin):
                 reserve(scope=scope, key=reservation_id, wishes=wishes, origin=origin, lease_seconds=seconds)
@@ -48,9 +49,25 @@ class LocalAuthority(Authority):
         _conclude(scope_key, verdict, fencing_token, applied=False)
 
     def reservation(self, scope_key: str, *, reservation_id: str) -> ReservationStatus | None:
+        return next(iter(self.reservations(scope_key, reservation_ids=[reservation_id])), None)
+
+    def reservations(self, scope_key: str, *, reservation_ids: list[str]) -> list[ReservationStatus]:
         scope = get_scope(scope_key)
-        require_continuity(scope, Side.BOOKING)  # Timetabler commits a command on the strength of this.
-        return reservation_status(scope, reservation_id)
+        require_continuity(scope, Side.BOOKING)  # Timetabler commits commands on the strength of this.
+        return reservation_statuses(scope, reservation_ids)
+
+    def conclude(self, scope_key: str, *, conclusions: list[Conclusion]) -> list[str]:
+        scope, receipts, passed_over = get_scope(scope_key), [], []
+        known = reservation_statuses(scope, [each.verdict.reservation_id for each in conclusions])
+        tokens = {each.id: each.fencing_token for each in known}
+        for each in conclusions:
+            if tokens.get(id := each.verdict.reservation_id) == each.fencing_token:
+                receipts.append(each.verdict)
+            else:
+                count_refusal(scope, StaleFencingToken.code, reservation_id=id)
+                passed_over.append(id)
+        apply_outcome(scope, *receipts)
+        return passed_over
 
     def memory(self, scope_key: str) -> BookingMemory:
         return booking_memory(get_scope(scope_key))

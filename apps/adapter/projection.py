@@ -9,15 +9,29 @@ from django.db.models import Q, QuerySet
 
 from apps.booking.acknowledgements import acknowledge
 from apps.booking.models import Allocation, Mirror, Resource
-from apps.booking.queries import ALLOCATION_FIELDS, mirrored_allocations
-from apps.core.db.sql import copy_rows, require_transaction, upsert
+from apps.booking.queries import ALLOCATION_FIELDS
+from apps.core.db.rows import upsert
+from apps.core.db.sql import JsonRows, copy_rows, require_transaction, run_prepared
 from apps.core.models import Scope
-from timetabler_bridge.references import owner_of
+from timetabler_bridge.references import LocalRef, OccurrenceRef, owner_of
 from timetabler_bridge.states import RESOURCE_TYPES, ActivityState, Key, LocationState, StaffState, State
 from timetabler_bridge.wire import Member, state_of
 
 MIRROR_KEY = ("scope", "aggregate_type", "aggregate_id")
 RESOURCE_FIELDS = ("name", "capacity", "exclusive", "archived")
+VERSIONS = """
+    SELECT type, id, coalesce((
+        SELECT version FROM booking_mirror
+        WHERE (aggregate_type, aggregate_id, scope_id) = (type, wanted.id, scope)
+    ), 0) FROM json_to_recordset(%s) AS wanted (type text, id text), CAST(%s AS bigint) scope
+"""
+# Some owners' rows among those that `mirrored_allocations` selects.
+VACATE = f"""
+    DELETE FROM booking_allocation WHERE scope_id = %s AND owner = ANY(%s::text[]) AND NOT (
+        starts_with(owner, '{OccurrenceRef.prefix}')
+        AND (starts_with(resource, '{LocalRef.prefix}') OR status = 'pending')
+    )
+"""
 
 
 class Sourced(NamedTuple):
@@ -37,8 +51,8 @@ def mirrors_of(scope: Scope, keys: Collection[Key]) -> QuerySet[Mirror]:
 
 def advance_mirrors(scope: Scope, members: Sequence[Sourced]) -> None:
     """Apply members in order, passing over each whose mirror is at that version or a later one already."""
-    mirrors = mirrors_of(scope, {member.key for _, member in members})
-    rows = mirrors.values_list("aggregate_type", "aggregate_id", "version")
+    keys = [{"type": kind, "id": id} for kind, id in {member.key for _, member in members}]
+    rows = run_prepared(VERSIONS, [JsonRows(keys), scope.pk])
     versions = {Key(kind, id): version for kind, id, version in rows}
     newer = [each for each in members if each.member.event_version > versions.get(each.member.key, 0)]
     write_mirrors(scope, newer)
@@ -91,7 +105,7 @@ def _project(scope: Scope, states: Mapping[Key, State | None]) -> None:
     rewritten = (resource_of(scope, key, state) for key, state in resources.items())
     upsert(Resource, rewritten, key=["scope", "key"], update=RESOURCE_FIELDS)
     if owners := [owner_of(key.id) for key in states if key.type == "activity"]:
-        mirrored_allocations(scope).filter(owner__in=owners).delete()
+        run_prepared(VACATE, [scope.pk, owners])
         activities = ((key, state) for key, state in states.items() if isinstance(state, ActivityState))
         rows = ((scope.pk, *row) for key, state in activities for row in allocations_of(key, state))
         copy_rows(Allocation, ("scope_id", *ALLOCATION_FIELDS), rows)

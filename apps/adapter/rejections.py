@@ -4,7 +4,8 @@ from collections.abc import Collection
 
 from apps.booking.models import BookingRequest
 from apps.core.alerts import raise_alert, resolve_alert
-from apps.core.models import Alert, Scope, Side
+from apps.core.db.sql import run_prepared
+from apps.core.models import Scope, Side
 from timetabler_bridge.ports import CANARY
 from timetabler_bridge.references import LocationRef
 
@@ -23,6 +24,12 @@ EXPLANATIONS = {
     "stuck_in_pause": "A cutover or a rollback could wait for it no longer.",
 }
 UNEXPLAINED = "Timetabler did not write it into the timetable."
+ALERTED = f"""
+    SELECT details ->> 'booking_id', array_agg((details ->> 'version')::int) FROM core_alert
+    WHERE scope_id = %s AND side = 'booking' AND name = '{REJECTED_ALERT}' AND resolved_at IS NULL
+      AND details ->> 'booking_id' = ANY(%s::text[])
+    GROUP BY 1
+"""
 
 
 def report_rejections(scope: Scope, request_ids: Collection[int]) -> None:
@@ -48,12 +55,9 @@ def report_rejections(scope: Scope, request_ids: Collection[int]) -> None:
         )
 
 
-def resolve_rejections(scope: Scope, booking_key: str, applied_ids: Collection[int]) -> None:
-    """Resolve the alert of each of a booking's requests that one of those just applied has replaced."""
-    alerts = Alert.objects.filter(scope=scope, side=Side.BOOKING, name=REJECTED_ALERT, resolved_at=None)
-    if versions := list(
-        alerts.filter(details__booking_id=booking_key).values_list("details__version", flat=True)
-    ):
+def resolve_rejections(scope: Scope, booking_keys: Collection[str], applied_ids: Collection[int]) -> None:
+    """Resolve the alert of each of some bookings' requests that one of those just applied has replaced."""
+    for booking_key, versions in run_prepared(ALERTED, [scope.pk, list(booking_keys)]):
         requests = BookingRequest.objects.filter(booking__scope=scope, booking__key=booking_key)
         applied = list(requests.filter(pk__in=applied_ids))
         for rejected in requests.filter(version__in=versions).select_related("booking"):

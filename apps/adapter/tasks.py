@@ -6,6 +6,12 @@ from apps.core.models import Scope
 from apps.core.task_dispatch import dispatch_on_commit, single_flight
 
 
+@shared_task(name="apps.adapter.tasks.drain_change_sets")
+def drain_change_sets(scope_id: int) -> None:
+    if change_set_runner.drain_in_worker(Scope.objects.get(pk=scope_id)):
+        dispatch_on_commit(drain_change_sets, scope_id)
+
+
 @shared_task(name="apps.adapter.tasks.sweep_held_records")
 def sweep_held_records() -> None:
     """Go on with each scope whose obstacle an operator may have cleared."""

@@ -5,17 +5,37 @@ from collections.abc import Collection
 from contextlib import suppress
 from datetime import date, datetime
 
-from django.db.models import Q, QuerySet
-from django.db.models.functions import Now
+from django.db.models import QuerySet
 from msgspec import Struct
 
 from apps.adapter.rejections import report_rejections, resolve_rejections
-from apps.booking.aggregate import BookingAggregate, lock_bookings, wanted_by
+from apps.booking.aggregate import BookingAggregate, wanted_by
 from apps.booking.models import BookingRequest, Workflow
+from apps.booking.storage import lock_bookings
+from apps.core.db.sql import run_prepared
 from apps.core.models import Scope
 from apps.ledger.models import Reservation
 from apps.outbox.models import ChangeSet
 from timetabler_bridge.references import occurrence_of
+
+DUE = """
+    SELECT workflow.id, (
+        SELECT (SELECT key FROM booking_booking WHERE id = booking_id) FROM booking_bookingrequest
+        WHERE id = request_id
+    ) FROM adapter_workflow workflow JOIN ledger_reservation hold ON hold.id = reservation_id
+    WHERE workflow.scope_id = %(scope)s AND workflow.closed_at IS NULL
+      AND (hold.state = 'released' OR hold.source_sequence <= %(sequence)s)
+"""
+DUE_AMONG = f"{DUE} AND hold.key = ANY(%(ids)s::text[])"
+CLOSE = """
+    WITH closed AS (
+        UPDATE adapter_workflow SET closed_at = statement_timestamp()
+        WHERE id = ANY(%s::bigint[]) AND closed_at IS NULL RETURNING request_id, reservation_id
+    )
+    UPDATE booking_bookingrequest request
+    SET (outcome, reason) = (SELECT outcome, reason FROM ledger_reservation WHERE id = reservation_id)
+    FROM closed WHERE request.id = request_id RETURNING request.id, outcome
+"""
 
 
 def open_workflows(scope: Scope) -> QuerySet[Workflow]:
@@ -30,28 +50,21 @@ def close_workflows(
     Closing restores and deletes nothing. It only takes the request's pending state off its occurrences.
     One that was turned down opens an alert, in this same transaction.
     """
-    released = Q(reservation__state=Reservation.State.RELEASED)
-    due = open_workflows(scope).filter(released | Q(reservation__source_sequence__lte=applied_sequence))
-    if reservation_ids is not None:
-        due = due.filter(reservation__key__in=reservation_ids)
-    columns = ("pk", "request", "request__booking__key", "reservation__outcome", "reservation__reason")
-    found = list(due.values_list(*columns))
-    bookings = lock_bookings(scope, {key for _, _, key, _, _ in found})
+    limits = {"scope": scope.pk, "sequence": applied_sequence, "ids": list(reservation_ids or ())}
+    due = run_prepared(DUE if reservation_ids is None else DUE_AMONG, limits)
+    if not due:
+        return
+    bookings = lock_bookings(scope, {key for _, key in due})
     # Another process may have closed some while we waited for their bookings.
-    still_open = set(
-        open_workflows(scope).filter(pk__in=[pk for pk, *_ in found]).values_list("pk", flat=True)
-    )
-    found = [row for row in found if row[0] in still_open]
-    for _, request, _, outcome, reason in found:
-        BookingRequest.objects.filter(pk=request).update(outcome=outcome, reason=reason)
-    open_workflows(scope).filter(pk__in=still_open).update(closed_at=Now())
-    applied = [request for _, request, _, outcome, _ in found if outcome == BookingRequest.Outcome.APPLIED]
-    report_rejections(scope, {request for _, request, *_ in found}.difference(applied))
-    for booking in bookings.values():
-        aggregate = BookingAggregate(booking)
+    closed = run_prepared(CLOSE, [[pk for pk, _ in due]])
+    applied = [request for request, outcome in closed if outcome == BookingRequest.Outcome.APPLIED]
+    if len(applied) < len(closed):
+        report_rejections(scope, {request for request, _ in closed}.difference(applied))
+    aggregates = BookingAggregate.of_all(bookings.values())
+    for aggregate in aggregates:
         aggregate.note_applied(applied)
-        aggregate.save()
-        resolve_rejections(scope, booking.key, applied)
+    BookingAggregate.save_all(aggregates)
+    resolve_rejections(scope, bookings, applied)
 
 
 class WorkflowStatus(Struct):

@@ -48,7 +48,7 @@ def _measure_on_one_stack(groups: list[str], scale: float) -> Iterator[Result]:
             if group != "latency":
                 stack.stop(*application_names(stack.state))
             with step(f"Measuring {group}"):
-                report = stack.manage_json("measure", group, "--scale", scale, settings=WITH_PEER)
+                report = stack.manage_json("measure", group, "--scale", str(scale), settings=WITH_PEER)
             yield from msgspec.convert(report["results"], list[Result])
 
 

@@ -5,8 +5,10 @@ from collections.abc import Iterable
 from datetime import date
 from itertools import groupby
 
-from apps.booking.aggregate import BookingAggregate, Series, Slot, Wanted, lock_bookings
+from apps.booking.aggregate import BookingAggregate
 from apps.booking.models import BookingRequest
+from apps.booking.slots import Series, Slot, Wanted
+from apps.booking.storage import lock_bookings
 from apps.core.audit import Operator, audit
 from apps.core.models import Scope, Side
 from timetabler_bridge.references import occurrence_of
@@ -23,10 +25,11 @@ def acknowledge(scope: Scope, history: Iterable[tuple[int, Member]]) -> None:
     for sequence, member in history:
         if member.aggregate_type == "activity" and (found := occurrence_of(member.aggregate_id)):
             by_booking[found[0]].append((sequence, found[1], member))
-    for key, booking in lock_bookings(scope, by_booking).items():
-        if not booking.shared:
-            continue
-        aggregate = BookingAggregate(booking)
+    aggregates = BookingAggregate.of_all(
+        each for each in lock_bookings(scope, by_booking).values() if each.shared
+    )
+    for aggregate in aggregates:
+        booking, key = aggregate.booking, aggregate.booking.key
         for sequence, members in groupby(by_booking[key], key=lambda entry: entry[0]):
             edits: dict[date, tuple[Slot | None, Slot | None]] = {}
             for _, day, member in members:
@@ -38,7 +41,7 @@ def acknowledge(scope: Scope, history: Iterable[tuple[int, Member]]) -> None:
                 _record_edit(aggregate, edits)
                 details = {"version": booking.version, "sequence": sequence}
                 audit(scope, Side.BOOKING, "booking.edit", key, by=TIMETABLER, **details)
-        aggregate.save()
+    BookingAggregate.save_all(aggregates)
 
 
 def slot_of(member: Member) -> Slot | None:

@@ -1,55 +1,25 @@
 """A booking with its dates and its open requests, loaded, changed and saved as one."""
 
-from collections.abc import Collection, Mapping
-from datetime import date, datetime
-from functools import cached_property
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from datetime import date
+from typing import Any
 
 import msgspec
-from django.db.models import Q
-from msgspec import Struct
 
 from apps.booking.models import Allocation, Booking, BookingRequest, Occurrence, Status
 from apps.booking.queries import ALLOCATION_FIELDS
-from apps.core.db.sql import copy_rows, require_transaction, upsert
-from apps.core.models import Scope
+from apps.booking.slots import Series, Slot, Wanted
+from apps.booking.storage import Parts, RecentRequest, StoredOccurrence, load_parts
+from apps.core.db.rows import insert_row, update_rows, upsert
+from apps.core.db.sql import copy_rows, run_prepared
 from timetabler_bridge.references import occurrence_owner
-from timetabler_bridge.states import Period
 
 Outcome = BookingRequest.Outcome
-NOT_REFUSED = Q(outcome__in=(Outcome.PENDING, Outcome.APPLIED))
 SLOT_FIELDS = ("title", "resources", "start", "end", "share_key")
 OCCURRENCE_FIELDS = ("status", "fencing_token", *SLOT_FIELDS)
+DERIVED_FIELDS = ("version", "shared", "status", "title", "resources", "start", "end", "rrule")
 
-
-class Slot(Struct):
-    """What one date of a booking holds."""
-
-    title: str
-    resources: list[str]
-    start: datetime
-    end: datetime
-    share_key: str = ""
-
-    @property
-    def period(self) -> Period:
-        return Period(self.start, self.end)
-
-
-class Series(Struct):
-    """A booking's definition, with the dates that its rule gives."""
-
-    title: str
-    resources: list[str]
-    start: datetime
-    end: datetime
-    rrule: str
-    periods: dict[date, Period]
-
-    def slot(self, day: date) -> Slot:
-        return Slot(self.title, self.resources, self.periods[day].start, self.periods[day].end)
-
-
-Wanted = dict[date, Slot | None]
+VACATE = "DELETE FROM booking_allocation WHERE scope_id = %s AND owner = ANY(%s::text[]) AND status = %s"
 
 
 def wanted_by(request: BookingRequest) -> Wanted:
@@ -60,44 +30,41 @@ def resources_in(wanted: Wanted) -> set[str]:
     return {resource for slot in wanted.values() if slot for resource in slot.resources}
 
 
-def slot_held_by(occurrence: Occurrence | None) -> Slot | None:
+def slot_held_by(occurrence: Occurrence | StoredOccurrence | None) -> Slot | None:
     if occurrence is None or occurrence.status != Status.CONFIRMED:
         return None
     return msgspec.convert(occurrence, Slot, from_attributes=True)
 
 
-def lock_bookings(scope: Scope, keys: Collection[str]) -> dict[str, Booking]:
-    require_transaction()
-    locked = Booking.objects.select_for_update(no_key=True).filter(scope=scope, key__in=keys).order_by("pk")
-    return {booking.key: booking for booking in locked}
-
-
 class BookingAggregate:
     """A locked booking. Change it through `acknowledge` and `record`, and then `save`."""
 
-    def __init__(self, booking: Booking) -> None:
+    def __init__(self, booking: Booking, parts: Parts | None = None) -> None:
         self.booking = booking
-        self._is_new = is_new = not booking.version
-        self.occurrences = {} if is_new else {each.day: each for each in booking.occurrences.all()}
-        pending = booking.requests.filter(outcome=Outcome.PENDING).order_by("version")
-        self.open = [] if is_new else list(pending)
-        self._overtaking: list[BookingRequest] = []
-        if self.open and booking.version - self.open[0].version >= len(self.open):
-            later = booking.requests.filter(outcome=Outcome.APPLIED, version__gt=self.open[0].version)
-            self._overtaking = list(later.exclude(action=BookingRequest.TIMETABLER_EDIT))
+        self._is_new = not booking.version
+        parts = parts or (Parts() if self._is_new else load_parts([booking])[booking.pk])
+        self.occurrences = {each.day: each for each in parts.occurrences}
+        self._series, self._recent = parts.series, parts.recent
         self._changed: set[date] = set()
 
-    @cached_property
+    @classmethod
+    def of_all(cls, bookings: Iterable[Booking]) -> list["BookingAggregate"]:
+        bookings = list(bookings)
+        parts = load_parts(bookings)
+        return [cls(booking, parts[booking.pk]) for booking in bookings]
+
+    @property
     def series(self) -> Series:
-        """The newest definition that was not turned down or, if all were, the newest."""
-        requests = self.booking.requests.exclude(series=None).order_by("version")
-        defining = requests.values_list("series", flat=True)
-        return msgspec.convert(defining.filter(NOT_REFUSED).last() or defining.last(), Series)
+        assert self._series, "A booking's first request defines it."
+        return self._series
+
+    @property
+    def open(self) -> list[RecentRequest]:
+        return [each for each in self._recent if each.outcome == Outcome.PENDING]
 
     def pending(self) -> Wanted:
         """Give each date's newest open request, unless a newer one has been applied ahead of it."""
-        requests = sorted([*self.open, *self._overtaking], key=lambda request: request.version)
-        newest = {day: (each.outcome, slot) for each in requests for day, slot in wanted_by(each).items()}
+        newest = {day: (each.outcome, slot) for each in self._recent for day, slot in each.wanted.items()}
         return {day: slot for day, (outcome, slot) in newest.items() if outcome == Outcome.PENDING}
 
     def acknowledged(self, day: date) -> Slot | None:
@@ -110,17 +77,8 @@ class BookingAggregate:
 
     def possibly_held(self) -> set[date]:
         """Give the dates that hold something, or will if only some of the open requests are applied."""
-        requested = {day for request in self.open for day, slot in wanted_by(request).items() if slot}
+        requested = {day for request in self.open for day, slot in request.wanted.items() if slot}
         return requested | {day for day in self.occurrences if self.acknowledged(day)}
-
-    def cancelled_dates(self) -> set[date]:
-        """Give the dates that were cancelled one by one, which a change of the series leaves cancelled."""
-        requests = self.booking.requests.filter(NOT_REFUSED, by_date=True).order_by("version")
-        # A date that merely fell out of a new definition was not cancelled by itself.
-        latest = {
-            day: slot for each in requests for day, slot in wanted_by(each).items() if slot or not each.series
-        }
-        return {day for day, slot in latest.items() if slot is None}
 
     def acknowledge(self, day: date, slot: Slot | None, token: int = 0) -> None:
         occurrence = self._occurrence(day)
@@ -147,7 +105,7 @@ class BookingAggregate:
         self,
         action: str,
         outcome: str,
-        wanted: Mapping[date, Slot | None],
+        wanted: Wanted,
         *,
         request_hash: str = "",
         series: Series | None = None,
@@ -155,7 +113,8 @@ class BookingAggregate:
     ) -> BookingRequest:
         """Use up the next version."""
         self.booking.version += 1
-        request = self.booking.requests.create(
+        request = BookingRequest(
+            booking=self.booking,
             version=self.booking.version,
             action=action,
             outcome=outcome,
@@ -164,19 +123,45 @@ class BookingAggregate:
             wanted=msgspec.to_builtins(wanted, str_keys=True),
             by_date=by_date,
         )
-        if series:
-            self.series = series
+        insert_row(request)
+        self._series = series or self._series
         if outcome == Outcome.PENDING:
-            self.open.append(request)
+            self._recent.append(RecentRequest(outcome, wanted))
             for day in wanted:
                 self._occurrence(day)
         return request
 
     def save(self) -> None:
-        """Store the occurrences that changed, and all that is derived: status, definition and occupancy."""
-        changed = map(self._unsaved_copy, self._changed)
+        self.save_all([self])
+
+    @staticmethod
+    def save_all(aggregates: Sequence["BookingAggregate"]) -> None:
+        """Store the occurrences that changed, and all that is derived: status, definition and occupancy.
+
+        The bookings are of one scope, and either all or none of them use Timetabler's resources.
+        """
+        if not aggregates:
+            return
+        changed = [row for each in aggregates for row in each._take_changed()]
         upsert(Occurrence, changed, key=["booking", "day"], update=OCCURRENCE_FIELDS)
-        self._changed.clear()
+        update_rows([each._derived() for each in aggregates], DERIVED_FIELDS)
+        # On Timetabler's resources, the acknowledged rows of occupancy are the mirror's.
+        first = aggregates[0].booking
+        status = (Status.PENDING if first.shared else Status.CONFIRMED).value
+        if owners := [owner for each in aggregates for owner in each._take_stored_owners()]:
+            run_prepared(VACATE, [first.scope_id, owners, status])
+        if rows := [(first.scope_id, *row, status) for each in aggregates for row in each._occupancy()]:
+            copy_rows(Allocation, ("scope_id", *ALLOCATION_FIELDS, "status"), rows)
+
+    def _take_changed(self) -> list[Occurrence]:
+        changed, self._changed = [self.occurrences[day] for day in self._changed], set()
+        return [Occurrence(booking_id=self.booking.pk, **msgspec.structs.asdict(each)) for each in changed]
+
+    def _take_stored_owners(self) -> list[str]:
+        was_new, self._is_new = self._is_new, False
+        return [] if was_new else [occurrence_owner(self.booking.key, day) for day in self.occurrences]
+
+    def _derived(self) -> Booking:
         booking, statuses = self.booking, {each.status for each in self.occurrences.values()}
         final = next((s for s in (Status.CONFIRMED, Status.CANCELLED) if s in statuses), Status.REJECTED)
         booking.status = Status.PENDING if self.open else final
@@ -186,34 +171,16 @@ class BookingAggregate:
         for name in ("title", "resources", "start", "end"):
             setattr(booking, name, getattr(single or series, name))
         booking.rrule = series.rrule
-        booking.save()
-        self._occupy()
+        return booking
 
-    def _occupy(self) -> None:
-        """Write our own rows of occupancy. On Timetabler's resources, acknowledged rows are the mirror's."""
-        booking = self.booking
-        status = Status.PENDING if booking.shared else Status.CONFIRMED
-        slots = self.pending() if booking.shared else self.expected()
-        owners = {day: occurrence_owner(booking.key, day) for day in self.occurrences}
-        ours = Allocation.objects.filter(scope=booking.scope_id, owner__in=owners.values(), status=status)
-        if not self._is_new:
-            ours.delete()
-        self._is_new = False
-        rows = [
-            (booking.scope_id, owners[day], resource, slot.start, slot.end, slot.share_key, status.value)
-            for day, slot in slots.items()
-            if slot
-            for resource in slot.resources
-        ]
-        if rows:
-            copy_rows(Allocation, ("scope_id", *ALLOCATION_FIELDS, "status"), rows)
+    def _occupancy(self) -> Iterator[tuple[Any, ...]]:
+        for day, slot in (self.pending() if self.booking.shared else self.expected()).items():
+            if slot:
+                owner = occurrence_owner(self.booking.key, day)
+                yield from ((owner, key, slot.start, slot.end, slot.share_key) for key in slot.resources)
 
-    def _occurrence(self, day: date) -> Occurrence:
+    def _occurrence(self, day: date) -> StoredOccurrence:
         if day not in self.occurrences:
-            self.occurrences[day] = Occurrence(booking=self.booking, day=day)
+            self.occurrences[day] = StoredOccurrence(day)
             self._changed.add(day)
         return self.occurrences[day]
-
-    def _unsaved_copy(self, day: date) -> Occurrence:
-        values = {name: getattr(self.occurrences[day], name) for name in OCCURRENCE_FIELDS}
-        return Occurrence(booking=self.booking, day=day, **values)

@@ -8,13 +8,16 @@ from typing import Annotated, NamedTuple
 from django.db import transaction
 from msgspec import Meta
 
-from apps.booking.aggregate import BookingAggregate, Series, Slot, Wanted, resources_in
+from apps.booking.admission import bulkheads, require_room_in_backlog
+from apps.booking.aggregate import BookingAggregate, resources_in
 from apps.booking.commands import open_workflow
 from apps.booking.conflicts import counting_conflicts
-from apps.booking.models import Booking, BookingRequest, Resource
+from apps.booking.models import Booking, BookingRequest
 from apps.booking.offers import asking_for
-from apps.booking.queries import closed_resources
+from apps.booking.queries import closed_resources, resources_named
 from apps.booking.recurrence import expand_series
+from apps.booking.slots import Series, Slot, Wanted
+from apps.booking.storage import cancelled_dates, lock_booking
 from apps.core.audit import Operator, audit
 from apps.core.errors import BridgeError, Invalid, MirrorOnly, NotFound, Paused, or_not_found
 from apps.core.flags import lock_flags
@@ -87,7 +90,7 @@ def place_booking(*, scope: Scope, key: str, body: BookingBody, by: Operator) ->
     def plan(aggregate: BookingAggregate) -> Plan:
         booking = aggregate.booking
         _check_resources(scope, aggregate, body.resources)
-        cancelled = aggregate.cancelled_dates() if booking.version else set()
+        cancelled = cancelled_dates(booking) if booking.version else set()
         # With nothing else left to hold, the request can only mean to bring those dates back.
         revives = periods.keys() <= cancelled
         wanted: Wanted = dict.fromkeys(aggregate.possibly_held() - periods.keys())
@@ -148,7 +151,8 @@ def _submit(
 ) -> Booking:
     """Take a request: its version, claims, audit row and any command commit together, or not at all."""
     take = partial(_take, scope, key, version, digest(content), make_plan, by, creates)
-    return after_restore_check(scope, lambda: past_stale_claims(scope, take))
+    with bulkheads[scope.pk].admitting():
+        return after_restore_check(scope, lambda: past_stale_claims(scope, take))
 
 
 def _take(
@@ -162,11 +166,7 @@ def _take(
 ) -> Booking:
     with transaction.atomic(durable=True):
         flags = lock_flags(scope, Side.BOOKING)
-        bookings = Booking.objects.select_for_update(no_key=True)
-        if creates:
-            booking, _ = bookings.get_or_create(scope=scope, key=key)
-        else:
-            booking = or_not_found(bookings.filter(scope=scope, key=key).first())
+        booking = or_not_found(lock_booking(scope, key, create=creates))
         if _is_repeat(booking, version, request_hash):
             return booking
         aggregate = BookingAggregate(booking)
@@ -206,7 +206,7 @@ def _check_day(aggregate: BookingAggregate, day: date) -> None:
 def _check_resources(scope: Scope, aggregate: BookingAggregate, keys: Sequence[str]) -> None:
     """Check a request's resources. A new booking learns here whose resources it uses."""
     booking = aggregate.booking
-    archived = dict(Resource.objects.filter(scope=scope, key__in=keys).values_list("key", "archived"))
+    archived = {each.key: each.archived for each in resources_named(scope, keys)}
     for index, key in enumerate(keys):
         if key not in archived:
             raise Invalid(f"resources[{index}]", f"There is no resource {key}")
@@ -229,6 +229,8 @@ def _require_open(scope: Scope, flags: Flags, key: str, wanted: Wanted) -> None:
         raise MirrorOnly(resources=closed)
     if len(key) > MAX_TIMETABLED_ID:
         raise Invalid("id", f"Must be at most {MAX_TIMETABLED_ID} characters to book Timetabler's resources")
+    if any(wanted.values()):  # A cancellation is always let in, since it frees a room.
+        require_room_in_backlog(scope)
 
 
 def _copy_share_keys(aggregate: BookingAggregate, wanted: Wanted) -> None:

@@ -4,13 +4,15 @@ import uuid
 
 from django.conf import settings
 
-from apps.booking.aggregate import BookingAggregate, Slot, resources_in, wanted_by
+from apps.booking.aggregate import BookingAggregate, resources_in, wanted_by
 from apps.booking.models import BookingRequest, Workflow
-from apps.booking.queries import non_exclusive_keys
+from apps.booking.queries import resources_named
+from apps.booking.slots import Slot
+from apps.core.db.rows import insert_row
 from apps.core.db.sql import require_transaction
 from apps.core.models import Flags, Scope, Side
 from apps.ledger.models import Reservation
-from apps.ledger.reservations import reserve
+from apps.ledger.reservations import place_hold
 from apps.outbox.capture import capture, lock_aggregates, next_member
 from timetabler_bridge.claims import ClaimRequest
 from timetabler_bridge.references import LocationRef, StaffRef, occurrence_owner
@@ -28,11 +30,12 @@ def open_workflow(
         OccurrenceCommand(day, max(stored[day].fencing_token, flags.token_floor), activity_of(slot))
         for day, slot in sorted(wanted.items())
     ]
-    non_exclusive = set(non_exclusive_keys(scope).filter(key__in=resources_in(wanted)))
-    reservation = reserve(
-        scope=scope,
-        key=str(uuid.uuid4()),
-        wishes={
+    non_exclusive = {each.key for each in resources_named(scope, resources_in(wanted)) if not each.exclusive}
+    reservation = place_hold(
+        scope,
+        flags,
+        str(uuid.uuid4()),
+        {
             occurrence_owner(booking.key, each.day): ClaimRequest.of(each.state, non_exclusive)
             for each in occurrences
         },
@@ -40,6 +43,7 @@ def open_workflow(
         # A cancellation holds nothing, and its user has stopped waiting. It must arrive, however late.
         lease_seconds=settings.BRIDGE_BOOKING_LEASE_SECONDS if any(wanted.values()) else None,
     )
+    assert reservation, "Its id is new."
     command = BookingCommand(
         reservation.key, reservation.fencing_token, booking.key, request.version, occurrences
     )
@@ -52,7 +56,9 @@ def open_workflow(
         request_id=reservation.key,
         reservation_id=reservation.key,
     )
-    return Workflow.objects.create(scope=scope, request=request, reservation=reservation, command=change_set)
+    workflow = Workflow(scope=scope, request=request, reservation=reservation, command=change_set)
+    insert_row(workflow)
+    return workflow
 
 
 def activity_of(slot: Slot | None) -> ActivityState | None:

@@ -154,6 +154,15 @@ class BookingRequest(models.Model):
         constraints = [
             models.UniqueConstraint(fields=["booking", "version"], name="bookingrequest_version_once")
         ]
+        indexes = [
+            models.Index(
+                fields=["booking", "version"], condition=Q(outcome="pending"), name="request_pending"
+            ),
+            models.Index(
+                fields=["booking", "version"], condition=Q(series__isnull=False), name="request_defining"
+            ),
+            models.Index(fields=["booking"], condition=Q(by_date=True), name="request_by_date"),
+        ]
 
 
 class Feed(Scoped):

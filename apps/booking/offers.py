@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import cast
 
-from apps.booking.aggregate import Wanted
 from apps.booking.rooms import FreeRoom, rooms_instead
+from apps.booking.slots import Wanted
 from apps.core.errors import ResourceConflict
 from apps.core.models import Scope
 from timetabler_bridge.claims import OccupancyRow

@@ -3,12 +3,16 @@ from datetime import datetime
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
-from apps.booking.models import Allocation, Opening, Resource, Status
+from apps.booking.models import Allocation, Resource, Status
+from apps.core.db.rows import load_rows
+from apps.core.db.sql import run_prepared
 from apps.core.models import Scope
 from timetabler_bridge.references import RESOURCES, LocalRef, OccurrenceRef
 from timetabler_bridge.states import LONGEST_OCCURRENCE
 
 ALLOCATION_FIELDS = ("owner", "resource", "start", "end", "share_key")
+OPENINGS = "SELECT pattern FROM booking_opening WHERE scope_id = %s AND pattern = ANY(%s::text[])"
+RESOURCES_NAMED = "SELECT {columns} FROM booking_resource WHERE scope_id = %s AND key = ANY(%s::text[])"
 
 
 def allocations_between(scope: Scope, start: datetime, end: datetime) -> QuerySet[Allocation]:
@@ -26,11 +30,14 @@ def occupancy_between(scope: Scope, start: datetime, end: datetime) -> QuerySet[
     return allocations_between(scope, start, end).filter(Q(status=Status.PENDING) | ~Exists(requested))
 
 
+def resources_named(scope: Scope, keys: Iterable[str]) -> list[Resource]:
+    return load_rows(Resource, RESOURCES_NAMED, [scope.pk, list(keys)])
+
+
 def closed_resources(scope: Scope, keys: Iterable[str]) -> list[str]:
     """List those of Timetabler's resources that have not been opened to bookings."""
     patterns = {key: {key, "*", *(str(kind("*")) for kind in RESOURCES if kind.matches(key))} for key in keys}
-    openings = Opening.objects.filter(scope=scope, pattern__in=set().union(*patterns.values()))
-    opened = set(openings.values_list("pattern", flat=True))
+    opened = {each for (each,) in run_prepared(OPENINGS, [scope.pk, list(set().union(*patterns.values()))])}
     return sorted(key for key, matching in patterns.items() if not matching & opened)
 
 

@@ -8,9 +8,9 @@ from msgspec import Struct, field
 from psycopg.types.multirange import TimestamptzMultirange
 from psycopg.types.range import Range
 
-from apps.booking.aggregate import Slot
 from apps.booking.models import Resource
 from apps.booking.queries import allocations_between, closed_resources
+from apps.booking.slots import Slot
 from apps.core.errors import MirrorOnly, Paused
 from apps.core.flags import read_flags
 from apps.core.models import Flags, Mode, Scope, Side

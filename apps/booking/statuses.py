@@ -2,14 +2,29 @@
 
 from datetime import date, datetime
 
-from django.db import transaction
+import msgspec
 from msgspec import Struct
 
-from apps.booking.aggregate import BookingAggregate, lock_bookings
-from apps.booking.models import Status
+from apps.booking.aggregate import BookingAggregate
+from apps.booking.models import Booking, Status
+from apps.booking.storage import PARTS, Parts
+from apps.core.db.sql import run_prepared
 from apps.core.errors import or_not_found
 from apps.core.models import Scope
 from timetabler_bridge.references import occurrence_owner
+
+# One statement has one snapshot, so it cannot mix two versions, and it waits for no writer.
+STATUS = f"""
+    SELECT to_json(booking), {PARTS}::text, (
+        SELECT to_json(latest) FROM (
+            SELECT version, action, outcome, nullif(reason, '') AS reason, (
+                SELECT (SELECT key FROM ledger_reservation WHERE id = reservation_id) FROM adapter_workflow
+                WHERE request_id = request.id
+            ) AS workflow_id
+            FROM booking_bookingrequest request WHERE booking_id = booking.id ORDER BY version DESC LIMIT 1
+        ) latest
+    ) FROM booking_booking booking WHERE scope_id = %s AND key = %s
+"""
 
 
 class OccurrenceStatus(Struct):
@@ -46,24 +61,10 @@ class BookingStatus(Struct):
 
 
 def booking_status(scope: Scope, key: str) -> BookingStatus:
-    # The lock keeps a writer from committing between our reads, which would mix two versions.
-    with transaction.atomic():
-        booking = or_not_found(lock_bookings(scope, [key]).get(key))
-        columns = ("version", "action", "outcome", "reason", "workflow__reservation__key")
-        requests = booking.requests.values_list(*columns)
-        version, action, outcome, reason, workflow_id = requests.latest("version")
-        return BookingStatus(
-            id=booking.key,
-            version=booking.version,
-            status=booking.status,
-            title=booking.title,
-            resources=booking.resources,
-            start=booking.start,
-            end=booking.end,
-            rrule=booking.rrule or None,
-            last_request=RequestStatus(version, action, outcome, reason or None, workflow_id),
-            occurrences=occurrence_statuses(BookingAggregate(booking)),
-        )
+    [(stored, parts, last_request)] = or_not_found(run_prepared(STATUS, [scope.pk, key]) or None)
+    aggregate = BookingAggregate(Booking(key=key), msgspec.json.decode(parts, type=Parts))
+    parts = {"last_request": last_request, "occurrences": occurrence_statuses(aggregate)}
+    return msgspec.convert({**stored, "id": key, "rrule": stored["rrule"] or None, **parts}, BookingStatus)
 
 
 def occurrence_statuses(aggregate: BookingAggregate) -> list[OccurrenceStatus]:

@@ -2,6 +2,7 @@ from typing import NamedTuple
 
 from django.db import transaction
 
+from apps.core.db.rows import insert_row
 from apps.core.db.sql import require_transaction
 from apps.core.models import AuditEntry, Scope
 from apps.core.telemetry.correlation import current_correlation_id
@@ -26,7 +27,7 @@ def audit(
 ) -> None:
     """Record an action in the transaction that performs it."""
     require_transaction()
-    AuditEntry.objects.create(
+    entry = AuditEntry(
         scope=scope,
         side=side,
         actor=by.name,
@@ -36,6 +37,7 @@ def audit(
         correlation_id=current_correlation_id(),
         details=details,
     )
+    insert_row(entry)
 
 
 # For an action that changes no row here, such as a download, and so has no transaction to join.

@@ -4,7 +4,8 @@ from django.conf import settings
 from django.db import transaction
 
 from apps.core.audit import Operator, audit
-from apps.core.db.sql import load_prepared, require_transaction, run_prepared
+from apps.core.db.rows import load_row
+from apps.core.db.sql import require_transaction, run_prepared
 from apps.core.errors import Invalid, NotAllowedNow
 from apps.core.models import Continuity, Flags, Mode, Scope, Side
 
@@ -20,7 +21,7 @@ READ_FLAGS = "SELECT {columns} FROM core_flags WHERE scope_id = %s AND side = %s
 
 
 def read_flags(scope: Scope, side: str) -> Flags:
-    if flags := load_prepared(Flags, READ_FLAGS, [scope.pk, side]):
+    if flags := load_row(Flags, READ_FLAGS, [scope.pk, side]):
         return flags
     raise Flags.DoesNotExist()
 

@@ -6,15 +6,21 @@ import secrets
 from collections.abc import Sequence
 
 from django.conf import settings
-from django.db import IntegrityError, transaction
+from django.db import DEFAULT_DB_ALIAS, IntegrityError, transaction
 from django.utils import timezone
 
 from apps.core.audit import Operator, audit
+from apps.core.db.sql import run_prepared
 from apps.core.errors import Invalid, NotFound
 from apps.core.models import ApiKey, Right, Scope
 
 SECRET = re.compile(r"tb_[A-Za-z0-9_-]{43}")
 KEY_NAME = re.compile(r"\w[\w .-]{0,99}")
+FIND_KEY = """
+    SELECT api_key.id, name, rights, scope.id, scope.key, timezone, sandbox, scope.created_at
+    FROM core_apikey api_key JOIN core_scope scope ON scope.id = scope_id
+    WHERE secret_hash = %s AND revoked_at IS NULL
+"""
 
 
 def hash_secret(secret: str) -> str:
@@ -22,8 +28,14 @@ def hash_secret(secret: str) -> str:
 
 
 def find_key(secret: str) -> ApiKey | None:
-    live = ApiKey.objects.select_related("scope").filter(revoked_at=None)
-    return live.filter(secret_hash=hash_secret(secret)).first()
+    """Find a live key. Only its name, rights and scope are loaded."""
+    for id, name, rights, *scope in run_prepared(FIND_KEY, [hash_secret(secret)]):
+        key = ApiKey.from_db(
+            DEFAULT_DB_ALIAS, ("id", "scope_id", "name", "rights"), (id, scope[0], name, rights)
+        )
+        key.scope = Scope.from_db(DEFAULT_DB_ALIAS, (), scope)
+        return key
+    return None
 
 
 def create_key(

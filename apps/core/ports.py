@@ -7,7 +7,7 @@ from typing import Any, cast
 
 import msgspec
 from django.conf import settings
-from django.db import InterfaceError, OperationalError, transaction
+from django.db import InterfaceError, OperationalError, connection, transaction
 from django.http import HttpResponse
 from django.urls import URLPattern, path
 from django.utils.module_loading import import_string
@@ -44,8 +44,9 @@ def timetabler() -> Timetabler:
     return cast(Timetabler, _client(Timetabler))
 
 
-def authority() -> Authority:
-    return cast(Authority, _client(Authority))
+def authority(*, patience: int = 1) -> Authority:
+    """`patience` multiplies the time-out, for calls about a large reservation."""
+    return cast(Authority, _client(Authority, patience))
 
 
 def port_routes(port: type, implementation: object) -> list[URLPattern]:
@@ -74,12 +75,14 @@ class PortView(ApiView):
 
 
 @functools.cache
-def _client(port: type) -> SimpleNamespace:
-    calls = {name: functools.partial(_call, port, each) for name, each in operations_of(port).items()}
+def _client(port: type, patience: int = 1) -> SimpleNamespace:
+    calls = {
+        name: functools.partial(_call, port, each, patience) for name, each in operations_of(port).items()
+    }
     return SimpleNamespace(**calls)
 
 
-def _call(port: type, operation: Operation, scope_key: str, /, **arguments: object) -> Any:
+def _call(port: type, operation: Operation, patience: int, scope_key: str, /, **arguments: object) -> Any:
     _refuse_transaction()
     body = msgspec.json.encode(arguments)
     try:
@@ -90,7 +93,7 @@ def _call(port: type, operation: Operation, scope_key: str, /, **arguments: obje
                 settings.BRIDGE_PEER_URL, settings.BRIDGE_PEER_TOKEN, settings.BRIDGE_PEER_TIMEOUT_SECONDS
             )
             headers = {correlation.HEADER: correlation.current_correlation_id(), **tracing.trace_headers()}
-            reply = peer.call(operation, scope_key, body, headers)
+            reply = peer.call(operation, scope_key, body, headers, patience)
     except (NoAnswer, Unavailable, OperationalError, InterfaceError) as error:
         cause = str(error) if isinstance(error, NoAnswer) else "its database is busy or out of reach"
         raise PortUnavailable(f"{port.__name__} did not answer: {cause}.", port=port.__name__) from None
@@ -112,8 +115,6 @@ def _answer(implementation: object, operation: Operation, scope_key: str, body: 
 
 def _refuse_transaction() -> None:
     """In one process the call would join the caller's transaction; over HTTP it would hold its locks."""
-    try:
-        with transaction.atomic(durable=True):
-            pass
-    except RuntimeError:
-        raise transaction.TransactionManagementError("Call a port between transactions.") from None
+    # Django's own test for a durable block, which lets a test case's transaction pass.
+    if any(not block._from_testcase for block in connection.atomic_blocks):  # type: ignore[attr-defined]
+        raise transaction.TransactionManagementError("Call a port between transactions.")

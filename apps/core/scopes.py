@@ -7,11 +7,13 @@ from django.db import transaction
 
 from apps.core.audit import Operator, audit
 from apps.core.continuity import trust_database
+from apps.core.db.rows import load_row
 from apps.core.errors import BridgeError, Invalid, NotAllowedNow, or_not_found
 from apps.core.keys import create_key
 from apps.core.models import Flags, Right, Scope, Side
 
 SCOPE_KEY = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
+FIND_SCOPE = "SELECT {columns} FROM core_scope WHERE key = %s"
 _timezones = functools.cache(zoneinfo.available_timezones)  # It opens every zone's file.
 
 
@@ -22,7 +24,7 @@ class ScopeExists(BridgeError):
 
 
 def find_scope(key: str) -> Scope | None:
-    return Scope.objects.filter(key=key).first() if SCOPE_KEY.fullmatch(key) else None
+    return load_row(Scope, FIND_SCOPE, [key]) if SCOPE_KEY.fullmatch(key) else None
 
 
 def get_scope(key: str) -> Scope:

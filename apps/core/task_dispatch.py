@@ -22,20 +22,24 @@ _quiet_until = 0.0
 _job_locks: dict[Hashable, threading.Lock] = {}
 
 
-def dispatch_on_commit(task: Any, *arguments: object) -> None:
-    def dispatch() -> None:
-        global _quiet_until
-        if time.monotonic() < _quiet_until:
-            return
-        try:
-            task.apply_async(arguments, expires=TASK_EXPIRY_SECONDS)
-            metrics.WAKES.labels(task.name, "sent").inc()
-        except (OperationalError, RedisError, OSError) as error:
-            _quiet_until = time.monotonic() + BACK_OFF_SECONDS
-            metrics.WAKES.labels(task.name, "failed").inc()
-            log.warning("wake_failed", task=task.name, error=type(error).__name__)
+def dispatch(task: Any, *arguments: object) -> bool:
+    """Send a task, and say whether Redis took it."""
+    global _quiet_until
+    if time.monotonic() < _quiet_until:
+        return False
+    try:
+        task.apply_async(arguments, expires=TASK_EXPIRY_SECONDS)
+    except (OperationalError, RedisError, OSError) as error:
+        _quiet_until = time.monotonic() + BACK_OFF_SECONDS
+        metrics.WAKES.labels(task.name, "failed").inc()
+        log.warning("wake_failed", task=task.name, error=type(error).__name__)
+        return False
+    metrics.WAKES.labels(task.name, "sent").inc()
+    return True
 
-    transaction.on_commit(dispatch, robust=True)
+
+def dispatch_on_commit(task: Any, *arguments: object) -> None:
+    transaction.on_commit(lambda: dispatch(task, *arguments), robust=True)
 
 
 @contextmanager

@@ -9,18 +9,19 @@ from msgspec.structs import replace
 
 from apps.adapter.hold_recovery import apply_outcome, holds, settle_hold
 from apps.adapter.workflows import open_workflows
-from apps.booking.aggregate import BookingAggregate, lock_bookings, slot_held_by, wanted_by
+from apps.booking.aggregate import BookingAggregate, slot_held_by, wanted_by
 from apps.booking.commands import activity_of
 from apps.booking.models import BookingRequest, Workflow
 from apps.booking.occurrences import timetabled_occurrences
+from apps.booking.storage import lock_bookings
 from apps.core.alerts import raise_alert
 from apps.core.audit import Operator, audit
 from apps.core.errors import Invalid, ResourceConflict
 from apps.core.models import Scope, Side
 from apps.core.ports import PortRefused, timetabler
 from apps.cutover.models import Recovery
+from apps.ledger.closure import close_reservations
 from apps.ledger.models import Reservation
-from apps.ledger.reservations import close_reservations
 from apps.reconciliation.owners import slot_in
 from timetabler_bridge.claims import OccupancyRow
 from timetabler_bridge.inspection import MAX_INSPECTED

@@ -73,14 +73,24 @@ APPEND = """
 """
 
 
+def too_large(excess: str, setting: str) -> TooLarge:
+    advice = (
+        "Send it as several smaller requests. Editing a term, or deleting a room or person, also changes every "
+        "activity that uses it: first move those activities, a part at a time, to a new term or resource. "
+        f"Or ask an operator to raise {setting} on both sides."
+    )
+    return TooLarge(f"changes: {excess}. {advice}", field="changes")
+
+
 def check_member_count(count: int) -> None:
     if count > (limit := settings.BRIDGE_MAX_MEMBERS):
-        raise TooLarge(f"changes: {count} members, but a change set holds at most {limit}", field="changes")
+        raise too_large(f"{count} members, but a change set holds at most {limit}", "BRIDGE_MAX_MEMBERS")
 
 
 def check_envelope_size(size: int) -> None:
     if size > (limit := settings.BRIDGE_MAX_ENVELOPE_BYTES):
-        raise TooLarge(f"changes: The change set would be over the limit of {limit} bytes", field="changes")
+        excess = f"The change set would be over the limit of {limit} bytes"
+        raise too_large(excess, "BRIDGE_MAX_ENVELOPE_BYTES")
 
 
 def lock_aggregates(scope: Scope, side: str, keys: Iterable[Key]) -> dict[Key, Head]:

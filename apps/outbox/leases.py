@@ -86,7 +86,7 @@ class Lease:
 
         There are none while the first is a dead letter, or waits for its next attempt.
         """
-        stream = {"scope": self.scope_id, "side": self.side, "after": self.published_sequence}
+        stream: dict[str, Any] = {"scope": self.scope_id, "side": self.side, "after": self.published_sequence}
         self.cursor.execute(SENDABLE, {**stream, "count": count, "max_bytes": max_bytes})
         return [ChangeSet.from_db(connection.alias, SENT_FIELDS, row) for row in self.cursor.fetchall()]
 

@@ -12,9 +12,10 @@ from django.db.models import QuerySet
 
 from apps.adapter.hold_recovery import holds
 from apps.adapter.queries import applied_sequence
-from apps.booking.aggregate import Slot, slot_held_by
+from apps.booking.aggregate import slot_held_by
 from apps.booking.models import Occurrence, Status
 from apps.booking.occurrences import OCCURRENCE_AS_OWNER, among, timetabled_occurrences
+from apps.booking.slots import Slot
 from apps.core.flags import read_flags
 from apps.core.models import Scope, Side
 from apps.core.ports import timetabler

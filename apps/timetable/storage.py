@@ -7,13 +7,22 @@ from typing import Any
 import msgspec
 from django.db.models import Q
 
-from apps.core.db.sql import upsert
+from apps.core.db.rows import upsert
+from apps.core.db.sql import run_prepared
 from apps.core.db.statistics import note_rows
 from apps.core.models import Scope
 from apps.timetable.models import Activity, Location, Staff, Term
 from timetabler_bridge.states import STATE_TYPES, Key, LocationState, State, as_json
 
 MODELS: dict[str, Any] = {"term": Term, "staff": Staff, "location": Location, "activity": Activity}
+LOAD = {
+    kind: f"""
+        SELECT '{kind}', key,
+            (SELECT to_json(state) FROM (SELECT {", ".join(shape.__struct_fields__)}) state)::text
+        FROM {MODELS[kind]._meta.db_table} WHERE scope_id = %(scope)s AND key = ANY(%({kind})s::text[])
+    """
+    for kind, shape in STATE_TYPES.items()
+}
 
 
 def states_where(scope: Scope, aggregate_type: str, condition: Q) -> dict[Key, Any]:
@@ -25,10 +34,10 @@ def states_where(scope: Scope, aggregate_type: str, condition: Q) -> dict[Key, A
 
 def load_states(scope: Scope, keys: Iterable[Key]) -> dict[Key, State]:
     """Load those of the given aggregates that exist."""
-    states: dict[Key, State] = {}
-    for aggregate_type, ids in ids_by_type(keys).items():
-        states |= states_where(scope, aggregate_type, Q(key__in=ids))
-    return states
+    ids = ids_by_type(keys)
+    statement = " UNION ALL ".join(LOAD[kind] for kind in LOAD if kind in ids)
+    rows = run_prepared(statement, {"scope": scope.pk, **ids}) if ids else []
+    return {Key(kind, id): msgspec.json.decode(state, type=STATE_TYPES[kind]) for kind, id, state in rows}
 
 
 def store_states(scope: Scope, states: Mapping[Key, State | None], *, source: str = "") -> None:
@@ -38,7 +47,10 @@ def store_states(scope: Scope, states: Mapping[Key, State | None], *, source: st
     for aggregate_type, ids in ids_by_type(key for key, state in states.items() if state is not None).items():
         model = MODELS[aggregate_type]
         extra = {"source": source} if model is Activity else {}
-        rows = (model(scope=scope, key=id, **as_json(states[Key(aggregate_type, id)]), **extra) for id in ids)
+        rows = (
+            model(scope_id=scope.pk, key=id, **as_json(states[Key(aggregate_type, id)]), **extra)
+            for id in ids
+        )
         upsert(model, rows, key=["scope", "key"], update=STATE_TYPES[aggregate_type].__struct_fields__)
         note_rows(model, scope.pk, len(ids))
 
@@ -53,5 +65,7 @@ def ids_by_type(keys: Iterable[Key]) -> dict[str, list[str]]:
 def exclusivity_changes(scope: Scope, states: Mapping[Key, State | None]) -> list[str]:
     """List the stored locations whose `exclusive` these states would change."""
     wanted = {key.id: state.exclusive for key, state in states.items() if isinstance(state, LocationState)}
+    if not wanted:
+        return []
     stored = Location.objects.filter(scope=scope, key__in=wanted).values_list("key", "exclusive")
     return [id for id, exclusive in stored if exclusive != wanted[id]]

@@ -32,8 +32,9 @@ def sweep_engine_responses() -> None:
 @shared_task(name="apps.timetable.tasks.sweep_commands")
 def sweep_commands() -> None:
     with single_flight("commands") as is_ours:  # Or a silent ledger would tie up a thread for each scope.
-        if is_ours:
-            command_runner.sweep()
+        has_more = is_ours and command_runner.sweep()
+    if has_more:
+        dispatch_on_commit(sweep_commands)
 
 
 @shared_task(name="apps.timetable.tasks.sweep_uploads")

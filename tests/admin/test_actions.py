@@ -8,8 +8,8 @@ from apps.booking.models import Booking, Feed, Occurrence
 from apps.core.keys import create_key, find_key
 from apps.core.models import Alert, ApiKey, AuditEntry, Flags, HeldRecord, Scope
 from apps.cutover.models import Approval, Cutover, Evidence
+from apps.ledger.closure import AUTHORITY
 from apps.ledger.models import Reservation
-from apps.ledger.reservations import AUTHORITY
 from apps.reconciliation.models import Run
 from apps.timetable.models import Activity
 from tests.admin.people import make_user, signed_in

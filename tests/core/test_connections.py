@@ -9,7 +9,8 @@ from urllib.parse import urlencode
 import pytest
 from django.db import connection
 
-from apps.core.db.sql import PREPARE_AFTER_RUNS, run_prepared, run_sql
+from apps.core.db.postgresql.base import PREPARE_AFTER_RUNS
+from apps.core.db.sql import run_prepared, run_sql
 from tests.core.test_safety import load
 
 pytestmark = pytest.mark.django_db

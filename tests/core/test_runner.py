@@ -64,7 +64,7 @@ class Adapter(Consumer):
 
 
 class Commands(Consumer):
-    runner, step = consumer.command_runner, (consumer, "apply_command")
+    runner, step = consumer.command_runner, (consumer, "apply_commands")
 
     def records(self, scope, count):
         write(scope, *(location(f"R{number}") for number in range(count)))
@@ -74,8 +74,8 @@ class Commands(Consumer):
             api.put(f"bookings/{number + 1}", booking(f"location:R{number}"))
         return [record(scope.key, each.payload) for each in commands(scope)]
 
-    def numbers_in(self, scope, command, **_):
-        return scope, [int(command.booking_id)]
+    def numbers_in(self, scope, arrivals):
+        return scope, [int(each.command.booking_id) for each in arrivals]
 
     def applied(self, scope):
         numbers = dict(commands(scope).values_list("request_id", "sequence"))

@@ -119,7 +119,7 @@ def test_the_database_is_measured_and_keeps_the_options_of_its_url():
     url = "postgres://127.0.0.1:1/unused?sslmode=require&connect_timeout=9"
     database = load(DATABASE_URL=url)["DATABASES"]["default"]
 
-    assert database["ENGINE"] == "django_prometheus.db.backends.postgresql"
+    assert database["ENGINE"] == "apps.core.db.postgresql"
     assert database["OPTIONS"].items() >= {("sslmode", "require"), ("connect_timeout", 9)}
 
 

@@ -168,7 +168,7 @@ def test_a_booking_is_created_changed_and_cancelled_through_a_death_at_every_bou
 
 @pytest.mark.parametrize("committed", [False, True], ids=["void and release", "look up and confirm"])
 def test_the_sweep_itself_survives_a_crash_at_every_boundary(site, committed, monkeypatch):
-    monkeypatch.setattr("apps.timetable.booking_commands.handler.tell_authority", lambda *_: None)
+    monkeypatch.setattr("apps.timetable.booking_commands.handler.tell_authority_of_all", lambda *_: None)
     died_at = set()
     for boundary, room in enumerate(itertools.cycle("RS"), 1):
         site.book("b", boundary, room)

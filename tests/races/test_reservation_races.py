@@ -69,7 +69,7 @@ def test_one_of_two_racers_gets_the_rooms(race, scope, start_again, first, secon
 def test_without_the_resource_locks_both_racers_are_granted_the_room(race, scope, monkeypatch):
     ids = {"location:R": Claimable.objects.create(scope=scope, key="location:R").pk}
     monkeypatch.setattr(reservations, "lock_resources", lambda *_: ids)
-    monkeypatch.setattr("apps.timetable.write.reservations.tell_authority", lambda *_: None)
+    monkeypatch.setattr("apps.timetable.write.holds.tell_authority", lambda *_: None)
 
     assert codes(race(book(scope, "b", "R"), teach(scope, "A", "R"))) == ["ok", "ok"]
     assert [claim[1:3] for claim in claims(scope)] == [("R", 9), ("R", 9)]

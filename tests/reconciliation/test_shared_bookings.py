@@ -56,7 +56,7 @@ def published(scope):
 def unheard(scope, monkeypatch):
     """Timetabler commits the waiting commands, and its confirmation is lost."""
     with monkeypatch.context() as patch:
-        patch.setattr("apps.timetable.booking_commands.handler.tell_authority", lambda *_: None)
+        patch.setattr("apps.timetable.booking_commands.handler.tell_authority_of_all", lambda *_: None)
         send(scope)
 
 

@@ -94,7 +94,7 @@ def test_a_repeated_command_gets_the_receipt_that_stands(booked, scope, monkeypa
     command = command_in(commands(scope).get())
     first = handler.apply_command(scope=scope, command=command, event_id="again")
     # A twin in flight finds no receipt at first, and meets it only when it comes to commit.
-    monkeypatch.setattr(handler, "find_outcome", lambda *_: None)
+    monkeypatch.setattr(handler, "find_outcomes", lambda *_: {})
     twin = handler.apply_command(scope=scope, command=command, event_id="again")
 
     assert first == twin

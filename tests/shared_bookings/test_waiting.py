@@ -80,7 +80,7 @@ def test_a_request_keeps_its_room_for_days_wherever_its_command_waits(api, scope
     if stage == "parked":
         consumer.command_runner.park(scope, sent)
     if stage == "quarantined":
-        with mock.patch.object(consumer, "apply_command", side_effect=KeyError):
+        with mock.patch.object(consumer, "apply_commands", side_effect=KeyError):
             consumer.receive_commands(sent)
 
     for seconds in (600, DAY, 5 * DAY):  # Each time the lease has run out, as if the worker had been down.

@@ -23,6 +23,7 @@ from django.db.models import Exists, F, OuterRef, QuerySet
 from apps.core.alerts import raise_alert, resolve_alert
 from apps.core.consumers import parked_records
 from apps.core.consumers.failures import INTERNAL_ERROR, has_lost_session, is_database_trouble, will_pass
+from apps.core.db.sql import run_prepared
 from apps.core.errors import BridgeError
 from apps.core.models import HeldRecord, Scope
 from apps.core.task_dispatch import single_flight
@@ -32,6 +33,11 @@ log = structlog.get_logger(__name__)
 
 TURN_SECONDS = 2
 FAILING_ALERT = "consumer_failing"
+HAS_WAITING = """
+    SELECT true FROM core_heldrecord
+    WHERE scope_id = %s AND consumer = %s AND state IN ('parked', 'quarantined') AND state = ANY(%s::text[])
+    LIMIT 1
+"""
 
 
 class BadRecord(Exception):
@@ -61,9 +67,12 @@ class Runner(ABC):
         parked_records.park(self.name, scope, ((record, None) for record in records))
 
     def next_parked(self, scope: Scope) -> list[HeldRecord]:
+        return list(self.in_line(scope)[:1])
+
+    def in_line(self, scope: Scope) -> QuerySet[HeldRecord]:
         # Only the index of open records has this order. In a backlog the planner would otherwise choose the
         # primary key's, and pass every closed record on the way to each parked one.
-        return list(self.waiting(scope).order_by(F("pk").asc(nulls_first=True))[:1])
+        return self.waiting(scope).order_by(F("pk").asc(nulls_first=True))
 
     def quarantine(self, scope: Scope, row: HeldRecord, reason: str) -> None:
         with transaction.atomic():
@@ -74,6 +83,9 @@ class Runner(ABC):
 
     def waiting(self, scope: Scope | OuterRef) -> QuerySet[HeldRecord]:
         return HeldRecord.objects.filter(scope=scope, consumer=self.name, state__in=self.waiting_states)
+
+    def has_waiting(self, scope: Scope) -> bool:
+        return bool(run_prepared(HAS_WAITING, [scope.pk, self.name, list(self.waiting_states)]))
 
     def waiting_scopes(self) -> QuerySet[Scope]:
         return Scope.objects.filter(Exists(self.waiting(OuterRef("pk"))))
@@ -91,7 +103,12 @@ class Runner(ABC):
                 log.info(f"{self.noun}_parked", scope=scope.key, **_cause(error))
             if done < len(group):
                 self._park_somehow(scope, group[done:])
-                self.drain(scope)
+                if not self.hands_over(scope):
+                    self.drain(scope)
+
+    def hands_over(self, scope: Scope) -> bool:
+        """Say whether a worker has been asked to drain the scope, so that the consumer can go on."""
+        return False
 
     def drain(self, scope: Scope) -> bool:
         """Take one turn at a scope's parked records. Return whether another should follow at once."""

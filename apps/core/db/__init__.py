@@ -13,3 +13,19 @@ def keep_history(table: str, columns: Sequence[str] = ()) -> migrations.RunSQL:
         "FOR EACH ROW EXECUTE FUNCTION refuse_rewrite()",
         f"DROP TRIGGER keep_history ON {table}",
     )
+
+
+def vacuum_often(table: str) -> migrations.RunSQL:
+    """Have a table whose rows pass through a small partial index vacuumed at each hundredth that dies.
+
+    By default PostgreSQL waits for a fifth of the table, history included, and may then skip the indexes.
+    """
+    options = {
+        "autovacuum_vacuum_scale_factor": "0.01",
+        "autovacuum_vacuum_threshold": "500",
+        "vacuum_index_cleanup": "on",
+    }
+    return migrations.RunSQL(
+        f"ALTER TABLE {table} SET ({', '.join(f'{name} = {value}' for name, value in options.items())})",
+        f"ALTER TABLE {table} RESET ({', '.join(options)})",
+    )

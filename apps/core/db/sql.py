@@ -1,20 +1,28 @@
 """Running SQL of our own, and the bulk reads and writes that several apps use."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
-from typing import Any, Self, TypeVar
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeVar
 
-import psycopg
+import msgspec
 from django.db import connection, models, transaction
 from django.db.backends.utils import CursorWrapper
-from django_prometheus.db.common import ExportingCursorWrapper
+from psycopg.types.json import Json
 
 from apps.core.db.statistics import note_rows
 from timetabler_bridge.batches import batches_within
 
 M = TypeVar("M", bound=models.Model)
 
-PREPARE_AFTER_RUNS = 5
+# A statement about more rows than this is planned for them. A kept plan suits a few.
+MAX_ROWS_OF_KEPT_PLAN = 100
+
+
+class JsonRows(Json):
+    """A list as one parameter. It is far quicker to send than an array for each column."""
+
+    def __init__(self, rows: Sequence[object]) -> None:
+        super().__init__(rows, dumps=msgspec.json.encode)
 
 
 def require_transaction() -> None:
@@ -30,45 +38,24 @@ def run_sql(statement: str, parameters: Any = None) -> list[Any]:
         return cursor.fetchall() if cursor.description else []
 
 
-class _PreparingCursor(psycopg.Cursor[Any]):
-    """Turns preparing on for its own statements alone.
-
-    While it is on, psycopg keeps the text of recent statements, and the ORM's have their values in them.
-    """
-
-    def execute(self, *arguments: Any, **options: Any) -> Self:
-        self.connection.prepare_threshold = PREPARE_AFTER_RUNS
-        try:
-            return super().execute(*arguments, **options)
-        finally:
-            self.connection.prepare_threshold = None
-
-
-_MeasuredCursor = ExportingCursorWrapper(_PreparingCursor, "default", "postgresql")
-
-
 def preparing_cursor() -> CursorWrapper:
-    """Open a cursor whose statements, once they recur, PostgreSQL parses and plans once a connection.
-
-    A plan lasts until its tables are next analysed, so one that searches a table needs `note_rows`.
-    """
-    cursor = connection.cursor()
-    cursor.cursor = _MeasuredCursor(connection.connection)
+    """Open a cursor whose statements, once they recur, PostgreSQL parses and plans once a connection."""
+    cursor: CursorWrapper = connection.preparing_cursor()  # type: ignore[attr-defined]
     return cursor
 
 
-def run_prepared(statement: str, parameters: Any) -> list[Any]:
-    """Run one statement of a hot path, which must return rows."""
+def run_prepared(statement: str, parameters: Sequence[Any] | Mapping[str, Any]) -> list[Any]:
+    """Run one statement of a hot path, and return its rows, if it has any."""
     with preparing_cursor() as cursor:
+        if any(map(_is_long, parameters.values() if isinstance(parameters, Mapping) else parameters)):
+            cursor.cursor.may_prepare = False
         cursor.execute(statement, parameters)
-        return list(cursor.fetchall())
+        return list(cursor.fetchall()) if cursor.pgresult.nfields else []
 
 
-def load_prepared(model: type[M], statement: str, parameters: Any) -> M | None:
-    """Load the row, if any, that a hot statement returns. `{columns}` in it stands for all the model's."""
-    names = [field.attname for field in model._meta.concrete_fields]
-    rows = run_prepared(statement.format(columns=", ".join(names)), parameters)
-    return model.from_db(connection.alias, names, rows[0]) if rows else None
+def _is_long(value: object) -> bool:
+    rows = value.obj if type(value) is JsonRows else value
+    return type(rows) is list and len(rows) > MAX_ROWS_OF_KEPT_PLAN
 
 
 def copy_rows(model: type[models.Model], columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -84,12 +71,6 @@ def copy_rows(model: type[models.Model], columns: Sequence[str], rows: Iterable[
                 scope_ids[row[place]] += 1
     for scope_id, count in scope_ids.items():
         note_rows(model, scope_id, count)
-
-
-def upsert(model: type[M], rows: Iterable[M], *, key: Collection[str], update: Collection[str]) -> None:
-    """Insert rows in one statement. Where one with the same `key` exists, overwrite its `update` columns."""
-    manager = model._default_manager
-    manager.bulk_create(list(rows), update_conflicts=True, unique_fields=key, update_fields=update)
 
 
 def first_within(rows: models.QuerySet[M], *, count: int, max_bytes: int) -> list[M]:

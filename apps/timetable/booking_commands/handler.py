@@ -1,29 +1,29 @@
-"""A booking's command becomes its mappings, its activities, its receipt and its echo, in one transaction."""
+"""Deciding a batch of bookings' commands, with one look at the ledger before and one report to it after."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
 
-from apps.core.errors import BridgeError, Paused
-from apps.core.models import Flags, Scope
-from apps.core.ports import authority
+from apps.core.errors import BridgeError, NotFound, Paused
+from apps.core.models import Scope
+from apps.core.ports import PortRefused, authority
 from apps.core.restore_check import after_restore_check
 from apps.core.telemetry import metrics
-from apps.outbox.capture import Head
-from apps.timetable.models import Activity, Origin, ReservationReceipt
-from apps.timetable.write.fencing_tokens import stored_owners, take_token
-from apps.timetable.write.outcomes import claim_reservation, find_outcome, record_abort, tell_authority
-from apps.timetable.write.pipeline import States, Write
-from apps.timetable.write.plan import RequestedState, plan_changes
-from timetabler_bridge.references import occurrence_owner
+from apps.core.telemetry.correlation import correlated, current_correlation_id
+from apps.timetable.booking_commands.write import Arrival, CommandsWrite, ReservedCommand
+from apps.timetable.write.outcomes import find_outcomes, record_abort, tell_authority_of_all
 from timetabler_bridge.reservations import (
     BOOKING_ORIGIN,
     BookingCommand,
-    OccurrenceCommand,
+    Conclusion,
     ReservationOutcome,
     ReservationStatus,
 )
 from timetabler_bridge.states import Key
-from timetabler_bridge.wire import Member
+
+# Other writers of the scope wait for a transaction's commit, so it is kept short.
+TRANSACTION_COMMANDS = 50
+TRANSACTION_OCCURRENCES = 500
+
+Outcomes = dict[str, ReservationOutcome]
 
 
 class NotReserved(BridgeError):
@@ -32,97 +32,106 @@ class NotReserved(BridgeError):
     code = "not_reserved"
 
 
-class EditedInTimetabler(BridgeError):
-    """A Timetabler user changed an occurrence after this request was made."""
-
-    code = "edited_in_timetabler"
-
-
-class ShareKeyDiffers(BridgeError):
-    """Only Timetabler sets share keys, and this is not the one that the activity has."""
-
-    code = "share_key_differs"
-
-
 def apply_command(*, scope: Scope, command: BookingCommand, event_id: str) -> ReservationOutcome:
-    """Commit or reject a command. A repeat gets the first receipt, and never a new rejection.
+    return apply_commands(scope, [Arrival(command, event_id, current_correlation_id())])[0]
 
-    A pause in reverse delivery, or an authority that does not answer, is raised and decides nothing.
+
+def apply_commands(scope: Scope, arrivals: Sequence[Arrival]) -> list[ReservationOutcome]:
+    """Commit or reject each command, in order. A repeat gets the first receipt, and never a new rejection.
+
+    A pause in reverse delivery, an authority that does not answer, or a command that was never reserved is
+    raised, and decides nothing more.
     """
-    if existing := find_outcome(scope, command.reservation_id):
-        metrics.COMMANDS.labels(scope.key, "repeat").inc()
-        return existing
-    return after_restore_check(scope, lambda: _decide(scope, command, event_id))
+    ids = [each.command.reservation_id for each in arrivals]
+    outcomes = find_outcomes(scope, ids)
+    undecided: dict[str, Arrival] = {}
+    for id, arrival in zip(ids, arrivals, strict=True):
+        if id in outcomes or undecided.setdefault(id, arrival) is not arrival:
+            metrics.COMMANDS.labels(scope.key, "repeat").inc()
+    if undecided:
+        after_restore_check(scope, lambda: _decide(scope, list(undecided.values()), outcomes))
+    return [outcomes[id] for id in ids]
 
 
-def _decide(scope: Scope, command: BookingCommand, event_id: str) -> ReservationOutcome:
-    named = {
-        Key("activity", occurrence_owner(command.booking_id, each.day)): each for each in command.occurrences
-    }
-    reservation = authority().reservation(scope.key, reservation_id=command.reservation_id)
-    expected = (BOOKING_ORIGIN, command.fencing_token, sorted(key.id for key in named))
-    if reservation is None or (reservation.origin, reservation.fencing_token, reservation.owners) != expected:
-        raise NotReserved()
-    if reservation.state == "released":  # A restore may have lost that receipt, and its rooms are free again.
-        return record_abort(scope, reservation.id, "voided", reservation.reason)
-    write = CommandWrite(
-        scope=scope,
-        origin=Origin.BOOKING,
-        request_id=reservation.id,
-        causation_id=event_id,
-        command=command,
-        named=named,
-        reservation=reservation,
+def _decide(scope: Scope, arrivals: Sequence[Arrival], outcomes: Outcomes) -> None:
+    commands = _with_reservations(
+        scope, [each for each in arrivals if each.command.reservation_id not in outcomes]
     )
+    held = [each for each in commands if each.reservation.state != "released"]
+    for each in commands:
+        if each.reservation.state == "released":  # A restore may have lost that receipt. Its rooms are free.
+            outcomes[each.reservation.id] = _abort(scope, each, "voided", each.reservation.reason)
+    try:
+        for together in _transactions(held):
+            _commit(scope, together, outcomes)
+    finally:
+        decided = [each.reservation for each in held if each.reservation.id in outcomes]
+        for reservation in decided:
+            metrics.COMMANDS.labels(scope.key, outcomes[reservation.id].outcome).inc()
+        tell_authority_of_all(scope, [Conclusion(outcomes[each.id], each.fencing_token) for each in decided])
+
+
+def _with_reservations(scope: Scope, arrivals: Sequence[Arrival]) -> list[ReservedCommand]:
+    found = {each.id: each for each in _look_up(scope, [each.command.reservation_id for each in arrivals])}
+    commands = []
+    for arrival in arrivals:
+        if (reservation := found.get(arrival.command.reservation_id)) is None:
+            raise NotReserved()
+        commands.append(ReservedCommand(arrival, reservation))
+        expected = (
+            BOOKING_ORIGIN,
+            arrival.command.fencing_token,
+            sorted(key.id for key in commands[-1].named),
+        )
+        if (reservation.origin, reservation.fencing_token, reservation.owners) != expected:
+            raise NotReserved()
+    return commands
+
+
+def _look_up(scope: Scope, ids: list[str]) -> list[ReservationStatus]:
+    try:
+        return authority().reservations(scope.key, reservation_ids=ids)
+    except PortRefused as refusal:
+        if refusal.code != NotFound.code:
+            raise
+    # A Resource Booking of an earlier release answers for one at a time.
+    return list(filter(None, (authority().reservation(scope.key, reservation_id=id) for id in ids)))
+
+
+def _transactions(commands: Sequence[ReservedCommand]) -> Iterator[list[ReservedCommand]]:
+    """Group neighbours that share no occurrence, so that none is judged on what another leaves."""
+    together: list[ReservedCommand] = []
+    keys: set[Key] = set()
+    for each in commands:
+        is_full = (
+            len(together) == TRANSACTION_COMMANDS or len(keys) + len(each.named) > TRANSACTION_OCCURRENCES
+        )
+        if together and (is_full or not keys.isdisjoint(each.named)):
+            yield together
+            together, keys = [], set()
+        together.append(each)
+        keys.update(each.named)
+    if together:
+        yield together
+
+
+def _commit(scope: Scope, commands: Sequence[ReservedCommand], outcomes: Outcomes) -> None:
+    """Commit commands together. If that is refused, halving them leads to the ones that are at fault."""
+    write = CommandsWrite(scope=scope, commands=commands)
     try:
         write.commit()
-        receipt = ReservationOutcome(reservation.id, "applied", "", write.reserved.source_sequence)
     except Paused:
         raise
     except BridgeError as error:
-        receipt = record_abort(scope, reservation.id, "rejected", error.code)
-    metrics.COMMANDS.labels(scope.key, receipt.outcome).inc()
-    tell_authority(scope, receipt, reservation.fencing_token)
-    return receipt
+        if len(commands) == 1:
+            outcomes[commands[0].reservation.id] = _abort(scope, commands[0], "rejected", error.code)
+        else:
+            _commit(scope, commands[: len(commands) // 2], outcomes)
+            _commit(scope, commands[len(commands) // 2 :], outcomes)
+    else:
+        outcomes |= {id: ReservationOutcome(id, "applied", "", at) for id, at in write.sequences.items()}
 
 
-@dataclass(kw_only=True)
-class CommandWrite(Write):
-    command: BookingCommand
-    named: Mapping[Key, OccurrenceCommand]
-    reservation: ReservationStatus
-    reserved: ReservationReceipt = field(init=False)  # Set by `fence`.
-
-    def admit(self, flags: Flags) -> Collection[Key]:
-        # A paused side still applies commands, so that a rollback can drain them.
-        if flags.seeded and not flags.reverse_delivery:
-            raise Paused()
-        return self.named
-
-    def plan(self, heads: Mapping[Key, Head]) -> States:
-        """Every occurrence is emitted, changed or not: its echo is what carries the token back."""
-        return {key: occurrence.state for key, occurrence in self.named.items()}
-
-    def fence(self, flags: Flags, states: States, members: Sequence[Member]) -> ReservationReceipt:
-        self.reserved = claim_reservation(self.scope, self.reservation.id)
-        for member in members:
-            member.origin, member.booking_version = BOOKING_ORIGIN, self.command.booking_version
-        take_token(self.scope, flags, self.reservation, states, members)
-        if not self.command.cancels:
-            _refuse_blind_edit(self.scope, self.named, members)
-        # This refuses a resource that has been deleted or archived.
-        plan_changes(self.scope, {key: RequestedState("occurrences", state) for key, state in states.items()})
-        return self.reserved
-
-
-def _refuse_blind_edit(
-    scope: Scope, named: Mapping[Key, OccurrenceCommand], members: Sequence[Member]
-) -> None:
-    owners = stored_owners(scope, members)
-    live = Activity.objects.filter(scope=scope, key__in=[key.id for key in named])
-    share_keys = dict(live.values_list("key", "share_key"))
-    for key, occurrence in named.items():
-        if owners[key.id].edited_token > occurrence.seen_token:
-            raise EditedInTimetabler()
-        if occurrence.state and occurrence.state.share_key != share_keys.get(key.id):
-            raise ShareKeyDiffers()
+def _abort(scope: Scope, command: ReservedCommand, outcome: str, reason: str) -> ReservationOutcome:
+    with correlated(command.arrival.correlation_id):
+        return record_abort(scope, command.reservation.id, outcome, reason)

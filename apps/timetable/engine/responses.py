@@ -15,7 +15,7 @@ from msgspec import Struct
 
 from apps.core.consumers import parked_records
 from apps.core.consumers.runner import RecordTaken, Runner
-from apps.core.db.sql import upsert
+from apps.core.db.rows import upsert
 from apps.core.errors import Invalid, Paused
 from apps.core.flags import lock_flags, read_flags
 from apps.core.models import Flags, HeldRecord, Scope, Side

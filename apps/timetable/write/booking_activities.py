@@ -26,6 +26,8 @@ def check_booking_activities(
     """Only a booking makes such an activity, and it stays one occurrence."""
     activities = {key: state for key, state in changed.items() if isinstance(state, ActivityState)}
     mapped = {key: state for key, state in activities.items() if is_booking_activity(key)}
+    if not mapped:
+        return
     mappings = Owner.objects.filter(scope=scope, key__in=[key.id for key in mapped])
     known = set(mappings.values_list("key", flat=True))
     for key, state in mapped.items():

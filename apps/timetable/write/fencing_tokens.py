@@ -2,15 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 
-from apps.core.db.sql import upsert
+from apps.core.db.rows import load_rows, upsert
+from apps.core.db.sql import run_prepared
 from apps.core.errors import BridgeError, MirrorOnly
 from apps.core.models import Flags, Scope
-from apps.timetable.models import Location, Owner
+from apps.timetable.models import Owner
 from timetabler_bridge.claims import ClaimRequest, wishes_digest
 from timetabler_bridge.references import LocationRef, owner_of
 from timetabler_bridge.reservations import BOOKING_ORIGIN, ReservationStatus
 from timetabler_bridge.states import ActivityState, Key, LocationState, State
 from timetabler_bridge.wire import Member
+
+EXCLUSIVITY = "SELECT key, exclusive FROM timetable_location WHERE scope_id = %s AND key = ANY(%s::text[])"
+OWNERS = "SELECT {columns} FROM timetable_owner WHERE scope_id = %s AND key = ANY(%s::text[])"
 
 
 class Superseded(BridgeError):
@@ -33,8 +37,7 @@ def claim_requests_for(scope: Scope, states: Mapping[Key, State | None]) -> dict
         if key.type == "activity"
     }
     used = {id for state in activities.values() if state for id in state.locations}
-    stored = Location.objects.filter(scope=scope, key__in=used, exclusive=False).values_list("key", flat=True)
-    exclusive = dict.fromkeys(stored, False)
+    exclusive = dict(run_prepared(EXCLUSIVITY, [scope.pk, list(used)])) if used else {}
     exclusive |= {
         key.id: state.exclusive for key, state in states.items() if isinstance(state, LocationState)
     }
@@ -42,34 +45,39 @@ def claim_requests_for(scope: Scope, states: Mapping[Key, State | None]) -> dict
     return {owner_of(id): ClaimRequest.of(state, non_exclusive) for id, state in activities.items()}
 
 
-def stored_owners(scope: Scope, members: Sequence[Member]) -> dict[str, Owner]:
-    ids = [member.aggregate_id for member in members if member.aggregate_type == "activity"]
-    return {owner.key: owner for owner in Owner.objects.filter(scope=scope, key__in=ids)}
-
-
-def take_token(
+def take_tokens(
     scope: Scope,
     flags: Flags,
-    reservation: ReservationStatus,
     states: Mapping[Key, State | None],
-    members: Sequence[Member],
-) -> None:
-    """Give the token to every activity among the members, tombstones too, or refuse. They are locked."""
+    parts: Sequence[tuple[ReservationStatus, Sequence[Member]]],
+) -> dict[str, Owner]:
+    """Give each reservation's token to its activities, tombstones too, or refuse. They are locked.
+
+    Return their owners as they now are.
+    """
     if not flags.seeded:
         raise MirrorOnly("Timetabler has been mirror-only since this was reserved.")
-    token, owners = reservation.fencing_token, stored_owners(scope, members)
-    if token <= max([flags.token_floor, *(owner.fencing_token for owner in owners.values())]):
-        raise Superseded()
-    if wishes_digest(claim_requests_for(scope, states)) != reservation.wishes_hash:
-        raise ClaimsDiffer()
-    rows = []
-    for member in members:
-        if member.aggregate_type == "activity":
-            before = owners.get(member.aggregate_id) or Owner()
-            member.fencing_token = token
-            member.booking_version = member.booking_version or before.booking_version
-            row = Owner(scope=scope, key=member.aggregate_id, fencing_token=token)
-            row.edited_token = before.edited_token if member.origin == BOOKING_ORIGIN else token
-            row.booking_version = member.booking_version
-            rows.append(row)
-    upsert(Owner, rows, key=["scope", "key"], update=["fencing_token", "edited_token", "booking_version"])
+    ids = [member.aggregate_id for _, members in parts for member in members]
+    owners = {id: Owner(scope=scope, key=id, fencing_token=0) for id in ids}
+    owners |= {each.key: each for each in load_rows(Owner, OWNERS, [scope.pk, ids])}
+    requests = claim_requests_for(scope, states)
+    for reservation, members in parts:
+        token = reservation.fencing_token
+        if token <= max(flags.token_floor, *(owners[each.aggregate_id].fencing_token for each in members)):
+            raise Superseded()
+        names = (owner_of(each.aggregate_id) for each in members)
+        if wishes_digest({name: requests[name] for name in names}) != reservation.wishes_hash:
+            raise ClaimsDiffer()
+        for member in members:
+            owner = owners[member.aggregate_id]
+            owner.fencing_token = member.fencing_token = token
+            owner.booking_version = member.booking_version = member.booking_version or owner.booking_version
+            if member.origin != BOOKING_ORIGIN:
+                owner.edited_token = token
+    upsert(
+        Owner,
+        owners.values(),
+        key=["scope", "key"],
+        update=["fencing_token", "edited_token", "booking_version"],
+    )
+    return owners

@@ -1,11 +1,11 @@
 """The one transaction in which the timetable changes: lock, receipt, fence, store, capture.
 
 There are three kinds of write: a request for changes (`changes`), a repair (`reemission`, `reinstatement`),
-and a booking's command (`booking_commands.handler`). Each says what it wants, and `commit` locks and stores.
+and bookings' commands (`booking_commands.write`). Each says what it wants, and `commit` locks and stores.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from django.db import transaction
@@ -16,7 +16,6 @@ from apps.core.models import Flags, Scope, Side
 from apps.core.telemetry import metrics
 from apps.core.telemetry.stopwatch import Stopwatch
 from apps.outbox.capture import Head, capture, lock_aggregates, next_member
-from apps.timetable.models import Receipt, ReservationReceipt
 from apps.timetable.storage import store_states
 from timetabler_bridge.states import Key, State
 from timetabler_bridge.wire import Member
@@ -30,12 +29,10 @@ class Write(ABC):
 
     scope: Scope
     origin: str
-    request_id: str
-    causation_id: str | None = None
     source: str = ""  # The import that any new activities come from.
     alone: bool = False  # No other write may run beside it.
     mends_a_restore: bool = False
-    receipt: Receipt | None = field(default=None, init=False)  # A command has only its reservation's.
+    waiting: Stopwatch = field(default_factory=Stopwatch, init=False)  # For locks.
 
     @abstractmethod
     def admit(self, flags: Flags) -> Collection[Key] | None:
@@ -46,12 +43,29 @@ class Write(ABC):
         """Return the final states to store and emit. If there are none, nothing changes."""
 
     @abstractmethod
-    def fence(self, flags: Flags, states: States, members: Sequence[Member]) -> ReservationReceipt | None:
-        """Check the write against its reservation, if it needs one, and return that one's new receipt."""
+    def fence(self, flags: Flags, states: States, members: Mapping[Key, Member]) -> None:
+        """Check the write against its reservation, if it needs one, and claim that one's receipt."""
+
+    @abstractmethod
+    def record(self, flags: Flags, members: Mapping[Key, Member]) -> None:
+        """`capture` the members, and complete the receipts with their sequence."""
+
+    def capture(self, flags: Flags, members: Collection[Member], **ids: str | None) -> int | None:
+        """Make a change set of members, unless capture is off, and give its sequence."""
+        if not flags.capture:
+            return None
+        return capture(
+            scope=self.scope,
+            flags=flags,
+            members=list(members),
+            origin=self.origin,
+            waiting=self.waiting,
+            **ids,
+        ).sequence
 
     def commit(self) -> str:
         """Run the write, and say what came of it: `applied`, `no_op` or `repeat`."""
-        scope, waiting = self.scope, Stopwatch()
+        scope, waiting = self.scope, self.waiting
         with transaction.atomic(durable=True):
             with waiting:
                 flags = lock_flags(scope, Side.TIMETABLER, exclusive=self.alone)
@@ -63,27 +77,9 @@ class Write(ABC):
                 heads = lock_aggregates(scope, Side.TIMETABLER, keys)
             if not (states := self.plan(heads)):
                 return "no_op"
-            members = [next_member(key, heads, state) for key, state in states.items()]
-            reserved = self.fence(flags, states, members)
+            members = {key: next_member(key, heads, state) for key, state in states.items()}
+            self.fence(flags, states, members)
             store_states(scope, states, source=self.source)
-            sequence = None
-            if flags.capture:
-                sequence = capture(
-                    scope=scope,
-                    flags=flags,
-                    members=members,
-                    origin=self.origin,
-                    request_id=self.request_id,
-                    causation_id=self.causation_id,
-                    reservation_id=reserved.reservation_id if reserved else None,
-                    waiting=waiting,
-                ).sequence
-            if reserved:
-                reserved.source_sequence = sequence
-                reserved.save(update_fields=["source_sequence"])
-            if receipt := self.receipt:
-                receipt.outcome, receipt.source_sequence = Receipt.Outcome.APPLIED, sequence
-                receipt.lock_wait_ms = waiting.milliseconds
-                receipt.save(update_fields=["outcome", "source_sequence", "lock_wait_ms"])
+            self.record(flags, members)
         metrics.LOCK_WAIT.labels(scope.key, Side.TIMETABLER).observe(waiting.seconds)
         return "applied"

@@ -9,9 +9,9 @@ from django.conf import settings
 from django.db.models import Q
 from msgspec.structs import replace
 
-from apps.core.errors import Invalid, TooLarge
+from apps.core.errors import Invalid
 from apps.core.models import Scope
-from apps.outbox.capture import check_envelope_size, check_member_count
+from apps.outbox.capture import check_envelope_size, check_member_count, too_large
 from apps.timetable.calendar import expand_pattern
 from apps.timetable.storage import ids_by_type, load_states, states_where
 from timetabler_bridge.changes import ActivityRequest, Change
@@ -165,4 +165,4 @@ def _schedule(
 def _check_size(occurrences: int, allocations: int) -> None:
     check_envelope_size(occurrences * OCCURRENCE_BYTES)
     if allocations > (limit := settings.BRIDGE_MAX_ALLOCATIONS):
-        raise TooLarge(f"changes: Over {limit} allocations (occurrences times resources)", field="changes")
+        raise too_large(f"Over {limit} allocations (occurrences times resources)", "BRIDGE_MAX_ALLOCATIONS")

@@ -1,9 +1,9 @@
 """A request id is used once. A repeat gets the first receipt."""
 
 import structlog
-from django.db import IntegrityError, transaction
 
 from apps.core.alerts import raise_alert
+from apps.core.db.rows import insert_row
 from apps.core.errors import RequestIdReused
 from apps.core.models import Scope, Side
 from apps.core.telemetry import metrics
@@ -25,16 +25,13 @@ def find_receipt(scope: Scope, request_id: str) -> Receipt | None:
 def claim_request_id(receipt: Receipt) -> tuple[Receipt, bool]:
     """Insert a receipt unless its id has one. Say whether it is new. A twin in flight is waited for."""
     receipt.outcome, receipt.correlation_id = Receipt.Outcome.NO_OP, current_correlation_id()
-    try:
-        with transaction.atomic():
-            receipt.save()
-    except IntegrityError:
-        used = Receipt.objects.exclude(outcome=Receipt.Outcome.REJECTED)
-        existing = used.get(scope=receipt.scope, request_id=receipt.request_id)
-        if existing.request_hash != receipt.request_hash:
-            raise RequestIdReused(request_id=receipt.request_id) from None
-        return existing, False
-    return receipt, True
+    if insert_row(receipt, on_conflict="ON CONFLICT DO NOTHING"):
+        return receipt, True
+    used = Receipt.objects.exclude(outcome=Receipt.Outcome.REJECTED)
+    existing = used.get(scope=receipt.scope, request_id=receipt.request_id)
+    if existing.request_hash != receipt.request_hash:
+        raise RequestIdReused(request_id=receipt.request_id)
+    return existing, False
 
 
 def report_reuse(scope: Scope, *, request_id: str, origin: str) -> None:

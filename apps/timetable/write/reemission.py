@@ -1,13 +1,13 @@
 """Emitting activities again as they are, under a new reservation, when reconciliation asks for it."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from apps.core.audit import Operator, audit
 from apps.core.errors import MirrorOnly, NotAllowedNow, Paused
 from apps.core.models import Flags, Mode, Scope, Side
 from apps.outbox.capture import Head
-from apps.timetable.models import Receipt, ReservationReceipt
+from apps.timetable.models import Receipt
 from apps.timetable.queries import last_members
 from apps.timetable.storage import load_states
 from apps.timetable.write.pipeline import States
@@ -59,9 +59,8 @@ class Reemission(OwnWrite):
         wanted = {key: RequestedState(str(key), state) for key, state in states.items()}
         return states | plan_changes(self.scope, wanted)
 
-    def fence(self, flags: Flags, states: States, members: Sequence[Member]) -> ReservationReceipt:
-        reserved = super().fence(flags, states, members)
-        assert reserved, "While the scope enforces, an activity is never written unreserved."
+    def fence(self, flags: Flags, states: States, members: Mapping[Key, Member]) -> None:
+        super().fence(flags, states, members)
+        assert self.reservation, "While the scope enforces, an activity is never written unreserved."
         action, ids = "activity.restore" if self.restore else "activity.reemit", sorted(self.seen)
-        audit(self.scope, Side.TIMETABLER, action, reserved.reservation_id, by=self.by, activities=ids)
-        return reserved
+        audit(self.scope, Side.TIMETABLER, action, self.reservation.id, by=self.by, activities=ids)

@@ -4,7 +4,7 @@ It takes no reservation: the ledger is seeded afterwards, from the timetable tha
 """
 
 import uuid
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from apps.core.audit import Operator, audit
@@ -27,10 +27,7 @@ def reinstate_occurrence(*, scope: Scope, occurrence: Reinstatement, by: Operato
     key = Key("activity", occurrence.id)
     if not is_booking_activity(key):
         raise Invalid("occurrence.id", "Must be booking:ID/DATE")
-    id = f"{ORIGIN}:{uuid.uuid4()}"
-    ReinstatingWrite(
-        scope=scope, origin=ORIGIN, request_id=id, alone=True, key=key, occurrence=occurrence, by=by
-    ).commit()
+    ReinstatingWrite(scope=scope, origin=ORIGIN, alone=True, key=key, occurrence=occurrence, by=by).commit()
 
 
 @dataclass(kw_only=True)
@@ -51,8 +48,8 @@ class ReinstatingWrite(Write):
         refuse_clashes_with_bookings(self.scope, states)
         return states
 
-    def fence(self, flags: Flags, states: States, members: Sequence[Member]) -> None:
-        [member], wanted = members, self.occurrence
+    def fence(self, flags: Flags, states: States, members: Mapping[Key, Member]) -> None:
+        member, wanted = members[self.key], self.occurrence
         owner, _ = Owner.objects.get_or_create({"fencing_token": 0}, scope=self.scope, key=wanted.id)
         owner.fencing_token = max(owner.fencing_token, wanted.fencing_token)
         member.booking_version = owner.booking_version = wanted.booking_version
@@ -61,3 +58,6 @@ class ReinstatingWrite(Write):
         member.origin = None if wanted.is_displaced else BOOKING_ORIGIN
         action = "activity.displace" if wanted.is_displaced else "activity.reinstate"
         audit(self.scope, Side.TIMETABLER, action, wanted.id, by=self.by, holds=wanted.state is not None)
+
+    def record(self, flags: Flags, members: Mapping[Key, Member]) -> None:
+        self.capture(flags, members.values(), request_id=f"{ORIGIN}:{uuid.uuid4()}")

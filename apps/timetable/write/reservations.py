@@ -6,44 +6,31 @@ scope that is mirror-only pays for one pass, and no write can miss a change of m
 
 import random
 import time
-import uuid
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-import msgspec
-from django.db import InterfaceError, OperationalError
-
-from apps.core.continuity import Unchecked, is_unchecked
-from apps.core.errors import BridgeError, NotAllowedNow, Paused, ResourceConflict, Unavailable
+from apps.core.db.rows import update_rows
+from apps.core.errors import BridgeError, NotAllowedNow, ResourceConflict, Unavailable
 from apps.core.models import Flags, Mode, Scope
-from apps.core.ports import PortRefused, PortUnavailable, authority
 from apps.core.restore_check import after_restore_check
-from apps.core.stale_claims import past_stale_claims
-from apps.core.telemetry.refusals import counting_refusals
-from apps.timetable.models import Activity, Receipt, ReservationReceipt
+from apps.core.telemetry.correlation import current_correlation_id
+from apps.timetable.models import Activity, Receipt
 from apps.timetable.storage import exclusivity_changes
 from apps.timetable.write.booking_activities import refuse_clashes_with_bookings
-from apps.timetable.write.fencing_tokens import ClaimsDiffer, Superseded, claim_requests_for, take_token
-from apps.timetable.write.outcomes import AlreadyDecided, claim_reservation, record_abort, tell_authority
+from apps.timetable.write.fencing_tokens import ClaimsDiffer, Superseded, claim_requests_for, take_tokens
+from apps.timetable.write.holds import holding
+from apps.timetable.write.outcomes import AlreadyDecided, claim_reservations, record_sequences
 from apps.timetable.write.pipeline import States, Write
 from apps.timetable.write.receipts import claim_request_id, find_receipt
 from timetabler_bridge.claims import ClaimRequest
 from timetabler_bridge.references import LocationRef
-from timetabler_bridge.reservations import BlockingHold, ReservationStatus
+from timetabler_bridge.reservations import ReservationStatus
 from timetabler_bridge.states import Key
 from timetabler_bridge.wire import Member
 
 # Each round among writers of one activity has a winner, so this many of them can race and all succeed.
 MAX_ATTEMPTS = 40
 MAX_PAUSE_SECONDS = 0.2
-
-
-class AuthorityUnavailable(BridgeError):
-    """The reservation authority did not answer, so nothing was written. Try again later."""
-
-    code = "authority_unavailable"
-    status = 503
 
 
 class Overtaken(BridgeError):
@@ -64,7 +51,9 @@ class ReservationNeeded(Exception):
 class OwnWrite(Write):
     """A write that starts in Timetabler. It has a request id, and makes its own reservation."""
 
+    request_id: str
     actor: str
+    receipt: Receipt | None = field(default=None, init=False)
     reservation: ReservationStatus | None = None
     versions: dict[Key, int] = field(default_factory=dict)  # As they were read for that reservation.
 
@@ -74,24 +63,35 @@ class OwnWrite(Write):
         self.receipt, is_new = claim_request_id(receipt)
         return self.receipt, is_new
 
-    def fence(self, flags: Flags, states: States, members: Sequence[Member]) -> ReservationReceipt | None:
+    def fence(self, flags: Flags, states: States, members: Mapping[Key, Member]) -> None:
         if flags.mode != Mode.ENFORCING:
             if self.reservation:
                 raise Overtaken()
             if flags.token_floor:  # A scope that was never cut over has no bookings.
                 refuse_clashes_with_bookings(self.scope, states)
-            return None
+            return
         _refuse_new_exclusivity(self.scope, states)
-        versions = {each.key: each.event_version for each in members if each.aggregate_type == "activity"}
+        versions = {key: member.event_version for key, member in members.items() if key.type == "activity"}
         if self.reservation is None:
             if versions:
                 raise ReservationNeeded(claim_requests_for(self.scope, states), versions)
-            return None
+            return
         if versions != self.versions:
             raise Overtaken()
-        receipt = claim_reservation(self.scope, self.reservation.id)
-        take_token(self.scope, flags, self.reservation, states, members)
-        return receipt
+        claim_reservations(self.scope, {self.reservation.id: current_correlation_id()})
+        take_tokens(self.scope, flags, states, [(self.reservation, [members[key] for key in versions])])
+
+    def record(self, flags: Flags, members: Mapping[Key, Member]) -> None:
+        receipt, reservation_id = self.receipt, self.reservation.id if self.reservation else None
+        assert receipt, "`admit` claims the request id."
+        sequence = self.capture(
+            flags, members.values(), request_id=self.request_id, reservation_id=reservation_id
+        )
+        if reservation_id:
+            record_sequences(self.scope, {reservation_id: sequence})
+        receipt.outcome, receipt.source_sequence = Receipt.Outcome.APPLIED, sequence
+        receipt.lock_wait_ms = self.waiting.milliseconds
+        update_rows([receipt], ["outcome", "source_sequence", "lock_wait_ms"])
 
     def commit_reserving(self) -> tuple[Receipt, str]:
         """Commit, reserving first if that is needed. A write that is overtaken starts again from the read."""
@@ -100,11 +100,12 @@ class OwnWrite(Write):
     def _commit_until_decided(self) -> tuple[Receipt, str]:
         for attempt in range(MAX_ATTEMPTS):
             try:
-                return replace(self)._try()
+                return (reading := replace(self))._try()
             except ReservationNeeded as needed:
                 requests, versions = needed.requests, needed.versions
             try:
-                with _reserved(self.scope, requests) as reservation:
+                assert reading.receipt
+                with holding(self.scope, reading.receipt, requests) as reservation:
                     return replace(self, reservation=reservation, versions=versions)._try()
             except (Overtaken, AlreadyDecided, Superseded, ClaimsDiffer):
                 time.sleep(random.uniform(0, min(0.01 * attempt, MAX_PAUSE_SECONDS)))
@@ -121,45 +122,6 @@ class OwnWrite(Write):
         outcome = self.commit()
         assert self.receipt, "`admit` claims the request id."
         return self.receipt, outcome
-
-
-@contextmanager
-def _reserved(scope: Scope, requests: dict[str, ClaimRequest]) -> Iterator[ReservationStatus]:
-    with counting_refusals(scope):
-        try:
-            reservation = past_stale_claims(scope, lambda: _reserve(scope, requests))
-        except PortUnavailable:
-            raise AuthorityUnavailable() from None  # If a hold was made after all, its lease will void it.
-    try:
-        yield reservation
-    except Exception as error:
-        _conclude(scope, reservation, error.code if isinstance(error, BridgeError) else "failed")
-        raise
-    _conclude(scope, reservation, "not_needed")
-
-
-def _reserve(scope: Scope, requests: dict[str, ClaimRequest]) -> ReservationStatus:
-    try:
-        return authority().reserve(scope.key, reservation_id=str(uuid.uuid4()), wishes=requests)
-    except PortRefused as refusal:
-        if refusal.code == ResourceConflict.code:
-            conflict = ResourceConflict(conflicts=refusal.details["conflicts"])
-            conflict.holds = msgspec.convert(refusal.details.get("holds", []), list[BlockingHold])
-            raise conflict from None
-        if is_unchecked(refusal):
-            raise Unchecked() from None
-        if refusal.code in (Paused.code, "mirror_only"):
-            raise Paused() from None  # The sides are between two modes.
-        if refusal.code == "not_found":
-            raise AuthorityUnavailable() from None
-        raise
-
-
-def _conclude(scope: Scope, reservation: ReservationStatus, reason: str) -> None:
-    """Reject the reservation unless it was committed. This also covers a commit whose answer was lost."""
-    with suppress(OperationalError, InterfaceError):  # Then the authority's own lookup ends the hold.
-        receipt = record_abort(scope, reservation.id, "rejected", reason)
-        tell_authority(scope, receipt, reservation.fencing_token)
 
 
 def _refuse_new_exclusivity(scope: Scope, changed: States) -> None:
