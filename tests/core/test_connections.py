@@ -3,11 +3,11 @@
 import gc
 import socket
 import tracemalloc
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from urllib.parse import urlencode
 
 import pytest
-from django.db import connection
+from django.db import DataError, connection, transaction
 
 from apps.core.db.postgresql.base import PREPARE_AFTER_RUNS
 from apps.core.db.sql import run_prepared, run_sql
@@ -103,3 +103,20 @@ def test_our_end_gives_up_a_vanished_host_within_a_minute():
     assert probes
     assert idle + interval * count <= 60
     assert 0 < unacknowledged_ms <= 60_000
+
+
+def test_a_rollback_undoes_the_work_and_keeps_what_was_prepared(transactional_db):
+    def prepared():
+        return run_sql("SELECT name FROM pg_prepared_statements WHERE statement = 'SELECT $1 AS kept'")
+
+    for number in range(PREPARE_AFTER_RUNS + 1):
+        run_prepared("SELECT %s AS kept", [number])
+    before = prepared()
+    with suppress(DataError), transaction.atomic():
+        run_sql("CREATE TEMPORARY TABLE undone (id int)")
+        with suppress(DataError), transaction.atomic():
+            run_prepared("SELECT 1 / %s", [0])
+        run_prepared("SELECT 1 / %s", [0])
+
+    assert prepared() == before != []
+    assert run_sql("SELECT to_regclass('undone')") == [(None,)]

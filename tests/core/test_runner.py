@@ -330,6 +330,7 @@ def test_a_batch_is_halved_down_to_the_faulty_record(api_for, scope, faulty, siz
 def test_a_turn_ends_at_its_time_limit_and_asks_for_another(each, scope, make_scope, monkeypatch):
     monkeypatch.setattr("apps.core.consumers.runner.TURN_SECONDS", -1)
     monkeypatch.setattr(inbox, "BATCH_RECORDS", 1)
+    monkeypatch.setattr(consumer, "BATCH_RECORDS", 1)
     scopes = [scope, make_scope()]
     for one in scopes:
         each.runner.park(one, each.records(one, 2))

@@ -73,7 +73,7 @@ def test_a_swap_by_two_requests_refuses_both_and_does_not_deadlock(race, book):
     outcomes = race(
         lambda: book("a", "Y", version=2),
         lambda: book("b", "X", version=2),
-        pause_after='DELETE FROM "ledger_claim"',
+        pause_after="DELETE FROM ledger_claim",
     )
 
     assert race.waited

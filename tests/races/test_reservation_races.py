@@ -16,7 +16,7 @@ from tests.support import OPERATOR, activity, booking, deleted, deliver, locatio
 # The statements after which the first of two racers waits.
 RESERVED = "INSERT INTO ledger_reservation"
 WRITTEN = "INSERT INTO outbox_changeset"
-DECIDED = 'INSERT INTO "timetable_reservationreceipt"'
+DECIDED = "INSERT INTO timetable_reservationreceipt"
 MONDAY = {"weeks": [1], "days": ["mon"], "start": "09:00", "minutes": 60}
 
 

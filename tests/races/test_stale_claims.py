@@ -12,7 +12,7 @@ from apps.core.errors import Unavailable
 from apps.core.models import HeldRecord
 from apps.timetable.engine.responses import receive_responses
 from apps.timetable.port import LocalTimetabler
-from apps.timetable.write.reservations import AuthorityUnavailable
+from apps.timetable.write.holds import AuthorityUnavailable
 from tests.enforcing import enforce, pump, send
 from tests.shared_bookings.tools import assert_sound, hour, outcomes, silent
 from tests.support import activity, booking, deleted, location, record, request_body, write

@@ -4,6 +4,7 @@ from datetime import date
 
 import pytest
 
+from apps.adapter.hold_recovery import LOOKUP_SECONDS
 from apps.adapter.port import LocalAuthority
 from apps.core.errors import BridgeError, Unavailable
 from apps.core.models import Side
@@ -39,7 +40,7 @@ def test_the_api_fails_closed_and_its_request_can_be_repeated(api, scope):
     assert_sound(scope)
 
 
-def test_a_hold_whose_grant_was_lost_is_voided(api, scope, monkeypatch):
+def test_a_hold_whose_grant_was_lost_is_freed_with_no_wait_for_its_lease(api, scope, monkeypatch):
     def reserve(*arguments, real=LocalAuthority.reserve, **keywords):
         real(*arguments, **keywords)
         raise Unavailable()
@@ -48,9 +49,9 @@ def test_a_hold_whose_grant_was_lost_is_voided(api, scope, monkeypatch):
     assert api.change(activity("A", "R")).status_code == 503
     assert outcomes(scope) == ["held"]
 
-    sweep(scope, after_seconds=3600)
+    sweep(scope, after_seconds=LOOKUP_SECONDS)
 
-    assert (outcomes(scope), claims(scope)) == (["lease_expired"], [])
+    assert (outcomes(scope), claims(scope)) == (["authority_unavailable"], [])
 
 
 def test_an_import_fails_closed_and_is_refused_a_booked_room(booked, scope):

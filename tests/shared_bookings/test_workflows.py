@@ -100,7 +100,7 @@ def test_a_bad_or_unreserved_command_is_quarantined_and_stops_nothing(api, scope
     api.put("bookings/b", booking("location:R"))
     payload = bytes(commands(scope).get().payload)
     with monkeypatch.context() as patch:
-        patch.setattr(LocalAuthority, "reservation", lambda *_, **__: None)
+        patch.setattr(LocalAuthority, "reservations", lambda *_, **__: [])
         send(scope)
     receive_commands([record(scope.key, payload.replace(b"Meeting", b"Altered")), record(scope.key, payload)])
 

@@ -69,9 +69,16 @@ def sweep(scope, *, after_seconds):
     recover_overdue_holds(scope)
 
 
+@contextmanager
 def silent(port, operation):
-    """While this lasts, an operation of a port gets no answer."""
-    return mock.patch.object(port, operation, side_effect=Unavailable())
+    """While this lasts, an operation of a port gets no answer, alone or in a batch."""
+    batch = {"confirm": "conclude", "release": "conclude", "reservation": "reservations"}.get(
+        operation, operation
+    )
+    with mock.patch.multiple(
+        port, **{name: mock.Mock(side_effect=Unavailable()) for name in (operation, batch)}
+    ):
+        yield
 
 
 @contextmanager

@@ -99,7 +99,7 @@ def test_an_overdue_confirmation_is_described_in_full_and_resolves_itself(api, s
     with monkeypatch.context() as patch:
         patch.setattr(LocalTimetabler, "verdict", unavailable)
         assert [(a["receipt"], a["last_error"]) for a in alerts(31)] == [("unknown", "port_unavailable")]
-    monkeypatch.setattr(LocalAuthority, "confirm", unavailable)
+    monkeypatch.setattr(LocalAuthority, "conclude", unavailable)
     send(scope)
 
     assert alerts(30) == []
