@@ -13,9 +13,11 @@ from apps.benchmarks.results import GROUPS, SPLIT_GROUPS, Result
 from timetabler_bridge.launcher.application import application_names
 from timetabler_bridge.launcher.cli import run_command
 from timetabler_bridge.launcher.output import LauncherError, step
+from timetabler_bridge.launcher.services import connect
 from timetabler_bridge.launcher.stack import throwaway_stack
 
 WITH_PEER = {"DJANGO_SETTINGS_MODULE": "config.bench_settings"}
+ON_A_RUNNING_STACK = ("latency", "debezium")
 
 
 def bench(options: argparse.Namespace) -> int:
@@ -26,8 +28,10 @@ def bench(options: argparse.Namespace) -> int:
     if not 0 < options.scale <= 1:
         raise LauncherError("--scale must be above 0, and at most 1.")
     chosen = options.only or [*GROUPS, *SPLIT_GROUPS]
-    groups = [group for group in GROUPS if group in chosen]
+    groups = [group for group in GROUPS if group in chosen and group != "debezium"]
     results = list(_measure_on_one_stack(groups, options.scale)) if groups else []
+    if "debezium" in chosen:  # It needs a fuller write-ahead log, which would slow the other groups.
+        results += _measure_on_one_stack(["debezium"], options.scale)
     for group, function in SPLIT_GROUPS.items():
         if group in chosen:
             with step(f"Measuring {group}"):
@@ -40,13 +44,18 @@ def bench(options: argparse.Namespace) -> int:
 
 
 def _measure_on_one_stack(groups: list[str], scale: float) -> Iterator[Result]:
-    # Only latency needs the application running. The other groups call the use cases themselves.
-    with throwaway_stack(services_only="latency" not in groups) as stack:
+    # The other groups call the use cases themselves.
+    with throwaway_stack(services_only=groups[0] not in ON_A_RUNNING_STACK) as stack:
         stack.manage("migrate", settings=WITH_PEER)
         stack.manage("create_topics")
         for group in groups:
-            if group != "latency":
+            if group not in ON_A_RUNNING_STACK:
                 stack.stop(*application_names(stack.state))
+            if group == "debezium":
+                with connect(stack.state) as postgres:
+                    postgres.execute("ALTER SYSTEM SET wal_level = logical")
+                stack.stop("postgres")
+                stack.start("postgres")
             with step(f"Measuring {group}"):
                 report = stack.manage_json("measure", group, "--scale", str(scale), settings=WITH_PEER)
             yield from msgspec.convert(report["results"], list[Result])

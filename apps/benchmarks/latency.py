@@ -14,8 +14,8 @@ from django.conf import settings
 from django.db import connection
 
 from apps.benchmarks.peer import TOPIC, queue_for_peer, send_and_wait
-from apps.benchmarks.results import Result, judge
-from apps.benchmarks.tools import campus, move_a_class, p95
+from apps.benchmarks.results import Result, judge, percentile
+from apps.benchmarks.tools import campus, move_a_class
 from apps.core.db.sql import run_sql
 from apps.outbox.models import ChangeSet
 from timetabler_bridge.kafka import partitions_of
@@ -62,30 +62,30 @@ def measure_latency(scale: float) -> Iterator[Result]:
 
     with _watching_topics(ended):
         for _ in range(ROUNDS + 1):
-            with _repeating(look_at_mirror):
-                _paced(count, lambda: move_a_class(scope, next(numbers)))
+            with repeating(look_at_mirror):
+                paced(count, lambda: move_a_class(scope, next(numbers)))
                 has_arrived("mirror", ours.count())
-            _paced(count, floor)
+            paced(count, floor)
             has_arrived(FLOOR, len(began[FLOOR]))
             with _peer_relay():
                 peer()
                 has_arrived(PEER, len(began[PEER]))
                 # That one waited for the relay to start, so it is left out.
                 del began[PEER][-1], ended[PEER][-1]
-                _paced(count, peer)
+                paced(count, peer)
                 has_arrived(PEER, len(began[PEER]))
     captured = ours.values_list("captured_at", flat=True)
     began[key] = began["mirror"] = [moment.timestamp() for moment in captured]
 
     def worst(stream: object) -> float:
         waits = [1000 * (end - start) for start, end in zip(began[stream], ended[stream], strict=True)]
-        return p95(waits[-ROUNDS * count :])
+        return percentile(waits[-ROUNDS * count :], 95)
 
     yield judge("commit_to_mirror_p95_vs_floor", worst("mirror"), worst(FLOOR))
     yield judge("commit_to_topic_p95_vs_jaiminho", worst(key), worst(PEER))
 
 
-def _paced(count: int, action: Callable[[], object]) -> None:
+def paced(count: int, action: Callable[[], object]) -> None:
     """Act once in each tenth of a second, at a random point, so as not to fall into step with any poll."""
     start, jitter = time.monotonic(), random.Random(count)
     for number in range(count):
@@ -104,12 +104,12 @@ def _watching_topics(ended: Times) -> Iterator[None]:
                     run_sql("INSERT INTO bench_floor VALUES (%s)", [record.value])
                 ended[record.key].append(time.time())
 
-        with _repeating(fetch):
+        with repeating(fetch):
             yield
 
 
 @contextmanager
-def _repeating(action: Callable[[], None]) -> Iterator[None]:
+def repeating(action: Callable[[], None]) -> Iterator[None]:
     stop = threading.Event()
 
     def run() -> None:

@@ -1,5 +1,7 @@
 """The targets, and the judging of what was measured."""
 
+import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -27,6 +29,7 @@ class Result(Struct):
 # Each group of measurements, with the function that takes it.
 GROUPS = {
     "latency": "latency.measure_latency",
+    "debezium": "debezium.measure_debezium",
     "writes": "throughput.measure_writes",
     "backlog": "throughput.measure_backlog",
     "history": "history.measure_history",
@@ -60,12 +63,17 @@ TARGETS = {
     "clash_list_vs_bare_sql": Target(2, False, "ms"),
     "commands_vs_acceptance": Target(1.5, True, "bookings/s"),
     "confirmation_p95_vs_acceptance": Target(2, False, "ms"),
+    "rush_settled_vs_limit": Target(1, False, "s"),
     "neighbour_confirmation_vs_quiet": Target(3, False, "ms"),
     "chaos_last_tenth_vs_first": Target(0.9, True, "operations/s"),
     **{f"{job}_time_at_tenfold_size": Target(12, False, "s") for job in BULK_JOBS},
     **{f"{job}_memory_at_tenfold_size": Target(1.5, False, "MiB") for job in BULK_JOBS if job != "import"},
     **{f"{job}_time_at_hundredfold_history": Target(1.5, False, "ms") for job in HOT_JOBS},
 }
+
+
+def percentile(samples: Sequence[float], percent: int) -> float:
+    return sorted(samples)[math.ceil(percent * len(samples) / 100) - 1]
 
 
 def judge(name: str, measured: float, baseline: float) -> Result:

@@ -1,6 +1,5 @@
 """Tools for the measurements: scopes, writes, database copies, and timing in turns."""
 
-import math
 import statistics
 import uuid
 from collections.abc import Callable, Mapping, Sequence
@@ -92,7 +91,3 @@ def alternate(rounds: int, contenders: Mapping[str, Callable[[], float]]) -> dic
     """Run each in turn, so that all meet the same noise, and give each one's median. Round 0 warms up."""
     figures = [{name: measure() for name, measure in contenders.items()} for _ in range(rounds + 1)]
     return {name: statistics.median(each[name] for each in figures[1:]) for name in contenders}
-
-
-def p95(samples: Sequence[float]) -> float:
-    return sorted(samples)[math.ceil(0.95 * len(samples)) - 1]

@@ -76,8 +76,8 @@ APPEND = """
 def too_large(excess: str, setting: str) -> TooLarge:
     advice = (
         "Send it as several smaller requests. Editing a term, or deleting a room or person, also changes "
-        "every activity that uses it: first move those activities, a part at a time, to a new term or resource. "
-        f"Or ask an operator to raise {setting} on both sides."
+        "every activity that uses it: first move those activities, a part at a time, to a new term "
+        f"or resource. Or ask an operator to raise {setting} on both sides."
     )
     return TooLarge(f"changes: {excess}. {advice}", field="changes")
 

@@ -26,13 +26,16 @@ def test_a_ratio_is_judged_on_the_right_side_of_its_target(name, measured, met):
 
 @pytest.mark.own_stack
 def test_a_small_run_reports_its_groups_and_exits_by_its_verdicts():
-    groups = ["--only=writes", "--only=backlog", "--only=reserving"]
+    groups = ["--only=writes", "--only=backlog", "--only=reserving", "--only=largest"]
     command = [sys.executable, "-m", "timetabler_bridge.launcher", "bench", "--json", "--scale=0.01", *groups]
     run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
 
     assert run.stdout, run.stderr
     results = json.loads(run.stdout)["results"]
-    expected = [name for name in TARGETS if name.startswith(("writes", "publisher", "adapter", "reserve"))]
+    expected = [
+        name for name in TARGETS if name.startswith(("writes", "publisher", "adapter", "reserve", "largest"))
+    ]
+    expected.remove("publisher_vs_debezium")
     assert [result["name"] for result in results] == expected
     for result in results:
         assert result["ratio"] == pytest.approx(result["measured"] / result["baseline"], rel=0.02)

@@ -1,5 +1,6 @@
 """Django's PostgreSQL backend, with metrics, and with prepared statements for our hot paths."""
 
+import functools
 import time
 from typing import Any, Self
 
@@ -17,6 +18,11 @@ PREPARING = "preparing"
 LABELS = ("default", "postgresql")
 
 
+@functools.cache
+def _series() -> tuple[Any, Any]:
+    return metrics.execute_total.labels(*LABELS), metrics.query_duration_seconds.labels(*LABELS)
+
+
 class PreparingCursor(psycopg.Cursor[Any]):
     """Turns preparing on for its own statements alone.
 
@@ -24,7 +30,6 @@ class PreparingCursor(psycopg.Cursor[Any]):
     """
 
     may_prepare = True
-    runs, durations = metrics.execute_total.labels(*LABELS), metrics.query_duration_seconds.labels(*LABELS)
 
     def execute(self, *arguments: Any, **options: Any) -> Self:
         self.connection.prepare_threshold = PREPARE_AFTER_RUNS if self.may_prepare else None
@@ -36,8 +41,9 @@ class PreparingCursor(psycopg.Cursor[Any]):
             raise
         finally:
             self.connection.prepare_threshold = None
-            self.runs.inc()
-            self.durations.observe(time.perf_counter() - began)
+            runs, durations = _series()
+            runs.inc()
+            durations.observe(time.perf_counter() - began)
 
 
 class DatabaseWrapper(base.DatabaseWrapper):  # type: ignore[misc]
