@@ -112,7 +112,7 @@ def _connect() -> Iterator[httpx.Client]:
     artifacts = (f"io.debezium:debezium-{name}:{VERSION}" for name in ("connector-postgres", "embedded"))
     classpath, url = (
         downloads.maven_classpath(f"debezium {VERSION}", *artifacts),
-        f"http://{HOST}:{reserve_port()}",
+        f"http://{HOST}:{reserve_port(besides=set())}",
     )
     database, json = connection.settings_dict, "org.apache.kafka.connect.json.JsonConverter"
     worker = {

@@ -78,7 +78,7 @@ class Campus:
             raise LauncherError("A write did not reach the mirror.")
 
     def book(self, connection: http.client.HTTPConnection) -> float:
-        """Book a free hour, again for as long as `Retry-After` says so. Give the milliseconds that it took."""
+        """Book a free hour, and ask again while the answer is `busy`. Give the milliseconds that it took."""
         number, began = next(self._numbers), time.perf_counter()
         hour, room = divmod(number, len(self.rooms))
         start = FIRST_SLOT + timedelta(hours=hour)

@@ -27,7 +27,7 @@ from tests.support import OPERATOR, activity, booking, change_sets, location, wr
 
 DAY = date(2027, 2, 1)
 HOUR = (f"{DAY}T09:00", f"{DAY}T10:00")
-CARRIAGE = {"commit", "send", "offset commit", "port call confirm"}
+CARRIAGE = {"commit", "send", "offset commit"}
 
 
 class Site:
@@ -122,7 +122,7 @@ def test_a_timetabler_write_survives_a_death_at_every_boundary(site):
             site.carry(site.survivor)
         assert (site.rooms(), change_sets(scope).count()) == ([room], sequence + 1), (boundary, name)
     site.oracle.check_at_rest()
-    assert died_at >= on_both_sides_of({*CARRIAGE, "port call reserve"})
+    assert died_at >= on_both_sides_of({*CARRIAGE, "port call reserve", "port call confirm"})
 
 
 def survive_as_a_booking(site, death, boundary, id, room, *, late):
@@ -163,7 +163,7 @@ def test_a_booking_is_created_changed_and_cancelled_through_a_death_at_every_bou
         for action, name in names.items():
             died_at[action].add(name)
     for names in died_at.values():
-        assert names >= on_both_sides_of({*CARRIAGE, "port call reservation"})
+        assert names >= on_both_sides_of({*CARRIAGE, "port call reservations", "port call conclude"})
 
 
 @pytest.mark.parametrize("committed", [False, True], ids=["void and release", "look up and confirm"])
