@@ -15,6 +15,7 @@ MONTH_WORDS = {
 }
 YEAR_LAST = re.compile(r"(?<![\d:./-])(\d{1,2})[-/.] ?(\d{1,2})[-/.] ?(\d{4}|\d\d)(?![\d:])")
 YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d{1,2})[-/.](\d{1,2})|(\d{4})(\d\d)(\d\d)")
+DAY_NUMBER = re.compile(r"\d{5}(?:[.,]\d+)?")  # Programs count from different days, so it is not read.
 WITH_TIME = re.compile(r"(.*\d\d),?[T ] ?(\d{1,2}(?::\d\d| ?[ap]m).*)", re.IGNORECASE)
 
 
@@ -59,6 +60,10 @@ def read_date(text: str, order: str) -> date:
         year, month, day = _numbers(spelt, order)
         found = date(year + 2000 if year < 100 else year, month, day)
     except (ValueError, KeyError, OverflowError):
+        if DAY_NUMBER.fullmatch(spelt):
+            raise Unreadable(
+                "Is a spreadsheet's day number. Format the column as dates, and save it again"
+            ) from None
         reading = f" It was read {order}." if YEAR_LAST.fullmatch(spelt) else ""
         raise Unreadable(f"Is not a date.{reading} Write it such as 2027-02-01") from None
     if not FIRST_YEAR < found.year < LAST_YEAR:
