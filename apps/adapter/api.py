@@ -7,7 +7,7 @@ from django.urls import path
 
 from apps.adapter.hold_recovery import settle_hold
 from apps.adapter.workflows import WorkflowStatus, find_workflow, workflow_status
-from apps.booking.conflicts import counting_conflicts
+from apps.booking.conflicts import counting_conflicts, periods_of
 from apps.booking.queries import non_exclusive_keys
 from apps.core.api.views import ApiView, endpoint
 from apps.core.errors import NotAllowedNow, or_not_found
@@ -32,7 +32,7 @@ class ReservationView(ReservationLookupView):
         origin, seconds = Reservation.Origin.API, body.lease_seconds or settings.BRIDGE_LEASE_SECONDS
         scope = self.scope
         hold = partial(reserve, scope=scope, key=id, wishes=wanted, origin=origin, lease_seconds=seconds)
-        with counting_conflicts(scope, origin):
+        with counting_conflicts(scope, origin, periods_of(wanted)):
             after_restore_check(scope, lambda: past_stale_claims(scope, hold))
         return known_reservation(self.scope, id)
 

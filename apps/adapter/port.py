@@ -5,7 +5,7 @@ from django.conf import settings
 from apps.adapter.hold_recovery import apply_outcome
 from apps.adapter.queries import applied_sequence
 from apps.adapter.restores import booking_memory, compare_booking
-from apps.booking.conflicts import counting_conflicts
+from apps.booking.conflicts import counting_conflicts, periods_of
 from apps.core.continuity import require_continuity
 from apps.core.errors import Invalid, ResourceConflict
 from apps.core.flags import read_flags
@@ -34,7 +34,7 @@ class LocalAuthority(Authority):
         scope, origin = get_scope(scope_key), Reservation.Origin.TIMETABLER
         seconds = settings.BRIDGE_LEASE_SECONDS * patience_for(wishes)
         try:
-            with counting_conflicts(scope, origin):
+            with counting_conflicts(scope, origin, periods_of(wishes)):
                 reserve(scope=scope, key=reservation_id, wishes=wishes, origin=origin, lease_seconds=seconds)
         except ResourceConflict as conflict:
             # Timetabler settles them. Calling it back from here could find all its threads waiting for us.

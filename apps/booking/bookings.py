@@ -184,7 +184,8 @@ def _take(
         aggregate.save()
         audit(scope, Side.BOOKING, f"booking.{action}", key, by=by, version=version)
         if travels:
-            with asking_for(wanted), counting_conflicts(scope, BOOKING_ORIGIN):
+            periods = (slot.period for slot in wanted.values() if slot)
+            with asking_for(wanted), counting_conflicts(scope, BOOKING_ORIGIN, periods):
                 open_workflow(scope, flags, aggregate, request)
     return booking
 

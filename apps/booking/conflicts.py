@@ -1,8 +1,9 @@
 """Telling why a reservation met a conflict, from the claims that were in its way."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from datetime import datetime, timedelta
+from datetime import UTC, datetime
+from itertools import product
 from typing import cast
 from zoneinfo import ZoneInfo
 
@@ -11,27 +12,33 @@ from apps.core.errors import ResourceConflict
 from apps.core.models import Scope
 from apps.core.telemetry.refusals import CLOCK_OR_ZONE, CONTENTION, STALE_FEED, count_refusal
 from apps.ledger.models import Reservation
-from timetabler_bridge.claims import OccupancyRow
+from timetabler_bridge.claims import ClaimRequest, OccupancyRow
+from timetabler_bridge.states import Period
 
 MAX_EVIDENCE = 5
-CLOCK_SHIFT = timedelta(hours=1)
 
 
 @contextmanager
-def counting_conflicts(scope: Scope, origin: str) -> Iterator[None]:
+def counting_conflicts(scope: Scope, origin: str, asked: Iterable[Period] = ()) -> Iterator[None]:
+    """`asked` is the times that the block reserves. It is read only if there is a conflict."""
     try:
         yield
     except ResourceConflict as error:
         rows = cast(list[OccupancyRow], error.details["conflicts"])[:MAX_EVIDENCE]
-        count_refusal(scope, error.code, cause=_cause_of(scope, origin, rows), origin=origin, conflicts=rows)
+        cause = _cause_of(scope, origin, rows, list(asked))
+        count_refusal(scope, error.code, cause=cause, origin=origin, conflicts=rows)
         raise
 
 
-def _cause_of(scope: Scope, origin: str, rows: Sequence[OccupancyRow]) -> str:
+def periods_of(wishes: Mapping[str, ClaimRequest]) -> Iterator[Period]:
+    return (period for request in wishes.values() for period in request.periods)
+
+
+def _cause_of(scope: Scope, origin: str, rows: Sequence[OccupancyRow], asked: Sequence[Period]) -> str:
     # Timetabler's users do not choose from this side's occupancy, so it cannot have misled them.
     if origin != Reservation.Origin.TIMETABLER and all(_is_unseen(scope, row) for row in rows):
         return STALE_FEED
-    if all(_clocks_change(scope.zone, row.start) or _clocks_change(scope.zone, row.end) for row in rows):
+    if all(_rests_on_a_repeated_hour(scope.zone, row, asked) for row in rows):
         return CLOCK_OR_ZONE
     return CONTENTION
 
@@ -41,6 +48,18 @@ def _is_unseen(scope: Scope, row: OccupancyRow) -> bool:
     return row.status == "confirmed" and not shown.filter(start=row.start, end=row.end).exists()
 
 
-def _clocks_change(zone: ZoneInfo, near: datetime) -> bool:
-    before, after = ((near + shift).astimezone(zone).utcoffset() for shift in (-CLOCK_SHIFT, CLOCK_SHIFT))
-    return before != after
+def _rests_on_a_repeated_hour(zone: ZoneInfo, row: OccupancyRow, asked: Sequence[Period]) -> bool:
+    """Whether the same wall-clock times, read in the other of two such hours, would miss the row."""
+
+    def overlaps(start: datetime, end: datetime) -> bool:
+        return start < row.end and row.start < end
+
+    def readings(instant: datetime) -> set[datetime]:
+        return {instant.astimezone(zone).replace(fold=fold).astimezone(UTC) for fold in (0, 1)}
+
+    def could_miss(period: Period) -> bool:
+        spans = product(readings(period.start), readings(period.end))
+        return any(start < end and not overlaps(start, end) for start, end in spans)
+
+    in_its_way = [period for period in asked if overlaps(period.start, period.end)]
+    return bool(in_its_way) and all(map(could_miss, in_its_way))

@@ -11,7 +11,7 @@ from apps.core.audit import Operator, audit
 from apps.core.db.rows import load_rows
 from apps.core.db.sql import JsonRows, require_transaction, run_prepared
 from apps.core.models import Scope, Side
-from apps.core.telemetry import metrics
+from apps.core.telemetry import metrics, tracing
 from apps.core.telemetry.refusals import count_refusal
 from apps.ledger.models import Reservation
 from timetabler_bridge.reservations import ReservationOutcome
@@ -82,7 +82,9 @@ def close_reservations(scope: Scope, receipts: Sequence[ReservationOutcome]) -> 
     # They are in order of token, so each owner is left with its highest.
     applied = (each for each, receipt in held if receipt.outcome == "applied")
     if latest := {owner: each for each in applied for owner in each.owners}:
-        _confirm(scope, latest)
+        keys = sorted({each.key for each in latest.values()})
+        with tracing.span("ledger.confirm", scope=scope.key, reservation_id=keys[0], reservations=len(keys)):
+            _confirm(scope, latest)
     ids, closing = [each.pk for each, _ in held], JsonRows([receipt for _, receipt in held])
     run_prepared(CLOSE, {"ids": ids, "receipts": closing})
     for reservation, receipt in held:

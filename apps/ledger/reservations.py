@@ -15,6 +15,7 @@ from apps.core.db.sql import run_sql
 from apps.core.db.statistics import note_rows
 from apps.core.flags import lock_flags
 from apps.core.models import Flags, Mode, Scope, Side
+from apps.core.telemetry import tracing
 from apps.core.telemetry.correlation import current_correlation_id
 from apps.core.telemetry.refusals import count_refusal
 from apps.ledger.claims import grant_claims, lock_resources
@@ -93,12 +94,15 @@ def place_hold(
     claims = sorted(claims_of(wishes))
     hold = {"scope": scope.pk, "key": key, "origin": origin, "lease": lease_seconds, "owners": sorted(wishes)}
     hold |= {"hash": wishes_digest(wishes), "correlation": current_correlation_id()}
-    ids = lock_resources(scope, (claim.resource for claim in claims))
-    if reservation := load_row(Reservation, HOLD, hold):
-        require_enforcing(flags)
-        require_continuity(scope, Side.BOOKING)
-        grant_claims(scope, claims, ids, owners=wishes, hold=reservation)
-        note_rows(Claim, scope.pk, len(claims))
+    with tracing.span(
+        "ledger.reserve", scope=scope.key, reservation_id=key, origin=origin, claims=len(claims)
+    ):
+        ids = lock_resources(scope, (claim.resource for claim in claims))
+        if reservation := load_row(Reservation, HOLD, hold):
+            require_enforcing(flags)
+            require_continuity(scope, Side.BOOKING)
+            grant_claims(scope, claims, ids, owners=wishes, hold=reservation)
+            note_rows(Claim, scope.pk, len(claims))
     return reservation
 
 

@@ -41,7 +41,7 @@ def perform(run: Run) -> Run:
     try:
         with tracing.span("reconciliation.run", scope=run.scope.key, run=run.pk, action=run.action):
             _perform(run)
-            tracing.annotate(**counts_of(run))
+            tracing.annotate(watermark=run.watermark, compared=run.compared, findings=run.divergence)
     except Exception as error:
         fail(run, error.code if isinstance(error, BridgeError) else type(error).__name__)
         raise

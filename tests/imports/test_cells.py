@@ -84,3 +84,8 @@ def test_every_spelling_gives_the_same_value(read, value, spellings):
 def test_what_is_wrong_or_ambiguous_is_not_guessed_at(read, text):
     with pytest.raises(cells.Unreadable):
         read(text)
+
+
+def test_a_date_that_a_spreadsheet_left_as_a_number_is_named_as_such():
+    with pytest.raises(cells.Unreadable, match="Format the column as dates"):
+        day_first("46419")

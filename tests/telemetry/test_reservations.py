@@ -10,6 +10,7 @@ from apps.adapter.port import LocalAuthority
 from apps.console.monitoring.confirmations import check_confirmations
 from apps.core.errors import Unavailable
 from apps.core.models import Alert
+from apps.core.telemetry.refusals import count_refusal
 from apps.ledger.models import Reservation
 from apps.timetable.booking_commands.consumer import receive_commands
 from apps.timetable.port import LocalTimetabler
@@ -17,6 +18,7 @@ from tests.enforcing import commands, enforce, pump, send
 from tests.support import activity, booking, deliver, location, record, write
 
 CLOCKS_GO_BACK = ("2027-10-31T01:15", "2027-10-31T01:45")
+ALL_THAT_NIGHT = ("2027-10-31T00:30", "2027-10-31T02:30")
 
 
 @pytest.fixture(autouse=True)
@@ -40,6 +42,7 @@ def test_refusals_are_told_apart_by_cause_with_ids_alone(
     deliver(scope)
     api.put("bookings/b", booking("location:R", **secret))
     api.put("bookings/b", booking("location:R", at=CLOCKS_GO_BACK, **secret))
+    api.put("bookings/b", booking("location:R", at=ALL_THAT_NIGHT, **secret))
     api.put("bookings/b", booking("location:S", **secret))
     Reservation.objects.update(lease_expires_at=timezone.now() - timedelta(minutes=1))
     with django_capture_on_commit_callbacks(execute=True):
@@ -53,17 +56,28 @@ def test_refusals_are_told_apart_by_cause_with_ids_alone(
         ("resource_conflict", "contention"),
         ("resource_conflict", "contention"),
         ("resource_conflict", "clock_or_zone"),
-        ("lease_expired", "clock_or_zone"),
+        ("resource_conflict", "contention"),
+        ("lease_expired", "stalled_write"),
         ("authority_unavailable", "authority_fault"),
     ]
     assert [(row["resource"], row["owner"]) for row in lines[0]["conflicts"]] == [
         ("location:R", "activity:A")
     ]
     assert all(line["correlation_id"] for line in lines)
-    for code, cause, count in [("resource_conflict", "contention", 2), ("superseded", "contention", 0)]:
+    for code, cause, count in [("resource_conflict", "contention", 3), ("superseded", "contention", 0)]:
         labels = {"scope": scope.key, "code": code, "cause": cause}
         assert telemetry.metric("bridge_reservation_refusals_total", **labels) == count
     assert telemetry.outlets_with("private-title", "private-name") == set()
+
+
+@pytest.mark.parametrize("skew", [-600, 600])
+def test_an_expired_lease_is_a_clock_error_when_the_clocks_differ(telemetry, scope, monkeypatch, skew):
+    now = timezone.now
+    with monkeypatch.context() as patch:
+        patch.setattr(timezone, "now", lambda: now() - timedelta(seconds=skew))
+        count_refusal(scope, "lease_expired")
+    [line] = telemetry.logged("reservation_refused")
+    assert (line["cause"], line["skew_seconds"]) == ("clock_or_zone", pytest.approx(skew, rel=0.5))
 
 
 def test_commands_holds_and_echoes_are_counted(telemetry, api, scope, django_capture_on_commit_callbacks):

@@ -2,9 +2,12 @@ import msgspec
 
 from apps.adapter.inbox import receive_records
 from apps.core.models import Side
+from apps.ledger.models import Reservation
 from apps.outbox.publisher import publish_pending
+from apps.reconciliation.reconciler import reconcile
 from apps.timetable.engine.responses import receive_responses
-from tests.support import change_sets, location, read_topic, request_body
+from tests.enforcing import enforce
+from tests.support import OPERATOR, activity, change_sets, deliver, location, read_topic, request_body, write
 
 TRACE, CALLER = "ab" * 16, "cd" * 8
 TRACED = {"traceparent": f"00-{TRACE}-{CALLER}-01"}
@@ -39,6 +42,24 @@ def test_a_trace_and_its_ids_cross_kafka(telemetry, api, scope, broker, topics, 
     for event in ("change_set_published", "change_set_applied"):
         [line] = telemetry.logged(event)
         assert line.items() >= (ids | {"event_id": str(change_sets(scope).get().transaction_id)}).items()
+
+
+def test_reserving_confirming_and_reconciling_have_spans(telemetry, api, scope):
+    def attributes(name):
+        [span] = [span for span in telemetry.spans() if span.name == name]
+        return {each.key: each.value.string_value or each.value.int_value for each in span.attributes}
+
+    write(scope, location("R"))
+    enforce(scope)
+    body = request_body(activity("A", "R"))
+    api.client.post("/api/v1/timetable/changes", body, content_type="application/json", headers=TRACED)
+    deliver(scope)
+    run = reconcile(scope=scope, repair=False, by=OPERATOR).last
+
+    for name in ("ledger.reserve", "ledger.confirm"):
+        assert lineage(telemetry.spans(), name) == ["POST /api/v1/timetable/changes", "timetable.write", name]
+        assert attributes(name)["bridge.reservation_id"] == Reservation.objects.get().key
+    assert attributes("reconciliation.run").items() >= {"bridge.run": run.pk, "bridge.watermark": 2}.items()
 
 
 def test_an_engine_response_continues_the_engines_trace(telemetry, scope, broker, topics):
