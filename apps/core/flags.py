@@ -44,9 +44,9 @@ def has_lapses(scope: Scope, side: str) -> bool:
 
 
 def unpublished_note(scope: Scope) -> str:
-    """Say so if what is written to the timetable stays in Timetabler, as far as this installation knows."""
+    """Say so if what is written to the timetable stays in Timetabler. Only that side knows."""
     if Side.TIMETABLER not in settings.BRIDGE_SIDES:
-        return "" if scope.sandbox else f"A new scope publishes nothing. {GO_LIVE}"
+        return ""
     flags = read_flags(scope, Side.TIMETABLER)
     if all(getattr(flags, name) for name in PUBLISHING_SWITCHES):
         return ""

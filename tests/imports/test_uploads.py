@@ -121,7 +121,7 @@ def test_a_worker_reads_and_applies_a_big_upload_and_its_page_follows(scope, off
     assert "is under way" in apply(office).text
     assert not Activity.objects.exists()
     sweep_uploads()
-    assert "Applying the import Comparing it with the timetable: at " in seen[0]
+    assert "Applying the import Looking for clashes" in seen[0]
     assert slots(scope) == ["A 2027-02-01T09:00-10:00"]
     assert AuditEntry.objects.get(action="import.start").reason == "Spring"
     assert "Refresh" not in office.get(page)
@@ -138,8 +138,16 @@ def test_a_big_upload_that_fails_or_loses_its_worker_says_so(scope, office, load
     assert list(upload(office, scope, table(MATHS), source="a\tb").context["form"].errors) == ["source"]
     told = after_the_worker(upload(office, scope, table(MATHS.replace("9:00", "9:75"))).url)
     assert "row 2, column 'Start'" in told
-    assert "Upload the file again" in told
     assert not Upload.objects.get().content
+    page = upload(office, scope, table(MATHS), map="locations=Sala", first_day="2027-02-01").url
+    assert 'could not be read "Headings": ' in after_the_worker(page)
+    [(_, again)] = office.get(page).context["buttons"]
+    typed = office.get(again).context["form"]
+    assert [typed[name].value() for name in ("source", "map", "first_day")] == [
+        "t",
+        "locations=Sala",
+        "2027-02-01",
+    ]
 
     page = upload(office, scope, table(MATHS)).url
     Upload.objects.exclude(job="").update(progress="Opening the file")

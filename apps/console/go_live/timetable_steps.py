@@ -9,7 +9,7 @@ from django.urls import reverse
 
 from apps.booking.admin.pages import may_open
 from apps.booking.clashes import find_clashes
-from apps.booking.mirror_gaps import EMPTY, mirror_gap, uncaptured_gap
+from apps.booking.mirror_gaps import EMPTY, SILENT, mirror_gap, uncaptured_gap
 from apps.booking.models import Mirror
 from apps.console.go_live.steps import BLOCKED, DONE, RUNNING, TO_DO, WAITING, Button, Step, Visit
 from apps.console.health import faults
@@ -63,6 +63,8 @@ def _timetable(visit: Visit, seen: CutoverStatus, *, is_moving: bool) -> Step:
     title, scope = "Load the timetable", visit.scope
     gap = mirror_gap(scope)
     if gap in ("", EMPTY) and (uncaptured := uncaptured_gap(scope)):
+        if uncaptured == SILENT:
+            return Step(title, WAITING, [SILENT])
         guide = reverse("manual", args=["how-to/attach-an-existing-timetable.md"])
         return Step(title, BLOCKED, [uncaptured], [Button("How to capture it", guide)])
     if gap and seen.timetabler.sequence > seen.booking.sequence and is_moving:

@@ -57,7 +57,7 @@ class Comparison(NamedTuple):
 def compare(scope: Scope, source: str, draft: Draft) -> Comparison:
     """Check the whole draft, and find what differs. Nothing is stored."""
     parse_value(source, Source, "--source")
-    draft.stage = "Comparing it with the timetable"
+    draft.begin("Checking each activity")
     # A new first day makes a new term, so classes move in chunks and not in one re-emitted whole.
     term_id = f"{source}/{draft.first_day}" if draft.first_day else None
     before = {key.id: state for key, state in states_where(scope, "activity", Q(source=source)).items()}
@@ -70,6 +70,7 @@ def compare(scope: Scope, source: str, draft: Draft) -> Comparison:
         *(_entry(scope, draft, source, "term", id, None) for id in _unused_terms(scope, source, term_id)),
     ]
     draft.refuse_faults()
+    draft.begin("Comparing it with the timetable")
     changes = {entry.change.key: entry.change for entry in entries if entry}
     try:
         changed = dict(differences(scope, {entry.change.key: entry.wanted for entry in entries if entry}))
@@ -78,6 +79,7 @@ def compare(scope: Scope, source: str, draft: Draft) -> Comparison:
     written = {key.id: state for key, state in changed.items() if isinstance(state, ActivityState)}
     after = {id: written.get(id) or before[id] for id in activities}
     non_exclusive = {key.id for key, state in changed.items() if not getattr(state, "exclusive", True)}
+    draft.begin("Looking for clashes")
     clashes = find_clashes(scope, source, after, non_exclusive)
     draft.warn(sum(not state.occurrences for state in after.values()), "Activities with no time")
     draft.warn(sum(not state.locations for state in after.values()), "Activities with no room")

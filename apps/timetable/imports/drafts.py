@@ -115,6 +115,12 @@ class Draft:
             if len(self.faults) >= MAX_FAULTS:
                 self.refuse_faults()
 
+    def begin(self, stage: str) -> None:
+        """Name the work that comes next, and report it if the file is big."""
+        self.stage = stage
+        if self.checks >= CHECKS_A_REPORT:
+            self.progress(stage)
+
     def refuse_faults(self) -> None:
         if self.faults:
             raise BadFile(self.faults) from None

@@ -24,12 +24,25 @@ ENCODINGS = {
     "utf-16": "UTF-16 (Unicode text)",
     "mac-roman": "Mac OS Roman",
 }
-OPTION = re.compile(r"--(sheet|separator|horizon|day-start|slot-minutes)\b")
+OPTION = re.compile(
+    r"--(sheet|separator|horizon|day-start|slot-minutes|map|first-day|date-order|encoding|solution)\b"
+)
 
 
 def in_form_terms(message: str) -> str:
     """Name the form's field where a message names the command's option."""
-    return OPTION.sub(lambda match: f'"{match[1].replace("-", " ").capitalize()}"', message)
+    labels = {"map": "Headings"}
+    return OPTION.sub(
+        lambda match: f'"{labels.get(match[1], match[1].replace("-", " ").capitalize())}"', message
+    )
+
+
+def as_typed(options: Options) -> dict[str, str]:
+    """Give the values of the upload form that lead to these options, less the file that it cannot keep."""
+    values = vars(options) | {"map": "\n".join(map("=".join, options.mapping.items()))}
+    return {
+        name: str(value) for name, value in values.items() if value and name not in ("mapping", "solution")
+    }
 
 
 def _text(help_text: str) -> forms.CharField:
@@ -90,7 +103,9 @@ class UploadForm(ScopeForm):
     def prepare(self, user: User, row: Any) -> None:
         super().prepare(user, row)
         del self.fields["reason"]  # A preview changes nothing. Applying it asks for one.
-        self.initial["source"] = self.query.get("source")
+        self.initial |= {
+            name: self.query.get(name) for name in self.fields if name in self.query and name != FORM_ID
+        }
         scopes = self.fields["scope"].queryset[:2]  # type: ignore[attr-defined]
         if len(scopes) == 1:
             self.initial["scope"] = scopes[0].key
@@ -102,7 +117,7 @@ class UploadForm(ScopeForm):
         return [field for field in self if field.name not in self.USUAL]
 
     def unusual_in_use(self) -> bool:
-        return any(field.errors or field.data for field in self.unusual())
+        return any(field.errors or field.value() for field in self.unusual())
 
     def options(self) -> Options:
         values = {field.name: self.cleaned_data.get(field.name) for field in fields(Options)}

@@ -90,8 +90,8 @@ def _recorder(upload: Upload) -> Progress:
 
 
 def _end(upload: Upload, failure: Failure) -> None:
-    """A file that could not be read is not kept."""
-    dropped = {"content": b"", "options": b""} if failure.job == Upload.Job.READ else {}
+    """A file that could not be read is not kept. Its options are, for the next try."""
+    dropped = {"content": b""} if failure.job == Upload.Job.READ else {}
     stored = msgspec.to_builtins(failure)
     Upload.objects.filter(pk=upload.pk).update(job="", progress="", failure=stored, **dropped)
     log.warning("upload_failed", scope=upload.scope.key, upload=upload.pk, job=failure.job)

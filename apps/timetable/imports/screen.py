@@ -10,8 +10,9 @@ from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.template.response import TemplateResponse
-from django.urls import URLPattern, path, reverse
+from django.urls import URLPattern, path
 from django.utils import timezone
+from django.utils.http import urlencode
 from django.views.decorators.http import require_http_methods
 
 from apps.core.admin.actions import Call, action
@@ -21,8 +22,8 @@ from apps.core.audit import Operator
 from apps.core.errors import BridgeError
 from apps.core.flags import unpublished_note
 from apps.core.models import Side
-from apps.timetable.imports.drafts import MAX_FAULTS, BadFile, Fault
-from apps.timetable.imports.forms import ApplyForm, UploadForm, in_form_terms
+from apps.timetable.imports.drafts import MAX_FAULTS, BadFile, Fault, Options
+from apps.timetable.imports.forms import ApplyForm, UploadForm, as_typed, in_form_terms
 from apps.timetable.imports.job_requests import request_apply, request_preview
 from apps.timetable.imports.jobs import Failure, waiting_uploads
 from apps.timetable.imports.previews import Preview
@@ -114,8 +115,9 @@ class ImportScreen(Screen):
         if row is None and self.may(request, self.apply):
             return [(UPLOAD, self.url("upload"))]
         if row and row.failure and self.may(request, self.apply):
-            again = reverse(
-                "admin:timetable_upload_upload", query={"scope": row.scope.key, "source": row.source}
+            typed = as_typed(msgspec.msgpack.decode(row.options, type=Options))
+            again = (
+                f"{self.url('upload')}?{urlencode({'scope': row.scope.key, 'source': row.source, **typed})}"
             )
             return [("Upload the file again", again), *super().buttons(request, row)]
         return super().buttons(request, row)

@@ -78,6 +78,6 @@ def apply_upload(
         summary = apply_plan(
             plan=plan, by=by, confirm_removals=confirm_removals, allow_chunks=allow_chunks, progress=progress
         )
-        cleared = {"content": b"", "options": b"", "job": "", "progress": ""}
+        cleared = {"content": b"", "options": b"", "job": "", "progress": "", "failure": None}
         Upload.objects.filter(pk=upload.pk).update(applied_at=timezone.now(), **cleared)
     return summary
