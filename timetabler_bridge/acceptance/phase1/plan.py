@@ -17,7 +17,7 @@ from timetabler_bridge.evidence.requirements import REQUIREMENTS, standard_limit
 from timetabler_bridge.launcher.output import console
 
 PHASE, VERSION, BROKERS = 1, "2", 1
-FULL = {"seed": 1, "backlog_rate": 100} | REQUIREMENTS[PHASE].least_load_of(VERSION)
+FULL = {"seed": 1, "backlog_rate": 50} | REQUIREMENTS[PHASE].least_load_of(VERSION)
 QUICK = FULL | {
     "limit_divisor": 20,
     "booking_seconds": 2,
@@ -27,6 +27,7 @@ QUICK = FULL | {
     "burst_size": 80,
     "restart_seconds": 4,
     "backlog_size": 150,
+    "backlog_rate": 100,
     "stability_seconds": 3,
 }
 PROFILES = {"quick": QUICK, "full": FULL}
