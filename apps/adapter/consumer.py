@@ -37,7 +37,7 @@ def _rows_in(envelope: Envelope) -> int:
     for member in envelope.members:
         state = member.state or {}
         resources = len(state.get("locations", ())) + len(state.get("staff", ()))
-        rows += max(resources * len(state.get("occurrences", ())), 5)
+        rows += max(max(resources, 1) * len(state.get("occurrences", ())), 5)
     return rows
 
 

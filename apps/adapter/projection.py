@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import datetime
+from operator import itemgetter
 from typing import NamedTuple
 
 import msgspec
@@ -9,7 +10,7 @@ from django.db.models import Q, QuerySet
 
 from apps.booking.acknowledgements import acknowledge
 from apps.booking.models import Allocation, Mirror, Resource
-from apps.booking.queries import ALLOCATION_FIELDS
+from apps.booking.queries import ALLOCATION_FIELDS, ALLOCATION_TYPES
 from apps.core.db.rows import upsert
 from apps.core.db.sql import JsonRows, copy_rows, require_transaction, run_prepared
 from apps.core.models import Scope
@@ -106,6 +107,18 @@ def _project(scope: Scope, states: Mapping[Key, State | None]) -> None:
     upsert(Resource, rewritten, key=["scope", "key"], update=RESOURCE_FIELDS)
     if owners := [owner_of(key.id) for key in states if key.type == "activity"]:
         run_prepared(VACATE, [scope.pk, owners])
-        activities = ((key, state) for key, state in states.items() if isinstance(state, ActivityState))
-        rows = ((scope.pk, *row) for key, state in activities for row in allocations_of(key, state))
-        copy_rows(Allocation, ("scope_id", *ALLOCATION_FIELDS), rows)
+        activities = {key: state for key, state in states.items() if isinstance(state, ActivityState)}
+        columns, types = ("scope_id", *ALLOCATION_FIELDS), ("int8", *ALLOCATION_TYPES)
+        copy_rows(Allocation, columns, _in_order_of_time(scope, activities), types=types)
+
+
+def _in_order_of_time(scope: Scope, activities: Mapping[Key, ActivityState]) -> Iterator[tuple[object, ...]]:
+    """Yield the activities' rows in the order that their indexes take most quickly."""
+    occurrences = []
+    for key, state in activities.items():
+        if resources := list(map(str, state.resources)):
+            held = (owner_of(key.id), resources, state.share_key or "")
+            occurrences += [(period.start, period.end, held) for period in state.occurrences]
+    for start, end, (owner, resources, share_key) in sorted(occurrences, key=itemgetter(0)):
+        for resource in resources:
+            yield scope.pk, owner, resource, start, end, share_key

@@ -11,6 +11,7 @@ from timetabler_bridge.references import RESOURCES, LocalRef, OccurrenceRef
 from timetabler_bridge.states import LONGEST_OCCURRENCE
 
 ALLOCATION_FIELDS = ("owner", "resource", "start", "end", "share_key")
+ALLOCATION_TYPES = ("text", "text", "timestamptz", "timestamptz", "text")
 OPENINGS = "SELECT pattern FROM booking_opening WHERE scope_id = %s AND pattern = ANY(%s::text[])"
 RESOURCES_NAMED = "SELECT {columns} FROM booking_resource WHERE scope_id = %s AND key = ANY(%s::text[])"
 

@@ -124,4 +124,5 @@ def grant_claims(
 def insert_claims(scope: Scope, claims: Iterable[ClaimSpec], ids: Mapping[str, int]) -> None:
     """Insert confirmed claims, with only the exclusion constraint to refuse them."""
     rows = ((scope.pk, ids[c.resource], c.owner, c.holder, Range(c.start, c.end)) for c in claims)
-    copy_rows(Claim, ("scope_id", "resource_id", "owner", "holder", "during"), rows)
+    columns = ("scope_id", "resource_id", "owner", "holder", "during")
+    copy_rows(Claim, columns, rows, types=("int8", "int8", "text", "text", "tstzrange"))

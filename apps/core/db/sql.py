@@ -58,13 +58,24 @@ def _is_long(value: object) -> bool:
     return type(rows) is list and len(rows) > MAX_ROWS_OF_KEPT_PLAN
 
 
-def copy_rows(model: type[models.Model], columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Insert any number of rows in one statement, without holding them in memory."""
+def copy_rows(
+    model: type[models.Model],
+    columns: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    *,
+    types: Sequence[str] = (),
+) -> None:
+    """Insert any number of rows in one statement, without holding them in memory.
+
+    Given the columns' PostgreSQL `types`, it sends them in binary, which takes Python a tenth of the time.
+    """
     names = ", ".join(map(connection.ops.quote_name, columns))
-    statement = f"COPY {model._meta.db_table} ({names}) FROM STDIN"
+    statement = f"COPY {model._meta.db_table} ({names}) FROM STDIN{' BINARY' if types else ''}"
     scope_ids: Counter[object] = Counter()
     place = columns.index("scope_id") if "scope_id" in columns else None
     with connection.cursor() as cursor, connection.wrap_database_errors, cursor.copy(statement) as copy:
+        if types:
+            copy.set_types(types)
         for row in rows:
             copy.write_row(row)
             if place is not None:
