@@ -103,9 +103,8 @@ class UploadForm(ScopeForm):
     def prepare(self, user: User, row: Any) -> None:
         super().prepare(user, row)
         del self.fields["reason"]  # A preview changes nothing. Applying it asks for one.
-        self.initial |= {
-            name: self.query.get(name) for name in self.fields if name in self.query and name != FORM_ID
-        }
+        for name in self.query.keys() & self.fields.keys() - {FORM_ID}:
+            self.initial[name] = self.query[name]
         scopes = self.fields["scope"].queryset[:2]  # type: ignore[attr-defined]
         if len(scopes) == 1:
             self.initial["scope"] = scopes[0].key
