@@ -30,7 +30,7 @@ from timetabler_bridge.poll import wait_until
 VERSION = "3.7.1.Final"
 TOPIC = "debezium.public.outbox_changeset"
 WARM_UP, SAMPLES, ROUNDS, BACKLOG = 1000, 1000, 3, 2000
-STREAMING = "SELECT FROM pg_stat_replication WHERE state = 'streaming'"
+STREAMING = "SELECT 1 FROM pg_stat_replication WHERE state = 'streaming'"
 
 
 class Row(msgspec.Struct):
