@@ -35,10 +35,9 @@ def timeouts(run: Run) -> None:
     with run.relay.injecting(Fault("request", "confirm", drop=True)) as lost:
         reply = accepted(schedule(client, "retried", slot)).reply
         first_struck(lost)
-        unconfirmed = client.get(f"outbox/change-sets/{reply['source_sequence']}")["envelope"][
-            "reservation_id"
-        ]
-        expect("The hold whose confirmation was lost", ended(client, unconfirmed)["state"], "confirmed")
+        envelope = client.get(f"outbox/change-sets/{reply['source_sequence']}")["envelope"]
+        hold = ended(client, envelope["reservation_id"])
+        expect("The hold whose confirmation was lost", hold["state"], "confirmed")
     expect("The reply to a repeat", schedule(client, "retried", slot).reply, reply)
 
     slot = slot.later(days=1)
