@@ -33,7 +33,12 @@ class Peer:
         self._client.close()
 
     def call(
-        self, operation: Operation, scope_key: str, body: bytes, headers: Mapping[str, str], patience: int = 1
+        self,
+        operation: Operation,
+        scope_key: str,
+        body: bytes,
+        headers: Mapping[str, str],
+        patience: float = 1,
     ) -> Any:
         """Return the operation's reply or a `Refusal`, or raise `NoAnswer`. `patience` scales the wait."""
         seconds = self._timeout_seconds

@@ -6,12 +6,13 @@ from apps.core.ports import PortRefused, PortUnavailable, authority, timetabler
 
 SILENT = "Timetabler did not answer, so Resource Booking's copy may lack its latest changes."
 EMPTY = "No timetable has been loaded yet."
+PATIENCE = 0.2  # The page is still of use while Timetabler is frozen, so it waits a fifth of the usual time.
 
 
 def mirror_gap(scope: Scope) -> str:
     """Say what the mirror lacks, or nothing if it has every change that Timetabler has captured so far."""
     try:
-        source = timetabler().status(scope.key)
+        source = timetabler(patience=PATIENCE).status(scope.key)
         applied = authority().status(scope.key).applied_sequence
     except (PortUnavailable, PortRefused):
         return SILENT

@@ -40,12 +40,12 @@ class PortRefused(BridgeError):
         vars(self).update(code=refusal.code, status=refusal.status, details=refusal.details)
 
 
-def timetabler() -> Timetabler:
-    return cast(Timetabler, _client(Timetabler))
+def timetabler(*, patience: float = 1) -> Timetabler:
+    """`patience` multiplies the time-out."""
+    return cast(Timetabler, _client(Timetabler, patience))
 
 
-def authority(*, patience: int = 1) -> Authority:
-    """`patience` multiplies the time-out, for calls about a large reservation."""
+def authority(*, patience: float = 1) -> Authority:
     return cast(Authority, _client(Authority, patience))
 
 
@@ -75,14 +75,14 @@ class PortView(ApiView):
 
 
 @functools.cache
-def _client(port: type, patience: int = 1) -> SimpleNamespace:
+def _client(port: type, patience: float) -> SimpleNamespace:
     calls = {
         name: functools.partial(_call, port, each, patience) for name, each in operations_of(port).items()
     }
     return SimpleNamespace(**calls)
 
 
-def _call(port: type, operation: Operation, patience: int, scope_key: str, /, **arguments: object) -> Any:
+def _call(port: type, operation: Operation, patience: float, scope_key: str, /, **arguments: object) -> Any:
     _refuse_transaction()
     body = msgspec.json.encode(arguments)
     try:
