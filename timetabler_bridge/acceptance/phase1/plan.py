@@ -42,8 +42,9 @@ STEPS = [
     Step("LOAD-01", "load", "The booking API alone", load.baseline, checked=False),
     Step("LOAD-02", "load", "Steady writes from the API and the engine", load.steady),
     Step("LOAD-03", "load", "A burst", load.burst),
-    Step("LOAD-04", "load", "Change sets at, and one over, each limit", boundary),
     Step("LOAD-05", "load", "Bookings beside many writers, with the integration off and on", impact.compare),
+    # Straight after the burst, this would make one long stretch of full CPU out of two short ones.
+    Step("LOAD-04", "load", "Change sets at, and one over, each limit", boundary),
     Step("LOAD-06", "restart", "The publisher and consumers killed under load", load.kills),
     Step("LOAD-07", "load", "A backlog drained", load.backlog),
     Step("LOAD-08", "load", "Stability", load.stability, checked=False),
