@@ -26,7 +26,7 @@ from timetabler_bridge.acceptance.phase1 import plan as phase1
 from timetabler_bridge.acceptance.phase1.figures import latencies, steady_overrun, worst_percentile
 from timetabler_bridge.acceptance.phase1.impact import impact_figures
 from timetabler_bridge.acceptance.phase2.actions import admitted
-from timetabler_bridge.acceptance.suites import read_suites
+from timetabler_bridge.acceptance.suites import read_suites, run_suites
 from timetabler_bridge.acceptance.target import SiteTarget, Usage
 from timetabler_bridge.evidence.checks import is_correct, measure
 from timetabler_bridge.evidence.requirements import REQUIREMENTS
@@ -178,6 +178,14 @@ def test_results_that_leave_out_a_test_file_are_no_suite(tmp_path, checkout_test
     (checkout_tests / file).parent.mkdir()
     (checkout_tests / file).touch()
     assert [suite.result for suite in read_suites(junit(tmp_path, outbox="", adapter=""))] == results
+
+
+def test_the_suites_run_without_the_runs_own_settings(tmp_path, monkeypatch):
+    results = junit(tmp_path, outbox="", adapter="")
+    script = "import os, sys; sys.exit(2 if 'BRIDGE_EVIDENCE_KEY' in os.environ else 0)"
+    monkeypatch.setattr("timetabler_bridge.acceptance.suites.PYTHON_MODULE", [sys.executable, "-c", script])
+    monkeypatch.setenv("BRIDGE_EVIDENCE_KEY", "the site's key")
+    assert [suite.result for suite in run_suites(results)] == ["passed", "passed"]
 
 
 def test_suites_are_attached_once_and_only_from_the_same_commit(report, tmp_path):

@@ -23,6 +23,7 @@ from timetabler_bridge.acceptance.suites import read_suites, run_suites
 from timetabler_bridge.acceptance.target import SiteTarget, StackTarget, Target
 from timetabler_bridge.commits import checkout_commit
 from timetabler_bridge.evidence.checks import is_correct, is_joint
+from timetabler_bridge.launcher.output import console
 from timetabler_bridge.launcher.stack import Stack, throwaway_stack
 from timetabler_bridge.paths import IS_CHECKOUT
 
@@ -64,6 +65,10 @@ def run_phases(options: argparse.Namespace) -> int:
             wanted = options.profile == "full" and not (options.suites or options.no_suites)
             if wanted and IS_CHECKOUT and {report.commit for report, _ in made} == {checkout_commit()}:
                 suites = run_suites(root.path / "suites.xml")
+            elif wanted:
+                console.print(
+                    "The tests are not run, since this is no checkout of the commit that was tested."
+                )
     finally:
         made = [(replace(report, suites=suites), folder) for report, folder in made]
         for report, folder in made:

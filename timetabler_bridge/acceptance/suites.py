@@ -1,5 +1,6 @@
 """Each side's test results, from the JUnit XML that pytest writes."""
 
+import os
 import subprocess
 import sys
 from collections import Counter
@@ -10,6 +11,9 @@ from defusedxml import DefusedXmlException, ElementTree
 
 from timetabler_bridge.acceptance.errors import AcceptanceError
 from timetabler_bridge.evidence import Result, SuiteResult
+from timetabler_bridge.launcher.application import PYTHON_MODULE
+from timetabler_bridge.launcher.environment import inherited_settings
+from timetabler_bridge.launcher.test_command import IN_PARALLEL
 from timetabler_bridge.paths import IS_CHECKOUT, ROOT
 
 PYTEST_FINISHED = (0, 1)  # Its exit statuses once every test has passed or failed.
@@ -52,15 +56,16 @@ def read_suites(file: Path) -> list[SuiteResult]:
 
 def run_suites(file: Path) -> list[SuiteResult]:
     """Run the checkout's tests. If they could not start or finish, both suites are missing."""
-    command = [
-        sys.executable,
-        "-m",
-        "timetabler_bridge.launcher",
-        "test",
-        "-q",
-        f"--junitxml={file.resolve()}",
-    ]
-    status = subprocess.run(command, cwd=ROOT, stdout=sys.stderr).returncode
+    command = [*PYTHON_MODULE, "timetabler_bridge.launcher", "test", "-q", *IN_PARALLEL]
+    # The run's settings, such as the key that seals its report, would change what the tests expect.
+    settings = inherited_settings()
+    environment = {name: value for name, value in os.environ.items() if name not in settings}
+    status = subprocess.run(
+        [*command, f"--junitxml={file.resolve()}"],
+        cwd=ROOT,
+        env=environment | {"PYTHONPATH": str(ROOT)},
+        stdout=sys.stderr,
+    ).returncode
     return read_suites(file) if status in PYTEST_FINISHED and file.exists() else []
 
 

@@ -31,6 +31,8 @@ class Bound(NamedTuple):
         return isinstance(value, int) and self.least <= value <= (self.most or value)
 
     def __str__(self) -> str:
+        if self.least == self.most:
+            return str(self.least)
         return f"from {self.least} to {self.most}" if self.most else f"at least {self.least}"
 
 
