@@ -27,8 +27,12 @@ class SharedRunner(ChangeSetRunner):
             self._handed_over.remove(scope.pk)
         return scope.pk in self._handed_over
 
-    def hands_over(self, scope: Scope) -> bool:
-        return scope.pk in self._handed_over and dispatch(drain_change_sets, scope.pk)
+    def after_parking(self, scope: Scope) -> None:
+        if scope.pk not in self._handed_over:
+            self.drain(scope)
+        elif not dispatch(drain_change_sets, scope.pk):
+            while self.drain(scope):  # Without Redis, no sweep would take the next turn.
+                pass
 
 
 def _rows_in(envelope: Envelope) -> int:

@@ -12,7 +12,7 @@ from apps.adapter.queries import applied_sequence
 from apps.booking.models import Mirror
 from apps.core.alerts import raise_alert, resolve_alert
 from apps.core.audit import audit
-from apps.core.errors import BridgeError
+from apps.core.errors import BridgeError, NotAllowedNow
 from apps.core.flags import lock_flags, read_flags
 from apps.core.models import Alert, Scope, Side
 from apps.core.ports import timetabler
@@ -24,6 +24,7 @@ from apps.reconciliation.owners import judge_owners, owner_batches
 from apps.reconciliation.repair import REFRESHED, repair_findings, repair_mirrors
 from apps.reconciliation.snapshot import facts_at
 from apps.reconciliation.worksheet import Worksheet, open_worksheet
+from timetabler_bridge.references import OccurrenceRef
 
 log = structlog.get_logger(__name__)
 
@@ -65,6 +66,8 @@ def counts_of(run: Run) -> dict[str, int]:
 def _perform(run: Run) -> None:
     scope = run.scope
     watermark = _fix_watermark(run)
+    if run.action == Run.Action.UNDO_SEED:
+        _refuse_undoing_bookings(scope, watermark)
     with open_worksheet() as sheet:
         # This look takes no lock, so a healthy mirror never holds up the adapter. Suspects are judged later.
         for facts in in_batches(facts_at(scope, watermark)):
@@ -84,6 +87,15 @@ def _perform(run: Run) -> None:
         run.state, run.error, run.finished_at = Run.State.COMPLETE, "", timezone.now()
         run.save()
         resolve_alert(scope, Side.BOOKING, FAILED_ALERT)
+
+
+def _refuse_undoing_bookings(scope: Scope, watermark: int) -> None:
+    """A booking keeps the version and token of an edit, so its next request would overwrite that unseen."""
+    ahead = Mirror.objects.filter(scope=scope, aggregate_type="activity", sequence__gt=watermark)
+    if ahead.filter(aggregate_id__startswith=OccurrenceRef.prefix).exists():
+        raise NotAllowedNow(
+            "This seed has already updated bookings, so it cannot be undone. Run the seed again."
+        )
 
 
 def _check_reservations(run: Run, sheet: Worksheet) -> None:

@@ -208,7 +208,7 @@ class Upload(Scoped):
     filename = models.CharField("file", max_length=255)
     content = models.BinaryField()
     options = models.BinaryField()
-    preview = models.JSONField()  # Empty until the file has been read.
+    preview = models.JSONField()
     is_big = models.BooleanField(default=False, db_default=False, help_text="A worker reads and applies it.")
     job = models.CharField(max_length=8, choices=Job, blank=True, default="", db_default="")
     approval = models.JSONField(null=True, help_text="Who had a worker apply it, and what they allowed.")
@@ -227,3 +227,7 @@ class Upload(Scoped):
 
     def __str__(self) -> str:
         return self.filename
+
+    @property
+    def is_read(self) -> bool:
+        return bool(self.preview["fingerprint"])

@@ -64,7 +64,7 @@ def test_a_new_scope_goes_live_by_the_pages_own_buttons(root, scope, well_site, 
     def states():
         return " ".join(step.state for step in steps_of(root))
 
-    assert states() == "to_do done waiting waiting to_do to_do waiting waiting waiting"
+    assert states() == "to_do waiting waiting waiting to_do to_do waiting waiting waiting"
     press(root, FLAGS)
     assert states().startswith("done done running waiting")
     assert "Refresh" in root.get(PAGE)

@@ -10,7 +10,9 @@ from apps.adapter.port import LocalAuthority
 from apps.adapter.queries import applied_sequence
 from apps.core import ports
 from apps.core.errors import TooLarge, Unavailable
+from apps.core.models import Alert
 from apps.ledger.models import Claim, Reservation
+from apps.timetable.models import ReservationReceipt
 from apps.timetable.write import holds
 from tests.enforcing import enforce, pump
 from tests.shared_bookings.tools import assert_sound, claims, meanwhile, outcomes
@@ -67,13 +69,27 @@ def test_a_repeat_that_needs_other_claims_releases_the_earlier_hold(scope):
     assert_sound(scope)
 
 
+@pytest.mark.parametrize("first_day", ["2027-01-11", "2027-03-01"])
+def test_a_repeat_whose_receipts_a_restore_lost_neither_reuses_nor_rejects_its_reservation(scope, first_day):
+    write(scope, term(first_day="2027-01-11"))
+    die_after_reserving(scope, weekly_class())
+    Claim.objects.all().delete()
+    Reservation.objects.update(state="confirmed")
+    write(scope, term(first_day=first_day))
+
+    write(scope, weekly_class(), request_id="again")
+
+    assert outcomes(scope) == ["confirmed", "confirmed"]
+    assert (ReservationReceipt.objects.count(), Alert.objects.count()) == (1, 0)
+
+
 def test_a_hold_whose_answer_was_lost_blocks_nobody_and_its_request_can_be_repeated(api, scope):
     def reserve(*arguments, real=LocalAuthority.reserve, **keywords):
         real(*arguments, **keywords)
         raise Unavailable()
 
     with mock.patch.object(LocalAuthority, "reserve", reserve):
-        for _ in range(holds.IDS_AT_ONCE + 1):
+        for _ in range(holds.OWN_IDS + 1):
             lost = api.change(activity("A", "R"), activity("B", "S"), request_id="again")
     assert "If it held rooms" in lost.json()["detail"]
 
@@ -129,3 +145,16 @@ def test_a_large_change_set_holds_up_its_own_scope_alone(scope, make_scope, monk
     tasks.drain_change_sets(scope.pk)
     arrive(scope, location("U"))
     assert applied_sequence(scope) == 4
+
+
+def test_with_no_redis_the_adapter_applies_all_that_follows_a_large_change_set(scope, monkeypatch):
+    monkeypatch.setattr(consumer, "LARGE_ROWS", 5)
+    monkeypatch.setattr(consumer, "dispatch", lambda *_: False)
+    monkeypatch.setattr("apps.core.consumers.runner.TURN_SECONDS", -1)
+    monkeypatch.setattr("apps.adapter.inbox.BATCH_RECORDS", 1)
+    write(scope, term(), weekly_class())
+    write(scope, location("T"))
+
+    consumer.SharedRunner().receive([record(scope.key, each.payload) for each in change_sets(scope)[1:]])
+
+    assert applied_sequence(scope) == 3

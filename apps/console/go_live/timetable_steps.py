@@ -26,7 +26,7 @@ AUDITED = "--operator NAME --reason TEXT"
 
 def timetable_steps(visit: Visit, seen: CutoverStatus) -> Iterator[Step]:
     yield _flags(visit, seen)
-    yield (services := _services(visit))
+    yield (services := _services(visit, seen))
     yield (timetable := _timetable(visit, seen, is_moving=services.is_over and not seen.switched_off))
     yield _clashes(visit, seen, is_whole=timetable.is_over)
 
@@ -52,10 +52,15 @@ def _flags(visit: Visit, seen: CutoverStatus) -> Step:
     return step
 
 
-def _services(visit: Visit) -> Step:
+def _services(visit: Visit, seen: CutoverStatus) -> Step:
     title, found = "Check the services and processes", judge(take_survey(), visit.scope.key).faults
     if blocking := [fault.html for fault in found if fault.level == faults.BLOCKED]:
         return Step(title, BLOCKED, [*blocking], [Button("See what to do", visit.page("admin:index"))])
+    if seen.switched_off:  # The verdict leaves out the processes that those flags leave idle.
+        return Step(title, WAITING, ["The publisher and the adapter are checked once the flags are on."])
+    if notable := [fault.html for fault in found if fault.level == faults.ATTENTION]:
+        lines = ["Nothing stops this scope going live, but these need attention:", *notable]
+        return Step(title, DONE, lines, [Button("See what to do", visit.page("admin:index"))])
     return Step(title, DONE, ["Nothing that this scope needs is down or stuck."])
 
 

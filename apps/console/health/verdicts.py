@@ -164,7 +164,8 @@ def _mirror_fault(source: SideFacts | None, mirror: SideFacts) -> Fault | None:
     if source and mirror.applied < source.outbox.published_long_ago:
         text = (
             f"Change set {mirror.applied + 1} was published and is overdue, so occupancy is out of date. "
-            "Check the `adapter` process. If Kafka has lost the record, replay it."
+            "Check the `adapter` process, and the default worker, which applies large change sets. "
+            "If Kafka has lost the record, replay it."
         )
         return Fault("adapter_stalled", BLOCKED, text, Side.BOOKING, "adapter")
     return None

@@ -103,12 +103,10 @@ class Runner(ABC):
                 log.info(f"{self.noun}_parked", scope=scope.key, **_cause(error))
             if done < len(group):
                 self._park_somehow(scope, group[done:])
-                if not self.hands_over(scope):
-                    self.drain(scope)
+                self.after_parking(scope)
 
-    def hands_over(self, scope: Scope) -> bool:
-        """Say whether a worker has been asked to drain the scope, so that the consumer can go on."""
-        return False
+    def after_parking(self, scope: Scope) -> None:
+        self.drain(scope)
 
     def drain(self, scope: Scope) -> bool:
         """Take one turn at a scope's parked records. Return whether another should follow at once."""

@@ -141,7 +141,7 @@ class ApplyForm(ReasonForm):
     )
 
     def prepare(self, user: User, row: Any) -> None:
-        removed = row.preview and row.preview["summary"]["removed"]
+        removed = row.preview["summary"]["removed"]
         self.fields[
             "confirm_removals"
         ].help_text = f"Over a fifth of this source would be removed: {removed}."

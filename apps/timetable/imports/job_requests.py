@@ -10,6 +10,7 @@ from apps.core.audit import Operator
 from apps.core.errors import NotAllowedNow
 from apps.core.task_dispatch import dispatch_on_commit
 from apps.timetable.imports.jobs import Approval
+from apps.timetable.imports.previews import UNREAD
 from apps.timetable.imports.uploads import keep_upload, preview_upload
 from apps.timetable.models import Upload
 from apps.timetable.tasks import sweep_uploads
@@ -28,7 +29,7 @@ def request_preview(**upload: Any) -> Upload:
     try:
         return preview_upload(**upload, progress=give_up)
     except _Big:
-        queued = keep_upload(**upload, preview={}, is_big=True, job=Upload.Job.READ)
+        queued = keep_upload(**upload, preview=msgspec.to_builtins(UNREAD), is_big=True, job=Upload.Job.READ)
         dispatch_on_commit(sweep_uploads)
         return queued
 
@@ -36,7 +37,7 @@ def request_preview(**upload: Any) -> Upload:
 def request_apply(*, upload: Upload, by: Operator, **allowed: bool) -> None:
     approval = msgspec.to_builtins(Approval(by.name, by.reason, **allowed))
     with transaction.atomic():
-        ready = Upload.objects.filter(pk=upload.pk, job="", applied_at=None).exclude(preview={})
+        ready = Upload.objects.filter(pk=upload.pk, job="", applied_at=None).exclude(preview__fingerprint="")
         queued = {"job": Upload.Job.APPLY, "progressed_at": timezone.now(), "failure": None}
         if not ready.update(approval=approval, **queued):
             raise NotAllowedNow("This import has no preview, is under way, or has been applied already.")

@@ -44,6 +44,12 @@ class Preview(Struct):
     refused: bool
 
 
+# What is stored until a worker has read the file. Release 1 can show it, and will not apply it.
+UNREAD = Preview(
+    Summary(0, 0, 0, 0, 0, ["The file has not been read."]), "", [], [], [], "0", False, False, True
+)
+
+
 def preview_of(plan: Plan, draft: Draft) -> Preview:
     listed: Counter[str] = Counter()
     changes = []

@@ -100,7 +100,7 @@ class ImportScreen(Screen):
     @action(
         "Apply this import",
         form=ApplyForm,
-        offered=lambda upload: not (upload.applied_at or upload.job or upload.preview.get("refused", True)),
+        offered=lambda upload: not (upload.applied_at or upload.job or upload.preview["refused"]),
     )
     def apply(self, call: Call) -> str:
         """Makes the changes that the preview lists. If they are no longer the difference, it makes none."""
@@ -129,8 +129,9 @@ class ImportScreen(Screen):
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], **options: Any) -> Any:
         upload = options["obj"]
         context["panel"] = _panel(upload)
-        context["heading"] = "Applied" if upload.applied_at else "Preview" if upload.preview else "File"
-        if summary := upload.preview.get("summary"):
+        context["heading"] = "Applied" if upload.applied_at else "Preview" if upload.is_read else "File"
+        if upload.is_read:
+            summary = upload.preview["summary"]
             context["warnings"] = [in_form_terms(warning) for warning in summary["warnings"]]
             counts = [(label, summary[name]) for name, label in COUNTS.items()]
             context["counts"] = [*counts, ("Clashes", upload.preview["clash_count"])]
@@ -140,7 +141,7 @@ class ImportScreen(Screen):
         return response
 
     def tables(self, row: Upload) -> list[Table]:
-        if not row.preview:
+        if not row.is_read:
             faults = msgspec.convert(row.failure, Failure).faults if row.failure else []
             return [_faults_table(faults)] if faults else []
         preview = msgspec.convert(row.preview, Preview)

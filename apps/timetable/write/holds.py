@@ -1,6 +1,5 @@
 """The hold that one of Timetabler's own writes is made under. It is never left for its lease to end."""
 
-import itertools
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -20,7 +19,7 @@ from timetabler_bridge.claims import ClaimRequest, patience_for
 from timetabler_bridge.reservations import BlockingHold, ReservationStatus
 
 HOLD_IDS = uuid.UUID("5f0c7c1e-8a52-4d0b-9b4e-6f1d2a7c3e90")
-IDS_AT_ONCE = 8
+OWN_IDS = 10
 
 Wishes = dict[str, ClaimRequest]
 
@@ -62,7 +61,8 @@ def _take_hold(scope: Scope, request: Receipt, wishes: Wishes) -> ReservationSta
             record_abort(scope, id, "rejected", AuthorityUnavailable.code)
             raise
         except RequestIdReused:  # The timetable has changed since that try, and so have the claims.
-            if earlier := authority().reservation(scope.key, reservation_id=id):
+            earlier = authority().reservation(scope.key, reservation_id=id)
+            if earlier and earlier.state == "held":  # A restore may have lost the receipt of one that is not.
                 _conclude(scope, earlier, wishes, "overtaken")
             continue
         if reservation.state == "held":
@@ -71,12 +71,16 @@ def _take_hold(scope: Scope, request: Receipt, wishes: Wishes) -> ReservationSta
 
 
 def _undecided_ids(scope: Scope, request: Receipt) -> Iterator[str]:
-    """Yield a request's own reservation ids, which are the same for each try, passing over the used ones."""
+    """Yield a request's own reservation ids, which are the same for each try, passing over the used ones.
+
+    A request that has used them all up, as one that is repeated through an outage does, gets random ones.
+    """
     name = f"{scope.key} {request.request_hash} {request.request_id}"
-    for first in itertools.count(step=IDS_AT_ONCE):
-        ids = [str(uuid.uuid5(HOLD_IDS, f"{name} {first + number}")) for number in range(IDS_AT_ONCE)]
-        decided = find_outcomes(scope, ids)
-        yield from (id for id in ids if id not in decided)
+    ids = [str(uuid.uuid5(HOLD_IDS, f"{name} {number}")) for number in range(OWN_IDS)]
+    decided = find_outcomes(scope, ids)
+    yield from (id for id in ids if id not in decided)
+    while True:
+        yield str(uuid.uuid4())
 
 
 def _reserve(scope: Scope, id: str, wishes: Wishes) -> ReservationStatus:
