@@ -8,6 +8,7 @@ import os
 from typing import Any
 
 USERS_WORKERS = 2
+USERS_NICENESS = 5
 _peer_address = os.environ.get("BRIDGE_PEER_BIND")
 
 bind = [os.environ.get("BRIDGE_BIND") or "127.0.0.1:8000", *([_peer_address] if _peer_address else [])]
@@ -26,3 +27,9 @@ def pre_fork(arbiter: Any, worker: Any) -> None:
         # On a reload the new workers start first, and then the oldest are stopped.
         staying = sorted(arbiter.WORKERS.values(), key=lambda each: -each.age)[: arbiter.num_workers - 1]
         worker.sockets = [users if any(peer in each.sockets for each in staying) else peer]
+
+
+def post_fork(arbiter: Any, worker: Any) -> None:
+    """When the CPU is short, finishing what was accepted comes before accepting more."""
+    if arbiter.LISTENERS[0] in worker.sockets:
+        os.nice(USERS_NICENESS)

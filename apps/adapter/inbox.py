@@ -31,8 +31,7 @@ class ChangeSetRunner(Runner):
     def apply_fresh(self, scope: Scope, records: Sequence[Record]) -> Iterator[int]:
         for batch in batches_within(records, lambda record: len(record.value), BATCH_BYTES):
             with tracing.spans("adapter.apply", batch, scope=scope.key):
-                arrivals = [_open(scope, record.value) for record in batch]
-                if self.is_for_a_worker(scope, arrivals):
+                if (arrivals := self.open_fresh(scope, batch)) is None:
                     return
                 with transaction.atomic(durable=True):
                     with metrics.LOCK_WAIT.labels(scope.key, Side.BOOKING).time():
@@ -44,12 +43,15 @@ class ChangeSetRunner(Runner):
             if fault:
                 return
 
-    def is_for_a_worker(self, scope: Scope, arrivals: Sequence[Envelope | str]) -> bool:
-        return False
+    def open_fresh(self, scope: Scope, batch: Sequence[Record]) -> list[Envelope | str] | None:
+        """Give each record's envelope or fault, or None to have them all parked."""
+        return [_open(scope, record.value) for record in batch]
+
+    def sequence_of(self, scope: Scope, record: Record) -> int | None:
+        return getattr(_open(scope, record.value), "source_sequence", None)
 
     def park(self, scope: Scope, records: Sequence[Record]) -> None:
-        sequences = (getattr(_open(scope, record.value), "source_sequence", None) for record in records)
-        parked_records.park(self.name, scope, zip(records, sequences, strict=True))
+        parked_records.park(self.name, scope, ((each, self.sequence_of(scope, each)) for each in records))
 
     def next_parked(self, scope: Scope) -> list[HeldRecord]:
         return first_within(self._line(scope), count=BATCH_RECORDS, max_bytes=BATCH_BYTES)

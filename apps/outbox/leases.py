@@ -11,15 +11,18 @@ from psycopg.pq import Format
 
 from apps.core.db.sql import preparing_cursor
 from apps.outbox.models import ChangeSet, Delivery
-from apps.outbox.queries import DELIVERS
+from apps.outbox.queries import DELIVERS, IS_FREE
 
 TAKE = f"""
-    INSERT INTO outbox_delivery AS delivery (scope_id, side, published_sequence, holder, lease_expires_at)
-    SELECT scope_id, side, 0, %(holder)s, clock_timestamp() + make_interval(secs => %(seconds)s)
+    INSERT INTO outbox_delivery AS delivery
+        (scope_id, side, published_sequence, holder, holder_pid, lease_expires_at)
+    SELECT scope_id, side, 0, %(holder)s, pg_backend_pid(),
+        clock_timestamp() + make_interval(secs => %(seconds)s)
     FROM core_flags flags WHERE scope_id = %(scope)s AND side = %(side)s AND {DELIVERS}
     ON CONFLICT ON CONSTRAINT delivery_one_per_side DO UPDATE
-    SET holder = excluded.holder, lease_expires_at = excluded.lease_expires_at
-    WHERE delivery.holder IS NULL OR delivery.lease_expires_at <= clock_timestamp()
+    SET holder = excluded.holder, holder_pid = excluded.holder_pid,
+        lease_expires_at = excluded.lease_expires_at
+    WHERE {IS_FREE}
     RETURNING id, (SELECT key FROM core_scope WHERE id = %(scope)s), published_sequence,
         coalesce((SELECT last_sequence FROM outbox_stream WHERE (scope_id, side) = (%(scope)s, %(side)s)), 0),
         EXISTS (SELECT FROM outbox_replay WHERE (scope_id, side, outcome) = (%(scope)s, %(side)s, 'pending')),

@@ -23,6 +23,7 @@ class Delivery(Sided):
 
     published_sequence = models.BigIntegerField()
     holder = models.UUIDField(null=True)
+    holder_pid = models.IntegerField(null=True, help_text="The PostgreSQL backend that took the lease.")
     lease_expires_at = models.DateTimeField()
 
     class Meta:

@@ -9,11 +9,16 @@ from apps.outbox.models import ChangeSet, Delivery, Stream
 
 # What `delivers` says, for a statement that has the flags at hand.
 DELIVERS = "(flags.side = 'booking' OR flags.publication AND flags.activation_approved)"
+# Nobody waits out the lease of a holder whose connection has gone. Should it live on, it is fenced.
+IS_FREE = """(
+    delivery.holder IS NULL OR delivery.lease_expires_at <= clock_timestamp()
+    OR delivery.holder_pid IS NOT NULL AND NOT EXISTS (SELECT FROM pg_stat_get_activity(delivery.holder_pid))
+)"""
 DUE_STREAMS = f"""
     SELECT flags.scope_id, flags.side FROM core_flags flags
     LEFT JOIN outbox_delivery delivery USING (scope_id, side)
     WHERE (%(scope)s::bigint IS NULL OR flags.scope_id = %(scope)s) AND {DELIVERS}
-      AND (delivery.holder IS NULL OR delivery.lease_expires_at <= statement_timestamp())
+      AND {IS_FREE}
       AND (
         (
             SELECT status <> 'dead_letter' AND coalesce(next_attempt_at <= statement_timestamp(), true)

@@ -2,17 +2,19 @@
 
 import queue
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pytest
-from django.db import transaction
+from django.db import connection, transaction
 
 from apps.core.db.sql import run_sql
 from apps.core.models import Side
 from apps.outbox import listener, publisher, tasks
+from apps.outbox.leases import take_lease
 from apps.outbox.listener import Listener, Senders
 from apps.outbox.notifications import CHANNEL, StreamId, listen, notified_streams, notify_on_commit
-from apps.outbox.queries import position
+from apps.outbox.queries import due_streams, position
 from apps.outbox.replay import replay_change_set
 from tests.support import OPERATOR, eventually, staff, write
 
@@ -169,3 +171,16 @@ def test_stopping_waits_for_the_turn_that_has_begun():
     senders.stop()
 
     assert events == ["ended"]
+
+
+def test_the_lease_of_a_holder_whose_connection_has_gone_passes_on_at_once(transactional_db, scope, settings):
+    settings.BRIDGE_PUBLISH_LEASE_SECONDS = 3600
+    write(scope, staff("s"))
+    with ThreadPoolExecutor(1) as holder:
+        assert holder.submit(take_lease, scope.pk, TT).result()
+        assert (due_streams(scope), take_lease(scope.pk, TT)) == ([], None)
+
+        holder.submit(lambda: connection.close()).result()
+
+    assert eventually(lambda: due_streams(scope))
+    assert take_lease(scope.pk, TT)

@@ -125,11 +125,14 @@ def test_the_way_round_a_size_refusal_is_named_and_works(scope, settings):
     assert_sound(scope)
 
 
+@pytest.mark.parametrize(("limit", "value"), [("LARGE_ROWS", 5), ("LARGE_BYTES", 1000)])
 @pytest.mark.parametrize("redis_answers", [True, False])
-def test_a_large_change_set_holds_up_its_own_scope_alone(scope, make_scope, monkeypatch, redis_answers):
+def test_a_large_change_set_holds_up_its_own_scope_alone(
+    scope, make_scope, monkeypatch, redis_answers, limit, value
+):
     other, runner = make_scope(), consumer.SharedRunner()
     enforce(other)
-    monkeypatch.setattr(consumer, "LARGE_ROWS", 5)
+    monkeypatch.setattr(consumer, limit, value)
     monkeypatch.setattr(consumer, "dispatch", dispatch := mock.Mock(return_value=redis_answers))
 
     def arrive(to, *changes):

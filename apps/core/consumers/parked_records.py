@@ -12,6 +12,7 @@ from django.utils import timezone
 from apps.core.alerts import raise_alert, resolve_alert
 from apps.core.audit import Operator, audit, audit_alone
 from apps.core.consumers.failures import INTERNAL_ERROR, is_database_trouble
+from apps.core.db.sql import run_prepared
 from apps.core.errors import NotAllowedNow
 from apps.core.models import HeldRecord, Scope
 from apps.core.scopes import find_scope
@@ -21,6 +22,12 @@ log = structlog.get_logger(__name__)
 
 State = HeldRecord.State
 ALERT = "record_quarantined"
+PARKED_COLUMNS = [field.attname for field in HeldRecord._meta.concrete_fields if not field.primary_key]
+QUOTED = '"{}"'
+PARK = f"""
+    INSERT INTO core_heldrecord ({", ".join(map(QUOTED.format, PARKED_COLUMNS))})
+    VALUES ({", ".join(["%s"] * len(PARKED_COLUMNS))}) ON CONFLICT DO NOTHING
+"""
 
 
 def group_by_scope(consumer: str, records: Sequence[Record]) -> Iterator[tuple[Scope, list[Record]]]:
@@ -46,7 +53,9 @@ def group_by_scope(consumer: str, records: Sequence[Record]) -> Iterator[tuple[S
 def park(consumer: str, scope: Scope, records: Iterable[tuple[Record, int | None]]) -> None:
     """Keep records, each with its sequence if it has one. A record that is fetched again is kept once."""
     rows = [_row(consumer, scope, record, sequence) for record, sequence in records]
-    HeldRecord.objects.bulk_create(rows, ignore_conflicts=True)
+    with transaction.atomic():
+        for row in rows:  # The ORM would send each payload as text, at twice its size.
+            run_prepared(PARK, [getattr(row, name) for name in PARKED_COLUMNS])
 
 
 def quarantine_without_scope(consumer: str, record: Record, reason: str) -> None:
@@ -113,6 +122,7 @@ def _row(consumer: str, scope: Scope | None, record: Record, sequence: int | Non
         size=len(record.value),
         sha256=hashlib.sha256(record.value).hexdigest(),
         sequence=sequence,
+        state=State.PARKED.value,
     )
 
 

@@ -1,3 +1,4 @@
+import os
 import signal
 import threading
 
@@ -6,6 +7,10 @@ from django.core.management.base import BaseCommand, CommandParser
 
 from apps.core.consumers.loop import consume
 from apps.core.telemetry.processes import start_service
+
+# Below the web server's, so that a user who books does not wait for the mirror to be written. The adapter
+# makes up for it by applying more at once.
+NICENESS = {"adapter": 10}
 
 
 class Command(BaseCommand):
@@ -18,6 +23,7 @@ class Command(BaseCommand):
         parser.add_argument("name", choices=ours)
 
     def handle(self, name: str, **_: object) -> None:
+        os.nice(NICENESS.get(name, 0))
         start_service(name)
         stop = threading.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
