@@ -7,7 +7,6 @@ from apps.timetable.booking_commands.consumer import command_runner
 from apps.timetable.engine.overdue import watch_sent_requests
 from apps.timetable.engine.responses import response_runner
 from apps.timetable.engine.sender import send_pending
-from apps.timetable.imports.jobs import work_on_uploads
 
 
 @shared_task(name="apps.timetable.tasks.send_engine_requests")
@@ -39,6 +38,8 @@ def sweep_commands() -> None:
 
 @shared_task(name="apps.timetable.tasks.sweep_uploads")
 def sweep_uploads() -> None:
+    from apps.timetable.imports.jobs import work_on_uploads  # Only the default worker needs the file readers.
+
     with single_flight("uploads") as is_ours:  # One file at a time bounds the worker's memory.
         if is_ours:
             work_on_uploads()

@@ -41,6 +41,7 @@ def web(transactional_db, tmp_path):
             "PATH": os.environ["PATH"],
             "PYTHONPATH": str(ROOT),
             "BRIDGE_ENVIRONMENT": "production",
+            "BRIDGE_BIND": f"fd://{listener.fileno()}",
             "BRIDGE_ALLOWED_HOSTS": SITE,
             "BRIDGE_BEHIND_PROXY": "true",
             "BRIDGE_DATABASE_URL": urlsplit(SERVER_URL)._replace(path=database_name()).geturl(),
@@ -52,7 +53,7 @@ def web(transactional_db, tmp_path):
             **{name: value for name, value in os.environ.items() if name.startswith("PYTHONPYCACHE")},
         }
         [command] = (command for name, _, command in PROCESSES if name == "web")
-        words = [sys.executable, "-m", *command.format(address=f"fd://{listener.fileno()}").split()]
+        words = [sys.executable, "-m", *command.split()]
         # The server itself believes a proxy on loopback, which would hide a fault in the product's setting.
         words += ["--forwarded-allow-ips", ""]
         with (tmp_path / "web.log").open("w") as log:

@@ -44,7 +44,8 @@ STRANDED_AT = {
 
 # While another seems to have the publisher's lease on a scope's commands, none is sent.
 HOLD_BACK = """
-    UPDATE outbox_delivery SET holder = gen_random_uuid(), lease_expires_at = now() + interval '1 day'
+    UPDATE outbox_delivery
+    SET holder = gen_random_uuid(), holder_pid = NULL, lease_expires_at = now() + interval '1 day'
     WHERE scope_id = %(scope)s AND holder IS NULL RETURNING 1
 """
 LET_GO = "UPDATE outbox_delivery SET holder = NULL WHERE scope_id = %(scope)s RETURNING 1"

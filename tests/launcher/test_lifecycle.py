@@ -137,9 +137,9 @@ def test_only_a_port_that_was_taken_moves():
 
 
 @pytest.fixture
-def twelve_ports(monkeypatch, tmp_path):
+def sixteen_ports(monkeypatch, tmp_path):
     monkeypatch.setenv("BRIDGE_CACHE", str(tmp_path))
-    monkeypatch.setattr("timetabler_bridge.launcher.home.PORT_RANGE", range(12))
+    monkeypatch.setattr("timetabler_bridge.launcher.home.PORT_RANGE", range(16))
     monkeypatch.setattr("timetabler_bridge.launcher.home._is_free", lambda port: True)
 
 
@@ -149,15 +149,15 @@ def claimed_ports(_=None):
     return set(state.ports.values())
 
 
-def test_stacks_that_start_together_get_different_ports_before_either_listens(twelve_ports):
+def test_stacks_that_start_together_get_different_ports_before_either_listens(sixteen_ports):
     with ThreadPoolExecutor() as pool:
         first, second = pool.map(claimed_ports, range(2))
 
-    assert first | second == set(range(12))
+    assert first | second == set(range(16))
 
 
-def test_ports_given_out_long_ago_are_given_out_again(twelve_ports, monkeypatch):
-    monkeypatch.setattr("timetabler_bridge.launcher.home.REMEMBERED_PORTS", 11)  # Only the oldest is left.
+def test_ports_given_out_long_ago_are_given_out_again(sixteen_ports, monkeypatch):
+    monkeypatch.setattr("timetabler_bridge.launcher.home.REMEMBERED_PORTS", 15)  # Only the oldest is left.
 
     first, second, third = claimed_ports(), claimed_ports(), claimed_ports()
 

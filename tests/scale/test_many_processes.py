@@ -46,13 +46,12 @@ class Site:
         [process] = (p for p in application_processes(self.stack.home, self.stack.state) if p.name == kind)
         with socket.create_server(("127.0.0.1", 0)) as spare:
             address = f"127.0.0.1:{spare.getsockname()[1]}"
-        renamed = {self.stack.timetabler_url.removeprefix("http://"): address, f"{kind}@%h": f"{name}@%h"}
+        renamed = {f"{kind}@%h": f"{name}@%h"}
+        environment = {**process.environment, "BRIDGE_BIND": address}
         self.logs[name] = self.folder / name
         with self.logs[name].open("w") as log:
             command = [renamed.get(word, word) for word in process.command]
-            child = subprocess.Popen(
-                command, cwd=process.folder, env=process.environment, stdout=log, stderr=log
-            )
+            child = subprocess.Popen(command, cwd=process.folder, env=environment, stdout=log, stderr=log)
         self.cleanup.enter_context(child)
         self.cleanup.callback(child.terminate)
         if kind == "web":

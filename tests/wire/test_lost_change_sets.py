@@ -17,7 +17,7 @@ def test_the_records_around_an_unreadable_batch_are_found(fault, scope, topic, r
     with outsider(linger_ms=10_000) as producer:
         for sequence in (1, 2):
             event_id = new_event_id(scope.key, Side.TIMETABLER, sequence)
-            heading = json.dumps({"event_id": event_id, "source_sequence": sequence})
+            heading = json.dumps({"event_id": event_id, "source_sequence": sequence, "members": []})
             producer.send(topic, heading.encode(), key=scope.key.encode())
             producer.flush()
             send_batch(producer, topic, b"spoilt", b"lost with it")
