@@ -15,10 +15,11 @@ from apps.core.db.sql import run_sql
 from apps.core.models import Scope
 from apps.core.telemetry.stopwatch import Stopwatch
 from apps.outbox.models import ChangeSet
+from timetabler_bridge.evidence.requirements import REQUIREMENTS
 from timetabler_bridge.kafka import Record
 
 ROUNDS, ROOMS, HOURS = 3, 100, 500
-THRESHOLD_MS = 2000  # What an acceptance run allows for applying a change set.
+THRESHOLD_MS, _ = REQUIREMENTS[1].thresholds["boundary_apply_ms"]
 COLUMNS = 'owner, resource, start, "end", share_key'
 FIRST_HOUR = datetime(2027, 1, 4, tzinfo=UTC)
 

@@ -43,12 +43,15 @@ def has_lapses(scope: Scope, side: str) -> bool:
     return Continuity.objects.filter(scope=scope, side=side).exclude(lapses=[]).exists()
 
 
+def is_unpublished(flags: Flags) -> bool:
+    return flags.side == Side.TIMETABLER and not all(getattr(flags, name) for name in PUBLISHING_SWITCHES)
+
+
 def unpublished_note(scope: Scope) -> str:
     """Say so if what is written to the timetable stays in Timetabler. Only that side knows."""
     if Side.TIMETABLER not in settings.BRIDGE_SIDES:
         return ""
-    flags = read_flags(scope, Side.TIMETABLER)
-    if all(getattr(flags, name) for name in PUBLISHING_SWITCHES):
+    if not is_unpublished(read_flags(scope, Side.TIMETABLER)):
         return ""
     return f"Nothing is being published, so Resource Booking does not see this scope's changes. {GO_LIVE}"
 

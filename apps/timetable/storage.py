@@ -1,7 +1,7 @@
 """Canonical states to and from their tables, in a fixed number of queries."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import msgspec
@@ -15,6 +15,7 @@ from apps.timetable.models import Activity, Location, Staff, Term
 from timetabler_bridge.states import STATE_TYPES, Key, LocationState, State, as_json
 
 MODELS: dict[str, Any] = {"term": Term, "staff": Staff, "location": Location, "activity": Activity}
+EXCLUSIVITY = "SELECT key, exclusive FROM timetable_location WHERE scope_id = %s AND key = ANY(%s::text[])"
 LOAD = {
     kind: f"""
         SELECT '{kind}', key,
@@ -65,7 +66,8 @@ def ids_by_type(keys: Iterable[Key]) -> dict[str, list[str]]:
 def exclusivity_changes(scope: Scope, states: Mapping[Key, State | None]) -> list[str]:
     """List the stored locations whose `exclusive` these states would change."""
     wanted = {key.id: state.exclusive for key, state in states.items() if isinstance(state, LocationState)}
-    if not wanted:
-        return []
-    stored = Location.objects.filter(scope=scope, key__in=wanted).values_list("key", "exclusive")
-    return [id for id, exclusive in stored if exclusive != wanted[id]]
+    return [id for id, exclusive in stored_exclusivity(scope, wanted).items() if exclusive != wanted[id]]
+
+
+def stored_exclusivity(scope: Scope, ids: Collection[str]) -> dict[str, bool]:
+    return dict(run_prepared(EXCLUSIVITY, [scope.pk, list(ids)])) if ids else {}

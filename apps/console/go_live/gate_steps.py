@@ -7,7 +7,7 @@ from django.utils.text import capfirst
 from apps.console.go_live.steps import BLOCKED, DONE, SKIPPED, TO_DO, WAITING, Step, Visit
 from apps.core.models import Side
 from apps.cutover.admin.gate_words import agreed_limits_of, complaint_of, release_of, summary_of
-from apps.cutover.gates import APPROVALS, GateStatus, gate_status
+from apps.cutover.gates import APPROVALS, GateStatus
 from apps.cutover.models import Evidence, Gate
 from timetabler_bridge.evidence import Report
 from timetabler_bridge.evidence.requirements import REQUIREMENTS
@@ -20,11 +20,10 @@ LOOSER_LIMIT = (
 )
 
 
-def gate_steps(visit: Visit) -> Iterator[Step]:
+def gate_steps(visit: Visit, gates: dict[int, GateStatus]) -> Iterator[Step]:
     if visit.scope.sandbox:
         yield Step("Prove and approve both phases", SKIPPED, ["A sandbox needs no evidence."])
         return
-    gates = {phase: gate_status(visit.scope, phase) for phase in REQUIREMENTS}
     yield from (_report(visit, phase, gate) for phase, gate in gates.items())
     yield from (_approvals(visit, phase, gate) for phase, gate in gates.items())
 

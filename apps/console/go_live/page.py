@@ -16,7 +16,7 @@ from apps.console.go_live.timetable_steps import timetable_steps
 from apps.core.admin.display import REFRESH_SECONDS, badge
 from apps.core.models import Mode, Side
 from apps.cutover.admin.progress import latest_step, situation_shown
-from apps.cutover.gates import gate_status
+from apps.cutover.gates import GateStatus, gate_status
 from apps.cutover.models import CUTOVER, Cutover, StepRecord
 from apps.cutover.models import Step as CutoverStep
 from apps.cutover.modes import PHASES
@@ -52,14 +52,15 @@ def go_live(request: HttpRequest) -> HttpResponse:
 
 def _steps(visit: Visit) -> list[Step]:
     now = situation_shown(visit.scope)
-    earlier = [*timetable_steps(visit, now.status), *gate_steps(visit)]
-    return [*earlier, _cutover(visit, now, is_ready=all(step.is_over for step in earlier))]
+    gates = {phase: gate_status(visit.scope, phase) for phase in PHASES}
+    earlier = [*timetable_steps(visit, now.status), *gate_steps(visit, gates)]
+    return [*earlier, _cutover(visit, now, gates, is_ready=all(step.is_over for step in earlier))]
 
 
-def _cutover(visit: Visit, now: Situation, *, is_ready: bool) -> Step:
+def _cutover(visit: Visit, now: Situation, gates: dict[int, GateStatus], *, is_ready: bool) -> Step:
     title, scope, seen = "Cut over", visit.scope, now.status
     details = visit.screen("Open the cutover screen", Cutover)
-    panel = latest_step(now, {phase: gate_status(scope, phase) for phase in PHASES}, None)
+    panel = latest_step(now, gates, None)
     latest = [f"{panel.title}.", *panel.lines] if panel else []
     if now.is_busy:
         return Step(title, RUNNING, latest or ["A step is under way."], [details])

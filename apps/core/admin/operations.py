@@ -15,8 +15,8 @@ from apps.core.admin.display import Queue, Table, badge_column, link, page_of, r
 from apps.core.admin.screens import Screen
 from apps.core.alerts import close_alert
 from apps.core.consumers.parked_records import dismiss_record, export_record, retry_record
-from apps.core.flags import PUBLISHING_SWITCHES, SWITCHES, set_flags
-from apps.core.models import Alert, AuditEntry, Flags, HeldRecord, Side
+from apps.core.flags import PUBLISHING_SWITCHES, SWITCHES, is_unpublished, set_flags
+from apps.core.models import Alert, AuditEntry, Flags, HeldRecord
 from timetabler_bridge.references import OccurrenceRef
 
 SHOWN_ABOVE = ("scope", "explanation", "runbook")
@@ -113,10 +113,6 @@ class SwitchForm(ReasonForm):
         ]
 
 
-def _is_unpublished(flags: Flags) -> bool:
-    return flags.side == Side.TIMETABLER and not all(getattr(flags, name) for name in PUBLISHING_SWITCHES)
-
-
 @admin.register(Flags)
 class FlagsScreen(Screen):
     section, icon = "Operations", "toggle_on"
@@ -139,7 +135,7 @@ class FlagsScreen(Screen):
         set_flags(scope=call.row.scope, side=call.row.side, by=call.by, **{switch: value == "on"})
         return f"The flag {switch} is {value}."
 
-    @action("Start publishing", offered=_is_unpublished)
+    @action("Start publishing", offered=is_unpublished)
     def publish(self, call: Call) -> str:
         """Turns capture, publication and activation_approved on. Timetabler's changes so far, and all later
         ones, then go to Kafka and on to Resource Booking. Its rooms still cannot be booked before cutover.

@@ -7,7 +7,6 @@ import functools
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, TypeVar
 
-import msgspec
 from django.db import DEFAULT_DB_ALIAS, models
 from django.db.models.expressions import DatabaseDefault
 
@@ -17,14 +16,9 @@ M = TypeVar("M", bound=models.Model)
 
 
 def load_rows(model: type[M], statement: str, parameters: Any) -> list[M]:
-    """Load the rows that a statement returns. `{columns}` in it stands for all the model's."""
-    names, documents = _layout(model)
+    """Load the rows that a statement returns. `{columns}` in it is all the model's, none of them JSON."""
+    names = _all_columns(model)
     rows = run_prepared(statement.replace("{columns}", _quoted(names)), parameters)
-    if documents:  # Django has psycopg leave them as text.
-        rows = [list(row) for row in rows]
-        for row in rows:
-            for place in documents:
-                row[place] = row[place] and msgspec.json.decode(row[place])
     return [model.from_db(DEFAULT_DB_ALIAS, names, row) for row in rows]
 
 
@@ -60,7 +54,9 @@ def update_rows(rows: Sequence[models.Model], fields: Collection[str]) -> None:
 
 def _insert(rows: Sequence[models.Model], ending: str) -> list[Any]:
     first, table = vars(rows[0]), rows[0]._meta.db_table
-    names = tuple(name for name in _layout(type(rows[0]))[0][1:] if type(first[name]) is not DatabaseDefault)
+    names = tuple(
+        name for name in _all_columns(type(rows[0]))[1:] if type(first[name]) is not DatabaseDefault
+    )
     source = f"SELECT {_quoted(names)} FROM json_populate_recordset(NULL::{table}, %s)"
     return run_prepared(f"INSERT INTO {table} ({_quoted(names)}) {source} {ending}", [_values(rows, names)])
 
@@ -70,11 +66,9 @@ def _values(rows: Sequence[models.Model], names: Sequence[str]) -> JsonRows:
 
 
 @functools.cache
-def _layout(model: type[models.Model]) -> tuple[tuple[str, ...], list[int]]:
-    """Give a model's columns, of which the id is the first, and the places of those that hold JSON."""
-    fields = model._meta.concrete_fields
-    documents = [place for place, field in enumerate(fields) if isinstance(field, models.JSONField)]
-    return tuple(field.attname for field in fields), documents
+def _all_columns(model: type[models.Model]) -> tuple[str, ...]:
+    """The id is the first."""
+    return tuple(field.attname for field in model._meta.concrete_fields)
 
 
 @functools.cache

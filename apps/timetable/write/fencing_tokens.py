@@ -3,17 +3,16 @@
 from collections.abc import Mapping, Sequence
 
 from apps.core.db.rows import load_rows, upsert
-from apps.core.db.sql import run_prepared
 from apps.core.errors import BridgeError, MirrorOnly
 from apps.core.models import Flags, Scope
 from apps.timetable.models import Owner
+from apps.timetable.storage import stored_exclusivity
 from timetabler_bridge.claims import ClaimRequest, wishes_digest
 from timetabler_bridge.references import LocationRef, owner_of
 from timetabler_bridge.reservations import BOOKING_ORIGIN, ReservationStatus
 from timetabler_bridge.states import ActivityState, Key, LocationState, State
 from timetabler_bridge.wire import Member
 
-EXCLUSIVITY = "SELECT key, exclusive FROM timetable_location WHERE scope_id = %s AND key = ANY(%s::text[])"
 OWNERS = "SELECT {columns} FROM timetable_owner WHERE scope_id = %s AND key = ANY(%s::text[])"
 
 
@@ -37,7 +36,7 @@ def claim_requests_for(scope: Scope, states: Mapping[Key, State | None]) -> dict
         if key.type == "activity"
     }
     used = {id for state in activities.values() if state for id in state.locations}
-    exclusive = dict(run_prepared(EXCLUSIVITY, [scope.pk, list(used)])) if used else {}
+    exclusive = stored_exclusivity(scope, used)
     exclusive |= {
         key.id: state.exclusive for key, state in states.items() if isinstance(state, LocationState)
     }
