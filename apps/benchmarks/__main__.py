@@ -1,18 +1,16 @@
-"""`bridge bench`: take every group of measurements on a throw-away stack, and judge them."""
+"""`bridge bench`: take each group of measurements on a throw-away stack, and judge them."""
 
 import argparse
 import importlib.util
 import pkgutil
-from collections.abc import Iterator
 
 import msgspec
 from rich.console import Console
 from rich.table import Table
 
 from apps.benchmarks.results import GROUPS, SPLIT_GROUPS, Result
-from timetabler_bridge.launcher.application import application_names
 from timetabler_bridge.launcher.cli import run_command
-from timetabler_bridge.launcher.output import LauncherError, step
+from timetabler_bridge.launcher.output import LauncherError, console, step
 from timetabler_bridge.launcher.services import connect
 from timetabler_bridge.launcher.stack import throwaway_stack
 
@@ -28,37 +26,40 @@ def bench(options: argparse.Namespace) -> int:
     if not 0 < options.scale <= 1:
         raise LauncherError("--scale must be above 0, and at most 1.")
     chosen = options.only or [*GROUPS, *SPLIT_GROUPS]
-    groups = [group for group in GROUPS if group in chosen and group != "debezium"]
-    results = list(_measure_on_one_stack(groups, options.scale)) if groups else []
-    if "debezium" in chosen:  # It needs a fuller write-ahead log, which would slow the other groups.
-        results += _measure_on_one_stack(["debezium"], options.scale)
-    for group, function in SPLIT_GROUPS.items():
-        if group in chosen:
-            with step(f"Measuring {group}"):
-                results += pkgutil.resolve_name(f"apps.benchmarks.{function}")(options.scale)
+    results: list[Result] = []
+    failures: dict[str, str] = {}
+    for group in (group for group in (*GROUPS, *SPLIT_GROUPS) if group in chosen):
+        try:
+            results += _measure(group, options.scale)
+        except Exception as error:  # The other groups' figures took long to get, and still hold.
+            failures[group] = str(error) or repr(error)
+            console.print(f"The group {group} failed. {failures[group]}", style="red", markup=False)
     if options.json:
-        print(msgspec.json.encode({"results": results, "scale": options.scale}).decode())
+        print(
+            msgspec.json.encode({"results": results, "scale": options.scale, "failures": failures}).decode()
+        )
     else:
         _print_table(results)
-    return 0 if all(result.met for result in results) else 1
+    return 0 if not failures and all(result.met for result in results) else 1
 
 
-def _measure_on_one_stack(groups: list[str], scale: float) -> Iterator[Result]:
+def _measure(group: str, scale: float) -> list[Result]:
+    """Give each group a stack of its own, so that none inherits another's rows or settings."""
+    if group in SPLIT_GROUPS:
+        with step(f"Measuring {group}"):
+            return list(pkgutil.resolve_name(f"apps.benchmarks.{SPLIT_GROUPS[group]}")(scale))
     # The other groups call the use cases themselves.
-    with throwaway_stack(services_only=groups[0] not in ON_A_RUNNING_STACK) as stack:
+    with throwaway_stack(services_only=group not in ON_A_RUNNING_STACK) as stack:
         stack.manage("migrate", settings=WITH_PEER)
         stack.manage("create_topics")
-        for group in groups:
-            if group not in ON_A_RUNNING_STACK:
-                stack.stop(*application_names(stack.state))
-            if group == "debezium":
-                with connect(stack.state) as postgres:
-                    postgres.execute("ALTER SYSTEM SET wal_level = logical")
-                stack.stop("postgres")
-                stack.start("postgres")
-            with step(f"Measuring {group}"):
-                report = stack.manage_json("measure", group, "--scale", str(scale), settings=WITH_PEER)
-            yield from msgspec.convert(report["results"], list[Result])
+        if group == "debezium":
+            with connect(stack.state) as postgres:
+                postgres.execute("ALTER SYSTEM SET wal_level = logical")
+            stack.stop("postgres")
+            stack.start("postgres")
+        with step(f"Measuring {group}"):
+            report = stack.manage_json("measure", group, "--scale", str(scale), settings=WITH_PEER)
+    return msgspec.convert(report["results"], list[Result])
 
 
 def _print_table(results: list[Result]) -> None:
@@ -76,4 +77,5 @@ parser.add_argument("--json", action="store_true", help="print one JSON document
 parser.add_argument("--only", action="append", choices=[*GROUPS, *SPLIT_GROUPS], help="take only this group")
 parser.add_argument("--scale", type=float, default=1, help="shrink every size, for a quick look")
 parser.set_defaults(command=bench)
-run_command(parser.parse_args())
+if __name__ == "__main__":
+    run_command(parser.parse_args())

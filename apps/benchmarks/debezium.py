@@ -60,6 +60,10 @@ def measure_debezium(scale: float) -> Iterator[Result]:
         await_arrival(sequences[-1], topic)
         return len(sequences) / (arrivals[topic][sequences[-1]] - arrivals[topic][sequences[0]])
 
+    def stop_connector() -> None:
+        connector.put("stop").raise_for_status()
+        wait_until(lambda: not run_sql(STREAMING), PATIENCE_SECONDS)
+
     with _connect() as connector, _watching(arrivals):
         scope = campus()
         await_arrival([write() for _ in range(_scaled(WARM_UP, scale))][-1], ours, TOPIC)
@@ -68,13 +72,13 @@ def measure_debezium(scale: float) -> Iterator[Result]:
         await_arrival(timed[-1], ours, TOPIC)
         rates: dict[str, list[float]] = {ours: [], TOPIC: []}
         set_flags(scope=scope, side=Side.BOOKING, by=BENCH, application=False)
+        stop_connector()
         for _ in range(ROUNDS):
-            connector.put("stop").raise_for_status()
-            wait_until(lambda: not run_sql(STREAMING), PATIENCE_SECONDS)
             set_flags(scope=scope, side=Side.TIMETABLER, by=BENCH, publication=False)
             backlog = [write() for _ in range(_scaled(BACKLOG, scale))]
             connector.put("resume").raise_for_status()
             rates[TOPIC].append(rate(TOPIC, backlog))
+            stop_connector()  # Or it would spend our turn decoding the publisher's updates.
             set_flags(scope=scope, side=Side.TIMETABLER, by=BENCH, publication=True)
             notify_on_commit(scope.pk, Side.TIMETABLER)
             rates[ours].append(rate(ours, backlog))

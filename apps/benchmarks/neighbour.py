@@ -10,7 +10,7 @@ from apps.benchmarks.results import Result, judge, percentile
 from apps.benchmarks.split_site import Campus, campuses
 
 CLASSES = 4999  # With their term, they are the most that one change set holds.
-ROOMS, ROUNDS, QUIET_SECONDS, PAUSE_SECONDS = 125, 3, 15, 0.2
+ROOMS, ROUNDS, WARM_UP_SECONDS, QUIET_SECONDS, PAUSE_SECONDS = 125, 3, 3, 15, 0.2
 DAYS, HOURS, WEEKS = ("mon", "tue", "wed", "thu", "fri"), 8, 12
 
 
@@ -21,7 +21,9 @@ def measure_neighbour(scale: float) -> Iterator[Result]:
         tutors = [{"type": "staff", "id": id, "state": {"name": id}} for id in large.rooms]
         large.write([_term(0), *tutors])
         large.write([_class(number, large.rooms) for number in range(max(round(CLASSES * scale), 2))])
+        _book_until(small, pool.submit(time.sleep, WARM_UP_SECONDS * scale).done)
         for weeks_later in range(1, ROUNDS + 1):
+            large.tidy()
             quiet += _book_until(small, pool.submit(time.sleep, QUIET_SECONDS * scale).done)
             shift = pool.submit(large.write, [_term(weeks_later)])
             beside += _book_until(small, shift.done)

@@ -29,8 +29,8 @@ def measure_rush(scale: float) -> Iterator[Result]:
 
         waits = _crowd(campus, _until(SECONDS * scale))
         ended, timings = time.time(), campus.settled()
-        if (confirmed := sum(each.outcome == "applied" for each in timings)) != len(waits):
-            raise LauncherError(f"{len(waits)} bookings were accepted, but {confirmed} were confirmed.")
+        if len(timings) != len(waits):
+            raise LauncherError(f"{len(waits)} bookings were accepted, but {len(timings)} were confirmed.")
         accepted_a_second = len(waits) / (ended - timings[0].accepted_at)
 
         cleared = statistics.median(
@@ -52,7 +52,7 @@ def _clear_backlog(campus: Campus, count: int) -> float:
     timings = campus.settled()
     with psycopg.connect(campus.stack.variables("timetabler")["BRIDGE_DATABASE_URL"]) as timetabler:
         [(began,)] = timetabler.execute(FIRST_RECEIPT, [timings[0].accepted_at])
-    return float(count / (max(each.closed_at for each in timings) - began))
+    return float(len(timings) / (max(each.closed_at for each in timings) - began))
 
 
 def _until(seconds: float) -> Callable[[], bool]:

@@ -13,11 +13,12 @@ from urllib.parse import urlsplit
 import msgspec
 import psycopg
 
+from timetabler_bridge.launcher.home import SIDES
 from timetabler_bridge.launcher.output import LauncherError
 from timetabler_bridge.launcher.stack import Stack, throwaway_stack
 from timetabler_bridge.poll import wait_until
 
-PATIENCE_SECONDS = 600
+PATIENCE_SECONDS, BUSY_SECONDS = 600, 120
 FIRST_SLOT = datetime(2028, 1, 3, tzinfo=UTC)
 TIMINGS = """
     SELECT outcome, extract(epoch FROM request.created_at)::float, extract(epoch FROM closed_at)::float
@@ -85,6 +86,8 @@ class Campus:
         body = {"version": 1, "title": "Meeting", "resources": [f"location:{self.rooms[room]}"]}
         body |= {"start": start, "end": start + timedelta(hours=1)}
         while (answer := self._ask(connection, "PUT", f"bookings/b{number}", body))[1].get("code") == "busy":
+            if time.perf_counter() - began > BUSY_SECONDS:
+                break
             time.sleep(1)
         if answer[0] not in (HTTPStatus.OK, HTTPStatus.ACCEPTED):
             raise LauncherError(f"A booking was answered {answer[0]}: {answer[1]['detail']}")
@@ -96,7 +99,17 @@ class Campus:
             raise LauncherError("Some bookings were never settled.")
         timings = [Timing(*row) for row in self._database.execute(TIMINGS, [self.key, self._timed])]
         self._timed += len(timings)
+        if lost := sum(each.outcome != "applied" for each in timings):
+            raise LauncherError(f"Of {len(timings)} bookings that were accepted, {lost} were not confirmed.")
         return timings
+
+    def tidy(self) -> None:
+        """Do now what PostgreSQL would do in the background after a large write."""
+        for side in SIDES:
+            url = self.stack.variables(side)["BRIDGE_DATABASE_URL"]
+            with psycopg.connect(url, autocommit=True) as database:
+                database.execute("VACUUM ANALYZE")
+                database.execute("CHECKPOINT")
 
     def close(self) -> None:
         self._database.close()
@@ -105,10 +118,13 @@ class Campus:
         self, connection: http.client.HTTPConnection, method: str, route: str, body: object = None
     ) -> tuple[int, Any]:
         request = (method, f"/api/v1/{route}", body and msgspec.json.encode(body), self._headers)
+        was_idle = connection.sock is not None
         try:
             connection.request(*request)  # type: ignore[arg-type]
             response = connection.getresponse()
-        except ConnectionError:  # The server had closed an idle connection. A repeat is harmless.
+        except ConnectionError:  # The server may close an idle connection, but not a new one.
+            if not was_idle:
+                raise
             connection.close()
             connection.request(*request)  # type: ignore[arg-type]
             response = connection.getresponse()

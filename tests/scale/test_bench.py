@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from apps.benchmarks import __main__ as bench
 from apps.benchmarks.results import TARGETS, judge
 from timetabler_bridge.paths import ROOT
 
@@ -22,6 +23,20 @@ from timetabler_bridge.paths import ROOT
 )
 def test_a_ratio_is_judged_on_the_right_side_of_its_target(name, measured, met):
     assert judge(name, measured, 100).met is met
+
+
+def test_a_group_that_fails_is_named_and_costs_no_other_its_figures(monkeypatch, capsys):
+    def measure(group, scale):
+        if group == "writes":
+            raise TimeoutError("Nothing arrived.")
+        return [judge("clash_list_vs_bare_sql", 1, 1)]
+
+    monkeypatch.setattr(bench, "_measure", measure)
+
+    assert bench.bench(bench.parser.parse_args(["--json", "--only=writes", "--only=clashes"])) == 1
+    report = json.loads(capsys.readouterr().out)
+    assert report["failures"] == {"writes": "Nothing arrived."}
+    assert [result["name"] for result in report["results"]] == ["clash_list_vs_bare_sql"]
 
 
 @pytest.mark.own_stack

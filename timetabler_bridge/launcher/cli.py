@@ -96,7 +96,7 @@ def build_parser() -> argparse.ArgumentParser:
     testing.add_argument("arguments", nargs=argparse.REMAINDER)
     accepting = add(accept, "Run an acceptance plan, or examine an interrupted run", prefix_chars="\0")
     accepting.add_argument("arguments", nargs=argparse.REMAINDER)
-    measuring = add(bench, "Measure speed beside baselines, on a throw-away stack", prefix_chars="\0")
+    measuring = add(bench, "Measure speed beside baselines, on throw-away stacks", prefix_chars="\0")
     measuring.add_argument("arguments", nargs=argparse.REMAINDER)
     starting = add(up, "Start the stack in the background, and wait until it is healthy")
     starting.add_argument("--split", action="store_true", help="give each side its own database")
