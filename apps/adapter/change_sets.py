@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from operator import attrgetter
 
 import structlog
-from django.db import transaction
+from django.db import connection, transaction
 from django.db.models import F, QuerySet
 from django.utils import timezone
 
@@ -105,6 +105,7 @@ def _apply(scope: Scope, cursor: Cursor, envelopes: Sequence[Envelope]) -> None:
         advance_mirrors(scope, history)
         if echoes := [e.reservation_id for e in envelopes if e.origin == BOOKING_ORIGIN and e.reservation_id]:
             close_workflows(scope, envelopes[-1].source_sequence, reservation_ids=echoes)
+        connection.check_constraints()  # Left to the commit, this work would be missing from both times.
     copied, timing = attrgetter(*COPIED), (timezone.now(), writing.milliseconds)
     rows = ((*copied(e), scope.pk, e.source_sequence, len(e.members), *timing) for e in envelopes)
     copy_rows(InboxEntry, ENTRY_COLUMNS, rows)

@@ -16,6 +16,7 @@ from apps.adapter.queries import applied_sequence
 from apps.adapter.tasks import sweep_held_records
 from apps.booking.models import Mirror, Resource
 from apps.core.consumers.loop import consume
+from apps.core.db.sql import run_sql
 from apps.core.flags import set_flags
 from apps.core.models import Alert, AuditEntry, HeldRecord, Side
 from apps.core.scopes import create_scope
@@ -294,3 +295,20 @@ def test_the_consumer_goes_on_past_a_bad_record_on_the_real_topic(
 
     states = HeldRecord.objects.filter(scope=stopped).order_by("offset").values_list("state", flat=True)
     assert (applied_sequence(stopped), list(states)) == (0, ["quarantined", "parked", "parked", "parked"])
+
+
+def test_the_time_to_apply_includes_the_checks_that_the_commit_would_make(scope):
+    payloads = history(scope)
+    with rolled_back():
+        run_sql(
+            "CREATE FUNCTION pg_temp.slow_check() RETURNS trigger LANGUAGE plpgsql "
+            "AS 'BEGIN PERFORM pg_sleep(0.3); RETURN NULL; END'"
+        )
+        run_sql(
+            "CREATE CONSTRAINT TRIGGER slow_check AFTER INSERT ON booking_allocation INITIALLY DEFERRED "
+            "FOR EACH ROW EXECUTE FUNCTION pg_temp.slow_check()"
+        )
+        receive(scope, payloads[0])
+        entry = InboxEntry.objects.get(scope=scope)
+    assert entry.apply_ms >= 300
+    assert (entry.applied_at - entry.captured_at).total_seconds() >= 0.3

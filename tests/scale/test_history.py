@@ -1,5 +1,7 @@
 """No everyday job reads more of a table or index as closed history gathers in it."""
 
+from django.db import connection
+
 from apps.benchmarks.history import Workday
 from apps.benchmarks.synthetic_history import age
 from apps.core.db.sql import run_sql
@@ -32,6 +34,7 @@ def test_hot_queries_read_no_more_blocks_as_history_grows(fresh_tables, broker, 
     blocks_read_in_a_day(workday)
     for members in (10_000, 40_000):
         age(workday.scope, members)
+        connection.check_constraints()  # As a commit would. They would otherwise count against the next job.
         run_sql("ANALYZE")
         readings.append(blocks_read_in_a_day(workday))
 
