@@ -6,6 +6,7 @@ from contextlib import suppress
 from timetabler_bridge.paths import IS_CHECKOUT, ROOT
 
 UNKNOWN, MODIFIED = "unknown", "+modified"
+SHORTEST_NAME = 7  # As git abbreviates.
 
 
 def checkout_commit() -> str:
@@ -29,3 +30,10 @@ def is_in_history(commit: str) -> bool:
 def is_release(commit: str) -> bool:
     """Whether the name stands for code that somebody could deploy."""
     return commit.strip().casefold() not in ("", UNKNOWN) and not commit.endswith(MODIFIED)
+
+
+def is_same_release(one: str, other: str) -> bool:
+    """Whether two names, each in full or abbreviated, are known to stand for the same code."""
+    short, long = sorted((one, other), key=len)
+    is_same = short == long or (len(short) >= SHORTEST_NAME and long.startswith(short))
+    return is_same and is_release(short) and is_release(long)

@@ -13,6 +13,7 @@ from apps.adapter.queries import applied_sequence
 from apps.core.api.authentication import BearerAuthentication, Caller
 from apps.core.api.views import ApiView, endpoint
 from apps.core.models import Flags, Mode, Side
+from apps.cutover.releases import deployed_commit
 from apps.outbox.queries import position
 
 
@@ -26,6 +27,7 @@ class ScopeStatus(Struct):
     source_sequence: int | UnsetType = UNSET
     published_sequence: int | UnsetType = UNSET
     applied_sequence: int | UnsetType = UNSET
+    release: str | UnsetType = UNSET
 
 
 class StatusView(ApiView):
@@ -36,7 +38,9 @@ class StatusView(ApiView):
         sides = Flags.objects.filter(scope=scope, side__in=settings.BRIDGE_SIDES)
         modes = set(sides.values_list("mode", flat=True))
         mode = modes.pop() if len(modes) == 1 else Mode.PAUSED.value
-        status = ScopeStatus(scope.key, scope.timezone, settings.BRIDGE_ENVIRONMENT, mode)
+        status = ScopeStatus(
+            scope.key, scope.timezone, settings.BRIDGE_ENVIRONMENT, mode, release=deployed_commit()
+        )
         if Side.BOOKING in settings.BRIDGE_SIDES:
             status.applied_sequence = applied_sequence(scope)
         if Side.TIMETABLER in settings.BRIDGE_SIDES:

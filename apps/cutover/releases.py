@@ -4,9 +4,8 @@ import functools
 
 from django.conf import settings
 
-from timetabler_bridge.commits import checkout_commit, is_release
+from timetabler_bridge.commits import checkout_commit, is_same_release
 
-SHORTEST_NAME = 7  # As git abbreviates.
 _checkout_commit = functools.cache(checkout_commit)  # A later checkout does not change a running process.
 
 
@@ -16,6 +15,4 @@ def deployed_commit() -> str:
 
 def is_deployed(commit: str) -> bool:
     """Whether a report's commit, in full or abbreviated, is known to be the one that runs here."""
-    short, long = sorted((commit, deployed_commit()), key=len)
-    is_same = short == long or (len(short) >= SHORTEST_NAME and long.startswith(short))
-    return is_same and is_release(short) and is_release(long)
+    return is_same_release(commit, deployed_commit())

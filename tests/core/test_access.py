@@ -27,6 +27,11 @@ ROUTES = [
 ]
 
 
+def test_the_status_names_the_deployed_release(api, settings):
+    settings.BRIDGE_COMMIT = "0123abc"
+    assert api.get("status").json()["release"] == "0123abc"
+
+
 def test_a_new_scope_has_a_working_key_of_which_only_the_hash_is_kept(db):
     made = manage("create_scope", "north", "--timezone", "Europe/Prague")
 

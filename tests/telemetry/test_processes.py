@@ -40,6 +40,21 @@ scrape = Client().get("/metrics", headers={"Authorization": f"Bearer {settings.B
 print(json.dumps([len(sockets), scrape.text]))
 """
 
+PULLED = """
+import subprocess
+subprocess.check_output = lambda *arguments, **options: commit
+commit = "loaded"
+import config.wsgi
+commit = "pulled"
+from apps.cutover.releases import deployed_commit
+print(deployed_commit())
+"""
+
+
+def test_the_web_server_names_the_commit_that_it_loaded_and_not_a_later_one():
+    variables = os.environ | {"DJANGO_SETTINGS_MODULE": "config.settings", "BRIDGE_COMMIT": ""}
+    assert subprocess.check_output([sys.executable, "-c", PULLED], env=variables, text=True) == "loaded\n"
+
 
 def test_loading_opens_no_socket_and_forked_workers_pool_their_counts(tmp_path):
     variables = os.environ | {
