@@ -10,12 +10,12 @@ from timetabler_bridge.acceptance.folder import Folder
 from timetabler_bridge.acceptance.phase2 import plan
 from timetabler_bridge.acceptance.phase2.chaos import OUTAGES
 from timetabler_bridge.acceptance.runner import new_record
-from timetabler_bridge.acceptance.target import StackTarget
+from timetabler_bridge.acceptance.stack_target import StackTarget
 from timetabler_bridge.launcher.output import LauncherError
 from timetabler_bridge.launcher.stack import throwaway_stack
 
 STEPS = [step for step in plan.STEPS if step.id in ("PROVISION", "CROSS-12", "PREPARE", "CHAOS")]
-# One fault of each kind, as in the quick profile. The full profile's would take most of half an hour.
+# One fault of each kind, as in the quick profile. The full profile's would make the run far longer.
 FAULTS = ("faults", "kills", "broker_restarts", "database_restarts", "outage_seconds", *OUTAGES)
 LEAST_OPERATIONS = 100
 

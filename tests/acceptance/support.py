@@ -6,7 +6,7 @@ from pathlib import Path
 from timetabler_bridge.acceptance.folder import Folder
 from timetabler_bridge.acceptance.phase1 import plan
 from timetabler_bridge.acceptance.runner import new_record
-from timetabler_bridge.acceptance.target import StackTarget
+from timetabler_bridge.acceptance.stack_target import StackTarget
 from timetabler_bridge.evidence.seal import open_report
 from timetabler_bridge.launcher.stack import Stack
 from timetabler_bridge.paths import ROOT

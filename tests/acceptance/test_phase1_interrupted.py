@@ -21,7 +21,7 @@ from timetabler_bridge.acceptance.errors import AcceptanceError
 from timetabler_bridge.acceptance.fences import ENGINE_LANE, Write
 from timetabler_bridge.acceptance.folder import Folder
 from timetabler_bridge.acceptance.interrupted import InterruptedStep, digest, first_unexpected
-from timetabler_bridge.acceptance.target import StackTarget
+from timetabler_bridge.acceptance.stack_target import StackTarget
 from timetabler_bridge.paths import ROOT
 
 DRIVER = "import sys; from tests.acceptance.support import steady_load; steady_load(*sys.argv[1:])"

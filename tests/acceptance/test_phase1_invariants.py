@@ -19,7 +19,7 @@ from timetabler_bridge.acceptance.folder import Folder
 from timetabler_bridge.acceptance.phase1 import plan
 from timetabler_bridge.acceptance.reports import has_passed, seal
 from timetabler_bridge.acceptance.runner import Step
-from timetabler_bridge.acceptance.target import StackTarget
+from timetabler_bridge.acceptance.stack_target import StackTarget
 from timetabler_bridge.evidence.seal import open_report
 
 NAMES = [each.__name__ for each in invariants.INVARIANTS]

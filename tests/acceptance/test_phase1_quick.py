@@ -11,8 +11,10 @@ import pytest
 from tests.acceptance.gates import gate_after
 from tests.acceptance.support import run_quick
 from timetabler_bridge import evidence
+from timetabler_bridge.acceptance.errors import AcceptanceError
 from timetabler_bridge.acceptance.phase1 import load, plan
-from timetabler_bridge.acceptance.target import StackTarget
+from timetabler_bridge.acceptance.phase1.end_to_end import expect_rollback
+from timetabler_bridge.acceptance.stack_target import StackTarget
 from timetabler_bridge.evidence.checks import is_complete
 from timetabler_bridge.evidence.requirements import REQUIREMENTS
 from timetabler_bridge.launcher.releases import PREVIOUS_RELEASE, released_processes
@@ -109,6 +111,17 @@ def test_the_rollback_goes_back_to_the_previous_releases_own_code(quick, split_s
     process, *_ = released_processes(split_stack.home, PREVIOUS_RELEASE)
     asked = [sys.executable, "-P", "-c", "import config; print(config.__file__)"]
     assert PREVIOUS_RELEASE in subprocess.check_output(asked, env=process.environment, text=True)
+
+
+@pytest.mark.parametrize(
+    ("booking", "fault"),
+    [("abc", "still reports release abc"), ("7654321", "reports release 7654321, and not 1234567")],
+)
+def test_a_rollback_that_leaves_either_side_on_other_code_than_the_previous_releases_fails(booking, fault):
+    today = {"timetabler": "abc", "booking": "abc"}
+    expect_rollback(today, {"timetabler": None, "booking": "123456789"}, previous="1234567")
+    with pytest.raises(AcceptanceError, match=f"the booking side {fault}"):
+        expect_rollback(today, {"timetabler": None, "booking": booking}, previous="1234567")
 
 
 def test_the_runners_own_report_opens_the_gate(quick, make_scope, monkeypatch):

@@ -20,7 +20,7 @@ from timetabler_bridge.acceptance.checker.facts import (
 from timetabler_bridge.acceptance.folder import Folder
 from timetabler_bridge.acceptance.phase2.chaos import FAULTS_FILE, OUTAGES
 from timetabler_bridge.acceptance.runner import JOURNAL_FILE, TIMEZONE
-from timetabler_bridge.acceptance.target import StackTarget
+from timetabler_bridge.acceptance.stack_target import StackTarget
 from timetabler_bridge.acceptance.witnesses import Deliveries, Topic, inspect_both
 from timetabler_bridge.evidence.checks import is_complete
 from timetabler_bridge.evidence.requirements import REQUIREMENTS

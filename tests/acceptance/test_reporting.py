@@ -26,8 +26,9 @@ from timetabler_bridge.acceptance.phase1 import plan as phase1
 from timetabler_bridge.acceptance.phase1.figures import latencies, steady_overrun, worst_percentile
 from timetabler_bridge.acceptance.phase1.impact import impact_figures
 from timetabler_bridge.acceptance.phase2.actions import admitted
+from timetabler_bridge.acceptance.site_target import SiteTarget
 from timetabler_bridge.acceptance.suites import read_suites, run_suites
-from timetabler_bridge.acceptance.target import SiteTarget, Usage
+from timetabler_bridge.acceptance.target import Usage
 from timetabler_bridge.evidence.checks import is_correct, measure
 from timetabler_bridge.evidence.requirements import REQUIREMENTS
 from timetabler_bridge.evidence.seal import open_report
@@ -238,6 +239,13 @@ def accept_all(tmp_path, monkeypatch):
         return SimpleNamespace(status=status, reports=sealed, suites=suites, plans=records)
 
     return run
+
+
+@pytest.mark.parametrize("key", ["", "a-key-of-this-test"])
+def test_a_full_run_warns_if_it_has_no_key_to_seal_with(accept_all, monkeypatch, capsys, key):
+    monkeypatch.setenv(reports.KEY_VARIABLE, key)
+    accept_all([passing_report(phase=phase, suites=[]) for phase in (1, 2)])
+    assert ("BRIDGE_EVIDENCE_KEY is not set" in capsys.readouterr().err) == (not key)
 
 
 def test_all_runs_the_suites_once_and_seals_them_into_both_reports(accept_all):

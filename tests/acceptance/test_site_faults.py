@@ -7,7 +7,7 @@ import pytest
 from timetabler_bridge.acceptance.phase2 import plan
 from timetabler_bridge.acceptance.phase2.chaos import plan_trouble
 from timetabler_bridge.acceptance.runner import new_record
-from timetabler_bridge.acceptance.target import SiteTarget
+from timetabler_bridge.acceptance.site_target import SiteTarget
 
 DESCRIPTION = """
 commit = "c0ffee"

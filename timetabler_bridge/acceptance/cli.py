@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -19,8 +20,10 @@ from timetabler_bridge.acceptance.interrupted import InterruptedStep
 from timetabler_bridge.acceptance.phase1 import plan as phase1
 from timetabler_bridge.acceptance.phase2 import plan as phase2
 from timetabler_bridge.acceptance.runner import new_record
+from timetabler_bridge.acceptance.site_target import SiteTarget
+from timetabler_bridge.acceptance.stack_target import StackTarget
 from timetabler_bridge.acceptance.suites import read_suites, run_suites
-from timetabler_bridge.acceptance.target import SiteTarget, StackTarget, Target
+from timetabler_bridge.acceptance.target import Target
 from timetabler_bridge.commits import checkout_commit
 from timetabler_bridge.evidence.checks import is_correct, is_joint
 from timetabler_bridge.launcher.output import console
@@ -45,6 +48,11 @@ def run_phases(options: argparse.Namespace) -> int:
     limits = _limits(plans, options.limit, options.agreed_by)
     suites = read_suites(options.suites) if options.suites else []
     root = Folder.create(options.output or Path(f"evidence/{datetime.now(UTC):%Y%m%d-%H%M%S}"))
+    if options.profile == "full" and not os.environ.get(reports.KEY_VARIABLE):
+        console.print(
+            f"{reports.KEY_VARIABLE} is not set, so a site that has a key will refuse this run's reports.",
+            style="yellow",
+        )
     made: list[tuple[evidence.Report, Folder]] = []
     try:
         for name, plan in plans.items():

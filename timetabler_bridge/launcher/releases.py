@@ -36,7 +36,8 @@ def released_processes(home: Path, commit: str) -> list[Process]:
     if result.returncode:
         raise LauncherError(f"Release {commit} cannot run on this stack:\n{tail(result.stderr)}")
     described = msgspec.json.decode(result.stdout, type=list[Process])
-    return [replace(process, environment=process.environment | path) for process in described]
+    variables = path | {"BRIDGE_COMMIT": commit}  # Its folder is no checkout, so it cannot name itself.
+    return [replace(process, environment=process.environment | variables) for process in described]
 
 
 def _pins(checkout: Path) -> set[str]:

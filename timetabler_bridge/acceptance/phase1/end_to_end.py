@@ -7,9 +7,11 @@ from typing import Any
 from timetabler_bridge.acceptance.changes import delete, put, weekly
 from timetabler_bridge.acceptance.checker.facts import Document, is_whole, members_of
 from timetabler_bridge.acceptance.client import Client, answer, wait_for
-from timetabler_bridge.acceptance.errors import expect
+from timetabler_bridge.acceptance.errors import AcceptanceError, expect
 from timetabler_bridge.acceptance.fences import request_id
 from timetabler_bridge.acceptance.runner import Run, Step
+from timetabler_bridge.commits import UNKNOWN, is_same_release
+from timetabler_bridge.launcher.home import SIDES
 
 SCOPE = "story"
 YEAR = {"from": "2027-01-01T00:00Z", "to": "2028-01-01T00:00Z"}
@@ -196,9 +198,11 @@ def _return_to_previous_release(run: Run, turn: int) -> None:
     def book(id: str) -> tuple[int, str | None]:
         return answer(client.book(f"{id}-{turn}", studio, "2027-06-01T10:00", "2027-06-01T11:00"))
 
+    current = releases_of(client)
     with client.backlog():
         leave_work("mon")
         with run.target.rolled_back():
+            expect_rollback(current, releases_of(client), previous=run.target.previous_release or UNKNOWN)
             finish_work("2027-03-22T10:00:00Z", "2027-03-29T09:00:00Z")
             client.ask_engine(next(ids), [put("staff", "t4", f"By the previous release {turn}")])
             client.drain()
@@ -207,6 +211,27 @@ def _return_to_previous_release(run: Run, turn: int) -> None:
             leave_work("tue")
     finish_work("2027-03-23T10:00:00Z", "2027-03-30T09:00:00Z")
     expect("A booking over the previous release's", book("new"), (409, "resource_conflict"))
+    expect("The releases that the sides run again", releases_of(client), current)
+
+
+def releases_of(client: Client) -> dict[str, str | None]:
+    """Ask each side what code it runs. The first release does not say."""
+    return {side: client.get("status", side=side).get("release") for side in SIDES}
+
+
+def expect_rollback(before: dict[str, str | None], after: dict[str, str | None], *, previous: str) -> None:
+    """Refuse a side that stayed on its code, or that names a release other than the one in the report."""
+    for side, release in after.items():
+        if release == before[side]:
+            fault = f"still reports release {release}"
+        elif release and not is_same_release(release, previous):
+            fault = f"reports release {release}, and not {previous}"
+        else:
+            continue
+        raise AcceptanceError(
+            f"After `deploy previous`, the {side} side {fault}. "
+            "Check that script, and that each release has its own BRIDGE_COMMIT."
+        )
 
 
 def _mirror(run: Run, number: int, *changes: Document) -> int:
