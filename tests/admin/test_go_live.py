@@ -7,6 +7,7 @@ from django.core.management import call_command
 from msgspec.structs import replace
 
 from apps.core.admin.display import page_of
+from apps.core.alerts import raise_alert
 from apps.core.flags import NOTHING_PUBLISHED, set_flags
 from apps.core.heartbeats.models import Heartbeat
 from apps.core.models import Side
@@ -115,9 +116,28 @@ def test_the_page_offers_only_what_the_user_and_this_side_may_do(root, scope, we
     assert root.get(PAGE).status_code == 403
 
 
+def test_the_services_step_vouches_only_for_what_it_has_checked(root, scope, well_site):
+    def services():
+        step = steps_of(root)[SERVICES]
+        return step.state, step.lines
+
+    assert services() == ("waiting", ["The publisher and the adapter are checked once the flags are on."])
+    press(root, FLAGS)
+    assert services() == ("done", ["Nothing that this scope needs is down or stuck."])
+    raise_alert(scope, Side.TIMETABLER, "outbox_lag")
+    assert services() == (
+        "done",
+        [
+            "Nothing stops this scope going live, but these need attention:",
+            "Timetabler has open alerts: outbox lag.",
+        ],
+    )
+
+
 def test_a_missed_limit_leads_to_an_agreed_one_which_its_approvers_are_told_of(root, scope, well_site):
     upload(scope, **with_cpu(843, Limit(CPU, 800)))
     missed = steps_of(root)[REPORT_1]
+    assert missed.lines[0].endswith("(run-1-0) does not prove the phase.")
     assert f"“Highest CPU use held for 60 s” ({CPU}) was 843, over its limit of 800." in missed.lines
     assert missed.commands == [
         f"./bridge accept phase1 --profile full --limit {CPU}=N \\\n    --agreed-by NAME --agreed-by NAME"

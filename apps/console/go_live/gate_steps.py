@@ -16,7 +16,8 @@ MAX_FAULTS_SHOWN = 6
 AGREED_BY = " --agreed-by NAME" * 2
 LOOSER_LIMIT = (
     "If the hardware is the cause, one person from each side may agree to a looser limit. Put it for N and "
-    "their names for NAME, and make a new run. Its approvers will see the limit and both names."
+    "their names for NAME, and make a new run with this site's BRIDGE_EVIDENCE_KEY set. Its approvers will "
+    "see the limit and both names."
 )
 
 
@@ -36,16 +37,16 @@ def _report(visit: Visit, phase: int, gate: GateStatus) -> Step:
         lines = [f"No report of a full phase {phase} run has been imported. {advice}"]
         return Step(title, TO_DO, lines, [upload], ["./bridge accept all --profile full"])
     report, read = gate.report, visit.screen(f"Read the phase {phase} evidence", Gate)
-    run = f"Run {gate.evidence.run_id} ended on {gate.evidence.finished_at:%d %b %Y}"
+    run = f"The run of {gate.evidence.finished_at:%d %b %Y} ({gate.evidence.run_id})"
     facts = [release_of(report), *agreed_limits_of(report)] if report else []
     if not gate.faults:
-        return Step(title, DONE, [f"{run}, and passed.", *facts], [read])
+        return Step(title, DONE, [f"{run} passed.", *facts], [read])
     missed = _missed(report) if report else {}
     faults = [
         missed.get(check.name) or f"{capfirst(complaint_of(check))}. {check.detail}" for check in gate.faults
     ]
     more = [f"And {len(faults) - MAX_FAULTS_SHOWN} more."] if faults[MAX_FAULTS_SHOWN:] else []
-    lines = [f"{run}, and does not prove the phase.", *facts, *faults[:MAX_FAULTS_SHOWN], *more]
+    lines = [f"{run} does not prove the phase.", *facts, *faults[:MAX_FAULTS_SHOWN], *more]
     step = Step(title, BLOCKED, lines, [upload, read])
     # A looser limit is offered only where it would open the gate, and never for a fault of correctness.
     if report and {check.name for check in gate.faults} == missed.keys():
