@@ -119,6 +119,8 @@ def test_a_change_set_that_was_published_and_never_applied_blocks(api, scope, br
     assert health(api) == ("well", [])
     change_sets(scope).update(published_at=LONG_AGO)
     assert health(api) == ("blocked", [("adapter_stalled", "adapter")])
+    advice = api.get("health").json()["faults"][0]["detail"]
+    assert "`adapter` process, and the default worker" in advice  # Either may be what has stopped.
     write(scope, location("S"))
     publish_pending(scope=scope, side="timetabler", broker=broker)
     assert health(api) == ("blocked", [("adapter_stalled", "adapter")])  # A newer one does not hide it.

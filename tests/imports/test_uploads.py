@@ -128,6 +128,21 @@ def test_a_worker_reads_and_applies_a_big_upload_and_its_page_follows(scope, off
     assert not Upload.objects.get().content
 
 
+def test_an_unread_upload_keeps_a_preview_that_release_1_can_show_and_will_not_apply(
+    scope, office, monkeypatch
+):
+    monkeypatch.setattr("apps.timetable.imports.formats.BIG_BYTES", 0)
+    upload(office, scope, table(MATHS))
+    preview = Upload.objects.get(job=Upload.Job.READ).preview
+    summary = preview["summary"]  # That release's screen needs every one of these keys.
+    assert summary.keys() >= {"activities", "occurrences", "created", "updated", "removed", "warnings"}
+    assert preview.keys() >= {
+        *("fingerprint", "headings", "changes", "clashes", "clash_count"),
+        *("removes_much", "needs_chunks", "refused"),
+    }
+    assert (preview["refused"], summary["warnings"]) == (True, ["The file has not been read."])
+
+
 def test_a_big_upload_that_fails_or_loses_its_worker_says_so(scope, office, load_file, monkeypatch):
     def after_the_worker(page):
         sweep_uploads()
