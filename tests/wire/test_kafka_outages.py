@@ -255,6 +255,39 @@ def test_a_member_of_a_group_waits_for_a_frozen_broker_without_spinning(relay, t
     assert len(turns) < 50
 
 
+def hang_up(request, reply):
+    raise ConnectionResetError
+
+
+@pytest.mark.parametrize("failure", [hang_up, lambda request, reply: None], ids=["killed", "frozen"])
+def test_a_consumer_goes_back_to_the_bootstrap_hosts_when_no_known_broker_answers(failure, relay, topic):
+    """Each relay names itself as the only broker, as the last node of a cluster does after an outage."""
+
+    def read_after_sending(value):
+        until_it_works(lambda: send(broker, topic, value))
+
+        def has_come():
+            with suppress(KafkaError):
+                return any(r.value == value for part in consumer.poll(timeout_ms=200).values() for r in part)
+
+        eventually(has_come, 60)
+
+    with faults.relaying() as other, closing(KafkaBroker(settings.BRIDGE_KAFKA)) as broker:
+        relays = {each.kafka.bootstrap_servers: each for each in (relay, other)}
+        consumer = replace(relay.kafka, bootstrap_servers=",".join(relays)).consumer(topic, timeout_seconds=7)
+        try:
+            consumer.subscribe([topic])
+            read_after_sending(b"before")
+            [known] = consumer._client.cluster.brokers()
+            relays.pop(f"{known.host}:{known.port}").edit = failure
+
+            read_after_sending(b"after")
+        finally:
+            consumer.close(timeout_ms=0)
+
+    assert [faults.FETCH in survivor.requests for survivor in relays.values()] == [True]
+
+
 @pytest.mark.own_stack
 def test_clients_go_on_with_one_broker_of_three_frozen(connect_within):
     connect_within(10)

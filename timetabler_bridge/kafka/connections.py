@@ -91,6 +91,19 @@ class Metadata(ClusterMetadata):  # type: ignore[misc]
                 return self._future
         return super().request_update()
 
+    async def _do_refresh_metadata(self, node_id: object) -> None:
+        """Ask a bootstrap host when every known broker has failed. The library would wait for one of those.
+
+        Just after an outage, Kafka names only the nodes that are back. If they then fail, the client knows
+        of no other.
+        """
+        host = await self._manager.bootstrap_host_if_stranded() if node_id is None else None
+        try:
+            await super()._do_refresh_metadata(host or node_id)
+        finally:
+            if host:
+                self._manager.close(host)
+
 
 class Connections(KafkaConnectionManager):  # type: ignore[misc]
     def __init__(self, loop: Loop, tls_context: Callable[[], ssl.SSLContext], **configs: Any) -> None:
@@ -130,6 +143,20 @@ class Connections(KafkaConnectionManager):  # type: ignore[misc]
             and not connection.paused
         ]
         return min(ready)[-1] if ready else super().least_loaded_node()
+
+    async def bootstrap_host_if_stranded(self) -> Any:
+        """Connect to a bootstrap host, if each known broker failed its last try and such a host answers."""
+        brokers = self.cluster.brokers()
+        if not brokers or any(broker.node_id not in self._backoff for broker in brokers):
+            return None
+        hosts, chosen = [host.node_id for host in self.cluster.bootstrap_brokers()], None
+        with suppress(KafkaError):
+            seconds = self.config["socket_connection_setup_timeout_ms"] / 1000
+            chosen = await self._first_to_answer(hosts, time.monotonic() + seconds)
+        for host in hosts:
+            if host != chosen:
+                self.close(host)
+        return chosen
 
     def close(self, node_id: object = None, timeout_ms: float | None = None) -> None:
         if node_id is None:
