@@ -56,7 +56,8 @@ class Relay:
             while frame := _read_frame(client):
                 self.requests.append(request := int.from_bytes(frame[4:6]))
                 broker.sendall(frame)
-                if (reply := self.edit(request, _read_frame(broker).replace(real, ours))) is None:
+                reply = _read_frame(broker).replace(real, ours)  # A test may change `edit` during this wait.
+                if (reply := self.edit(request, reply)) is None:
                     self.withheld.append(request)
                     while client.recv(65536):
                         pass

@@ -84,6 +84,8 @@ class Loop(NetworkSelector):  # type: ignore[misc]
 
 
 class Metadata(ClusterMetadata):  # type: ignore[misc]
+    _asked_bootstrap_host = False
+
     def request_update(self) -> Any:
         """Wake the loop once for an update. A producer that lacks a leader asks whenever it is woken."""
         with self._lock:
@@ -95,9 +97,11 @@ class Metadata(ClusterMetadata):  # type: ignore[misc]
         """Ask a bootstrap host when every known broker has failed. The library would wait for one of those.
 
         Just after an outage, Kafka names only the nodes that are back. If they then fail, the client knows
-        of no other.
+        of no other. The known brokers still get every second try, which finds one that has come back.
         """
-        host = await self._manager.bootstrap_host_if_stranded() if node_id is None else None
+        may_fall_back = node_id is None and not self._asked_bootstrap_host
+        host = await self._manager.bootstrap_host_if_stranded() if may_fall_back else None
+        self._asked_bootstrap_host = host is not None
         try:
             await super()._do_refresh_metadata(host or node_id)
         finally:
