@@ -55,7 +55,10 @@ def test_instances_are_moved_and_cancelled_and_the_series_keeps_its_id(load_file
         calendar(moved, event(*WEEKLY), cancelled, event(*WEEKLY, "STATUS:CANCELLED", uid="v"))
     )
 
-    assert (counts(report), report["warnings"]) == ((1, 1, 0), ["Cancelled events, left out: 1"])
+    assert (counts(report), report["warnings"]) == (
+        (1, 1, 0),
+        ["Cancelled events, left out: 1 (event 4 (Algebra))"],
+    )
     assert slots(scope) == [WEEKS[0], WEEKS[3], "B+C 2027-03-25T12:00-14:00"]
     assert Activity.objects.get(key="t/u").locations == ["A"]
 
@@ -91,14 +94,16 @@ def test_an_endless_rule_stops_at_a_stated_horizon(load_file):
     endless = calendar(event(START, "DURATION:PT1H", "RRULE:FREQ=WEEKLY", "LOCATION:A"))
     report = load_file(endless)
     assert report["occurrences"] == 53
-    assert report["warnings"] == ["Endless series, stopped at a horizon on 2028-03-16 (see --horizon): 1"]
+    assert report["warnings"] == [
+        "Endless series, stopped at a horizon on 2028-03-16 (see --horizon): 1 (event 1 (Algebra))"
+    ]
     assert load_file(endless, "--horizon", "2027-03-31")["occurrences"] == 3
 
 
 def test_a_day_that_ends_as_it_starts_is_a_whole_day_and_an_instant_takes_no_time(load_file):
     day = event("DTSTART;VALUE=DATE:20270328", "DTEND;VALUE=DATE:20270328", "LOCATION:A")
     report = load_file(calendar(day, event(START, "LOCATION:A", uid="v")))
-    assert report["warnings"] == ["Activities with no time: 1"]
+    assert report["warnings"] == ["Activities with no time: 1 (event 2 (Algebra))"]
     [period] = Activity.objects.get(key="t/u").occurrences
     assert period == {"start": "2027-03-28T00:00:00Z", "end": "2027-03-28T23:00:00Z"}
 

@@ -52,7 +52,7 @@ def test_a_class_keeps_its_wall_clock_time_across_a_clock_change(load, scope, ap
         "created": 2,
         "updated": 0,
         "removed": 0,
-        "warnings": ["Activities with no room: 1"],
+        "warnings": ["Activities with no room: 1 (class '2')"],
     }
     deliver(scope)
     assert [(row["resource"], row["start"], row["end"]) for row in api.occupancy()] == [

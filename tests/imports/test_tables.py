@@ -59,16 +59,16 @@ def test_rows_with_no_room_or_no_time_and_repeats_are_counted(load_file):
     report = load_file(table("A,,2027-02-01,9:00,10:00", "B,TBA,,9:00,10:00", *["C,R,2027-02-01,,"] * 2))
     assert (report["activities"], report["occurrences"]) == (3, 1)
     assert report["warnings"] == [
-        "Rows left out, as they repeat another: 1",
-        "Activities with no time: 2",
-        "Activities with no room: 2",
+        "Rows left out, as they repeat another: 1 (row 5)",
+        "Activities with no time: 2 (row 3, row 4)",
+        "Activities with no room: 2 (row 2, row 3)",
     ]
 
 
 def test_an_unknown_heading_for_rooms_is_named_as_why_there_are_none(load_file):
     content = table("A,R,2027-02-01,9:00,10:00", headings=DATED.replace("Room", "Space"))
     assert "No column is known to hold the rooms" in load_file(content, "--dry-run")["warnings"][0]
-    assert load_file(content, "--map", "locations=")["warnings"] == ["Activities with no room: 1"]
+    assert load_file(content, "--map", "locations=")["warnings"] == ["Activities with no room: 1 (row 2)"]
 
 
 def test_a_cover_sheet_and_a_total_row_are_passed_over(load_file):
@@ -77,7 +77,7 @@ def test_a_cover_sheet_and_a_total_row_are_passed_over(load_file):
     assert report["activities"] == 1
     assert report["warnings"] == [
         "Only the sheet 'Classes' was read. --sheet names another",
-        "Rows left out, as they are totals or name no class: 1",
+        "Rows left out, as they are totals or name no class: 1 (row 3)",
     ]
 
 

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 import warnings
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Any, cast
@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo
 from icalendar import Calendar
 
 from timetabler_bridge.errors import Invalid
-from timetabler_bridge.files.cells import read_rooms
+from timetabler_bridge.files.cells import IsKnown, nothing_is_known, read_rooms
 from timetabler_bridge.files.content import decode
 from timetabler_bridge.files.events import Event, listed
 from timetabler_bridge.parsers import check_year, printable
@@ -45,11 +45,16 @@ class SeriesReader:
     """`check_repeats` is told how many occurrences the rules have given so far, and may refuse the file."""
 
     def __init__(
-        self, separator: str | None, horizon: date | None, check_repeats: Callable[[int], None]
+        self,
+        separator: str | None,
+        horizon: date | None,
+        check_repeats: Callable[[int], None],
+        is_known_room: IsKnown = nothing_is_known,
     ) -> None:
         self.separator, self.horizon, self.check_repeats = separator, horizon, check_repeats
-        self.oddities: Counter[str] = Counter()
-        self.horizons: list[date] = []
+        self.oddities: dict[str, list[str]] = defaultdict(list)
+        self.is_known_room = is_known_room
+        self.horizons: dict[str, date] = {}
         self.fruitless = False
         self.repeats = 0
 
@@ -60,12 +65,15 @@ class SeriesReader:
         masters = [event for event in by_sequence if not event.replaces]
         masters = [event for event in masters if event.sequence == masters[-1].sequence]
         if masters and all(master.cancelled for master in masters):
-            self.oddities["Cancelled events, left out"] += 1
+            self.oddities["Cancelled events, left out"].append(masters[0].place)
             return
         instances = [each for master in masters for each in self._instances(master, edits)]
         instances += [(edit, edit.start, edit.end_of(edit.start)) for edit in edits.values()]
         parts: dict[tuple[str, tuple[str, ...]], set[tuple[datetime, datetime]]] = defaultdict(set)
-        rooms = {event: tuple(read_rooms(event.text("LOCATION"), self.separator)) for event in events}
+        rooms = {
+            event: tuple(read_rooms(event.text("LOCATION"), self.separator, self.is_known_room))
+            for event in events
+        }
         for event, start, end in instances:
             if not event.cancelled:
                 periods = parts[event.text("SUMMARY") or UNTITLED, rooms[event]]
@@ -103,8 +111,8 @@ class SeriesReader:
             last = parts.pop("UNTIL", "9999")  # A year out of range is how some programs say "for ever".
             until = read_until(last, cast(ZoneInfo, zone)) if int(last[:4]) < FOR_EVER_YEAR else None
             if not (count or until):
-                self.horizons.append(self.horizon or first.date() + HORIZON)
-                until = _utc(datetime.combine(self.horizons[-1], time.max, zone))
+                self.horizons[master.place] = self.horizon or first.date() + HORIZON
+                until = _utc(datetime.combine(self.horizons[master.place], time.max, zone))
             found = 1  # DTSTART always counts as the first.
             for local in local_starts(parts, first):
                 if found == count or (until and _utc(local.replace(tzinfo=zone)) > until):

@@ -1,7 +1,7 @@
 """What people and timetabling systems write in one cell: weeks, days, times, lengths and lists."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from timetabler_bridge.batches import consecutive_runs
 from timetabler_bridge.states import MAX_WEEKS
@@ -25,6 +25,8 @@ CLOCK = re.compile(r"(\d{1,2})(?:[:.h]?(\d\d)(?::00(?:\.0+)?)?|h)?\s*(?:([ap])\.
 LENGTH = re.compile(
     r"(?:(\d{1,2}(?:[.,]\d{1,4})?)\s*(?:h|hrs?|hours?))?\s*(?:(\d{1,4})\s*(?:m|mins?|minutes?)?)?"
 )
+
+IsKnown = Callable[[str], bool]
 
 
 class Unreadable(ValueError):
@@ -113,7 +115,13 @@ def read_minutes(text: str, heading: str) -> int:
     return minutes
 
 
-def read_rooms(text: str, separator: str | None) -> list[str]:
+def nothing_is_known(name: str) -> bool:
+    return False
+
+
+def read_rooms(text: str, separator: str | None, is_known: IsKnown = nothing_is_known) -> list[str]:
+    if is_known(text):
+        return [text]
     return _distinct(re.split(re.escape(separator) if separator else r"[,;|\r\n]", text))
 
 

@@ -15,6 +15,7 @@ import openpyxl
 from timetabler_bridge.errors import BridgeError, Invalid, TooLarge
 from timetabler_bridge.files.content import Progress, decode, unheard
 from timetabler_bridge.files.headings import MAX_TITLE_ROWS, TableKind
+from timetabler_bridge.files.kinds import FileKind, kind_of
 from timetabler_bridge.files.workbooks import unpack
 from timetabler_bridge.parsers import printable
 
@@ -29,6 +30,25 @@ LAST_TIME_ONLY_YEAR = 1904  # A spreadsheet keeps a time of 24:00 as a day of it
 class Row(NamedTuple):
     number: int
     cells: list[str]
+
+
+def read_rows(
+    content: bytes,
+    kind: TableKind,
+    mapping: Mapping[str, str],
+    *,
+    warn: Callable[[str], None],
+    sheet: str | None = None,
+    encoding: str | None = None,
+    progress: Progress = unheard,
+) -> list[Row]:
+    """Read a CSV file or a workbook, whichever it is. Any other file is refused as what it is."""
+    found = kind_of(content)
+    if found == FileKind.XLSX:
+        return xlsx_rows(content, kind, mapping, sheet, warn, progress)
+    if found != FileKind.CSV:
+        raise Invalid("file", f"Is {found}, and not a table. Give an XLSX or CSV file")
+    return csv_rows(content, kind, mapping, encoding)
 
 
 def csv_rows(content: bytes, kind: TableKind, mapping: Mapping[str, str], encoding: str | None) -> list[Row]:

@@ -16,6 +16,7 @@ from apps.timetable.models import Activity, Term
 from apps.timetable.storage import states_where
 from apps.timetable.write.plan import RequestedState, differences, read_changes
 from timetabler_bridge.changes import Change
+from timetabler_bridge.files.content import first_few
 from timetabler_bridge.parsers import parse_value
 from timetabler_bridge.references import ActivityRef
 from timetabler_bridge.states import ID_PATTERN, ActivityState, State, as_json
@@ -81,12 +82,14 @@ def compare(scope: Scope, source: str, draft: Draft) -> Comparison:
     non_exclusive = {key.id for key, state in changed.items() if not getattr(state, "exclusive", True)}
     draft.begin("Looking for clashes")
     clashes = find_clashes(scope, source, after, non_exclusive)
-    draft.warn(sum(not state.occurrences for state in after.values()), "Activities with no time")
-    draft.warn(sum(not state.locations for state in after.values()), "Activities with no room")
+    places = {id: entry.wanted.field for id, entry in activities.items()}
+    draft.warn((places[id] for id in after if not after[id].occurrences), "Activities with no time")
+    draft.warn((places[id] for id in after if not after[id].locations), "Activities with no room")
     if not after:
         draft.warnings.append("The file has no activities")
     if clashes.pairs:
-        draft.warnings.append(f"Pairs of activities that clash: {clashes.amount}")
+        pairs = [" with ".join(places.get(id, id) for id in pair.owners) for pair in clashes.pairs]
+        draft.warnings.append(f"Pairs of activities that clash: {clashes.amount} ({first_few(pairs)})")
     summary = Summary(
         activities=len(after),
         occurrences=sum(len(state.occurrences) for state in after.values()),
@@ -140,14 +143,14 @@ def _catalogue(scope: Scope, draft: Draft, term_id: str | None) -> Iterator[tupl
         term = _stored(scope, "term", [term_id]).get(term_id) or {"name": term_id, "weeks": 1}
         dates = {"first_day": str(draft.first_day), "weeks": max(term["weeks"], draft.weeks)}
         yield "term", "term", term_id, term | dates
-    rooms, disputed = _stored(scope, "location", list(draft.locations)), 0
+    rooms, disputed = _stored(scope, "location", list(draft.locations)), []
     for id, capacity in draft.locations.items():
         is_exclusive = id.lower() != NON_EXCLUSIVE_ROOM
         room = rooms.get(id) or {"name": id, "capacity": None, "exclusive": is_exclusive}
         if room["capacity"] is None:
             yield f"room {id!r}", "location", id, room | {"capacity": capacity}
         elif capacity not in (None, room["capacity"]):
-            disputed += 1
+            disputed.append(f"room {id!r}")
     draft.warn(disputed, "Rooms that keep their stored capacity, though the file gives another")
     for id in sorted(draft.staff - _stored(scope, "staff", list(draft.staff)).keys()):
         yield f"staff {id!r}", "staff", id, {"name": id}

@@ -1,13 +1,13 @@
 """What a reader found in a file, before anything is stored."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import date, time
 from typing import Any, NamedTuple
 
 from apps.core.errors import BridgeError, Invalid, TooLarge
-from timetabler_bridge.files.content import Progress, unheard
+from timetabler_bridge.files.content import Progress, first_few, unheard
 
 MAX_FAULTS = 50
 MAX_ACTIVITIES = 300_000
@@ -30,6 +30,7 @@ class Options:
     sheet: str | None = None
     encoding: str | None = None
     horizon: date | None = None
+    last_day: date | None = None
 
 
 def check_allocations(count: int) -> None:
@@ -125,6 +126,7 @@ class Draft:
         if self.faults:
             raise BadFile(self.faults) from None
 
-    def warn(self, count: int, message: str) -> None:
-        if count:
-            self.warnings.append(f"{message}: {count}")
+    def warn(self, places: Iterable[str], message: str) -> None:
+        """Count the rows, events or rooms that the message is true of, if any, and name the first few."""
+        if found := list(places):
+            self.warnings.append(f"{message}: {len(found)} ({first_few(found)})")

@@ -25,7 +25,7 @@ ENCODINGS = {
     "mac-roman": "Mac OS Roman",
 }
 OPTION = re.compile(
-    r"--(sheet|separator|horizon|day-start|slot-minutes|map|first-day|date-order|encoding|solution)\b"
+    r"--(sheet|separator|horizon|day-start|slot-minutes|map|first-day|last-day|date-order|encoding|solution)\b"
 )
 
 
@@ -66,7 +66,8 @@ class UploadForm(ScopeForm):
         help_text=f"CSV, XLSX, iCalendar or an ITC 2019 problem, of up to {MAX_FILE_BYTES // 2**20} MiB.",
     )
     source = _text("A new version replaces what its source had. Leave it empty to use the file's name.")
-    first_day = _date("The first day of week 1, if the file counts in weeks.")
+    first_day = _date("The first day of week 1, if the file counts in weeks or gives only days.")
+    last_day = _date("The last day of teaching, if the file gives days and no weeks or dates.")
     date_order = _choice(
         {"": "Ask me if the file does not tell"} | {order: order.capitalize() for order in DATE_ORDERS},
         "Day-first reads 01/02/2027 as 1 February.",
@@ -81,7 +82,7 @@ class UploadForm(ScopeForm):
     sheet = _text("Of a workbook. Leave it empty to read the first with a timetable.")
     separator = _text("The one sign between the rooms or staff in a cell, if their names hold commas.")
     encoding = _choice(ENCODINGS, "Of a CSV or iCalendar file.")
-    horizon = _date("The last day of a calendar's endless series. Otherwise each runs for a year.")
+    horizon = _date("The last day of a calendar's endless series. Otherwise each runs at least a year ahead.")
     solution = forms.FileField(
         required=False, widget=widgets.UnfoldAdminFileFieldWidget, help_text="Of an ITC problem."
     )
@@ -98,7 +99,7 @@ class UploadForm(ScopeForm):
         help_text="The length of such a slot.",
     )
 
-    USUAL = ("scope", "file", "source", "first_day", "date_order", "map", FORM_ID)
+    USUAL = ("scope", "file", "source", "first_day", "last_day", "date_order", "map", FORM_ID)
 
     def prepare(self, user: User, row: Any) -> None:
         super().prepare(user, row)

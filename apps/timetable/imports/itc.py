@@ -87,8 +87,8 @@ def _read_rooms(problem: Element, draft: Draft) -> None:
             id = _value(room, "id", Id)
             capacity = _value(room, "capacity", Capacity) if _text(room, "capacity") else None
             if draft.locations.setdefault(id, capacity) != capacity:
-                disputed.add(id)
-    draft.warn(len(disputed), "Rooms listed with several capacities, of which the first was taken")
+                disputed.add(f"room {id!r}")
+    draft.warn(sorted(disputed), "Rooms listed with several capacities, of which the first was taken")
 
 
 def _rooms(placement: Element, draft: Draft) -> list[str]:

@@ -1,7 +1,7 @@
 """A table of classes. Each row is one activity, which meets on dates or in numbered weeks."""
 
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
@@ -11,7 +11,7 @@ from apps.core.errors import Invalid
 from apps.timetable.imports.drafts import Draft, Options
 from apps.timetable.imports.headings import CLASSES
 from timetabler_bridge.files import cells
-from timetabler_bridge.files.cells import MINUTES_A_DAY, PLACEHOLDERS, Unreadable
+from timetabler_bridge.files.cells import MINUTES_A_DAY, PLACEHOLDERS, IsKnown, Unreadable, nothing_is_known
 from timetabler_bridge.files.dates import infer_order, read_date, read_dates, split_moment
 from timetabler_bridge.files.headings import MAX_TITLE_ROWS, Columns
 from timetabler_bridge.files.sheets import Row
@@ -27,7 +27,9 @@ NO_CLASS = re.compile(r"(?:grand |sub-?)?totals?:?|\W*", re.IGNORECASE)
 OFFSET = re.compile(r"(?:\dT[\d:.]+(-\d\d:?\d\d)|:\d\d(?:\.0+)? ?(Z|UTC|\+\d\d:?\d\d))$")
 
 
-def read_table(rows: Sequence[Row], options: Options, draft: Draft) -> None:
+def read_table(
+    rows: Sequence[Row], options: Options, draft: Draft, is_known_room: IsKnown = nothing_is_known
+) -> None:
     if not rows:
         return
     index, columns = CLASSES.best_headings([row.cells for row in rows[:MAX_TITLE_ROWS]], options.mapping)
@@ -40,15 +42,15 @@ def read_table(rows: Sequence[Row], options: Options, draft: Draft) -> None:
     order = options.date_order or infer_order(
         (line.place, line.text[field]) for line in lines for field in ("date", "end_date", "start", "end")
     )
-    reader = RowReader(draft, options, order)
+    reader = RowReader(draft, options, order, is_known_room)
     for line in lines:
         with draft.checking(line.place):
             if line.width > len(headings):
                 raise Invalid("row", "Has more cells than there are headings. Quote a cell that holds a list")
             reader.read(line)
         reader.check_options()
-    for message, count in reader.oddities.items():
-        draft.warn(count, message)
+    for message, places in reader.oddities.items():
+        draft.warn(places, message)
 
 
 class Line:
@@ -72,16 +74,16 @@ class Line:
 
 
 class RowReader:
-    def __init__(self, draft: Draft, options: Options, order: str) -> None:
-        self.draft, self.options, self.order = draft, options, order
-        self.oddities: Counter[str] = Counter()
+    def __init__(self, draft: Draft, options: Options, order: str, is_known_room: IsKnown) -> None:
+        self.draft, self.options, self.order, self.is_known_room = draft, options, order, is_known_room
+        self.oddities: dict[str, list[str]] = defaultdict(list)
         self.seen: set[str] = set()
         self.lacking: Invalid | None = None
 
     def read(self, line: Line) -> None:
         timed_or_placed = line["start"] or line["locations"] or line["staff"] or line["date"]
         if not timed_or_placed and NO_CLASS.fullmatch(line["id"] + line["name"]):
-            self.oddities["Rows left out, as they are totals or name no class"] += 1
+            self.oddities["Rows left out, as they are totals or name no class"].append(line.place)
             return
         for field, text in line.text.items():
             if len(text) > MAX_CELL_LENGTH:
@@ -90,15 +92,15 @@ class RowReader:
             raise Invalid("name" if "name" in line.columns else "id", "Is empty")
         state = {
             "name": line["name"] or line["id"],
-            "locations": cells.read_rooms(line["locations"], self.options.separator),
-            "staff": self._staff(line["staff"]),
+            "locations": cells.read_rooms(line["locations"], self.options.separator, self.is_known_room),
+            "staff": self._staff(line),
             "share_key": line["share_key"] or None,
             **self._when(line),
         }
         # Exports list a class once for each of its cohorts. It must not clash with itself.
         content = repr((line["id"], state))
         if content in self.seen and (state["locations"] or state["staff"]):
-            self.oddities["Rows left out, as they repeat another"] += 1
+            self.oddities["Rows left out, as they repeat another"].append(line.place)
         else:
             self.seen.add(content)
             self.draft.add(line.place, line["id"] or None, state)
@@ -108,10 +110,12 @@ class RowReader:
         if self.lacking:
             raise self.lacking
 
-    def _staff(self, text: str) -> list[str]:
+    def _staff(self, line: Line) -> list[str]:
+        text = line["staff"]
         names = cells.read_staff(text, self.options.separator)
         if len(names) == 2 and re.fullmatch(r"[^\s,\d]+, [^\s,\d]+", text):
-            self.oddities["Rows whose staff were read as two people, and may be one (see --separator)"] += 1
+            doubt = "Rows whose staff were read as two people, and may be one (see --separator)"
+            self.oddities[doubt].append(line.place)
         return names
 
     def _when(self, line: Line) -> dict[str, Any]:
@@ -129,7 +133,7 @@ class RowReader:
         if start == MINUTES_A_DAY:
             raise Invalid("start", "Write 24:00 as 00:00 of the next day")
         if 0 < start < EARLIEST_USUAL_START:
-            self.oddities["Rows that start before 06:00, and may lack a pm"] += 1
+            self.oddities["Rows that start before 06:00, and may lack a pm"].append(line.place)
         last: date | None = None
         if end_date or line["end_date"]:
             last = line.read("end" if end_date else "end_date", read_date, self.order, text=end_date or None)
@@ -175,7 +179,7 @@ class RowReader:
             _check_weekdays(line, days)
         minutes = _minutes(line, start, end if end is None else end + extra_days * MINUTES_A_DAY)
         if minutes > MINUTES_A_DAY:
-            self.oddities["Rows that last for over a day, with no break"] += 1
+            self.oddities["Rows that last for over a day, with no break"].append(line.place)
         for day in days:
             begins = datetime.combine(day, time()) + timedelta(minutes=start)
             yield begins, begins + timedelta(minutes=minutes)

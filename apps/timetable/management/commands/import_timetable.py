@@ -27,6 +27,7 @@ class Command(ScopeCommand):
         parser.add_argument("file", type=Path)
         parser.add_argument("--source", metavar="NAME", help="The timetable's name (default: the file's).")
         parser.add_argument("--first-day", metavar="DATE", help="The first day of week 1, as YYYY-MM-DD.")
+        parser.add_argument("--last-day", metavar="DATE", help="The last day, for days with no weeks.")
         parser.add_argument("--solution", type=Path, metavar="FILE", help="The solution of an ITC problem.")
         parser.add_argument("--day-start", metavar="HH:MM", help="When an ITC day's first slot starts.")
         parser.add_argument("--slot-minutes", type=int, metavar="N", help="The length of an ITC slot.")
@@ -47,6 +48,7 @@ class Command(ScopeCommand):
         as_given = ("slot_minutes", "date_order", "separator", "sheet", "encoding")
         reading = Options(
             first_day=_day(options["first_day"], "--first-day"),
+            last_day=_day(options["last_day"], "--last-day"),
             solution=options["solution"] and _content(options["solution"], "--solution"),
             day_start=_clock(options["day_start"]) if options["day_start"] else None,
             mapping=CLASSES.read_mapping(options["map"]),
