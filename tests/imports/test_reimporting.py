@@ -92,7 +92,7 @@ def test_a_preview_lists_changes_and_clashes_with_other_sources_too(load_file):
         "exams/Resit and t/Maths both have location:C at 2027-02-01 09:00",
         "t/New and t/Twin both have location:A at 2027-02-03 09:00",
     ]
-    assert report["warnings"][0].startswith("Pairs of activities that clash: 3 (exams/Exam with row ")
+    assert report["warnings"][0].startswith("Pairs of activities that clash: 3 (row 3 with row 4, exams/")
 
 
 def test_classes_with_one_share_key_do_not_clash(load_file):
