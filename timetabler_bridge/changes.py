@@ -14,12 +14,7 @@ from timetabler_bridge.states import (
     Strict,
     TermState,
 )
-
-Moment = Annotated[
-    str,
-    Meta(max_length=40, examples=["2027-04-01T09:00"]),
-    Meta(description="An ISO 8601 date and time. With no offset it is in the scope's zone."),
-]
+from timetabler_bridge.states import Moment as Moment
 
 
 class DatedOccurrence(Strict):

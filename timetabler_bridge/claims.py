@@ -1,20 +1,22 @@
 """Who holds what, and when: the shapes and rules that occupancy, refusals and the ledger all use."""
 
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import Annotated, Literal, NamedTuple
 
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
+from timetabler_bridge.floor_plans import FloorPlan
 from timetabler_bridge.states import (
     ID_PATTERN,
     MAX_OCCURRENCES,
+    MAX_PARTS,
     MAX_RESOURCES,
     ActivityState,
+    Extensible,
     Id,
     Instant,
     Period,
-    Strict,
 )
 from timetabler_bridge.wire import digest
 
@@ -28,6 +30,13 @@ ResourceKey = Annotated[
     Meta(description="`location:ID`, `staff:ID` or `local:ID`."),
 ]
 ResourceKeys = Annotated[list[ResourceKey], Meta(max_length=2 * MAX_RESOURCES)]
+ClaimedParts = Annotated[
+    list[ResourceKey],
+    Meta(
+        max_length=MAX_RESOURCES * MAX_PARTS,
+        description="The parts beneath those resources, claimed with them.",
+    ),
+]
 OwnerName = Annotated[str, Meta(min_length=1, max_length=240, pattern=ID_PATTERN)]
 
 
@@ -41,7 +50,7 @@ class OccupancyRow(Struct, frozen=True, order=True):
     status: Literal["confirmed", "pending"]
 
 
-class ClaimRequest(Strict):
+class ClaimRequest(Extensible):
     """All that one owner wants: each of its resources, for each of its periods. Empty, it cancels."""
 
     resources: ResourceKeys = []
@@ -50,13 +59,16 @@ class ClaimRequest(Strict):
     non_exclusive: Annotated[
         ResourceKeys, Meta(description="Those resources that never have a conflict.")
     ] = []
+    parts: ClaimedParts | UnsetType = UNSET
 
     @classmethod
-    def of(cls, activity: ActivityState | None, non_exclusive: Container[str]) -> "ClaimRequest":
-        if activity is None:
-            return cls()
-        resources = map(str, activity.resources)
-        return claim_request(resources, activity.occurrences, activity.share_key, non_exclusive)
+    def of(cls, activity: ActivityState | None, non_exclusive: Iterable[str]) -> "ClaimRequest":
+        """Give an activity's request where no room is divisible."""
+        return activity_request(activity, FloorPlan(non_exclusive=non_exclusive))
+
+    @property
+    def claimed(self) -> set[str]:
+        return {*self.resources, *(self.parts or ())}
 
 
 class ClaimSpec(NamedTuple):
@@ -83,20 +95,29 @@ class Clash(Struct):
 
 
 def claim_request(
-    resources: Iterable[str], periods: list[Period], share_key: str | None, non_exclusive: Container[str]
+    resources: Iterable[str], periods: list[Period], share_key: str | None, plan: FloorPlan
 ) -> ClaimRequest:
     """Work out what it takes to use some resources for some periods. Every claim starts here."""
-    keys = sorted(set(resources))
-    return ClaimRequest(keys, periods, share_key or None, [key for key in keys if key in non_exclusive])
+    named = set(resources)
+    claimed = plan.footprint(*named)
+    non_exclusive = sorted(claimed & plan.non_exclusive)
+    return ClaimRequest(sorted(named), periods, share_key or None, non_exclusive, sorted(claimed - named))
+
+
+def activity_request(activity: ActivityState | None, plan: FloorPlan) -> ClaimRequest:
+    if activity is None:
+        return ClaimRequest()
+    return claim_request(map(str, activity.resources), activity.occurrences, activity.share_key, plan)
 
 
 def allocation_claims(
-    rows: Iterable[tuple[str, str, datetime, datetime, str]], non_exclusive: Container[str]
+    rows: Iterable[tuple[str, str, datetime, datetime, str]], plan: FloorPlan
 ) -> Iterator[ClaimSpec]:
     """Yield the claims of stored allocations, each given as its owner, resource, start, end and share key."""
-    for owner, resource, start, end, share_key in rows:
-        request = claim_request([resource], [Period(start, end)], share_key, non_exclusive)
-        yield from claims_of({owner: request})
+    for owner, named, start, end, share_key in rows:
+        for resource in sorted(plan.footprint(named)) if named in plan.parts else [named]:
+            holder = holder_of(owner, share_key, exclusive=resource not in plan.non_exclusive)
+            yield ClaimSpec(resource, start, end, owner, holder)
 
 
 def holder_of(owner: str, share_key: str | None, *, exclusive: bool) -> str:
@@ -108,14 +129,14 @@ def holder_of(owner: str, share_key: str | None, *, exclusive: bool) -> str:
 
 def claims_of(wishes: Mapping[str, ClaimRequest]) -> Iterator[ClaimSpec]:
     for owner, request in wishes.items():
-        for resource in set(request.resources):
+        for resource in request.claimed:
             holder = holder_of(owner, request.share_key, exclusive=resource not in request.non_exclusive)
             for period in request.periods:
                 yield ClaimSpec(resource, period.start, period.end, owner, holder)
 
 
 def count_claims(wishes: Mapping[str, ClaimRequest]) -> int:
-    return sum(len(request.resources) * len(request.periods) for request in wishes.values())
+    return sum(len(request.claimed) * len(request.periods) for request in wishes.values())
 
 
 def patience_for(wishes: Mapping[str, ClaimRequest]) -> int:
@@ -141,6 +162,21 @@ def clashes_in(ordered: Iterable[ClaimSpec]) -> Iterator[tuple[ClaimSpec, ClaimS
             if not running[holder]:
                 del running[holder]
         running.setdefault(claim.holder, []).append(claim)
+
+
+def outermost(
+    overlaps: Iterable[tuple[ClaimSpec, ClaimSpec]], plan: FloorPlan
+) -> Iterator[tuple[ClaimSpec, ClaimSpec]]:
+    """Leave out each overlap in a part that only repeats the same one in a room above it."""
+    nested: dict[frozenset[object], dict[str, tuple[ClaimSpec, ClaimSpec]]] = {}
+    for pair in overlaps:
+        if pair[0].resource in plan.nested:
+            meeting = frozenset((claim.owner, claim.start, claim.end) for claim in pair)
+            nested.setdefault(meeting, {})[pair[0].resource] = pair
+        else:
+            yield pair
+    for rooms in nested.values():
+        yield from (pair for room, pair in rooms.items() if len(plan.containing(room) & rooms.keys()) == 1)
 
 
 def clashing_owners(overlaps: Iterable[tuple[ClaimSpec, ClaimSpec]]) -> list[Clash]:

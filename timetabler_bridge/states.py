@@ -4,7 +4,7 @@ from datetime import date, datetime, timedelta
 from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 FIRST_YEAR = 1970
 LAST_YEAR = 2199
@@ -13,6 +13,9 @@ LONGEST_OCCURRENCE = timedelta(days=MAX_OCCURRENCE_DAYS)
 MAX_OCCURRENCES = 2000
 MAX_RESOURCES = 100
 MAX_WEEKS = 104
+MAX_PARTS = 100  # Beneath one room, at any depth.
+MAX_LABELS = 100  # Features, and aliases.
+MAX_CLOSURES = 500
 
 # PostgreSQL stores no NUL. The lookahead stands in for `$`, which would let a final newline through.
 ID_PATTERN = r"^[^\x00-\x1f\x7f]*(?![\s\S])"
@@ -25,6 +28,12 @@ Ids = Annotated[list[Id], Meta(max_length=MAX_RESOURCES)]
 Capacity = Annotated[int, Meta(ge=0, le=1_000_000)]
 Week = Annotated[int, Meta(ge=1, le=MAX_WEEKS)]
 Instant = Annotated[datetime, Meta(tz=True)]
+Label = Annotated[str, Meta(min_length=1, max_length=200, pattern=ID_PATTERN)]
+Moment = Annotated[
+    str,
+    Meta(max_length=40, examples=["2027-04-01T09:00"]),
+    Meta(description="An ISO 8601 date and time. With no offset it is in the scope's zone."),
+]
 Weekday = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
 WEEKDAYS: tuple[Weekday, ...] = get_args(Weekday)
 
@@ -59,7 +68,35 @@ class Pattern(Strict):
     minutes: Annotated[int, Meta(ge=1, le=24 * 60)]
 
 
-class TermState(Strict):
+class Closure(Struct, forbid_unknown_fields=True, frozen=True, order=True):
+    """A time in which a room is closed or a person is away. Once it is stored, its ends are in UTC."""
+
+    start: Moment
+    end: Moment
+    reason: Annotated[str, Meta(max_length=500, pattern=TEXT_PATTERN)] = ""
+
+    @property
+    def period(self) -> Period:
+        return Period(datetime.fromisoformat(self.start), datetime.fromisoformat(self.end))
+
+
+Building = Annotated[str, Meta(max_length=200, pattern=ID_PATTERN)] | None | UnsetType
+Features = Annotated[list[Label], Meta(max_length=MAX_LABELS)] | UnsetType
+Aliases = Annotated[list[Name], Meta(max_length=MAX_LABELS)] | UnsetType
+Parts = Annotated[list[Id], Meta(max_length=MAX_PARTS, description="The ids of its parts.")] | UnsetType
+ClosureList = Annotated[list[Closure], Meta(max_length=MAX_CLOSURES)] | UnsetType
+
+
+class Extensible(Strict):
+    """A field whose default is `UNSET` is absent while it is empty, so adding one changes no state's hash."""
+
+    def __post_init__(self) -> None:
+        for name, default in zip(self.__struct_fields__[::-1], self.__struct_defaults__[::-1], strict=False):
+            if default is UNSET and not getattr(self, name):
+                setattr(self, name, UNSET)
+
+
+class TermState(Extensible):
     """`first_day` starts week 1, `breaks` start weeks with no number, and `closed` days have no teaching."""
 
     name: Name
@@ -67,20 +104,28 @@ class TermState(Strict):
     weeks: Week
     breaks: Annotated[list[date], Meta(max_length=MAX_WEEKS)] = []
     closed: Annotated[list[date], Meta(max_length=7 * MAX_WEEKS)] = []
+    archived: bool | UnsetType = UNSET
 
 
-class StaffState(Strict):
+class StaffState(Extensible):
     name: Name
     archived: bool = False
+    aliases: Aliases = UNSET
+    closures: ClosureList = UNSET
 
 
-class LocationState(Strict):
+class LocationState(Extensible):
     """A place. One that is not `exclusive`, such as "Online", never has a conflict."""
 
     name: Name
     capacity: Capacity | None = None
     exclusive: bool = True
     archived: bool = False
+    building: Building = UNSET
+    features: Features = UNSET
+    aliases: Aliases = UNSET
+    parts: Parts = UNSET
+    closures: ClosureList = UNSET
 
 
 class ActivityFields(Strict):
@@ -114,6 +159,7 @@ class ActivityState(ActivityFields):
         return [*(Key("location", id) for id in self.locations), *(Key("staff", id) for id in self.staff)]
 
 
+ResourceState = StaffState | LocationState
 State = TermState | StaffState | LocationState | ActivityState
 STATE_TYPES: dict[str, type[State]] = {
     "term": TermState,

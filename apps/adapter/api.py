@@ -7,8 +7,8 @@ from django.urls import path
 
 from apps.adapter.hold_recovery import settle_hold
 from apps.adapter.workflows import WorkflowStatus, find_workflow, workflow_status
+from apps.booking.catalogue.queries import floor_plan
 from apps.booking.conflicts import counting_conflicts, periods_of
-from apps.booking.queries import non_exclusive_keys
 from apps.core.api.views import ApiView, endpoint
 from apps.core.errors import NotAllowedNow, or_not_found
 from apps.core.models import Right
@@ -27,8 +27,8 @@ class ReservationView(ReservationLookupView):
     def put(self, id: str, body: ReserveBody) -> ReservationStatus:
         """Hold all that the owners want, or nothing. A repeat gets the same reservation."""
         check_member_count(len(body.wishes))
-        non_exclusive = set(non_exclusive_keys(self.scope))
-        wanted = {owner: checked_request(owner, each, non_exclusive) for owner, each in body.wishes.items()}
+        plan = floor_plan(self.scope)
+        wanted = {owner: checked_request(owner, each, plan) for owner, each in body.wishes.items()}
         origin, seconds = Reservation.Origin.API, body.lease_seconds or settings.BRIDGE_LEASE_SECONDS
         scope = self.scope
         hold = partial(reserve, scope=scope, key=id, wishes=wanted, origin=origin, lease_seconds=seconds)

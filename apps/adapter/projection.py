@@ -5,7 +5,6 @@ from datetime import datetime
 from operator import itemgetter
 from typing import NamedTuple
 
-import msgspec
 from django.db.models import Q, QuerySet
 
 from apps.booking.acknowledgements import acknowledge
@@ -15,11 +14,19 @@ from apps.core.db.rows import upsert
 from apps.core.db.sql import JsonRows, copy_rows, require_transaction, run_prepared
 from apps.core.models import Scope
 from timetabler_bridge.references import LocalRef, OccurrenceRef, owner_of
-from timetabler_bridge.states import RESOURCE_TYPES, ActivityState, Key, LocationState, StaffState, State
+from timetabler_bridge.states import (
+    RESOURCE_TYPES,
+    ActivityState,
+    Key,
+    LocationState,
+    StaffState,
+    State,
+    as_json,
+)
 from timetabler_bridge.wire import Member, state_of
 
 MIRROR_KEY = ("scope", "aggregate_type", "aggregate_id")
-RESOURCE_FIELDS = ("name", "capacity", "exclusive", "archived")
+RESOURCE_FIELDS = LocationState.__struct_fields__
 VERSIONS = """
     SELECT type, id, coalesce((
         SELECT version FROM booking_mirror
@@ -95,7 +102,7 @@ def allocations_of(key: Key, activity: ActivityState) -> Iterator[tuple[str, str
 
 
 def resource_of(scope: Scope, key: Key, state: LocationState | StaffState) -> Resource:
-    return Resource(scope=scope, key=str(key), **msgspec.structs.asdict(state))
+    return Resource(scope=scope, key=str(key), **as_json(state))
 
 
 def _project(scope: Scope, states: Mapping[Key, State | None]) -> None:

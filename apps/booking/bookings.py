@@ -10,11 +10,13 @@ from msgspec import Meta
 
 from apps.booking.admission import bulkheads, require_room_in_backlog
 from apps.booking.aggregate import BookingAggregate, resources_in
+from apps.booking.catalogue.queries import closures_of, floor_plan
 from apps.booking.commands import open_workflow
 from apps.booking.conflicts import counting_conflicts
+from apps.booking.local_claims import claim_at_once
 from apps.booking.models import Booking, BookingRequest
-from apps.booking.offers import asking_for
-from apps.booking.queries import closed_resources, resources_named
+from apps.booking.offers import BookingClosed, asking_for
+from apps.booking.queries import archived_flags, closed_resources
 from apps.booking.recurrence import expand_series
 from apps.booking.slots import Series, Slot, Wanted
 from apps.booking.storage import cancelled_dates, lock_booking
@@ -24,12 +26,12 @@ from apps.core.flags import lock_flags
 from apps.core.models import Flags, Scope, Side
 from apps.core.restore_check import after_restore_check
 from apps.core.stale_claims import past_stale_claims
-from apps.ledger.claims import replace_claims
 from apps.ledger.reservations import require_enforcing
 from timetabler_bridge.changes import Moment
-from timetabler_bridge.claims import ClaimRequest, ResourceKey, claim_request
+from timetabler_bridge.claims import ResourceKey
+from timetabler_bridge.floor_plans import FloorPlan
 from timetabler_bridge.parsers import parse_moment, parse_period
-from timetabler_bridge.references import LocalRef, occurrence_owner
+from timetabler_bridge.references import LocalRef
 from timetabler_bridge.reservations import BOOKING_ORIGIN
 from timetabler_bridge.states import TEXT_PATTERN, Name, Strict
 from timetabler_bridge.wire import digest
@@ -175,18 +177,23 @@ def _take(
         if travels:
             _require_open(scope, flags, key, wanted)
             _copy_share_keys(aggregate, wanted)
+        plan = floor_plan(scope)
+        _refuse_closed_time(scope, plan, aggregate, wanted)
         outcome = Outcome.PENDING if travels else Outcome.APPLIED
         request = aggregate.record(
             action, outcome, wanted, request_hash=request_hash, series=series, by_date=by_date
         )
         if not booking.shared:
-            _claim_at_once(scope, aggregate, wanted)
+            with asking_for(wanted):
+                claim_at_once(scope, plan, {key: wanted})
+            for day, slot in wanted.items():
+                aggregate.acknowledge(day, slot)
         aggregate.save()
         audit(scope, Side.BOOKING, f"booking.{action}", key, by=by, version=version)
         if travels:
             periods = (slot.period for slot in wanted.values() if slot)
             with asking_for(wanted), counting_conflicts(scope, BOOKING_ORIGIN, periods):
-                open_workflow(scope, flags, aggregate, request)
+                open_workflow(scope, flags, aggregate, request, plan)
     return booking
 
 
@@ -207,7 +214,7 @@ def _check_day(aggregate: BookingAggregate, day: date) -> None:
 def _check_resources(scope: Scope, aggregate: BookingAggregate, keys: Sequence[str]) -> None:
     """Check a request's resources. A new booking learns here whose resources it uses."""
     booking = aggregate.booking
-    archived = {each.key: each.archived for each in resources_named(scope, keys)}
+    archived = archived_flags(scope, keys)
     for index, key in enumerate(keys):
         if key not in archived:
             raise Invalid(f"resources[{index}]", f"There is no resource {key}")
@@ -242,12 +249,13 @@ def _copy_share_keys(aggregate: BookingAggregate, wanted: Wanted) -> None:
             slot.share_key = expected[day].share_key
 
 
-def _claim_at_once(scope: Scope, aggregate: BookingAggregate, wanted: Wanted) -> None:
-    requests = {}
+def _refuse_closed_time(scope: Scope, plan: FloorPlan, aggregate: BookingAggregate, wanted: Wanted) -> None:
+    """A date keeps what it has in a closure. On Timetabler's resources, the last word is Timetabler's."""
+    closures, entered = closures_of(scope, plan, resources_in(wanted)), []
+    expected = aggregate.expected() if closures else {}
     for day, slot in wanted.items():
-        request = claim_request(slot.resources, [slot.period], None, ()) if slot else ClaimRequest()
-        requests[occurrence_owner(aggregate.booking.key, day)] = request
-    with asking_for(wanted):
-        replace_claims(scope, requests)
-    for day, slot in wanted.items():
-        aggregate.acknowledge(day, slot)
+        if slot and closures:
+            held = filter(None, (aggregate.acknowledged(day), expected.get(day)))
+            entered += closures.entered(slot.use, [each.use for each in held])
+    if entered:
+        raise BookingClosed(entered, scope.zone, wanted)

@@ -5,17 +5,30 @@ from typing import Any
 
 from django.db.models import CharField, Func, QuerySet
 
+from apps.booking.catalogue.queries import floor_plan
 from apps.booking.occurrences import OCCURRENCE_AS_OWNER, unmirrored_occurrences
-from apps.booking.queries import ALLOCATION_FIELDS, mirrored_allocations, non_exclusive_keys
+from apps.booking.queries import ALLOCATION_FIELDS, mirrored_allocations
 from apps.core.db.sql import run_sql
 from apps.core.models import Scope
-from timetabler_bridge.claims import ClaimSpec, Clash, allocation_claims, clashes_in, clashing_owners
+from timetabler_bridge.claims import (
+    ClaimSpec,
+    Clash,
+    allocation_claims,
+    clashes_in,
+    clashing_owners,
+    outermost,
+)
+from timetabler_bridge.floor_plans import FloorPlan
 
 # One pass keeps the few rows that overlap another. Whether they may is for `clashes_in` to say.
 OVERLAPPING = """
     SELECT owner, resource, start, finish, share_key FROM (
         SELECT *, max(finish) OVER earlier > start OR lead(start) OVER earlier < finish AS overlaps_another
-        FROM ({rows}) allocation (owner, resource, start, finish, share_key)
+        FROM (
+            SELECT owner, coalesce(part, named) AS resource, start, finish, share_key
+            FROM ({rows}) allocation (owner, named, start, finish, share_key)
+            LEFT JOIN unnest(%s::text[], %s::text[]) AS footprint (room, part) ON room = named
+        ) claim
         WHERE resource <> ALL(%s::text[])
         WINDOW earlier AS (
             PARTITION BY resource COLLATE "C" ORDER BY start ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
@@ -26,16 +39,26 @@ OVERLAPPING = """
 
 
 def mirrored_claims(scope: Scope) -> Iterator[ClaimSpec]:
-    """Stream the claims that reserving the mirrored timetable would give, by resource and start."""
-    rows = _rows(scope).order_by("resource", "start")
-    return allocation_claims(rows.iterator(), set(non_exclusive_keys(scope)))
+    """Stream the claims that reserving the mirrored timetable would give, each resource's by start."""
+    plan, nested = floor_plan(scope), []
+    for claim in allocation_claims(_rows(scope).order_by("resource", "start").iterator(), plan):
+        if claim.resource in plan.nested:
+            nested.append(claim)
+        else:
+            yield claim
+    yield from sorted(nested)
 
 
 def find_clashes(scope: Scope) -> list[Clash]:
     """List each pair of owners that clash once, in order of their first overlap. Any mode will do."""
     rows, parameters = _rows(scope).query.sql_with_params()
-    overlapping = run_sql(OVERLAPPING.format(rows=rows), [*parameters, list(non_exclusive_keys(scope))])
-    clashes = clashing_owners(clashes_in(allocation_claims(overlapping, non_exclusive=())))
+    plan = floor_plan(scope)
+    footprints = [(room, part) for room in plan.parts for part in plan.footprint(room)]
+    rooms, parts = [room for room, _ in footprints], [part for _, part in footprints]
+    overlapping = run_sql(
+        OVERLAPPING.format(rows=rows), [*parameters, rooms, parts, list(plan.non_exclusive)]
+    )
+    clashes = clashing_owners(outermost(clashes_in(allocation_claims(overlapping, FloorPlan())), plan))
     return sorted(clashes, key=lambda clash: (clash.start, clash.resource, clash.owners))
 
 

@@ -4,9 +4,9 @@ import uuid
 
 from django.conf import settings
 
-from apps.booking.aggregate import BookingAggregate, resources_in, wanted_by
+from apps.booking.aggregate import BookingAggregate, wanted_by
+from apps.booking.catalogue.queries import floor_plan
 from apps.booking.models import BookingRequest, Workflow
-from apps.booking.queries import resources_named
 from apps.booking.slots import Slot
 from apps.core.db.rows import insert_row
 from apps.core.db.sql import require_transaction
@@ -14,14 +14,19 @@ from apps.core.models import Flags, Scope, Side
 from apps.ledger.models import Reservation
 from apps.ledger.reservations import place_hold
 from apps.outbox.capture import capture, lock_aggregates, next_member
-from timetabler_bridge.claims import ClaimRequest
+from timetabler_bridge.claims import activity_request
+from timetabler_bridge.floor_plans import FloorPlan
 from timetabler_bridge.references import LocationRef, StaffRef, occurrence_owner
 from timetabler_bridge.reservations import BOOKING_ORIGIN, COMMAND_TYPE, BookingCommand, OccurrenceCommand
 from timetabler_bridge.states import ActivityState, Key
 
 
 def open_workflow(
-    scope: Scope, flags: Flags, standing: BookingAggregate, request: BookingRequest
+    scope: Scope,
+    flags: Flags,
+    standing: BookingAggregate,
+    request: BookingRequest,
+    plan: FloorPlan | None = None,
 ) -> Workflow:
     """Reserve for a pending request and capture its command, in the transaction that accepts it."""
     require_transaction()
@@ -30,15 +35,12 @@ def open_workflow(
         OccurrenceCommand(day, max(stored[day].fencing_token, flags.token_floor), activity_of(slot))
         for day, slot in sorted(wanted.items())
     ]
-    non_exclusive = {each.key for each in resources_named(scope, resources_in(wanted)) if not each.exclusive}
+    plan = plan or floor_plan(scope)
     reservation = place_hold(
         scope,
         flags,
         str(uuid.uuid4()),
-        {
-            occurrence_owner(booking.key, each.day): ClaimRequest.of(each.state, non_exclusive)
-            for each in occurrences
-        },
+        {occurrence_owner(booking.key, each.day): activity_request(each.state, plan) for each in occurrences},
         origin=Reservation.Origin.BOOKING,
         # A cancellation holds nothing, and its user has stopped waiting. It must arrive, however late.
         lease_seconds=settings.BRIDGE_BOOKING_LEASE_SECONDS if any(wanted.values()) else None,

@@ -35,9 +35,19 @@ class Resource(Scoped):
     capacity = models.IntegerField(null=True)
     exclusive = models.BooleanField(default=True)
     archived = models.BooleanField(default=False)
+    building = models.CharField(max_length=200, blank=True, default="", db_default="")
+    features = ArrayField(models.CharField(max_length=200), default=list, db_default=[])
+    parts = ArrayField(models.CharField(max_length=200), default=list, db_default=[])
+    aliases = ArrayField(models.CharField(max_length=500), default=list, db_default=[])
+    closures = models.JSONField(default=list, db_default=[])
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["scope", "key"], name="resource_once")]
+        indexes = [
+            models.Index(
+                fields=["scope"], condition=~Q(parts=[]) | Q(exclusive=False), name="resource_floor_plan"
+            )
+        ]
 
     def __str__(self) -> str:
         return self.name

@@ -3,8 +3,7 @@ from datetime import datetime
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
-from apps.booking.models import Allocation, Resource, Status
-from apps.core.db.rows import load_rows
+from apps.booking.models import Allocation, Status
 from apps.core.db.sql import run_prepared
 from apps.core.models import Scope
 from timetabler_bridge.references import RESOURCES, LocalRef, OccurrenceRef
@@ -13,7 +12,7 @@ from timetabler_bridge.states import LONGEST_OCCURRENCE
 ALLOCATION_FIELDS = ("owner", "resource", "start", "end", "share_key")
 ALLOCATION_TYPES = ("text", "text", "timestamptz", "timestamptz", "text")
 OPENINGS = "SELECT pattern FROM booking_opening WHERE scope_id = %s AND pattern = ANY(%s::text[])"
-RESOURCES_NAMED = "SELECT {columns} FROM booking_resource WHERE scope_id = %s AND key = ANY(%s::text[])"
+ARCHIVED = "SELECT key, archived FROM booking_resource WHERE scope_id = %s AND key = ANY(%s::text[])"
 
 
 def allocations_between(scope: Scope, start: datetime, end: datetime) -> QuerySet[Allocation]:
@@ -31,8 +30,9 @@ def occupancy_between(scope: Scope, start: datetime, end: datetime) -> QuerySet[
     return allocations_between(scope, start, end).filter(Q(status=Status.PENDING) | ~Exists(requested))
 
 
-def resources_named(scope: Scope, keys: Iterable[str]) -> list[Resource]:
-    return load_rows(Resource, RESOURCES_NAMED, [scope.pk, list(keys)])
+def archived_flags(scope: Scope, keys: Iterable[str]) -> dict[str, bool]:
+    """Say of each of these resources that exists whether it is archived."""
+    return dict(run_prepared(ARCHIVED, [scope.pk, list(keys)]))
 
 
 def closed_resources(scope: Scope, keys: Iterable[str]) -> list[str]:
@@ -40,11 +40,6 @@ def closed_resources(scope: Scope, keys: Iterable[str]) -> list[str]:
     patterns = {key: {key, "*", *(str(kind("*")) for kind in RESOURCES if kind.matches(key))} for key in keys}
     opened = {each for (each,) in run_prepared(OPENINGS, [scope.pk, list(set().union(*patterns.values()))])}
     return sorted(key for key, matching in patterns.items() if not matching & opened)
-
-
-def non_exclusive_keys(scope: Scope) -> QuerySet[Resource, str]:
-    """Select the keys of the places, such as "Online", that never have a conflict."""
-    return Resource.objects.filter(scope=scope, exclusive=False).values_list("key", flat=True)
 
 
 def mirrored_allocations(scope: Scope) -> QuerySet[Allocation]:

@@ -4,6 +4,7 @@ from datetime import date, datetime
 
 from msgspec import Struct
 
+from timetabler_bridge.closures import Use
 from timetabler_bridge.states import Period
 
 
@@ -19,6 +20,10 @@ class Slot(Struct):
     @property
     def period(self) -> Period:
         return Period(self.start, self.end)
+
+    @property
+    def use(self) -> Use:
+        return Use(self.resources, [self.period])
 
 
 class Series(Struct):

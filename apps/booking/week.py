@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 from apps.booking.models import Allocation, Resource, Status
 from apps.booking.queries import ALLOCATION_FIELDS, occupancy_between
 from timetabler_bridge.claims import allocation_claims, clashes_in
+from timetabler_bridge.floor_plans import FloorPlan
 from timetabler_bridge.parsers import to_utc
 from timetabler_bridge.references import OccurrenceRef
 
@@ -86,7 +87,9 @@ def week_of(resource: Resource, monday: date) -> Week:
 
 def _clashing(resource: Resource, rows: Sequence[Allocation]) -> set[tuple[str, datetime]]:
     confirmed = map(attrgetter(*ALLOCATION_FIELDS), (row for row in rows if row.status == Status.CONFIRMED))
-    claims = allocation_claims(confirmed, () if resource.exclusive else {resource.key})
+    claims = allocation_claims(
+        confirmed, FloorPlan(non_exclusive=() if resource.exclusive else [resource.key])
+    )
     return {(claim.owner, claim.start) for pair in clashes_in(claims) for claim in pair}
 
 

@@ -13,6 +13,7 @@ from apps.core.models import Right
 from apps.ledger.queries import known_reservation
 from apps.ledger.reservations import renew
 from timetabler_bridge.claims import ClaimRequest, OwnerName, claim_request
+from timetabler_bridge.floor_plans import FloorPlan
 from timetabler_bridge.parsers import check_year
 from timetabler_bridge.references import TIMETABLER_RESOURCES, ActivityRef, OccurrenceRef, resource_kind
 from timetabler_bridge.reservations import ReservationStatus
@@ -57,22 +58,24 @@ class RenewView(ApiView):
         return known_reservation(self.scope, id)
 
 
-def checked_request(owner: str, request: ClaimRequest, non_exclusive: set[str]) -> ClaimRequest:
-    """Normalise a request. The timetable says which places are non-exclusive, and not the caller."""
+def checked_request(owner: str, request: ClaimRequest, plan: FloorPlan) -> ClaimRequest:
+    """Normalise a request. Parts and non-exclusive places are the timetable's to say, not the caller's."""
     field = f"wishes[{owner}]"
     if not (ActivityRef.matches(owner) or OccurrenceRef.matches(owner)):
         raise Invalid(field, "An owner is activity:ID or booking:ID/DATE")
     if any(resource_kind(resource) not in TIMETABLER_RESOURCES for resource in request.resources):
         raise Invalid(f"{field}.resources", "Only location:ID and staff:ID can be reserved")
-    if exclusive := set(request.non_exclusive) - non_exclusive:
+    if exclusive := set(request.non_exclusive) - plan.non_exclusive:
         raise Invalid(f"{field}.non_exclusive", f"{min(exclusive)} is exclusive")
+    if strangers := request.claimed - plan.footprint(*request.resources):
+        raise Invalid(f"{field}.parts", f"{min(strangers)} is no part of these resources")
     for period in request.periods:
         check_year(period.start, f"{field}.periods")
         if not timedelta(0) < period.end - period.start <= LONGEST_OCCURRENCE:
             message = f"Must end after its start, and within {MAX_OCCURRENCE_DAYS} days"
             raise Invalid(f"{field}.periods", message)
     periods = [Period(period.start.astimezone(UTC), period.end.astimezone(UTC)) for period in request.periods]
-    return claim_request(request.resources, sorted(periods), request.share_key, non_exclusive)
+    return claim_request(request.resources, sorted(periods), request.share_key, plan)
 
 
 urlpatterns = [path("reservations/<str:id>/renew", RenewView.as_view())]

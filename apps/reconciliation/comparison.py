@@ -14,7 +14,7 @@ from apps.core.models import Scope
 from apps.reconciliation.models import Finding
 from timetabler_bridge.references import LocalRef, owner_of
 from timetabler_bridge.states import ActivityState, Key, LocationState, StaffState
-from timetabler_bridge.wire import Member, state_of
+from timetabler_bridge.wire import Member, digest, state_of
 
 Cause = Finding.Cause
 
@@ -106,10 +106,11 @@ def _misprojected(scope: Scope, facts: Sequence[Fact]) -> set[str]:
             expected.update((*row, status) for row in allocations_of(fact.key, state))
         elif isinstance(state, LocationState | StaffState):
             resource = resource_of(scope, fact.key, state)
-            expected[fact.name, *(getattr(resource, field) for field in RESOURCE_FIELDS)] += 1
+            expected[fact.name, digest([getattr(resource, field) for field in RESOURCE_FIELDS])] += 1
     note_rows(Mirror, scope.pk, len(facts))
     note_rows(Allocation, scope.pk, expected.total())
     names = {fact.owner: fact.name for fact in facts}
-    held = Counter(mirrored_resources(scope).filter(key__in=names).values_list("key", *RESOURCE_FIELDS))
+    resources = mirrored_resources(scope).filter(key__in=names).values_list("key", *RESOURCE_FIELDS)
+    held: Counter[tuple[object, ...]] = Counter((key, digest(values)) for key, *values in resources)
     held.update(mirrored_allocations(scope).filter(owner__in=names).values_list(*ALLOCATION_FIELDS, "status"))
     return {names[str(row[0])] for row, _ in expected.items() ^ held.items()}

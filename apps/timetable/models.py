@@ -27,10 +27,13 @@ class Term(Entity):
     weeks = models.IntegerField()
     breaks = ArrayField(models.DateField(), default=list)
     closed = ArrayField(models.DateField(), default=list)
+    archived = models.BooleanField(default=False, db_default=False)
 
 
 class Staff(Entity):
     archived = models.BooleanField(default=False)
+    aliases = ArrayField(models.CharField(max_length=500), default=list, db_default=[])
+    closures = models.JSONField(default=list, db_default=[])
 
     class Meta(Entity.Meta):
         verbose_name = "staff member"
@@ -41,6 +44,18 @@ class Location(Entity):
     capacity = models.IntegerField(null=True)
     exclusive = models.BooleanField(default=True)
     archived = models.BooleanField(default=False)
+    building = models.CharField(max_length=200, blank=True, default="", db_default="")
+    features = ArrayField(models.CharField(max_length=200), default=list, db_default=[])
+    parts = ArrayField(models.CharField(max_length=200), default=list, db_default=[])
+    aliases = ArrayField(models.CharField(max_length=500), default=list, db_default=[])
+    closures = models.JSONField(default=list, db_default=[])
+
+    class Meta(Entity.Meta):
+        indexes = [
+            models.Index(
+                fields=["scope"], condition=~Q(parts=[]) | Q(exclusive=False), name="location_floor_plan"
+            )
+        ]
 
 
 class Activity(Entity):

@@ -1,7 +1,7 @@
 """Canonical states to and from their tables, in a fixed number of queries."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import msgspec
@@ -66,8 +66,5 @@ def ids_by_type(keys: Iterable[Key]) -> dict[str, list[str]]:
 def exclusivity_changes(scope: Scope, states: Mapping[Key, State | None]) -> list[str]:
     """List the stored locations whose `exclusive` these states would change."""
     wanted = {key.id: state.exclusive for key, state in states.items() if isinstance(state, LocationState)}
-    return [id for id, exclusive in stored_exclusivity(scope, wanted).items() if exclusive != wanted[id]]
-
-
-def stored_exclusivity(scope: Scope, ids: Collection[str]) -> dict[str, bool]:
-    return dict(run_prepared(EXCLUSIVITY, [scope.pk, list(ids)])) if ids else {}
+    stored = run_prepared(EXCLUSIVITY, [scope.pk, list(wanted)]) if wanted else []
+    return [id for id, exclusive in stored if exclusive != wanted[id]]

@@ -11,6 +11,7 @@ from apps.core.telemetry.correlation import correlated
 from apps.outbox.capture import Head
 from apps.timetable.models import Origin, Owner
 from apps.timetable.storage import load_states
+from apps.timetable.write.closed_time import refuse_closed_time
 from apps.timetable.write.fencing_tokens import take_tokens
 from apps.timetable.write.outcomes import claim_reservations, record_sequences
 from apps.timetable.write.pipeline import States, Write
@@ -89,6 +90,7 @@ class CommandsWrite(Write):
         self._refuse_blind_edits(placed, take_tokens(self.scope, flags, states, parts))
         # This refuses a resource that has been deleted or archived.
         plan_changes(self.scope, {key: RequestedState("occurrences", state) for key, state in states.items()})
+        refuse_closed_time(self.scope, states)
 
     def record(self, flags: Flags, members: Mapping[Key, Member]) -> None:
         for each in self.commands:

@@ -8,11 +8,17 @@ from django.db.models import Q
 from msgspec.structs import replace
 
 from apps.core.models import Scope
-from apps.timetable.models import Location
+from apps.timetable.catalogue.queries import floor_plan, location_ids
 from apps.timetable.storage import states_where
-from timetabler_bridge.claims import ClaimRequest, Clash, claims_of, clashes_in, clashing_owners
-from timetabler_bridge.references import LocationRef
-from timetabler_bridge.states import ActivityState
+from timetabler_bridge.claims import (
+    Clash,
+    activity_request,
+    claims_of,
+    clashes_in,
+    clashing_owners,
+    outermost,
+)
+from timetabler_bridge.states import ActivityState, Key, State
 
 MAX_OVERLAPS = 200_000  # Classes in one room at one time make pairs by the square of their number.
 
@@ -29,20 +35,19 @@ class Clashes(NamedTuple):
 
 
 def find_clashes(
-    scope: Scope, source: str, final: Mapping[str, ActivityState], new_non_exclusive: set[str]
+    scope: Scope, source: str, final: Mapping[str, ActivityState], changed: Mapping[Key, State | None]
 ) -> Clashes:
-    """`final` is the source as it would be, and `new_non_exclusive` the ids of such rooms that it adds."""
-    rooms = list({id for state in final.values() for id in state.locations})
+    """`final` is the source as it would be, and `changed` has any rooms that it adds."""
+    plan = floor_plan(scope, changed)
+    rooms = location_ids(plan.overlapping(*{str(key) for state in final.values() for key in state.resources}))
     staff = list({id for state in final.values() for id in state.staff})
     nearby = (Q(locations__overlap=rooms) | Q(staff__overlap=staff)) & ~Q(source=source)
     others = {key.id: state for key, state in states_where(scope, "activity", nearby).items()}
-    stored = Location.objects.filter(scope=scope, exclusive=False).values_list("key", flat=True)
-    non_exclusive = {str(LocationRef(id)) for id in (*stored, *new_non_exclusive)}
-    requests = {id: ClaimRequest.of(state, non_exclusive) for id, state in (others | dict(final)).items()}
+    requests = {id: activity_request(state, plan) for id, state in (others | dict(final)).items()}
     overlaps = clashes_in(sorted(claims_of(requests)))
     pairs = [
         replace(clash, start=clash.start.astimezone(scope.zone))
-        for clash in clashing_owners(islice(overlaps, MAX_OVERLAPS))
+        for clash in clashing_owners(outermost(islice(overlaps, MAX_OVERLAPS), plan))
         if final.keys() & clash.owners
     ]
     return Clashes(pairs, complete=next(overlaps, None) is None)

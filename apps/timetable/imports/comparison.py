@@ -79,9 +79,8 @@ def compare(scope: Scope, source: str, draft: Draft) -> Comparison:
         raise BadFile([Fault(error.field.rpartition(".")[0] or source, error.message)]) from None
     written = {key.id: state for key, state in changed.items() if isinstance(state, ActivityState)}
     after = {id: written.get(id) or before[id] for id in activities}
-    non_exclusive = {key.id for key, state in changed.items() if not getattr(state, "exclusive", True)}
     draft.begin("Looking for clashes")
-    clashes = find_clashes(scope, source, after, non_exclusive)
+    clashes = find_clashes(scope, source, after, changed)
     places = {id: entry.wanted.field for id, entry in activities.items()}
     draft.warn((places[id] for id in after if not after[id].occurrences), "Activities with no time")
     draft.warn((places[id] for id in after if not after[id].locations), "Activities with no room")

@@ -7,11 +7,12 @@ from django.db.models import Q
 
 from apps.core.errors import Invalid, ResourceConflict
 from apps.core.models import Scope
+from apps.timetable.catalogue.queries import floor_plan, location_ids
 from apps.timetable.models import Owner
 from apps.timetable.storage import exclusivity_changes, states_where
 from apps.timetable.write.fencing_tokens import claim_requests_for
 from apps.timetable.write.plan import RequestedState
-from timetabler_bridge.claims import MAX_CONFLICTS, claims_of, clashes_in
+from timetabler_bridge.claims import MAX_CONFLICTS, claims_of, clashes_in, outermost
 from timetabler_bridge.references import LocationRef, OccurrenceRef, owner_of
 from timetabler_bridge.states import ActivityState, Key, State
 
@@ -42,21 +43,29 @@ def check_booking_activities(
 def refuse_clashes_with_bookings(scope: Scope, changed: Mapping[Key, State | None]) -> None:
     """While mirror-only, Timetabler's activities may clash with each other, but never with a booking's."""
     activities = {key: state for key, state in changed.items() if isinstance(state, ActivityState)}
-    rooms = exclusivity_changes(scope, changed)
-    locations = [id for state in activities.values() for id in state.locations]
+    before, plan = floor_plan(scope), floor_plan(scope, changed)
+    # Where a room becomes exclusive or a part of another, what is stored already may come to clash.
+    exposed = {str(LocationRef(id)) for id in exclusivity_changes(scope, changed)}
+    exposed |= {
+        key for room in plan.redivided(before) for key in plan.footprint(room) - before.footprint(room)
+    }
+    rooms = location_ids(plan.containing(*exposed))
+    used = (str(key) for state in activities.values() for key in state.resources)
+    locations = location_ids(plan.overlapping(*used))
     staff = [id for state in activities.values() for id in state.staff]
-    nearby = Q(locations__overlap=list(set(locations))) | Q(staff__overlap=list(set(staff)))
+    nearby = Q(locations__overlap=locations) | Q(staff__overlap=list(set(staff)))
     if not any(map(is_booking_activity, activities)):
         nearby &= Q(key__startswith=OccurrenceRef.prefix)
     final = {**states_where(scope, "activity", nearby | Q(locations__overlap=rooms)), **changed}
     if not any(map(is_booking_activity, final)):
         return
-    written, flipped = {owner_of(key.id) for key in activities}, {str(LocationRef(id)) for id in rooms}
+    written = {owner_of(key.id) for key in activities}
+    overlaps = clashes_in(sorted(claims_of(claim_requests_for(scope, final))))
     obstacles = (
         (later if earlier.owner in written else earlier).row("confirmed")
-        for earlier, later in clashes_in(sorted(claims_of(claim_requests_for(scope, final))))
+        for earlier, later in outermost(overlaps, plan)
         if (OccurrenceRef.matches(earlier.owner) or OccurrenceRef.matches(later.owner))
-        and (earlier.owner in written or later.owner in written or earlier.resource in flipped)
+        and (earlier.owner in written or later.owner in written or plan.footprint(earlier.resource) & exposed)
     )
     if conflicts := sorted(set(islice(obstacles, MAX_CONFLICTS))):
         raise ResourceConflict(conflicts=conflicts)

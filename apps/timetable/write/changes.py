@@ -1,18 +1,25 @@
 """Applying a request for changes, from the API, the console, an import or the Scheduling Engine."""
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import structlog
 
 from apps.core.errors import Paused, RequestIdReused
 from apps.core.models import Flags, Mode, Scope
 from apps.core.telemetry import metrics, tracing
-from apps.outbox.capture import Head
+from apps.outbox.capture import Head, check_member_count
 from apps.timetable.models import Receipt
 from apps.timetable.write.booking_activities import check_booking_activities, is_booking_activity
+from apps.timetable.write.closed_time import refuse_closed_time
 from apps.timetable.write.pipeline import States
-from apps.timetable.write.plan import RequestedState, plan_changes, read_changes, with_indirect_changes
+from apps.timetable.write.plan import (
+    RequestedState,
+    plan_changes,
+    read_changes,
+    redivided_activities,
+    with_indirect_changes,
+)
 from apps.timetable.write.receipts import report_reuse
 from apps.timetable.write.reservations import OwnWrite
 from timetabler_bridge.changes import ChangeRequest
@@ -74,6 +81,7 @@ class ChangesWrite(OwnWrite):
     request_hash: str
     wanted: dict[Key, RequestedState]
     on_admit: Admit | None
+    redivided: States = field(default_factory=dict, init=False)
 
     def admit(self, flags: Flags) -> Collection[Key] | None:
         receipt, is_new = self.claim_request_id(self.request_hash)
@@ -83,10 +91,22 @@ class ChangesWrite(OwnWrite):
             return None
         if flags.mode == Mode.PAUSED:
             raise Paused()
-        self.wanted = with_indirect_changes(self.scope, self.wanted)
+        self.wanted = with_indirect_changes(self.scope, self.requested())
+        if flags.mode == Mode.ENFORCING:
+            self.redivided = redivided_activities(self.scope, self.wanted)
+        return self.wanted.keys() | self.redivided.keys()
+
+    def requested(self) -> Mapping[Key, RequestedState]:
         return self.wanted
 
     def plan(self, heads: Mapping[Key, Head]) -> States:
         changed = plan_changes(self.scope, self.wanted)
         check_booking_activities(self.scope, self.wanted, changed)
-        return changed
+        self.check_closures(changed)
+        # These are emitted unchanged, to take the token of the reservation that gives them their new claims.
+        states = {**self.redivided, **changed}
+        check_member_count(len(states))
+        return states
+
+    def check_closures(self, changed: States) -> None:
+        refuse_closed_time(self.scope, changed)

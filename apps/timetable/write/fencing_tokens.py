@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from apps.core.db.rows import load_rows, upsert
 from apps.core.errors import BridgeError, MirrorOnly
 from apps.core.models import Flags, Scope
+from apps.timetable.catalogue.queries import floor_plan
 from apps.timetable.models import Owner
-from apps.timetable.storage import stored_exclusivity
-from timetabler_bridge.claims import ClaimRequest, wishes_digest
-from timetabler_bridge.references import LocationRef, owner_of
+from timetabler_bridge.claims import ClaimRequest, activity_request, wishes_digest
+from timetabler_bridge.references import owner_of
 from timetabler_bridge.reservations import BOOKING_ORIGIN, ReservationStatus
-from timetabler_bridge.states import ActivityState, Key, LocationState, State
+from timetabler_bridge.states import ActivityState, Key, State
 from timetabler_bridge.wire import Member
 
 OWNERS = "SELECT {columns} FROM timetable_owner WHERE scope_id = %s AND key = ANY(%s::text[])"
@@ -35,13 +35,8 @@ def claim_requests_for(scope: Scope, states: Mapping[Key, State | None]) -> dict
         for key, state in states.items()
         if key.type == "activity"
     }
-    used = {id for state in activities.values() if state for id in state.locations}
-    exclusive = stored_exclusivity(scope, used)
-    exclusive |= {
-        key.id: state.exclusive for key, state in states.items() if isinstance(state, LocationState)
-    }
-    non_exclusive = {str(LocationRef(id)) for id, is_exclusive in exclusive.items() if not is_exclusive}
-    return {owner_of(id): ClaimRequest.of(state, non_exclusive) for id, state in activities.items()}
+    plan = floor_plan(scope, states)
+    return {owner_of(id): activity_request(state, plan) for id, state in activities.items()}
 
 
 def take_tokens(

@@ -13,10 +13,12 @@ from apps.core.errors import Invalid
 from apps.core.models import Scope
 from apps.outbox.capture import check_envelope_size, check_member_count, too_large
 from apps.timetable.calendar import expand_pattern
+from apps.timetable.catalogue.queries import floor_plan, location_ids
 from apps.timetable.storage import ids_by_type, load_states, states_where
 from timetabler_bridge.changes import ActivityRequest, Change
 from timetabler_bridge.parsers import check_year, parse_period
-from timetabler_bridge.states import WEEKDAYS, ActivityState, Key, State, TermState
+from timetabler_bridge.resource_states import parts_without, read_resource
+from timetabler_bridge.states import WEEKDAYS, ActivityState, Key, LocationState, State, TermState
 
 OCCURRENCE_BYTES = 60  # The least that one occurrence adds to an envelope.
 
@@ -41,12 +43,12 @@ def read_changes(changes: Sequence[Change], zone: ZoneInfo) -> dict[Key, Request
         elif isinstance(state, TermState):
             wanted[change.key] = RequestedState(field, _read_term(state, field))
         else:
-            wanted[change.key] = RequestedState(field, state)
+            wanted[change.key] = RequestedState(field, state and read_resource(state, zone, f"{field}."))
     return wanted
 
 
 def with_indirect_changes(scope: Scope, wanted: Mapping[Key, RequestedState]) -> dict[Key, RequestedState]:
-    """Add the activities that lose a deleted resource, or whose term is edited."""
+    """Add the activities that lose a deleted resource or whose term is edited, and rooms that lose a part."""
     terms = [key.id for key in wanted if key.type == "term"]
     gone = (key for key, (_, state) in wanted.items() if state is None and key.type != "activity")
     deleted = ids_by_type(gone)
@@ -59,7 +61,20 @@ def with_indirect_changes(scope: Scope, wanted: Mapping[Key, RequestedState]) ->
         locations = [id for id in state.locations if id not in lost_locations]
         staff = [id for id in state.staff if id not in lost_staff]
         implied[key] = RequestedState("", replace(state, locations=locations, staff=staff))
+    if lost_locations:
+        plan = floor_plan(scope)
+        lost = {str(Key("location", id)) for id in lost_locations}
+        for key, state in states_where(scope, "location", Q(parts__overlap=deleted["location"])).items():
+            parts = location_ids(parts_without(plan, str(key), lost))
+            implied[key] = RequestedState("", replace(state, parts=parts))
     return implied | dict(wanted)
+
+
+def redivided_activities(scope: Scope, wanted: Mapping[Key, RequestedState]) -> dict[Key, State | None]:
+    """Give the stored activities whose claims would change with their rooms' parts."""
+    rooms = {key: state for key, (_, state) in wanted.items() if key.type == "location"}
+    ids = location_ids(floor_plan(scope, rooms).redivided(floor_plan(scope))) if rooms else []
+    return states_where(scope, "activity", Q(locations__overlap=ids) & ~Q(occurrences=[])) if ids else {}
 
 
 def plan_changes(scope: Scope, wanted: Mapping[Key, RequestedState]) -> dict[Key, State | None]:
@@ -82,8 +97,12 @@ def differences(scope: Scope, wanted: Mapping[Key, RequestedState]) -> Iterator[
     activities = [state for _, state in wanted.values() if isinstance(state, ActivityState)]
     referenced = {key for state in activities for key in state.resources}
     referenced |= {Key("term", state.term) for state in activities if state.term}
+    divided = {key: state for key, (_, state) in wanted.items() if getattr(state, "parts", None)}
+    referenced |= {part for state in divided.values() for part in _parts_of(state)}
     current = load_states(scope, referenced | wanted.keys())
     final: dict[Key, State | None] = {**current, **{key: state for key, (_, state) in wanted.items()}}
+    if divided:
+        _check_parts(scope, {key: wanted[key] for key in divided}, final)
     for key, (field, state) in wanted.items():
         if isinstance(state, ActivityState):
             _check_resources(state, current.get(key), final, field)
@@ -132,6 +151,20 @@ def _read_activity(activity: ActivityRequest, zone: ZoneInfo, field: str) -> Act
     )
 
 
+def _parts_of(state: State | None) -> list[Key]:
+    return [Key("location", id) for id in state.parts or ()] if isinstance(state, LocationState) else []
+
+
+def _check_parts(
+    scope: Scope, divided: Mapping[Key, RequestedState], final: Mapping[Key, State | None]
+) -> None:
+    fields = {str(key): f"{field}.parts" if field else "changes" for key, (field, _) in divided.items()}
+    for key, (_, state) in divided.items():
+        if missing := [part for part in _parts_of(state) if final.get(part) is None]:
+            raise Invalid(fields[str(key)], f"There is no {missing[0]}")
+    floor_plan(scope, final).check(fields)
+
+
 def _check_resources(
     activity: ActivityState, before: State | None, final: Mapping[Key, State | None], field: str
 ) -> None:
@@ -142,6 +175,9 @@ def _check_resources(
             raise Invalid(where, f"There is no {key}")
         if getattr(final[key], "archived", False) and key not in already_held:
             raise Invalid(where, f"{key} is archived")
+    term = Key("term", activity.term or "")
+    if getattr(final.get(term), "archived", False) and activity.term != getattr(before, "term", None):
+        raise Invalid(f"{field}.term", f"{term} is archived")
 
 
 def _schedule(

@@ -14,6 +14,7 @@ from apps.core.errors import BridgeError, NotAllowedNow, ResourceConflict, Unava
 from apps.core.models import Flags, Mode, Scope
 from apps.core.restore_check import after_restore_check
 from apps.core.telemetry.correlation import current_correlation_id
+from apps.timetable.catalogue.queries import floor_plan, location_ids
 from apps.timetable.models import Activity, Receipt
 from apps.timetable.storage import exclusivity_changes
 from apps.timetable.write.booking_activities import refuse_clashes_with_bookings
@@ -126,7 +127,8 @@ class OwnWrite(Write):
 
 def _refuse_new_exclusivity(scope: Scope, changed: States) -> None:
     for id in exclusivity_changes(scope, changed):
-        if Activity.objects.filter(scope=scope, locations__contains=[id]).exclude(occurrences=[]).exists():
+        rooms = location_ids(floor_plan(scope).containing(str(LocationRef(id))))
+        if Activity.objects.filter(scope=scope, locations__overlap=rooms).exclude(occurrences=[]).exists():
             raise NotAllowedNow(
                 f"{LocationRef(id)} has allocations, so `exclusive` cannot change while the scope enforces."
             )

@@ -1,0 +1,103 @@
+"""When rooms are closed and people are away. A closure is no claim: it refuses only new time."""
+
+from bisect import bisect_right
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from datetime import datetime
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+from timetabler_bridge.errors import BridgeError, Invalid
+from timetabler_bridge.floor_plans import FloorPlan
+from timetabler_bridge.parsers import parse_instant
+from timetabler_bridge.periods import difference
+from timetabler_bridge.references import StaffRef
+from timetabler_bridge.states import Closure, Period
+
+MAX_CLOSURES_NAMED = 20
+
+
+class ClosedTime(NamedTuple):
+    """A closure, with the key and the name of the resource that has it."""
+
+    start: datetime
+    end: datetime
+    resource: str
+    name: str
+    reason: str
+
+    @classmethod
+    def of(cls, resource: str, name: str, closure: Closure) -> "ClosedTime":
+        period = closure.period
+        return cls(period.start, period.end, resource, name, closure.reason)
+
+    def in_words(self, zone: ZoneInfo) -> str:
+        """The reason is left out, since that of an absence may be private."""
+        start, end = (f"{instant.astimezone(zone):%Y-%m-%d %H:%M}" for instant in (self.start, self.end))
+        return (
+            f"{self.name} is {'away' if StaffRef.matches(self.resource) else 'closed'} from {start} to {end}"
+        )
+
+
+class Use(NamedTuple):
+    """Some resources, each for each of some periods."""
+
+    resources: Collection[str]
+    periods: Collection[Period]
+
+
+class ResourceClosed(BridgeError):
+    """A room is closed, or a person is away, for some of that time."""
+
+    code = "resource_closed"
+
+    def __init__(self, entered: Iterable[ClosedTime], zone: ZoneInfo) -> None:
+        self.closures = sorted(set(entered))[:MAX_CLOSURES_NAMED]
+        rows = [{"resource": each.resource, "start": each.start, "end": each.end} for each in self.closures]
+        super().__init__(f"{self.closures[0].in_words(zone)}.", closures=rows)
+
+
+class Closures:
+    """The closures of some resources, seen through their floor plan."""
+
+    def __init__(self, plan: FloorPlan, times: Iterable[ClosedTime]) -> None:
+        self.plan = plan
+        by_resource: dict[str, list[ClosedTime]] = {}
+        for each in times:
+            by_resource.setdefault(each.resource, []).append(each)
+        self.by_resource: Mapping[str, Sequence[ClosedTime]] = by_resource
+
+    def __bool__(self) -> bool:
+        return bool(self.by_resource)
+
+    def blocking(self, key: str) -> list[ClosedTime]:
+        """List a resource's own closures and those of the rooms that it overlaps, in order of start."""
+        return sorted(
+            each for other in self.plan.overlapping(key) for each in self.by_resource.get(other, ())
+        )
+
+    def entered(self, wanted: Use, held: Collection[Use] = ()) -> list[ClosedTime]:
+        """List the closures in which `wanted` takes time that its owner has not `held` already."""
+        plan, entered = self.plan, []
+        for key in plan.overlapping(*wanted.resources) & self.by_resource.keys():
+            floor = plan.footprint(key) & plan.footprint(*wanted.resources)
+            kept = (
+                period for use in held if floor <= plan.footprint(*use.resources) for period in use.periods
+            )
+            new = difference(wanted.periods, kept)
+            for closure in self.by_resource[key]:
+                index = bisect_right(new, closure.start, key=lambda period: period.end)
+                if index < len(new) and new[index].start < closure.end:
+                    entered.append(closure)
+        return entered
+
+
+def read_closures(closures: Iterable[Closure], zone: ZoneInfo, field: str) -> list[Closure]:
+    """Check closures as they were asked for, and give them as a state has them: in UTC, and in order."""
+    read = set()
+    for index, closure in enumerate(closures):
+        start = parse_instant(closure.start, zone, f"{field}[{index}].start")
+        end = parse_instant(closure.end, zone, f"{field}[{index}].end")
+        if end <= start:
+            raise Invalid(f"{field}[{index}].end", "Must be after the start")
+        read.add(Closure(f"{start:%Y-%m-%dT%H:%M:%SZ}", f"{end:%Y-%m-%dT%H:%M:%SZ}", closure.reason))
+    return sorted(read)
