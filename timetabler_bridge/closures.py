@@ -91,13 +91,12 @@ class Closures:
         return entered
 
 
-def read_closures(closures: Iterable[Closure], zone: ZoneInfo, field: str) -> list[Closure]:
-    """Check closures as they were asked for, and give them as a state has them: in UTC, and in order."""
-    read = set()
-    for index, closure in enumerate(closures):
-        start = parse_instant(closure.start, zone, f"{field}[{index}].start")
-        end = parse_instant(closure.end, zone, f"{field}[{index}].end")
-        if end <= start:
-            raise Invalid(f"{field}[{index}].end", "Must be after the start")
-        read.add(Closure(f"{start:%Y-%m-%dT%H:%M:%SZ}", f"{end:%Y-%m-%dT%H:%M:%SZ}", closure.reason))
-    return sorted(read)
+def read_closure(closure: Closure, zone: ZoneInfo, prefix: str = "") -> Closure:
+    """Check a closure as it was asked for, and give it as a state has it, in UTC."""
+    start, end = (
+        parse_instant(closure.start, zone, f"{prefix}start"),
+        parse_instant(closure.end, zone, f"{prefix}end"),
+    )
+    if end <= start:
+        raise Invalid(f"{prefix}end", "Must be after the start")
+    return Closure(f"{start:%Y-%m-%dT%H:%M:%SZ}", f"{end:%Y-%m-%dT%H:%M:%SZ}", closure.reason)

@@ -1,15 +1,16 @@
-"""What both sides do to the state of a room or a person: normalise it, and join two into one."""
+"""What both sides do to the state of a room or a person: normalise it, close it, and join two into one."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any, TypeVar
 from zoneinfo import ZoneInfo
 
 from msgspec.structs import replace
 
-from timetabler_bridge.closures import read_closures
+from timetabler_bridge.closures import read_closure
+from timetabler_bridge.errors import Invalid
 from timetabler_bridge.floor_plans import FloorPlan
 from timetabler_bridge.parsers import parse_value
-from timetabler_bridge.states import LocationState, ResourceState, as_json
+from timetabler_bridge.states import MAX_CLOSURES, Closure, LocationState, ResourceState, as_json
 
 R = TypeVar("R", bound=ResourceState)
 
@@ -18,9 +19,23 @@ LISTS = ("features", "aliases", "parts", "closures")
 
 def read_resource(state: R, zone: ZoneInfo, prefix: str = "") -> R:
     """Give a state as it is stored: its closures in UTC, and its lists in order with nothing twice."""
-    lists: dict[str, Any] = {name: sorted(set(getattr(state, name, None) or ())) for name in LISTS}
-    lists["closures"] = read_closures(state.closures or (), zone, f"{prefix}closures")
-    return replace(state, **{name: values for name, values in lists.items() if values})
+    lists: dict[str, Any] = {name: getattr(state, name, None) or () for name in LISTS}
+    lists["closures"] = [
+        read_closure(each, zone, f"{prefix}closures[{index}].")
+        for index, each in enumerate(lists["closures"])
+    ]
+    return replace(state, **{name: sorted(set(values)) for name, values in lists.items() if values})
+
+
+def with_closure(state: R, closure: Closure, *, present: bool) -> R:
+    closures = set(state.closures or ()) - {closure} | ({closure} if present else set())
+    if len(closures) > MAX_CLOSURES:
+        raise Invalid("start", f"{state.name} has {MAX_CLOSURES} closures already. Remove some that are over")
+    return within_limits(replace(state, closures=sorted(closures)))
+
+
+def swapped(ids: Iterable[str], old: str, new: str) -> list[str]:
+    return sorted({new if id == old else id for id in ids})
 
 
 def merged(kept: R, kept_id: str, dropped: R, dropped_id: str) -> R:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from django.db.models import Q, QuerySet
 
 from apps.booking.acknowledgements import acknowledge
+from apps.booking.catalogue.lookalikes import report_lookalikes
 from apps.booking.models import Allocation, Mirror, Resource
 from apps.booking.queries import ALLOCATION_FIELDS, ALLOCATION_TYPES
 from apps.core.db.rows import upsert
@@ -112,6 +113,8 @@ def _project(scope: Scope, states: Mapping[Key, State | None]) -> None:
     resources = {key: state for key, state in states.items() if isinstance(state, LocationState | StaffState)}
     rewritten = (resource_of(scope, key, state) for key, state in resources.items())
     upsert(Resource, rewritten, key=["scope", "key"], update=RESOURCE_FIELDS)
+    if any(key.type == "location" for key in states):
+        report_lookalikes(scope)
     if owners := [owner_of(key.id) for key in states if key.type == "activity"]:
         run_prepared(VACATE, [scope.pk, owners])
         activities = {key: state for key, state in states.items() if isinstance(state, ActivityState)}

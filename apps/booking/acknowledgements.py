@@ -5,7 +5,10 @@ from collections.abc import Iterable
 from datetime import date
 from itertools import groupby
 
+from msgspec.structs import replace
+
 from apps.booking.aggregate import BookingAggregate
+from apps.booking.catalogue.queries import current_resource
 from apps.booking.models import BookingRequest
 from apps.booking.slots import Series, Slot, Wanted
 from apps.booking.storage import lock_bookings
@@ -38,7 +41,7 @@ def acknowledge(scope: Scope, history: Iterable[tuple[int, Member]]) -> None:
                 if member.origin != BOOKING_ORIGIN and before != after:
                     edits[day] = (before, after)
             if edits:
-                _record_edit(aggregate, edits)
+                _record_edit(scope, aggregate, edits)
                 details = {"version": booking.version, "sequence": sequence}
                 audit(scope, Side.BOOKING, "booking.edit", key, by=TIMETABLER, **details)
     BookingAggregate.save_all(aggregates)
@@ -52,8 +55,11 @@ def slot_of(member: Member) -> Slot | None:
     return Slot(state.name, resources, period.start, period.end, state.share_key or "")
 
 
-def _record_edit(aggregate: BookingAggregate, edits: dict[date, tuple[Slot | None, Slot | None]]) -> None:
-    series = None
+def _record_edit(
+    scope: Scope, aggregate: BookingAggregate, edits: dict[date, tuple[Slot | None, Slot | None]]
+) -> None:
+    moved = any(before and after and before.resources != after.resources for before, after in edits.values())
+    series = _after_merges(scope, aggregate.series) if moved and not aggregate.open else None
     for day, (_, slot) in edits.items():
         if slot and not aggregate.series.rrule and day in aggregate.series.periods:
             series = Series(slot.title, slot.resources, slot.start, slot.end, "", {day: slot.period})
@@ -62,3 +68,9 @@ def _record_edit(aggregate: BookingAggregate, edits: dict[date, tuple[Slot | Non
     flips: Wanted = {day: after for day, (before, after) in edits.items() if not (before and after)}
     outcome = BookingRequest.Outcome.APPLIED
     aggregate.record(BookingRequest.TIMETABLER_EDIT, outcome, flips, series=series, by_date=bool(flips))
+
+
+def _after_merges(scope: Scope, series: Series) -> Series | None:
+    """Give a definition in which each resource that has been merged into another is that one, if any has."""
+    current = sorted({getattr(current_resource(scope, key), "key", key) for key in series.resources})
+    return replace(series, resources=current) if current != series.resources else None

@@ -200,7 +200,8 @@ def _take(
 def _is_repeat(booking: Booking, version: int, request_hash: str) -> bool:
     if version == booking.version + 1:
         return False
-    requested = booking.requests.exclude(action=BookingRequest.TIMETABLER_EDIT).order_by("version")
+    unasked = (BookingRequest.TIMETABLER_EDIT, BookingRequest.MERGE)
+    requested = booking.requests.exclude(action__in=unasked).order_by("version")
     if requested.values_list("version", "request_hash").last() == (version, request_hash):
         return True
     raise StaleVersion(f"The next version is {booking.version + 1}.", current_version=booking.version)

@@ -1,4 +1,4 @@
-"""Telling why a reservation met a conflict, from the claims that were in its way."""
+"""Telling what a reservation met, and why, from the claims that were in its way."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -7,11 +7,14 @@ from itertools import product
 from typing import cast
 from zoneinfo import ZoneInfo
 
+from msgspec.structs import replace
+
+from apps.booking.catalogue.queries import floor_plan
 from apps.booking.models import Allocation
 from apps.core.errors import ResourceConflict
 from apps.core.models import Scope
 from apps.core.telemetry.refusals import CLOCK_OR_ZONE, CONTENTION, STALE_FEED, count_refusal
-from apps.ledger.models import Reservation
+from apps.ledger.models import Claim, Reservation
 from timetabler_bridge.claims import ClaimRequest, OccupancyRow
 from timetabler_bridge.states import Period
 
@@ -22,11 +25,37 @@ MAX_EVIDENCE = 5
 def counting_conflicts(scope: Scope, origin: str, asked: Iterable[Period] = ()) -> Iterator[None]:
     """`asked` is the times that the block reserves. It is read only if there is a conflict."""
     try:
-        yield
+        with naming_rooms(scope):
+            yield
     except ResourceConflict as error:
         rows = cast(list[OccupancyRow], error.details["conflicts"])[:MAX_EVIDENCE]
         cause = _cause_of(scope, origin, rows, list(asked))
         count_refusal(scope, error.code, cause=cause, origin=origin, conflicts=rows)
+        raise
+
+
+@contextmanager
+def naming_rooms(scope: Scope) -> Iterator[None]:
+    """Give a refusal's conflicts as occupancy has them: a claim on a part stands for the room named."""
+    try:
+        yield
+    except ResourceConflict as error:
+        rows, plan = cast(list[OccupancyRow], error.details["conflicts"]), floor_plan(scope)
+        if parts := [row for row in rows if row.resource in plan.wholes]:
+            above = plan.containing(*(row.resource for row in parts))
+            claims = Claim.objects.filter(
+                scope=scope, owner__in={row.owner for row in parts}, resource__key__in=above
+            )
+            known = {*rows} | {
+                OccupancyRow(key, during.lower, during.upper, owner, "pending" if hold else "confirmed")
+                for key, during, owner, hold in claims.values_list("resource__key", "during", "owner", "hold")
+            }
+
+            def wholes(row: OccupancyRow) -> set[OccupancyRow]:
+                return {replace(row, resource=room) for room in plan.containing(row.resource)} & known
+
+            named = {whole for row in rows for whole in wholes(row) if len(wholes(whole)) == 1}
+            error.details["conflicts"] = sorted(named, key=lambda row: (row.start, row))
         raise
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from apps.booking.conflicts import naming_rooms
 from apps.booking.slots import Wanted
 from apps.core.models import Scope
 from apps.ledger.claims import replace_claims
@@ -17,4 +18,5 @@ def claim_at_once(scope: Scope, plan: FloorPlan, bookings: Mapping[str, Wanted])
         for day, slot in wanted.items():
             request = claim_request(slot.resources, [slot.period], None, plan) if slot else ClaimRequest()
             requests[occurrence_owner(key, day)] = request
-    replace_claims(scope, requests)
+    with naming_rooms(scope):
+        replace_claims(scope, requests)

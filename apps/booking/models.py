@@ -148,6 +148,7 @@ class BookingRequest(models.Model):
         VOIDED = "voided"
 
     TIMETABLER_EDIT = "timetabler_edit"
+    MERGE = "room_merge"  # One of its resources was merged into another.
 
     booking = models.ForeignKey(Booking, on_delete=models.PROTECT, related_name="requests", db_index=False)
     version = models.IntegerField()

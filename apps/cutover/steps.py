@@ -13,6 +13,7 @@ from apps.adapter.hold_recovery import holds, settle_hold
 from apps.adapter.queries import applied_sequence
 from apps.adapter.waiting_requests import lapsed
 from apps.adapter.workflows import close_workflows
+from apps.booking.catalogue.lookalikes import report_lookalikes
 from apps.booking.clashes import find_clashes, mirrored_claims
 from apps.booking.models import Opening, Resource
 from apps.core.audit import Operator, audit
@@ -95,11 +96,16 @@ def reconcile_mirror(scope: Scope, by: Operator) -> Details:
     return {"run": first.pk, **counts_of(first)}
 
 
-def verify(scope: Scope, by: Operator) -> None:
-    """A paused scope cannot be edited, so clashes send it back to where they can be fixed."""
+def verify(scope: Scope, by: Operator) -> Details:
+    """A paused scope cannot be edited, so clashes send it back to where they can be fixed.
+
+    Rooms that may be listed twice are only reported, since two real rooms can share a name.
+    """
+    lookalikes = report_lookalikes(scope)
     if clashes := find_clashes(scope):
         modes.return_to_mirror_only(scope, by)
         raise ClashesFound(clashes)
+    return {"rooms_listed_twice": list(map(str, lookalikes))} if lookalikes else {}
 
 
 def seed(scope: Scope, by: Operator) -> Details:

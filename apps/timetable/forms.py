@@ -11,11 +11,11 @@ from unfold import widgets
 
 from apps.core.admin.actions import typed
 from apps.core.admin.forms import EDITED_SINCE, EditingForm, Picker, span
+from apps.core.edits import EditedSince, fingerprint
 from apps.core.errors import BridgeError, Invalid, ResourceConflict
 from apps.core.models import Scope
 from apps.timetable.models import Location, Staff, Term
 from apps.timetable.storage import load_states
-from apps.timetable.write.activity_edits import EditedSince, fingerprint
 from timetabler_bridge.changes import ActivityChange
 from timetabler_bridge.claims import OccupancyRow
 from timetabler_bridge.files.cells import Unreadable, read_weeks, write_weeks

@@ -5,6 +5,7 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
+from apps.booking.catalogue.lookalikes import find_lookalikes
 from apps.core.errors import Invalid
 from apps.core.management.base import ScopeCommand
 from apps.core.models import Scope, Side
@@ -45,7 +46,10 @@ class ProcedureCommand(ScopeCommand):
                 perform_step(scope=scope, step=step, by=self.by, patterns=options.get("patterns", []))
         except ClashesFound as blocked:
             self.blocked = blocked
-        return {"mode": read_status(scope).mode, "conflicts": self.blocked.clashes if self.blocked else []}
+        report = {"mode": read_status(scope).mode, "conflicts": self.blocked.clashes if self.blocked else []}
+        if Step.VERIFY in self.steps and (lookalikes := find_lookalikes(scope)):
+            report["rooms_listed_twice"] = list(map(str, lookalikes))
+        return report
 
     def failure(self, report: Any) -> str | None:
         return f"{self.blocked} [{self.blocked.code}]" if self.blocked else None

@@ -1,25 +1,15 @@
 """One person's change to one activity, made from a form that may be out of date or sent twice."""
 
 from apps.core.audit import Operator, audit
-from apps.core.errors import BridgeError, Invalid
+from apps.core.edits import EditedSince, fingerprint
+from apps.core.errors import Invalid
 from apps.core.models import Flags, Scope, Side
 from apps.outbox.capture import lock_aggregates
 from apps.timetable.models import Origin, Receipt
 from apps.timetable.storage import load_states
 from apps.timetable.write.changes import apply_changes
 from timetabler_bridge.changes import ActivityChange, ChangeRequest
-from timetabler_bridge.states import State
 from timetabler_bridge.wire import digest
-
-
-class EditedSince(BridgeError):
-    """The activity has changed since it was read."""
-
-    code = "edited_since"
-
-
-def fingerprint(state: State | None) -> str:
-    return digest(state) if state else ""
 
 
 def request_id_of(form_id: str, typed: ActivityChange | None) -> str:

@@ -47,32 +47,38 @@ def apply_changes(
     `admit` joins the transaction, a repeat's too, once the flags are locked and
     the receipt is known: what it writes commits with the request, and what it raises refuses it.
     """
+    wanted = read_changes(request.changes, scope.zone)
+    write = ChangesWrite(
+        scope=scope,
+        origin=origin,
+        request_id=request.request_id,
+        source=source,
+        actor=actor,
+        # Activities are written side by side. A term or a resource is written alone, so that no activity
+        # can come to depend on it between our finding its dependants and our commit. So is a booking's
+        # activity, which is checked for clashes here when there is no authority to ask.
+        alone=any(key.type != "activity" or is_booking_activity(key) for key in wanted),
+        request_hash=digest(request),
+        wanted=wanted,
+        on_admit=admit,
+    )
+    return commit_changes(write)
+
+
+def commit_changes(write: "ChangesWrite") -> Receipt:
+    scope, origin, request_id = write.scope, write.origin, write.request_id
     try:
         with (
-            tracing.span("timetable.write", scope=scope.key, request_id=request.request_id, origin=origin),
+            tracing.span("timetable.write", scope=scope.key, request_id=request_id, origin=origin),
             metrics.WRITE_TIME.labels(scope.key, origin).time(),
         ):
-            wanted = read_changes(request.changes, scope.zone)
-            receipt, outcome = ChangesWrite(
-                scope=scope,
-                origin=origin,
-                request_id=request.request_id,
-                source=source,
-                actor=actor,
-                # Activities are written side by side. A term or a resource is written alone, so that no
-                # activity can come to depend on it between our finding its dependants and our commit. So is a
-                # booking's activity, which is checked for clashes here when there is no authority to ask.
-                alone=any(key.type != "activity" or is_booking_activity(key) for key in wanted),
-                request_hash=digest(request),
-                wanted=wanted,
-                on_admit=admit,
-            ).commit_reserving()
+            receipt, outcome = write.commit_reserving()
     except RequestIdReused:
-        report_reuse(scope, request_id=request.request_id, origin=origin)
+        report_reuse(scope, request_id=request_id, origin=origin)
         raise
     metrics.WRITES.labels(scope.key, origin, outcome).inc()
     result = {"outcome": receipt.outcome, "sequence": receipt.source_sequence}
-    log.info("timetable_written", scope=scope.key, request_id=receipt.request_id, **result)
+    log.info("timetable_written", scope=scope.key, request_id=request_id, **result)
     return receipt
 
 
