@@ -1,29 +1,31 @@
 """Which rooms are free. An answer is advice: only a booking's reservation holds a room."""
 
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
-from django.db.models import BooleanField, Exists, F, Func, OuterRef, Q, QuerySet, Value
-from django.db.models.functions import Abs
+from django.db.models import Q, QuerySet
 from msgspec import Struct, field
-from psycopg.types.multirange import TimestamptzMultirange
-from psycopg.types.range import Range
 
+from apps.booking.catalogue.queries import floor_plan
 from apps.booking.models import Resource
-from apps.booking.queries import allocations_between, closed_resources
+from apps.booking.obstacles import Wish, blocked_resources
+from apps.booking.queries import closed_resources
 from apps.booking.slots import Slot
 from apps.core.errors import MirrorOnly, Paused
 from apps.core.flags import read_flags
-from apps.core.models import Flags, Mode, Scope, Side
-from apps.ledger.models import Claim
+from apps.core.models import Mode, Scope, Side
 from timetabler_bridge.references import LocalRef, LocationRef
-from timetabler_bridge.states import Period
+from timetabler_bridge.resolver import normalised
 
 MAX_OFFERS = 5
-# Of our own resources, a capacity is what tells a room from a van.
-ROOMS = Q(key__startswith=LocationRef.prefix) | Q(key__startswith=LocalRef.prefix, capacity__isnull=False)
+# Of our own resources, a capacity or a building is what tells a room from a van.
+ROOMS = Q(key__startswith=LocationRef.prefix) | (
+    Q(key__startswith=LocalRef.prefix) & (Q(capacity__isnull=False) | ~Q(building=""))
+)
 
 
-class FreeRoom(Struct):
+class FreeRoom(Struct, omit_defaults=True):
     """If it is not `bookable` now, `reason` is the code that a booking would be refused with."""
 
     key: str = field(name="id")
@@ -31,62 +33,111 @@ class FreeRoom(Struct):
     capacity: int | None
     bookable: bool
     reason: str | None
+    building: str = ""
+    features: list[str] = []
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a search asks of a room. Text is compared as names are, and what is left empty asks nothing."""
+
+    capacity: int = 0
+    building: str = ""
+    features: Collection[str] = ()
+    name: str = ""
+
+    def met_by(self, room: Resource) -> bool:
+        return (room.capacity or 0) >= self.capacity and self._met_but_for_size(room)
+
+    def may_be_met_by(self, room: Resource) -> bool:
+        """Whether only the room's unknown size keeps it out."""
+        return bool(self.capacity) and room.capacity is None and self._met_but_for_size(room)
+
+    def _met_but_for_size(self, room: Resource) -> bool:
+        building, features, words = self._normalised
+        if building and building != normalised(room.building):
+            return False
+        if features and not features <= _labels(room.features):
+            return False
+        names = normalised(" ".join([room.name, room.key.partition(":")[2], *room.aliases])) if words else ""
+        return all(word in names for word in words)
+
+    @cached_property
+    def _normalised(self) -> tuple[str, set[str], list[str]]:
+        return normalised(self.building), _labels(self.features), normalised(self.name).split()
+
+
+def rooms_in_use(scope: Scope) -> QuerySet[Resource]:
+    """Select the rooms that can be full or free: not archived ones, nor places that any number may share."""
+    return Resource.objects.filter(ROOMS, scope=scope, archived=False, exclusive=True).defer("closures")
 
 
 class RoomSearch:
-    """The rooms that nothing blocks in any of some periods."""
+    """A scope's rooms. However many wishes it is asked about at once, it takes the same few queries."""
 
-    def __init__(self, scope: Scope, periods: Collection[Period], *, capacity: int = 0) -> None:
-        self.scope, self.flags = scope, read_flags(scope, Side.BOOKING)
-        rooms = Resource.objects.filter(ROOMS, scope=scope, archived=False, exclusive=True)
-        if capacity:
-            rooms = rooms.filter(capacity__gte=capacity)
-        self.rooms = rooms.filter(*(~Exists(rows) for rows in self._obstacles(periods)))
+    def __init__(self, scope: Scope) -> None:
+        self.scope, self.flags, self.plan = scope, read_flags(scope, Side.BOOKING), floor_plan(scope)
 
-    def describe(self, rooms: Iterable[Resource]) -> list[FreeRoom]:
-        found = list(rooms)
-        closed = set(closed_resources(self.scope, [room.key for room in found]))
-        refusals = ((room, _refusal(room, self.flags, closed)) for room in found)
-        return [FreeRoom(room.key, room.name, room.capacity, not why, why) for room, why in refusals]
+    def free(self, wish: Wish, rooms: Iterable[Resource]) -> list[Resource]:
+        [blocked] = blocked_resources(self.scope, self.plan, self.flags.mode, [wish])
+        return [room for room in rooms if room.key not in blocked]
 
-    def _obstacles(self, periods: Collection[Period]) -> list[QuerySet]:  # type: ignore[type-arg]
-        times = Value(TimestamptzMultirange([Range(period.start, period.end) for period in periods]))
+    def describe(self, rooms: Sequence[Resource]) -> list[FreeRoom]:
+        unopened = set(closed_resources(self.scope, [room.key for room in rooms]))
+        refusals = ((room, self._refusal(room, unopened)) for room in rooms)
+        return [
+            FreeRoom(room.key, room.name, room.capacity, not why, why, room.building, room.features)
+            for room, why in refusals
+        ]
 
-        def overlaps(during: F | Func) -> Func:
-            return Func(
-                during, times, template="%(expressions)s", arg_joiner=" && ", output_field=BooleanField()
-            )
+    def instead_of(self, lost: Sequence[tuple[Resource, Wish]]) -> list[list[FreeRoom]]:
+        """For each room that an owner must leave, list the free ones of its source, the most alike first."""
+        rooms = self.describe(list(rooms_in_use(self.scope)))
+        labels = {room.key: (normalised(room.building), _labels(room.features)) for room in rooms}
+        blocked = blocked_resources(self.scope, self.plan, self.flags.mode, [wish for _, wish in lost])
 
-        start, end = min(period.start for period in periods), max(period.end for period in periods)
-        # Not occupancy, which hides the slot that a pending move is leaving. It may yet be turned down.
-        nearby = allocations_between(self.scope, start, end).filter(resource=OuterRef("key"))
-        allocations = nearby.filter(overlaps(Func("start", "end", function="tstzrange")))
-        on_the_room = Claim.objects.filter(resource__scope=self.scope, resource__key=OuterRef("key"))
-        claims = on_the_room.filter(overlaps(F("during")))
-        obstacles = [allocations, claims.filter(hold__isnull=False)]
-        # Confirmed claims run ahead of the mirror, but nothing keeps them up to date while mirror-only.
-        return obstacles if self.flags.mode == Mode.MIRROR_ONLY else [*obstacles, claims.filter(hold=None)]
+        def like(old: Resource, wish: Wish, blocked: set[str]) -> list[FreeRoom]:
+            size, building, features = old.capacity or 0, normalised(old.building), _labels(old.features)
+
+            def unlikeness(room: FreeRoom) -> tuple[object, ...]:
+                its_building, its_features = labels[room.key]
+                spare = (room.capacity or 0) - size
+                elsewhere = bool(building) and its_building != building
+                unknown = room.capacity is None
+                return spare < 0, len(features - its_features), elsewhere, unknown, abs(spare), room.key
+
+            useless = blocked | {old.key} | self.plan.overlapping(*(set(wish.resources) - {old.key}))
+            alike = (room for room in rooms if LocalRef.matches(room.key) == LocalRef.matches(old.key))
+            return sorted((room for room in alike if room.key not in useless), key=unlikeness)
+
+        return [like(old, wish, keys) for (old, wish), keys in zip(lost, blocked, strict=True)]
+
+    def _refusal(self, room: Resource, unopened: Collection[str]) -> str | None:
+        if LocalRef.matches(room.key):
+            return None
+        if self.flags.mode == Mode.MIRROR_ONLY:
+            return MirrorOnly.code
+        if self.flags.mode == Mode.PAUSED or not self.flags.reverse_delivery:
+            return Paused.code
+        return MirrorOnly.code if room.key in unopened else None
+
+
+def room_lost(scope: Scope, slots: Sequence[Slot], taken: Collection[str]) -> Resource | None:
+    """Find the first room asked for that is, or shares some floor with, one that is taken or closed."""
+    plan, asked = floor_plan(scope), dict.fromkeys(key for slot in slots for key in slot.resources)
+    hit = Resource.objects.filter(ROOMS, scope=scope, key__in=plan.overlapping(*taken) & asked.keys())
+    rivals, order = plan.rivals(*taken), list(asked)
+    return min(hit, key=lambda room: (room.key not in rivals, order.index(room.key)), default=None)
 
 
 def rooms_instead(scope: Scope, slots: Sequence[Slot], taken: Collection[str]) -> list[FreeRoom]:
-    """Offer rooms that a refused booking could have on all its dates: big enough first, then by size."""
-    lost = list(Resource.objects.filter(ROOMS, scope=scope, key__in=taken))
-    if not lost:
+    """Offer rooms that a refused booking could have on all its dates, the most like the one lost first."""
+    if not (lost := room_lost(scope, slots, taken)):
         return []  # Another room is no help to a tutor who is busy.
-    size = max(room.capacity or 0 for room in lost)
-    search = RoomSearch(scope, {slot.period for slot in slots})
-    kind = LocalRef if LocalRef.matches(lost[0].key) else LocationRef
-    same_source = search.rooms.filter(key__startswith=kind.prefix)
-    others = same_source.exclude(key__in={key for slot in slots for key in slot.resources})
-    nearest = others.alias(small=Q(capacity__lt=size)).order_by("small", Abs(F("capacity") - size), "key")
-    return [room for room in search.describe(nearest) if room.bookable][:MAX_OFFERS]
+    wish = Wish({slot.period for slot in slots}, {key for slot in slots for key in slot.resources})
+    [rooms] = RoomSearch(scope).instead_of([(lost, wish)])
+    return [room for room in rooms if room.bookable][:MAX_OFFERS]
 
 
-def _refusal(room: Resource, flags: Flags, closed: Collection[str]) -> str | None:
-    if LocalRef.matches(room.key):
-        return None
-    if flags.mode == Mode.MIRROR_ONLY:
-        return MirrorOnly.code
-    if flags.mode == Mode.PAUSED or not flags.reverse_delivery:
-        return Paused.code
-    return MirrorOnly.code if room.key in closed else None
+def _labels(texts: Iterable[str]) -> set[str]:
+    return set(map(normalised, texts)) - {""}

@@ -3,13 +3,17 @@ from datetime import UTC, datetime
 import pytest
 from django.db import transaction
 
-from apps.booking.models import Opening
+from apps.booking.bookings import BookingBody, place_booking
+from apps.booking.models import Opening, Resource
+from apps.booking.offers import BookingClosed, BookingConflict
 from apps.booking.rooms import MAX_OFFERS
 from apps.core.flags import set_mode
 from apps.ledger.reservations import reserve
 from tests.enforcing import enforce, pump
+from tests.office.campus import closure, hall
 from tests.support import OPERATOR, activity, booking, deliver, location, refusal, write
 from timetabler_bridge.claims import ClaimRequest
+from timetabler_bridge.parsers import parse_value
 from timetabler_bridge.states import Period
 
 pytestmark = pytest.mark.usefixtures("campus")
@@ -96,3 +100,67 @@ def test_a_refusal_offers_rooms_that_are_free_on_every_date(api, api_for, scope)
     assert api.put("bookings/b", weekly | {"resources": [offers[0]["id"]]}).status_code == 202
     moved = api.put("bookings/b/occurrences/2027-02-01", {"version": 2, "resources": ["location:R"]})
     assert moved.json()["free_rooms"][0]["name"] == "Room H0"
+
+
+def test_a_search_by_building_and_features_ignores_case_and_spacing_on_every_page(api, scope):
+    write(
+        scope,
+        *(location(id, building="Main  Hall", features=["Projector", "Piano"]) for id in "AB"),
+        location("C", building="main hall", features=["Projector"]),
+        location("D", building="Annexe", features=["projector", "piano"]),
+    )
+    deliver(scope)
+    Resource.objects.create(scope=scope, key="local:hut", name="Hut", building="Annexe")
+
+    assert free(api, building=" MAIN HALL") == ["A", "B", "C"]
+    assert set(free(api, building="annexe")) == {"D", "hut"}
+    first = api.get("free-rooms", **NINE, feature=["PIANO", "projector"], limit=1).json()
+    second = api.client.get(first["next"]).json()
+    third = api.client.get(second["next"]).json()
+    assert [page["results"][0]["name"][-1] for page in (first, second, third)] == ["A", "B", "D"]
+    assert (third["results"][0]["building"], third["next"]) == ("Annexe", None)
+    assert refusal(api.get("free-rooms", **NINE, feature="\0")) == (400, "invalid", "feature")
+
+
+@pytest.mark.parametrize("enforcing", [False, True])
+@pytest.mark.parametrize("closed", [False, True])
+@pytest.mark.parametrize(("room", "left"), [("hall", []), ("east", ["west"])])
+def test_a_room_is_not_free_when_its_part_or_its_whole_is_taken_or_closed(
+    api, scope, enforcing, closed, room, left
+):
+    if enforcing:
+        enforce(scope)
+    write(scope, *hall(**{room: {"closures": [closure("02-01T09:59", "02-02T00:00")]}} if closed else {}))
+    if not closed:
+        write(scope, activity("A", room))
+    deliver(scope)
+    assert free(api, building="Main") == left
+    assert len(free(api, building="Main", **{"from": "2027-02-01T08:00", "to": "2027-02-01T09:00"})) == 3
+
+
+@pytest.mark.parametrize("closed", [False, True])
+def test_offers_replace_the_room_asked_for_with_the_most_like_it(scope, closed):
+    enforce(scope)
+    shut = {"hall": {"closures": [closure("02-01T00:00", "02-02T00:00")]}} if closed else {}
+    write(
+        scope,
+        *hall(east={"features": ["Piano"]}, **shut),
+        location("near", capacity=60, building="main"),
+        location("piano", capacity=70, features=["piano"]),
+        location("both", capacity=90, building="MAIN", features=["piano"]),
+        location("far", capacity=50),
+    )
+    if not closed:
+        write(scope, activity("A", "hall"))
+    deliver(scope)
+    body = parse_value(booking("staff:1", "location:T", "location:east"), BookingBody)
+    with pytest.raises(BookingClosed if closed else BookingConflict) as refused:
+        place_booking(scope=scope, key="b", body=body, by=OPERATOR)
+    assert refused.value.lost_room(scope) == "location:east"
+    assert [room.name[5:] for room in refused.value.free_rooms(scope)] == [
+        "both",
+        "piano",
+        "near",
+        "far",
+        "S",
+    ]

@@ -21,7 +21,8 @@ from apps.booking.admin.resources import week_page
 from apps.booking.clashes import find_clashes
 from apps.booking.mirror_gaps import mirror_gap, uncaptured_gap
 from apps.booking.models import Allocation, Resource
-from apps.booking.rooms import RoomSearch
+from apps.booking.obstacles import Wish
+from apps.booking.rooms import Needs, RoomSearch, rooms_in_use
 from apps.booking.week import MAX_ALLOCATIONS, midnight, week_of
 from apps.core.access.models import scopes_for
 from apps.core.admin.actions import typed
@@ -119,8 +120,9 @@ def free_rooms(request: HttpRequest, scope: Scope) -> Context:
     form = SearchForm(request.GET if request.GET.keys() & soon.keys() else soon)
     if not (period := form.period(scope)):
         return {"form": form}
-    search = RoomSearch(scope, [period], capacity=form.cleaned_data["capacity"] or 0)
-    rooms = search.describe(search.rooms.order_by("capacity", "name")[: MAX_ROOMS_SHOWN + 1])
+    search, needs = RoomSearch(scope), Needs(form.cleaned_data["capacity"] or 0)
+    fitting = filter(needs.met_by, rooms_in_use(scope).order_by("capacity", "name"))
+    rooms = search.describe(search.free(Wish([period]), fitting)[: MAX_ROOMS_SHOWN + 1])
     times = {name: form.cleaned_data[name] for name in soon}
     day = scope.day_of(period.start)
     rows = [

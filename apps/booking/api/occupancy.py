@@ -2,23 +2,23 @@ from datetime import UTC, datetime
 from typing import Annotated
 
 import msgspec
+from django.db.models import QuerySet
 from django.urls import path
 from msgspec import Meta, Struct, field
 
 from apps.booking.clashes import find_clashes
 from apps.booking.mirror_gaps import mirror_gap, uncaptured_gap
-from apps.booking.models import Resource
+from apps.booking.models import Allocation, Resource
 from apps.booking.queries import occupancy_between
 from apps.booking.resources import put_resource
-from apps.booking.rooms import FreeRoom, RoomSearch
 from apps.core.api.views import ApiView, endpoint
 from apps.core.errors import Invalid
-from apps.core.models import Right
+from apps.core.models import Right, Scope
 from timetabler_bridge.changes import Moment
 from timetabler_bridge.claims import Clash, OccupancyRow, ResourceKey
-from timetabler_bridge.parsers import parse_bound, parse_instant
+from timetabler_bridge.parsers import parse_bound
 from timetabler_bridge.references import resource_kind
-from timetabler_bridge.states import Capacity, Name, Period, Strict
+from timetabler_bridge.states import Capacity, Name, Strict
 
 PageSize = Annotated[int, Meta(ge=1, le=5000)]
 OccupancyCursor = Annotated[str, Meta(pattern=r"^[0-9]{1,10}-[0-9]{1,18}$", description="From `next`.")]
@@ -87,55 +87,36 @@ class ClashesView(ApiView):
         return ClashPage(clashes[query.after : end], following, caveat)
 
 
-class FreeRoomQuery(Struct):
-    start: Moment = field(name="from")
-    end: Moment = field(name="to")
-    capacity: Capacity = 0
-    after: ResourceKey | None = None
-    limit: PageSize = 1000
+def occupancy_asked(scope: Scope, first: str, last: str, resource: str | None) -> QuerySet[Allocation]:
+    """Select the occupancy that a query's `from`, `to` and `resource` ask for."""
+    start, end = parse_bound(first, scope.zone, "from"), parse_bound(last, scope.zone, "to")
+    if end <= start:
+        raise Invalid("to", "Must be after from")
+    if resource and not resource_kind(resource):  # An empty answer would look like "free".
+        raise Invalid("resource", "Must be location:ID, staff:ID or local:ID")
+    rows = occupancy_between(scope, start, end)
+    return rows.filter(resource=resource) if resource else rows
 
 
-class FreeRoomPage(Struct):
-    results: list[FreeRoom]
-    next: str | None
+def page_of_rows(view: ApiView, rows: QuerySet[Allocation], after: str | None, limit: int) -> OccupancyPage:
+    if after:
+        seconds, pk = map(int, after.split("-"))
+        last_start = datetime.fromtimestamp(seconds, UTC)
+        rows = rows.filter(start__gte=last_start).exclude(start=last_start, pk__lte=pk)
+    page = list(rows.values("pk", *OccupancyRow.__struct_fields__)[: limit + 1])
+    results = msgspec.convert(page[:limit], list[OccupancyRow])
+    if len(page) <= limit:
+        return OccupancyPage(results, None)
+    last = page[limit - 1]
+    return OccupancyPage(results, view.next_page(after=f"{last['start'].timestamp():.0f}-{last['pk']}"))
 
 
 class OccupancyView(ApiView):
     @endpoint(Right.OCCUPANCY_READ, query=OccupancyQuery, reply=OccupancyPage)
     def get(self, query: OccupancyQuery) -> OccupancyPage:
         """List what overlaps a window: a row for each resource and occurrence, in order of start."""
-        start = parse_bound(query.start, self.scope.zone, "from")
-        end = parse_bound(query.end, self.scope.zone, "to")
-        if end <= start:
-            raise Invalid("to", "Must be after from")
-        rows = occupancy_between(self.scope, start, end)
-        if query.resource:
-            if not resource_kind(query.resource):  # An empty answer would look like "free".
-                raise Invalid("resource", "Must be location:ID, staff:ID or local:ID")
-            rows = rows.filter(resource=query.resource)
-        if query.after:
-            seconds, pk = map(int, query.after.split("-"))
-            last_start = datetime.fromtimestamp(seconds, UTC)
-            rows = rows.filter(start__gte=last_start).exclude(start=last_start, pk__lte=pk)
-        page = list(rows.values("pk", *OccupancyRow.__struct_fields__)[: query.limit + 1])
-        results = msgspec.convert(page[: query.limit], list[OccupancyRow])
-        if len(page) <= query.limit:
-            return OccupancyPage(results, None)
-        last = page[query.limit - 1]
-        return OccupancyPage(results, self.next_page(after=f"{last['start'].timestamp():.0f}-{last['pk']}"))
-
-
-class FreeRoomsView(ApiView):
-    @endpoint(Right.OCCUPANCY_READ, query=FreeRoomQuery, reply=FreeRoomPage)
-    def get(self, query: FreeRoomQuery) -> FreeRoomPage:
-        """List the rooms that are free for all of a window and seat at least `capacity`, in order of id."""
-        zone = self.scope.zone
-        period = Period(parse_instant(query.start, zone, "from"), parse_instant(query.end, zone, "to"))
-        if period.end <= period.start:
-            raise Invalid("to", "Must be after from")
-        search = RoomSearch(self.scope, [period], capacity=query.capacity)
-        rooms = search.describe(search.rooms.filter(key__gt=query.after or "").order_by("key")[: query.limit])
-        return FreeRoomPage(rooms, self.next_page(after=rooms[-1].key) if len(rooms) == query.limit else None)
+        rows = occupancy_asked(self.scope, query.start, query.end, query.resource)
+        return page_of_rows(self, rows, query.after, query.limit)
 
 
 class ResourcesView(ApiView):
@@ -158,7 +139,6 @@ class ResourceView(ApiView):
 urlpatterns = [
     path("clashes", ClashesView.as_view()),
     path("occupancy", OccupancyView.as_view()),
-    path("free-rooms", FreeRoomsView.as_view()),
     path("resources", ResourcesView.as_view()),
     path("resources/<str:id>", ResourceView.as_view()),
 ]

@@ -1,0 +1,87 @@
+"""The routes for finding a room, and for finding what has lost its own to a closure."""
+
+from typing import Any
+from urllib.parse import urlencode
+
+from django.urls import path
+from drf_spectacular.utils import OpenApiParameter, extend_schema
+from msgspec import Struct, field
+from rest_framework.request import Request
+
+from apps.booking.affected import affected_among
+from apps.booking.api.occupancy import OccupancyCursor, OccupancyPage, PageSize, occupancy_asked, page_of_rows
+from apps.booking.catalogue.queries import closures_of, floor_plan
+from apps.booking.obstacles import Wish
+from apps.booking.rooms import FreeRoom, Needs, RoomSearch, rooms_in_use
+from apps.core.api.views import ApiView, endpoint
+from apps.core.errors import Invalid
+from apps.core.models import Right
+from timetabler_bridge.changes import Moment
+from timetabler_bridge.claims import ResourceKey
+from timetabler_bridge.parsers import parse_instant, parse_value
+from timetabler_bridge.states import Capacity, Label, Period
+
+FEATURE = OpenApiParameter("feature", str, many=True, description="Give it once for each feature needed.")
+
+
+class FreeRoomQuery(Struct):
+    start: Moment = field(name="from")
+    end: Moment = field(name="to")
+    capacity: Capacity = 0
+    building: Label | None = None
+    after: ResourceKey | None = None
+    limit: PageSize = 1000
+
+
+class FreeRoomPage(Struct):
+    results: list[FreeRoom]
+    next: str | None
+
+
+class FreeRoomsView(ApiView):
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        """Set `feature` aside, since an endpoint's query takes each parameter once."""
+        query = request._request.GET.copy()
+        self.features = query.pop("feature", [])
+        request._request.GET = query  # type: ignore[assignment]
+        super().initial(request, *args, **kwargs)
+
+    def next_page(self, **position: object) -> str:
+        features = (urlencode({"feature": feature}) for feature in self.features)
+        return "&".join([super().next_page(**position), *features])
+
+    @extend_schema(parameters=[FEATURE])
+    @endpoint(Right.OCCUPANCY_READ, query=FreeRoomQuery, reply=FreeRoomPage)
+    def get(self, query: FreeRoomQuery) -> FreeRoomPage:
+        """List the rooms that are free for all of a window and have what is asked, in order of id."""
+        zone = self.scope.zone
+        period = Period(parse_instant(query.start, zone, "from"), parse_instant(query.end, zone, "to"))
+        if period.end <= period.start:
+            raise Invalid("to", "Must be after from")
+        features = [parse_value(feature, Label, "feature") for feature in self.features]
+        needs, search = Needs(query.capacity, query.building or "", features), RoomSearch(self.scope)
+        rest = rooms_in_use(self.scope).filter(key__gt=query.after or "").order_by("key")
+        free = search.free(Wish([period]), filter(needs.met_by, rest))
+        rooms = search.describe(free[: query.limit])
+        return FreeRoomPage(rooms, self.next_page(after=rooms[-1].key) if len(free) > len(rooms) else None)
+
+
+class AffectedQuery(Struct):
+    start: Moment | None = field(name="from", default=None)
+    end: Moment | None = field(name="to", default=None)
+    resource: ResourceKey | None = None
+    after: OccupancyCursor | None = None
+    limit: PageSize = 1000
+
+
+class AffectedView(ApiView):
+    @endpoint(Right.OCCUPANCY_READ, query=AffectedQuery, reply=OccupancyPage)
+    def get(self, query: AffectedQuery) -> OccupancyPage:
+        """List the occupancy rows that lie in a closure or an absence, in order of start."""
+        scope = self.scope
+        rows = occupancy_asked(scope, query.start or "0001-01-01", query.end or "9999-01-01", query.resource)
+        closures = closures_of(scope, floor_plan(scope), [query.resource] if query.resource else None)
+        return page_of_rows(self, affected_among(scope, rows, closures), query.after, query.limit)
+
+
+urlpatterns = [path("free-rooms", FreeRoomsView.as_view()), path("affected", AffectedView.as_view())]

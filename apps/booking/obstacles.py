@@ -1,0 +1,77 @@
+"""What stands in the way of using a resource at some times: allocations, claims and closures."""
+
+from bisect import bisect_right
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from django.contrib.postgres.aggregates import BoolOr
+from django.db.models import BooleanField, F, Func, Q, QuerySet, Value
+from psycopg.types.multirange import TimestamptzMultirange
+from psycopg.types.range import Range
+
+from apps.booking.catalogue.queries import closures_of
+from apps.booking.queries import allocations_between
+from apps.core.models import Mode, Scope
+from apps.ledger.models import Claim
+from timetabler_bridge.closures import ClosedTime
+from timetabler_bridge.floor_plans import FloorPlan
+from timetabler_bridge.periods import union
+from timetabler_bridge.states import Period
+
+
+class Wish(NamedTuple):
+    """The times for which a room is wanted, with what its owner has or asks for besides."""
+
+    periods: Collection[Period]
+    resources: Collection[str] = ()
+    owner: str = ""  # What it holds already is not in its way.
+
+
+def blocked_resources(scope: Scope, plan: FloorPlan, mode: str, wishes: Sequence[Wish]) -> list[set[str]]:
+    """Give for each wish the resources that are taken or closed for some of its time, through parts."""
+    ever = union(period for wish in wishes for period in wish.periods)
+    if not ever:
+        return [set() for _ in wishes]
+    # Not occupancy, which hides the slot that a pending move is leaving. It may yet be turned down.
+    allocations = allocations_between(scope, ever[0].start, ever[-1].end)
+    claims = Claim.objects.filter(resource__scope=scope)
+    sources: list[tuple[QuerySet[Any], str, F | Func]] = [
+        (allocations, "resource", Func("start", "end", function="tstzrange")),
+        (claims.filter(hold__isnull=False), "resource__key", F("during")),
+    ]
+    # Confirmed claims run ahead of the mirror, but nothing keeps them up to date while mirror-only.
+    if mode != Mode.MIRROR_ONLY:
+        sources.append((claims.filter(hold=None), "resource__key", F("during")))
+    taken: list[set[str]] = [set() for _ in wishes]
+    for rows, resource, during in sources:
+        tests = {
+            f"wish_{n}": BoolOr(_overlaps(during, wish.periods), filter=~Q(owner=wish.owner))
+            for n, wish in enumerate(wishes)
+        }
+        found = rows.filter(_overlaps(during, ever)).order_by().values_list(resource).annotate(**tests)
+        for key, *answers in found:
+            for keys, answer in zip(taken, answers, strict=True):
+                if answer:
+                    keys.add(key)
+    closures = [each for own in closures_of(scope, plan).by_resource.values() for each in own]
+    return [
+        plan.rivals(*keys) | plan.overlapping(*(each.resource for each in met_by(wish.periods, closures)))
+        for wish, keys in zip(wishes, taken, strict=True)
+    ]
+
+
+def met_by(periods: Iterable[Period], closures: Iterable[ClosedTime]) -> list[ClosedTime]:
+    """Keep the closures that overlap any of some periods."""
+    times = union(periods)
+    ends = [period.end for period in times]
+    nexts = ((each, bisect_right(ends, each.start)) for each in closures)
+    return [each for each, index in nexts if index < len(times) and times[index].start < each.end]
+
+
+def multirange(periods: Iterable[Period]) -> TimestamptzMultirange:
+    return TimestamptzMultirange([Range(period.start, period.end) for period in periods])
+
+
+def _overlaps(during: F | Func, periods: Iterable[Period]) -> Func:
+    times = Value(multirange(periods))
+    return Func(during, times, template="%(expressions)s", arg_joiner=" && ", output_field=BooleanField())
