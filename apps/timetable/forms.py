@@ -11,10 +11,12 @@ from unfold import widgets
 
 from apps.core.admin.actions import typed
 from apps.core.admin.forms import EDITED_SINCE, EditingForm, Picker, span
+from apps.core.admin.pickers import Picker, swapped
 from apps.core.edits import EditedSince, fingerprint
 from apps.core.errors import BridgeError, Invalid, ResourceConflict
 from apps.core.models import Scope
-from apps.timetable.models import Location, Staff, Term
+from apps.timetable.models import Term
+from apps.timetable.pickers import choices_of
 from apps.timetable.storage import load_states
 from timetabler_bridge.changes import ActivityChange
 from timetabler_bridge.claims import OccupancyRow
@@ -49,7 +51,7 @@ class OpenedForm(EditingForm):
 class ActivityForm(OpenedForm):
     id = forms.CharField(widget=typed("text"), help_text="Such as MATH101-L1. It never changes.")
     name = forms.CharField(widget=typed("text"))
-    locations = Picker(required=False)
+    locations = Picker(label="Rooms", required=False)
     staff = Picker(required=False)
     term = forms.ChoiceField(required=False, widget=widgets.UnfoldAdminSelectWidget)
     weeks = forms.CharField(
@@ -82,11 +84,14 @@ class ActivityForm(OpenedForm):
         if isinstance(self.state, ActivityState):
             self.initial.update(_as_typed(self.state, scope))
         fields: dict[str, Any] = self.fields
-        for name, model in (("locations", Location), ("staff", Staff)):
-            usable = Q(archived=False) | Q(key__in=self.initial.get(name, []))
-            rows = model.objects.filter(usable, scope=scope).order_by("name")
-            fields[name].suggest(rows.values_list("key", "name"))
-        terms = Term.objects.filter(scope=scope).order_by("first_day").values_list("key", "name")
+        rooms = choices_of(scope, "location")
+        fields["locations"].offer(rooms)
+        fields["staff"].offer(choices_of(scope, "staff"))
+        if room := self.query.get("room"):
+            taken = rooms.resolve([self.query.get("taken", "")], strict=False)[0]
+            self.initial["locations"] = swapped(self.initial.get("locations", []), taken, room)
+        usable = Q(archived=False) | Q(key=self.initial.get("term") or "")
+        terms = Term.objects.filter(usable, scope=scope).order_by("first_day").values_list("key", "name")
         fields["term"].choices = [("", "None"), *terms]
 
     def clean_weeks(self) -> list[int]:

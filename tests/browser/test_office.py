@@ -32,6 +32,7 @@ def test_a_booker_goes_from_search_to_booking_to_grid_by_keyboard(page, sign_in,
     page.get_by_label("Title").fill("Choir <b>practice</b>")
     page.keyboard.press("Tab")
     page.keyboard.type("Tutor")
+    page.locator(".select2-results__option--highlighted", has_text="Tutor 1").wait_for()
     page.keyboard.press("Enter")
     page.get_by_label("Reason").fill("Asked by email")
     write(scope, activity("A", "R"))  # Teaching takes the room while the form is open.

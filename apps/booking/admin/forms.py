@@ -5,21 +5,22 @@ from datetime import date, datetime
 from typing import Any
 
 from django import forms
-from django.db.models import Q
 from django.http import QueryDict
 from unfold.widgets import UnfoldAdminSelectWidget
 
 from apps.booking.admin.links import SEE_OCCUPANCY, describe_owners
+from apps.booking.admin.pickers import resource_choices
 from apps.booking.aggregate import BookingAggregate
 from apps.booking.bookings import StaleVersion
 from apps.booking.models import Resource
 from apps.booking.offers import BookingConflict
 from apps.booking.statuses import occurrence_statuses
 from apps.core.admin.actions import typed
-from apps.core.admin.forms import EDITED_SINCE, EditingForm, Picker, span
+from apps.core.admin.forms import EDITED_SINCE, EditingForm, span
+from apps.core.admin.pickers import Picker, swapped
 from apps.core.errors import BridgeError
 from apps.core.models import Scope
-from timetabler_bridge.references import LocalRef, StaffRef
+from timetabler_bridge.references import RESOURCES, TIMETABLER_RESOURCES, LocalRef, StaffRef
 
 MAX_CONFLICTS_SHOWN = 8
 INPUT_FORMAT = "%Y-%m-%dT%H:%M"
@@ -45,25 +46,21 @@ class SlotForm(VersionForm):
 
     def fill(self, scope: Scope) -> None:
         super().fill(scope)
-        usable = Q(archived=False)
-        if self.row:
-            own = Q(key__startswith=LocalRef.prefix)
-            usable = (usable | Q(key__in=self.row.resources)) & (~own if self.row.shared else own)
-        resources = Resource.objects.filter(usable, scope=scope).order_by("name")
-        self.names = dict(resources.values_list("key", "name"))
-        self.fields["resources"].suggest(self.names.items())  # type: ignore[attr-defined]
+        kinds = RESOURCES if not self.row else TIMETABLER_RESOURCES if self.row.shared else [LocalRef]
+        self.choices = resource_choices(scope, kinds)
+        self.fields["resources"].offer(self.choices)  # type: ignore[attr-defined]
         self.fields["start"].help_text = f"Times are in {scope.timezone}."
         if isinstance(self.data, QueryDict) and "instead" in self.data:
             self.data = data = self.data.copy()
             asked = data.getlist("resources") or data.getlist("asked")  # One date's form may name none.
-            kept = [key for key in asked if key not in (data.get("taken"), data["instead"])]
-            data.setlist("resources", [*kept, str(data["instead"])])
+            data.setlist("resources", swapped(asked, data.get("taken"), str(data["instead"])))
 
     def refuse(self, error: BridgeError) -> None:
         super().refuse(error)
         if isinstance(error, BookingConflict) and self.scope and self.user.has_perm(SEE_OCCUPANCY):
             scope, rows = self.scope, error.conflicts[:MAX_CONFLICTS_SHOWN]
-            names, zone = self.names, scope.zone
+            named = Resource.objects.filter(scope=scope, key__in=[row.resource for row in rows])
+            names, zone = dict(named.values_list("key", "name")), scope.zone
             owners = describe_owners(self.user, scope, (row.owner for row in rows))
             self.aside = "booking/offers.html"
             self.conflicts = [
@@ -93,7 +90,7 @@ class BookingForm(SlotForm):
             # The id is chosen now, so that a form sent twice makes one booking.
             self.fields["key"] = forms.SlugField(widget=forms.HiddenInput, max_length=40)
             self.initial.update({name: self.query.get(name) for name in ("start", "end")})
-            self.initial.update(key=f"b-{secrets.token_hex(6)}", resources=[self.query.get("resource")])
+            self.initial.update(key=f"b-{secrets.token_hex(6)}", resources=[self.query.get("resource", "")])
 
     def clean(self) -> dict[str, Any]:
         # The input holds no seconds, nor which of a repeated hour is meant. Left alone, a time stays exact.
@@ -111,9 +108,9 @@ class DateForm(VersionForm):
 
     def fill(self, scope: Scope) -> None:
         super().fill(scope)
+        self.dates = {str(each.id): each for each in occurrence_statuses(BookingAggregate(self.row))}
         dates = [
-            (str(each.id), f"{span(each.start, each.end, scope.zone)}, {each.status}")
-            for each in occurrence_statuses(BookingAggregate(self.row))
+            (day, f"{span(on.start, on.end, scope.zone)}, {on.status}") for day, on in self.dates.items()
         ]
         self.fields["day"].choices = [("", ""), *dates]  # type: ignore[attr-defined]
         self.order_fields(["day"])
@@ -124,3 +121,7 @@ class ChangeDateForm(DateForm, SlotForm):
         super().fill(scope)
         for name in ("title", "resources", "start", "end"):
             self.fields[name].required = False
+        self.initial["day"] = day = self.query.get("day")
+        if (instead := self.query.get("resource")) and day in self.dates:
+            taken = self.choices.resolve([self.query.get("taken", "")], strict=False)[0]
+            self.initial["resources"] = swapped(self.dates[day].resources, taken, instead)

@@ -7,9 +7,11 @@ from django.http import HttpRequest
 from django.urls import reverse
 
 from apps.booking import feeds
+from apps.booking.admin.pickers import searched_resources
 from apps.booking.models import Feed, Mirror, Resource
 from apps.core.admin.actions import Call, ReasonForm, Secret, action, typed
 from apps.core.admin.display import link
+from apps.core.admin.pickers import Choices, PickedScreen
 from apps.core.admin.screens import Screen, with_reference
 from apps.core.models import Scope, Side
 
@@ -32,12 +34,17 @@ class NewFeedForm(ReasonForm):
 
 
 @admin.register(Resource)
-class ResourceScreen(BookingSideScreen):
+class ResourceScreen(PickedScreen, BookingSideScreen):
+    picked_by = ("booking.create_booking", "booking.edit_booking", "booking.edit_date_booking")
     icon = "door_open"
     ordering = ("scope_id", "key")
     list_display = ("key", "name", "scope", "source", "capacity", "exclusive", "archived", "week")
     list_filter = ("exclusive", "archived")
     search_fields = ("key", "name")
+
+    def searched(self, scope: Scope, request: HttpRequest) -> Choices:
+        asked = request.GET
+        return searched_resources(scope, asked.getlist("kind"), archived=bool(asked.get("archived")))
 
     def week(self, row: Resource) -> str:
         return link(week_page(row.scope, row.key), "Week grid")

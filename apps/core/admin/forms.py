@@ -1,7 +1,6 @@
 """What the forms that make and edit things in a scope have in common."""
 
 import re
-from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 from urllib.parse import urlencode
@@ -13,7 +12,6 @@ from django.contrib.auth.models import User
 from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.utils.html import format_html, format_html_join
-from unfold.widgets import UnfoldAdminSelect2MultipleWidget
 
 from apps.core.access.models import scopes_for
 from apps.core.admin.actions import Call, ReasonForm, typed
@@ -40,18 +38,6 @@ def done(call: Call, message: str, page: str) -> HttpResponse:
     """End an action on another page than the one it began on."""
     messages.success(call.request, message)
     return redirect(page)
-
-
-class Picker(forms.MultipleChoiceField):
-    """Its choices only suggest. The use case judges them, under its locks."""
-
-    widget = UnfoldAdminSelect2MultipleWidget
-
-    def valid_value(self, value: str) -> bool:
-        return True
-
-    def suggest(self, rows: Iterable[tuple[str, str]]) -> None:
-        self.choices = [(key, name if key.endswith(name) else f"{name} ({key})") for key, name in rows]
 
 
 class EditingForm(ReasonForm):
