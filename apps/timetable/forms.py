@@ -10,7 +10,7 @@ from django.db.models import Q
 from unfold import widgets
 
 from apps.core.admin.actions import typed
-from apps.core.admin.forms import EDITED_SINCE, EditingForm, Picker, span
+from apps.core.admin.forms import EDITED_SINCE, EditingForm, span
 from apps.core.admin.pickers import Picker, swapped
 from apps.core.edits import EditedSince, fingerprint
 from apps.core.errors import BridgeError, Invalid, ResourceConflict
