@@ -28,6 +28,7 @@ API_MODULES = {
     "booking": [
         "apps.booking.api.bookings",
         "apps.booking.api.occupancy",
+        "apps.booking.api.resources",
         "apps.booking.api.rooms",
         "apps.ledger.api",
         "apps.adapter.api",

@@ -8,9 +8,8 @@ from msgspec import Meta, Struct, field
 
 from apps.booking.clashes import find_clashes
 from apps.booking.mirror_gaps import mirror_gap, uncaptured_gap
-from apps.booking.models import Allocation, Resource
+from apps.booking.models import Allocation
 from apps.booking.queries import occupancy_between
-from apps.booking.resources import put_resource
 from apps.core.api.views import ApiView, endpoint
 from apps.core.errors import Invalid
 from apps.core.models import Right, Scope
@@ -18,7 +17,6 @@ from timetabler_bridge.changes import Moment
 from timetabler_bridge.claims import Clash, OccupancyRow, ResourceKey
 from timetabler_bridge.parsers import parse_bound
 from timetabler_bridge.references import resource_kind
-from timetabler_bridge.states import Capacity, Name, Strict
 
 PageSize = Annotated[int, Meta(ge=1, le=5000)]
 OccupancyCursor = Annotated[str, Meta(pattern=r"^[0-9]{1,10}-[0-9]{1,18}$", description="From `next`.")]
@@ -34,34 +32,6 @@ class OccupancyQuery(Struct):
 
 class OccupancyPage(Struct):
     results: list[OccupancyRow]
-    next: str | None
-
-
-class ResourceRequest(Strict):
-    name: Name
-    capacity: Capacity | None = None
-
-
-class ResourceRow(Struct):
-    key: str = field(name="id")
-    name: str
-    source: str
-    capacity: int | None
-    exclusive: bool
-    archived: bool
-
-    @classmethod
-    def of(cls, row: Resource) -> "ResourceRow":
-        return cls(row.key, row.name, row.source, row.capacity, row.exclusive, row.archived)
-
-
-class ResourceQuery(Struct):
-    after: ResourceKey | None = None
-    limit: PageSize = 1000
-
-
-class ResourcePage(Struct):
-    results: list[ResourceRow]
     next: str | None
 
 
@@ -119,26 +89,4 @@ class OccupancyView(ApiView):
         return page_of_rows(self, rows, query.after, query.limit)
 
 
-class ResourcesView(ApiView):
-    @endpoint(Right.OCCUPANCY_READ, query=ResourceQuery, reply=ResourcePage)
-    def get(self, query: ResourceQuery) -> ResourcePage:
-        """List mirrored resources and Resource Booking's own, in order of id."""
-        rows = Resource.objects.filter(scope=self.scope, key__gt=query.after or "").order_by("key")
-        page = [ResourceRow.of(row) for row in rows[: query.limit]]
-        return ResourcePage(page, self.next_page(after=page[-1].key) if len(page) == query.limit else None)
-
-
-class ResourceView(ApiView):
-    @endpoint(Right.RESOURCES_WRITE, body=ResourceRequest, reply=ResourceRow)
-    def put(self, id: str, body: ResourceRequest) -> ResourceRow:
-        """Make or replace Resource Booking's own resource `local:ID`."""
-        resource = put_resource(scope=self.scope, id=id, name=body.name, capacity=body.capacity, by=self.by)
-        return ResourceRow.of(resource)
-
-
-urlpatterns = [
-    path("clashes", ClashesView.as_view()),
-    path("occupancy", OccupancyView.as_view()),
-    path("resources", ResourcesView.as_view()),
-    path("resources/<str:id>", ResourceView.as_view()),
-]
+urlpatterns = [path("clashes", ClashesView.as_view()), path("occupancy", OccupancyView.as_view())]
