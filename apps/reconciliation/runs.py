@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from apps.adapter.change_sets import lock_cursor
 from apps.adapter.queries import applied_sequence
+from apps.booking.catalogue.lookalikes import report_lookalikes
 from apps.booking.models import Mirror
 from apps.core.alerts import raise_alert, resolve_alert
 from apps.core.audit import audit
@@ -87,6 +88,7 @@ def _perform(run: Run) -> None:
         run.state, run.error, run.finished_at = Run.State.COMPLETE, "", timezone.now()
         run.save()
         resolve_alert(scope, Side.BOOKING, FAILED_ALERT)
+        report_lookalikes(scope)  # A pair may be older than this check, or its last booking may have ended.
 
 
 def _refuse_undoing_bookings(scope: Scope, watermark: int) -> None:

@@ -176,6 +176,14 @@ def test_an_archived_twin_counts_while_it_has_bookings_ahead(api, scope):
         api.delete("bookings/b", version=2)
 
 
+def test_reconciling_finds_a_pair_that_was_there_all_along(scope):
+    write(scope, location("Chapel"))
+    deliver(scope)
+    Resource.objects.create(scope=scope, key="local:chapel", name="Chapel")
+    report(scope)
+    assert listed_twice() == ["local:chapel and location:Chapel"]
+
+
 def test_cutover_lists_a_room_that_both_sides_list(can_cut_over, api, scope):
     api.put("resources/hall", {"name": "Our hall"})
     pair = ["local:hall and location:hall"]

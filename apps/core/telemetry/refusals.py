@@ -23,6 +23,7 @@ CAUSES = {
     "overtaken": CONTENTION,
     "edited_in_timetabler": STALE_FEED,
     "share_key_differs": STALE_FEED,
+    "resource_closed": STALE_FEED,
     "stale_fencing_token": STALE_FEED,
     LEASE_EXPIRED: STALLED_WRITE,
     "authority_unavailable": AUTHORITY_FAULT,

@@ -258,7 +258,8 @@ def _clashes_table(user: Any, scope: Cutover, clashes: Sequence[Clash]) -> Table
 
 def _record_table(record: Sequence[StepRecord]) -> Table:
     def found(each: StepRecord) -> str:
-        details = {**each.details, "patterns": ", ".join(each.details.get("patterns", ()))}
+        lists = {name: ", ".join(each.details.get(name, ())) for name in ("patterns", "rooms_listed_twice")}
+        details = {**each.details, **lists}
         shown = (f"{name.replace('_', ' ')} {value}" for name, value in details.items() if value != "")
         return ", ".join(shown)
 
