@@ -1,12 +1,17 @@
 """Small files to import, and ways to see what came of them."""
 
 import io
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
 import openpyxl
 
+from apps.timetable.imports.drafts import Options
+from apps.timetable.imports.formats import read_file
 from apps.timetable.models import Activity
 
 DATED = "Name,Room,Date,Start,End"
+LONDON = ZoneInfo("Europe/London")
 
 
 def table(*rows, headings=DATED):
@@ -20,6 +25,28 @@ def workbook(*rows, cover=False):
         sheet.append(row)
     book.save(output)
     return output.getvalue()
+
+
+def draft_of(content, known=(), **options):
+    """Read a file as an import in London would, with no database."""
+    content = content if isinstance(content, bytes) else content.encode()
+    draft = read_file(content, Options(**options), LONDON, is_known_room=known.__contains__)
+    draft.refuse_faults()
+    return draft
+
+
+def meetings(draft):
+    """Each dated occurrence's rooms, with its start and the time of its end in London."""
+
+    def local(text):
+        moment = datetime.fromisoformat(text)
+        return moment.astimezone(LONDON) if moment.tzinfo else moment
+
+    return sorted(
+        f"{'+'.join(state['locations'])} {local(each['start']):%Y-%m-%d %H:%M}-{local(each['end']):%H:%M}"
+        for _, _, state in draft.activities
+        for each in state.get("occurrences", ())
+    )
 
 
 def counts(report):

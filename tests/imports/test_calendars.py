@@ -1,4 +1,4 @@
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 
 import pytest
 import recurring_ical_events
@@ -41,8 +41,7 @@ def own_zone(offset, rule=""):
 def test_a_series_keeps_its_wall_clock_time_and_loses_its_exdate_in_any_zone(
     load_file, scope, start, excluded
 ):
-    # The second names 09:00 in UTC, which is no longer when the class meets.
-    load_file(calendar(event(start, *WEEKLY[1:], f"EXDATE{excluded}", "EXDATE:20270407T090000Z")))
+    assert load_file(calendar(event(start, *WEEKLY[1:], f"EXDATE{excluded}")))["warnings"] == []
     assert slots(scope) == [*WEEKS[:2], WEEKS[3]]
 
 
@@ -90,7 +89,8 @@ def test_an_independent_library_finds_the_same_occurrences(load_file, scope, lin
     )
 
 
-def test_an_endless_rule_stops_at_a_stated_horizon(load_file):
+def test_an_endless_rule_stops_at_a_stated_horizon(load_file, monkeypatch):
+    monkeypatch.setattr("django.utils.timezone.localdate", lambda timezone: date(2026, 12, 1))
     endless = calendar(event(START, "DURATION:PT1H", "RRULE:FREQ=WEEKLY", "LOCATION:A"))
     report = load_file(endless)
     assert report["occurrences"] == 53

@@ -65,13 +65,27 @@ READINGS = [
         ["2027-02-01", "1/2/27", "01.02.2027", "Mon 1 Feb 2027", "February 1st, 2027"],
     ),
     (day_first, date(2027, 2, 1), ["01-Feb-27", "20270201", "2027-02-01 00:00", "2027/2/1"]),
+    (day_first, date(2027, 5, 17), ["46524", "46524.0", "46524,00", "46524.375"]),
+    (cells.read_clock, 570, ["0.3958333333", "0,395833", "9.30"]),
+    (cells.read_clock_range, (780, 900), ["1 pm-3", "01:00-03:00 PM", "1p-3:00"]),
+    (cells.read_clock_range, (660, 780), ["11 am-1"]),
+    (cells.read_clock_range, (23 * 60, 0), ["11-12 am", "11 to midnight"]),
+    (minutes, 90, ["90.00", "1:30 AM"]),
+    (rooms, [], ["ARRANGED", "Room TBA", "t.b.c.", "n.a.", "No room", "?", "\u2014"]),
+    (rooms, ["Staff Room"], ["Staff Room", "Staff Room, To be confirmed"]),
+    (staff, [], ["Staff", "STAFF", "To Be Announced", "T.B.A.", "Staff, TBD", "Instructor TBA", "N.N."]),
+    (staff, [], ["The Staff", "TBA (P)", "Staff - TBC", "Not assigned", "Vacant", "Staff; To be arranged"]),
+    (staff, ["Stafford"], ["Stafford", "Stafford; Staff", "TBA, Stafford"]),
+    (staff, ["Staff A"], ["Staff A"]),
 ]
 REFUSALS = [
     (cells.read_weeks, ["5-3", "0", "1-999", "2027-12-01 00:00", "1-", "odd"]),
     (cells.read_days, ["1", "TT", "Funday", "Mon-"]),
-    (cells.read_clock, ["25:00", "9:60", "13pm", "9.5", "0.375", "09:00:30"]),
+    (cells.read_clock, ["25:00", "9:60", "13pm", "9.5", "14.3", "0.50", "0.3333333x", "0.3", "09:00:30"]),
+    (lambda text: cells.read_minutes(text, "Hours"), ["1.30", "1,45"]),
+    (rooms, ["2027-01-02 00:00"]),
     (minutes, ["2", "1.5", "0:00", "long", "25h"]),
-    (day_first, ["31/02/2027", "46419", "1 Feb", "01/02", "0001-01-01 x", "2500-01-01"]),
+    (day_first, ["31/02/2027", "10227", "1 Feb", "01/02", "0001-01-01 x", "2500-01-01"]),
 ]
 
 
@@ -84,8 +98,3 @@ def test_every_spelling_gives_the_same_value(read, value, spellings):
 def test_what_is_wrong_or_ambiguous_is_not_guessed_at(read, text):
     with pytest.raises(cells.Unreadable):
         read(text)
-
-
-def test_a_date_that_a_spreadsheet_left_as_a_number_is_named_as_such():
-    with pytest.raises(cells.Unreadable, match="Format the column as dates"):
-        day_first("46419")

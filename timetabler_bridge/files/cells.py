@@ -1,14 +1,32 @@
 """What people and timetabling systems write in one cell: weeks, days, times, lengths and lists."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from functools import lru_cache
 
 from timetabler_bridge.batches import consecutive_runs
 from timetabler_bridge.states import MAX_WEEKS
 
 MINUTES_A_DAY = 24 * 60
+HALF_DAY = MINUTES_A_DAY // 2
 LONGEST_BARE_HOURS = 12  # A length up to this, with no unit, could be hours, minutes or periods.
-PLACEHOLDERS = frozenset({"-", "--", "n/a", "tba", "tbc", "tbd", "none", "unassigned", "arr hrs"})
+UNDECIDED = (
+    r"t ?b ?[acd]|n a|none|null|unknown|(?:un|not (?:yet )?)(?:assigned|allocated)|not applicable"
+    r"|(?:by )?arrange(?:d|ment)|arr(?: hrs)?"
+    r"|to be (?:announced|confirmed|determined|decided|arranged|assigned|allocated|advised|named|hired)"
+)
+NOBODY = r"(?:the |teaching |department(?:al)? )?(?:staff|faculty)|n n|vacan(?:t|cy)|various"
+ROLE = r"instructor|lecturer|teacher|tutor"
+PLACE = r"room|location|venue"
+PLACEHOLDER = re.compile(
+    rf"(?:(?:{PLACE}|time|date) )?(?:{UNDECIDED})(?: (?:{UNDECIDED}))?"
+    rf"|no (?:{PLACE})(?: required| needed| assigned)?"
+)
+NO_PERSON = re.compile(
+    rf"(?:(?:{ROLE}) )?(?:{UNDECIDED}|{NOBODY})(?: (?:{UNDECIDED}|{NOBODY}|{ROLE}))?(?: p| primary)?"
+    rf"|no (?:{ROLE}|staff)(?: assigned)?"
+)
+LONGEST_PLACEHOLDER = 40
 
 TO = r"\s*(?:[-\u2010-\u2015\u2212]|\.\.|\bto\b)\s*"
 DAY_NAMES = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
@@ -22,9 +40,15 @@ DAY_CODE = "mo|tu|we|th|fr|sa|su|[mtwrhfsu]"
 # After single letters, SU is two more of them. Alone, or as Su, it is Sunday.
 WEEKEND_LETTERS = re.compile(r"\b((?i:(?=[mtwrf])m?t?w?r?f?))(?:SU|su)\b")
 CLOCK = re.compile(r"(\d{1,2})(?:[:.h]?(\d\d)(?::00(?:\.0+)?)?|h)?\s*(?:([ap])\.?(?:\s?m\.?)?)?")
+TWELVE_HOUR = re.compile(r"(0?[1-9]|1[0-2])(?:[:.]?\d\d(?::00)?)?")  # With no am or pm of its own.
+DAY_FRACTION = re.compile(r"0?[.,]\d+")  # How a spreadsheet stores a time.
+ISO_MOMENT = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d")
 LENGTH = re.compile(
-    r"(?:(\d{1,2}(?:[.,]\d{1,4})?)\s*(?:h|hrs?|hours?))?\s*(?:(\d{1,4})\s*(?:m|mins?|minutes?)?)?"
+    r"(?:(\d{1,2}(?:[.,]\d{1,15})?)\s*(?:h|hrs?|hours?))?\s*(?:(\d{1,4})\s*(?:m|mins?|minutes?)?)?"
 )
+LIST_SIGN = re.compile(r"[;|\r\n]")
+COMMA = re.compile(",")
+COMMA_BETWEEN_PEOPLE = re.compile(r",(?!\s*(?:(?:[A-Z]\.\s?)+[A-Z]?|[A-Z](?: [A-Z])*)\s*(?:,|$))")
 
 IsKnown = Callable[[str], bool]
 
@@ -33,11 +57,20 @@ class Unreadable(ValueError):
     """Says what the cell should have held. The caller knows its row and column."""
 
 
+@lru_cache(maxsize=10_000)
+def is_placeholder(text: str, placeholder: re.Pattern[str] = PLACEHOLDER) -> bool:
+    """Say whether a text stands for nothing, as TBA and a dash do, whatever its case and punctuation."""
+    if len(text) > LONGEST_PLACEHOLDER:
+        return False
+    words = re.sub(r"[\W_]+", " ", text.lower()).strip()
+    return bool(placeholder.fullmatch(words) if words else re.fullmatch(r"[-\u2010-\u2015?.\s]*", text))
+
+
 def read_weeks(text: str) -> list[int]:
     if re.fullmatch(r"[01]{5,}", text):  # A digit for each week of the year.
         ranges = [(number, number) for number, bit in enumerate(text, 1) if bit == "1"]
     else:
-        bare = re.sub(r"\b(?:weeks?|wks?|w)\.?\s*(?=\d)", "", re.sub(r"^(\d+)\.0$", r"\1", text.lower()))
+        bare = re.sub(r"\b(?:weeks?|wks?|w)\.?\s*(?=\d)", "", re.sub(r"^(\d+)\.00?$", r"\1", text.lower()))
         parts = re.split(r"[,;&\s]+", re.sub(TO, "-", bare).strip(",; "))
         matches = [re.fullmatch(r"(\d{1,3})(?:-(\d{1,3}))?", part) for part in parts]
         if not all(matches):
@@ -82,7 +115,13 @@ def read_clock(text: str) -> int:
     """Return the minutes since midnight, which as 24:00 is a whole day."""
     spelt = text.lower().strip()
     if word := re.fullmatch(r"(?:12(?::00)? ?)?(noon|midday|midnight)", spelt):
-        return 0 if word[1] == "midnight" else MINUTES_A_DAY // 2
+        return 0 if word[1] == "midnight" else HALF_DAY
+    if DAY_FRACTION.fullmatch(spelt):
+        minutes = _day_fraction(float(spelt.replace(",", ".")))
+        if minutes and CLOCK.fullmatch(spelt) and int(spelt[-2:]) < 60:
+            raise Unreadable("Could be minutes past midnight or a fraction of a day. Write it such as 14:30")
+        if minutes is not None:
+            return minutes
     if match := CLOCK.fullmatch(spelt):
         hour, minute, half = int(match[1]), int(match[2] or 0), match[3]
         minutes = (hour % 12 + 12 * (half == "p") if half else hour) * 60 + minute
@@ -91,23 +130,52 @@ def read_clock(text: str) -> int:
     raise Unreadable("Write a time such as 14:30 or 2:30 pm")
 
 
+def _day_fraction(fraction: float) -> int | None:
+    """A number that comes to no multiple of five minutes is more likely a slip than a time."""
+    minutes = round(fraction * MINUTES_A_DAY / 5) * 5
+    return minutes if abs(fraction * MINUTES_A_DAY - minutes) < 0.1 else None
+
+
 def read_clock_range(text: str) -> tuple[int, int | None]:
-    """Read a start, or a start and an end. In "1-3 pm" both are in the afternoon."""
+    """Read a start, or a start and an end."""
+    first, last = split_range(text)
+    return same_day(first, read_clock(first), last, read_clock(last)) if last else (read_clock(first), None)
+
+
+def split_range(text: str) -> tuple[str, str]:
+    """Return the text of a start, and that of its end, which may be empty."""
     first, *rest = re.split(TO, text.lower(), maxsplit=1)
-    start, end = read_clock(first), read_clock(rest[0]) if rest else None
-    if end and "p" in rest[0] and not re.search("[a-z]|^0", first) and start + MINUTES_A_DAY // 2 < end:
-        start += MINUTES_A_DAY // 2
+    if rest == [""]:
+        raise Unreadable("Write a time such as 14:30, or a range such as 2-3:30 pm")
+    return first, "".join(rest)
+
+
+def same_day(start_text: str, start: int, end_text: str, end: int) -> tuple[int, int]:
+    """Let one time's am or pm tell the other's. In "1-3 pm" and "1 pm-3", both are in the afternoon."""
+    first, last = start_text.lower(), end_text.lower()
+    if TWELVE_HOUR.fullmatch(first) and re.search("[apm]", last):
+        # A leading zero tells the morning, unless the file writes its afternoons with one too.
+        is_morning = first.startswith("0") and not last.startswith(("0", "10", "11"))
+        if not is_morning and start < HALF_DAY and start + HALF_DAY < (end or MINUTES_A_DAY):
+            start += HALF_DAY
+    elif TWELVE_HOUR.fullmatch(last) and re.search("[apn]", first) and end < start < end + HALF_DAY:
+        end += HALF_DAY if end <= HALF_DAY else 0
     return start, end
 
 
 def read_minutes(text: str, heading: str) -> int:
     """Read a length. A bare number takes its unit from the heading."""
-    spelt = text.lower()
+    # A spreadsheet may show a length as the time of day that is so long after midnight.
+    spelt = re.sub(r"^(?:12|(\d\d?))(:[\d:]+) am$", lambda match: (match[1] or "0") + match[2], text.lower())
     if re.fullmatch(r"\d+(?:[.,]\d+)?", spelt):
         if re.search(r"\b(?:h|hrs?|hours?)\b", heading.lower()):
+            if re.search(r"[.,](?:15|30?|45)$", spelt):
+                raise Unreadable("Could be a decimal, or hours and minutes. Write it such as 1:30 or 90 min")
             spelt += "h"
         elif "min" not in heading.lower() and float(spelt.replace(",", ".")) <= LONGEST_BARE_HOURS:
             raise Unreadable("Could be hours or minutes. Write it such as 1:30, 2h or 90 min")
+        else:
+            spelt = re.sub(r"[.,]00?$", "", spelt)
     match = re.fullmatch(r"(\d{1,2}):([0-5]\d)(?::00)?", spelt) or LENGTH.fullmatch(spelt)
     minutes = round(float((match[1] or "0").replace(",", ".")) * 60) + int(match[2] or 0) if match else 0
     if not 0 < minutes <= MINUTES_A_DAY:
@@ -120,17 +188,31 @@ def nothing_is_known(name: str) -> bool:
 
 
 def read_rooms(text: str, separator: str | None, is_known: IsKnown = nothing_is_known) -> list[str]:
-    if is_known(text):
-        return [text]
-    return _distinct(re.split(re.escape(separator) if separator else r"[,;|\r\n]", text))
+    return sorted(set(list_rooms(text, separator, is_known)))
+
+
+def list_rooms(text: str, separator: str | None, is_known: IsKnown = nothing_is_known) -> list[str]:
+    """List the rooms as they are written. A known room is never split, and a comma is the last sign tried."""
+    if ISO_MOMENT.fullmatch(text):
+        raise Unreadable(
+            "Is a date. If a spreadsheet made that of a name such as 1-2, keep the column as text"
+        )
+    names = [text.strip()]
+    for sign in [re.compile(re.escape(separator))] if separator else [LIST_SIGN, COMMA]:
+        names = [
+            piece.strip()
+            for name in names
+            for piece in (sign.split(name) if sign.search(name) and not is_known(name) else [name])
+        ]
+    return [name for name in names if not is_placeholder(name)]
 
 
 def read_staff(text: str, separator: str | None) -> list[str]:
     """As rooms, but a comma is part of a name if initials follow it, or if another sign separates."""
-    if separator or re.search(r"[;|\r\n]", text):
-        return _distinct(re.split(re.escape(separator) if separator else r"[;|\r\n]", text))
-    return _distinct(re.split(r",(?!\s*(?:(?:[A-Z]\.\s?)+[A-Z]?|[A-Z](?: [A-Z])*)\s*(?:,|$))", text))
-
-
-def _distinct(names: Iterable[str]) -> list[str]:
-    return sorted({name for name in map(str.strip, names) if name and name.lower() not in PLACEHOLDERS})
+    if is_placeholder(text, NO_PERSON):
+        return []
+    if separator:
+        names = text.split(separator)
+    else:
+        names = (LIST_SIGN if LIST_SIGN.search(text) else COMMA_BETWEEN_PEOPLE).split(text)
+    return sorted({name for name in map(str.strip, names) if not is_placeholder(name, NO_PERSON)})

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from datetime import date
+from datetime import date, datetime, timedelta
 
 from timetabler_bridge.errors import Invalid
 from timetabler_bridge.files.cells import DAY_WORDS, Unreadable
@@ -15,7 +15,9 @@ MONTH_WORDS = {
 }
 YEAR_LAST = re.compile(r"(?<![\d:./-])(\d{1,2})[-/.] ?(\d{1,2})[-/.] ?(\d{4}|\d\d)(?![\d:])")
 YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d{1,2})[-/.](\d{1,2})|(\d{4})(\d\d)(\d\d)")
-DAY_NUMBER = re.compile(r"\d{5}(?:[.,]\d+)?")  # Programs count from different days, so it is not read.
+DAY_NUMBER = re.compile(r"\d{5}(?:[.,]\d+)?")  # How a spreadsheet stores a date, and a time as its fraction.
+DAY_ZERO = datetime(1899, 12, 30)  # noqa: DTZ001 - a wall-clock time
+DAY_NUMBER_YEARS = range(2000, 2100)  # Any other is more likely a date that lost its first zero, or no date.
 WITH_TIME = re.compile(r"(.*\d\d),?[T ] ?(\d{1,2}(?::\d\d| ?[ap]m).*)", re.IGNORECASE)
 
 
@@ -43,6 +45,10 @@ def infer_order(cells: Iterable[tuple[str, str]]) -> str:
 
 def split_moment(text: str) -> tuple[str, str]:
     """Return the date, if any, and the time of a cell that holds a time."""
+    if DAY_NUMBER.fullmatch(text):
+        moment = DAY_ZERO + timedelta(days=float(text.replace(",", ".")), seconds=30)
+        if moment.year in DAY_NUMBER_YEARS:
+            return f"{moment:%Y-%m-%d}", f"{moment:%H:%M}"
     match = WITH_TIME.fullmatch(text)
     return (match[1], match[2]) if match and re.search(r"\d{4}|\d[-/.]\d+[-/.]\d", match[1]) else ("", text)
 
@@ -60,10 +66,6 @@ def read_date(text: str, order: str) -> date:
         year, month, day = _numbers(spelt, order)
         found = date(year + 2000 if year < 100 else year, month, day)
     except (ValueError, KeyError, OverflowError):
-        if DAY_NUMBER.fullmatch(spelt):
-            raise Unreadable(
-                "Is a spreadsheet's day number. Format the column as dates, and save it again"
-            ) from None
         reading = f" It was read {order}." if YEAR_LAST.fullmatch(spelt) else ""
         raise Unreadable(f"Is not a date.{reading} Write it such as 2027-02-01") from None
     if not FIRST_YEAR < found.year < LAST_YEAR:

@@ -1,108 +1,96 @@
 """One VEVENT's properties, with each time in the zone that the file means."""
 
-from contextlib import suppress
+import re
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from typing import Any
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
-
-from icalendar.timezone.windows_to_olson import WINDOWS_TO_OLSON
 
 from timetabler_bridge.errors import Invalid
+from timetabler_bridge.files.zones import Zones, listed
 from timetabler_bridge.parsers import check_year, printable
-from timetabler_bridge.rrule import read_rule
 from timetabler_bridge.states import LONGEST_OCCURRENCE, MAX_OCCURRENCE_DAYS
 
+AS_WRITTEN = "X-AS-WRITTEN-"  # Before the name of a property's copy that icalendar leaves as text.
+NOMINAL = re.compile(r"P(?:(\d+)W)?(?:(\d+)D)?")
 TIMING = {"DTSTART", "DTEND", "DURATION", "RRULE", "RDATE", "EXDATE", "RECURRENCE-ID", "SEQUENCE"}
 
 
-def listed(value: Any) -> list[Any]:
-    """A property is missing, single or repeated."""
-    return [] if value is None else value if isinstance(value, list) else [value]
-
-
-class Zones:
-    """icalendar reads an unknown zone as floating, and keeps one file's own zones for the next file."""
-
-    def __init__(self, calendar: Any, floating: ZoneInfo) -> None:
-        self.floating = floating
-        self.defined = {str(zone.get("TZID")): zone for zone in calendar.walk("VTIMEZONE")}
-        self.found: dict[str, tzinfo] = {}
-
-    def named(self, name: str) -> tzinfo:
-        if name not in self.found:
-            self.found[name] = self._look_up(name)
-        return self.found[name]
-
-    def _look_up(self, name: str) -> tzinfo:
-        # Some programs put a path of their own before the zone's name.
-        for key in (WINDOWS_TO_OLSON.get(name, name), "/".join(name.split("/")[-2:])):
-            with suppress(ZoneInfoNotFoundError, ValueError, OSError):
-                return ZoneInfo(key)
-        if name not in self.defined:
-            raise Invalid("TZID", f"{printable(name)!r} is no IANA or Windows zone, and has no VTIMEZONE")
-        for part in self.defined[name].subcomponents:
-            for rule in listed(part.get("RRULE")):
-                if read_rule(rule.to_ical().decode())["FREQ"] != "YEARLY":
-                    raise Invalid("TZID", f"The rules of {printable(name)!r} must be yearly")
-        try:
-            zone: tzinfo = self.defined[name].to_tz(lookup_tzid=False)
-        except ValueError:
-            raise Invalid("TZID", f"The VTIMEZONE of {printable(name)!r} is not valid") from None
-        return zone
-
-
 class Event:
-    def __init__(self, place: str, component: Any, zones: Zones) -> None:
-        self.place, self.component, self.zones = place, component, zones
+    """`withdrawn` says that the whole calendar is a cancellation."""
+
+    def __init__(self, place: str, component: Any, zones: Zones, withdrawn: bool = False) -> None:
+        self.place, self.component, self.zones, self.withdrawn = place, component, zones, withdrawn
         for name, message in component.errors:
             if name is None or name.upper() in TIMING:
                 raise Invalid(name or "line", printable(str(message)))
         self.uid = self.text("UID")
         self.sequence = max(listed(component.get("SEQUENCE")), default=0)
-        self.cancelled = self.text("STATUS").upper() == "CANCELLED"
-        replaced = self._moment("RECURRENCE-ID")
-        written = self._moment("DTSTART") or replaced
+        self.cancelled = withdrawn or self.text("STATUS").upper() in ("CANCELLED", "CANCELED")
+        self.replaces = self._moment("RECURRENCE-ID")
+        reach = str(component["RECURRENCE-ID"].params.get("RANGE", "")).upper() if self.replaces else ""
+        if reach not in ("", "THISANDFUTURE"):
+            raise Invalid("RECURRENCE-ID", "Its RANGE can only be THISANDFUTURE")
+        self.and_future = bool(reach)
+        own = self._moment("DTSTART")
+        # A cancellation need only name what it cancels.
+        written = own or self.replaces or (date(2000, 1, 1) if self.cancelled else None)
         if written is None:
             raise Invalid("DTSTART", "Is missing")
-        self.start = self._instant(written)
-        self.replaces = self._instant(replaced).astimezone(UTC) if replaced else None
-        self.replaces_day = None if isinstance(replaced, datetime) else replaced
-        self.and_future = bool(replaced) and component["RECURRENCE-ID"].params.get("RANGE") == "THISANDFUTURE"
-        self.days, self.rest = self._length(all_day=not isinstance(written, datetime))
+        self.all_day = not isinstance(written, datetime)
+        self.floats = isinstance(written, datetime) and not written.tzinfo
+        self.has_start, self.start = bool(own), self.instant(written)
+        self.days, self.rest = self._length() if own or self.replaces else (timedelta(), timedelta())
 
     def text(self, name: str) -> str:
-        return ", ".join(str(value).strip() for value in listed(self.component.get(name)))
+        return ", ".join(self.texts(name))
+
+    def texts(self, name: str) -> list[str]:
+        return [str(value).strip() for value in listed(self.component.get(name))]
+
+    def instant(self, value: date, zone: tzinfo | None = None) -> datetime:
+        """A day is that of the place whose rooms it takes. A time with no zone takes the one given."""
+        if not isinstance(value, datetime):
+            return datetime.combine(value, time(), self.zones.local)
+        return value if value.tzinfo else value.replace(tzinfo=zone or self.zones.floating)
 
     def end_of(self, start: datetime) -> datetime:
         """Whole days go by the wall clock, and the rest is real time."""
         return (start + self.days).astimezone(UTC) + self.rest
 
     def moments(self, name: str) -> list[date]:
+        """Give each value in the form that it was written in: a date, or a time with or without a zone."""
         return [self._zoned(name, value, zone) for value, zone in self._values(name)]
 
     def added(self) -> dict[datetime, datetime | None]:
         """Return each start that RDATE adds, with its end if it has one of its own."""
         added: dict[datetime, datetime | None] = {}
+        texts = (text for line in self.texts(f"{AS_WRITTEN}RDATE") if line for text in line.split(","))
         for value, zone in self._values("RDATE"):
+            text = next(texts, "")
             first, last = value if isinstance(value, tuple) else (value, None)
-            day = self._zoned("RDATE", first, zone)
-            start = day if isinstance(day, datetime) else datetime.combine(day, self.start.timetz())
+            start = self._in_series(self._zoned("RDATE", first, zone))
             if isinstance(last, timedelta):
-                added[start] = start.astimezone(UTC) + _checked("RDATE", last)
+                length, days = _checked("RDATE", last), _whole_days(text)
+                added[start] = (start + days).astimezone(UTC) + length - days
             else:
-                added[start] = last and self._instant(self._zoned("RDATE", last, zone)).astimezone(UTC)
+                added[start] = last and self._in_series(self._zoned("RDATE", last, zone)).astimezone(UTC)
         return added
 
-    def _length(self, *, all_day: bool) -> tuple[timedelta, timedelta]:
+    def _in_series(self, value: date) -> datetime:
+        if not isinstance(value, datetime):
+            return datetime.combine(value, self.start.timetz())
+        return self.instant(value, self.start.tzinfo)
+
+    def _length(self) -> tuple[timedelta, timedelta]:
         duration = next((value for value, _ in self._values("DURATION")), timedelta())
         written = self._moment("DTEND")
-        end = self._instant(written) if written else None
-        if all_day:  # Some programs end a single day as it starts.
+        end = self.instant(written, self.start.tzinfo) if written else None
+        if self.all_day:  # Some programs end a single day as it starts.
             length = _checked("DTEND", end - self.start) if end else _checked("DURATION", duration)
             return length or timedelta(days=1), timedelta()
         if end:
             return timedelta(), _checked("DTEND", end.astimezone(UTC) - self.start.astimezone(UTC))
-        days = timedelta(days=_checked("DURATION", duration).days)
+        _checked("DURATION", duration)
+        days = _whole_days(self.text(f"{AS_WRITTEN}DURATION"))
         return days, duration - days
 
     def _values(self, name: str) -> list[tuple[Any, str | None]]:
@@ -125,16 +113,17 @@ class Event:
         if not isinstance(value, date):
             raise Invalid(name, "Must be a date, with or without a time")
         check_year(value, name)
-        if not isinstance(value, datetime):
-            return value
-        if zone:
-            return value.replace(tzinfo=self.zones.named(str(zone)))
-        # An exception with no zone is in that of its series.
-        default = self.zones.floating if name in ("DTSTART", "RECURRENCE-ID") else self.start.tzinfo
-        return value if value.tzinfo else value.replace(tzinfo=default)
+        return (
+            value.replace(tzinfo=self.zones.named(str(zone)))
+            if zone and isinstance(value, datetime)
+            else value
+        )
 
-    def _instant(self, value: date) -> datetime:
-        return value if isinstance(value, datetime) else datetime.combine(value, time(), self.zones.floating)
+
+def _whole_days(duration: str) -> timedelta:
+    """icalendar reads P1D and PT24H alike, but only the first goes by the wall clock."""
+    weeks, days = match.groups("0") if (match := NOMINAL.search(duration.upper())) else ("0", "0")
+    return timedelta(weeks=int(weeks), days=int(days))
 
 
 def _checked(name: str, length: object) -> timedelta:

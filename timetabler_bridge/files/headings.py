@@ -32,6 +32,7 @@ class TableKind:
     required: Sequence[Sequence[str]]  # One field of each group. The last group tells a sheet of this kind.
     lists: Sequence[str] = ()  # Fields that may take several columns.
     keys: Sequence[str] = ()  # Fields that can be mapped to a column which also holds another field.
+    exact: Sequence[str] = ()  # Fields that take all of a stored value, though its cell shows it rounded.
 
     @cached_property
     def _spellings(self) -> dict[str, list[str]]:

@@ -3,12 +3,21 @@
 from collections import defaultdict
 from zoneinfo import ZoneInfo
 
+from django.utils import timezone
+
+from apps.core.errors import Invalid
+from apps.timetable.imports.buildings import warn_of_buildings
 from apps.timetable.imports.drafts import Draft, Options, check_allocations
-from timetabler_bridge.files.calendars import SeriesReader, parse_calendars
-from timetabler_bridge.files.cells import IsKnown, nothing_is_known
+from timetabler_bridge.files.calendars import parse_calendars
+from timetabler_bridge.files.cells import IsKnown, Unreadable, nothing_is_known, read_rooms
 from timetabler_bridge.files.content import Progress, unheard
-from timetabler_bridge.files.events import Event, Zones
+from timetabler_bridge.files.events import Event
+from timetabler_bridge.files.series import SeriesReader
+from timetabler_bridge.files.zones import Zones
 from timetabler_bridge.parsers import printable
+
+STATEMENTS = ("", "PUBLISH", "REQUEST", "ADD", "CANCEL")  # The other methods only propose or answer.
+OTHER_ENTRIES = ("VTODO", "VJOURNAL", "VFREEBUSY")
 
 
 def read_calendar(
@@ -19,17 +28,21 @@ def read_calendar(
     is_known_room: IsKnown = nothing_is_known,
 ) -> Draft:
     draft = Draft(progress=progress)
-    series: dict[str | int, list[Event]] = defaultdict(list)
-    number = 0
-    for calendar in parse_calendars(content, options.encoding):
-        zones = Zones(calendar, zone)
-        for component in calendar.walk("VEVENT"):
-            number += 1
-            place = f"event {number} ({printable(str(component.get('SUMMARY', ''))[:40])})"
-            with draft.checking(place):
-                event = Event(place, component, zones)
-                series[event.uid or number].append(event)
-    reader = SeriesReader(options.separator, options.horizon, check_allocations, is_known_room)
+    split_at_commas = set()
+
+    def rooms_of(event: Event) -> tuple[str, ...]:
+        rooms: set[str] = set()
+        for text in event.texts("LOCATION"):
+            try:
+                rooms.update(pieces := read_rooms(text, options.separator, is_known_room))
+            except Unreadable as error:
+                raise Invalid("LOCATION", str(error)) from None
+            if "," in text and len(pieces) > 1 and not options.separator:
+                split_at_commas.add(series[event.uid or event.place][0].place)
+        return tuple(sorted(rooms))
+
+    series = _events_by_series(content, options, zone, draft)
+    reader = SeriesReader(rooms_of, options.horizon, timezone.localdate(timezone=zone), check_allocations)
     for events in series.values():
         with draft.checking(events[0].place):
             for state in reader.read(events):
@@ -40,6 +53,32 @@ def read_calendar(
         draft.warn(places, message)
     if reader.horizons:
         first, last = min(reader.horizons.values()), max(reader.horizons.values())
-        when = f"on {last}" if first == last else f"a year on, between {first} and {last}"
+        when = f"on {last}" if first == last else f"between {first} and {last}"
         draft.warn(reader.horizons, f"Endless series, stopped at a horizon {when} (see --horizon)")
+    if draft.activities and not draft.locations:
+        draft.warnings.append("No event names a room in its LOCATION, so this calendar holds no rooms")
+    warn_of_buildings(draft, split_at_commas)
     return draft
+
+
+def _events_by_series(
+    content: bytes, options: Options, zone: ZoneInfo, draft: Draft
+) -> dict[str, list[Event]]:
+    series: dict[str, list[Event]] = defaultdict(list)
+    number, others, proposals = 0, [], []
+    for calendar in parse_calendars(content, options.encoding):
+        zones, method = Zones(calendar, zone), str(calendar.get("METHOD", "")).strip().upper()
+        for component in calendar.walk():
+            summary = printable(str(component.get("SUMMARY", ""))[:40])
+            if component.name in OTHER_ENTRIES:
+                others.append(f"{component.name} {summary}".strip())
+            elif component.name == "VEVENT":
+                number += 1
+                with draft.checking(place := f"event {number} ({summary})"):
+                    event = Event(place, component, zones, withdrawn=method == "CANCEL")
+                    series[event.uid or place].append(event)
+                if method not in STATEMENTS:
+                    proposals.append(place)
+    draft.warn(others, "Entries that are not events, left out")
+    draft.warn(proposals, "Events whose METHOD makes them a proposal or a reply, which were read as settled")
+    return series

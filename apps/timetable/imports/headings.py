@@ -11,10 +11,11 @@ USUAL = {
     "course code, module code, description",
     "locations": "locations, allocated location name, allocated locations, location, location name, room, "
     "rooms, room name, room id, room number, venue, venues, classroom",
+    "building": "building, building name, building code, bldg",
     "staff": "staff, allocated staff name, allocated staff, staff name, staff member, teacher, teachers, "
     "instructor, instructors, instructor sponsor, lecturer, lecturers, tutor, tutors, personnel, person",
     "day": "day, days, scheduled days, scheduled day, day of week, day of the week, days of week, weekday, "
-    "weekdays, meeting days",
+    "weekdays, meeting days, days of the week, meeting pattern",
     "weeks": "weeks, teaching week pattern, week pattern, scheduled weeks, teaching weeks, week numbers, "
     "week",
     "date": "date, dates, activity dates individual, begin date, start date, first date, meeting date, "
@@ -29,5 +30,9 @@ USUAL = {
     "share_key": "share key",
 }
 CLASSES = TableKind(
-    USUAL, required=(("name", "id"), ("start",)), lists=("locations", "staff"), keys=("id", "share_key")
+    USUAL,
+    required=(("name", "id"), ("start",)),
+    lists=("locations", "building", "staff"),
+    keys=("id", "share_key"),
+    exact=("date", "end_date", "start", "end", "duration"),
 )

@@ -1,24 +1,24 @@
-"""A table of classes. Each row is one activity, which meets on dates or in numbered weeks."""
+"""A table of classes. Each row is one activity, which meets on dates, in numbered weeks or every week."""
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from datetime import date, datetime, time, timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 from apps.core.errors import Invalid
+from apps.timetable.imports.buildings import in_buildings, warn_of_buildings
+from apps.timetable.imports.clocks import read_clocks
 from apps.timetable.imports.drafts import Draft, Options
 from apps.timetable.imports.headings import CLASSES
+from apps.timetable.imports.lines import Line, half_columns
 from timetabler_bridge.files import cells
-from timetabler_bridge.files.cells import MINUTES_A_DAY, PLACEHOLDERS, IsKnown, Unreadable, nothing_is_known
+from timetabler_bridge.files.cells import MINUTES_A_DAY, IsKnown, Unreadable, nothing_is_known
 from timetabler_bridge.files.dates import infer_order, read_date, read_dates, split_moment
-from timetabler_bridge.files.headings import MAX_TITLE_ROWS, Columns
+from timetabler_bridge.files.headings import MAX_TITLE_ROWS
 from timetabler_bridge.files.sheets import Row
 from timetabler_bridge.parsers import check_year, printable
 from timetabler_bridge.states import MAX_WEEKS, WEEKDAYS
-
-T = TypeVar("T")
 
 EARLIEST_USUAL_START = 6 * 60
 MAX_CELL_LENGTH = 5000
@@ -38,9 +38,11 @@ def read_table(
     draft.headings = {field: printable(found[0].heading) for field, found in columns.items()}
     if "locations" not in columns and "locations" not in options.mapping:
         draft.warnings.append("No column is known to hold the rooms. Name it, as locations=HEADING")
-    lines = [Line(row, columns) for row in rows[index + 1 :] if row.cells != headings]
+    body = [row for row in rows[index + 1 :] if row.cells != headings]
+    columns |= half_columns(headings, body, columns)
+    lines = [Line(row, columns) for row in body]
     order = options.date_order or infer_order(
-        (line.place, line.text[field]) for line in lines for field in ("date", "end_date", "start", "end")
+        (line.place, line[field]) for line in lines for field in ("date", "end_date", "start", "end")
     )
     reader = RowReader(draft, options, order, is_known_room)
     for line in lines:
@@ -51,26 +53,9 @@ def read_table(
         reader.check_options()
     for message, places in reader.oddities.items():
         draft.warn(places, message)
-
-
-class Line:
-    """A row's text by field. A field that the file lacks is empty."""
-
-    def __init__(self, row: Row, columns: Columns) -> None:
-        self.place, self.width, self.columns = f"row {row.number}", len(row.cells), columns
-        self.text: dict[str, str] = dict.fromkeys(("date", "end_date", "start", "end"), "")
-        for field, found in columns.items():
-            texts = (row.cells[position] for position, _ in found if position < self.width)
-            self.text[field] = "\n".join(text for text in texts if text.lower() not in PLACEHOLDERS).strip()
-
-    def __getitem__(self, field: str) -> str:
-        return self.text.get(field, "")
-
-    def read(self, field: str, reader: Callable[..., T], *arguments: object, text: str | None = None) -> T:
-        try:
-            return reader(self[field] if text is None else text, *arguments)
-        except Unreadable as error:
-            raise Invalid(field, f"{printable(self[field][:60])!r}: {error}") from None
+    if options.last_day and not reader.used_last_day:
+        draft.warnings.append("--last-day was not used, as no row has days without weeks or an end date")
+    warn_of_buildings(draft, reader.split_at_commas)
 
 
 class RowReader:
@@ -79,6 +64,8 @@ class RowReader:
         self.oddities: dict[str, list[str]] = defaultdict(list)
         self.seen: set[str] = set()
         self.lacking: Invalid | None = None
+        self.split_at_commas: set[str] = set()
+        self.used_last_day = False
 
     def read(self, line: Line) -> None:
         timed_or_placed = line["start"] or line["locations"] or line["staff"] or line["date"]
@@ -92,7 +79,7 @@ class RowReader:
             raise Invalid("name" if "name" in line.columns else "id", "Is empty")
         state = {
             "name": line["name"] or line["id"],
-            "locations": cells.read_rooms(line["locations"], self.options.separator, self.is_known_room),
+            "locations": self._rooms(line),
             "staff": self._staff(line),
             "share_key": line["share_key"] or None,
             **self._when(line),
@@ -110,9 +97,27 @@ class RowReader:
         if self.lacking:
             raise self.lacking
 
+    def _rooms(self, line: Line) -> list[str]:
+        """Each room takes the building that is listed in its place, or else the only one."""
+        separator, texts, buildings = self.options.separator, line.cells("locations"), line.cells("building")
+        if len(buildings) != len(texts):
+            texts, buildings = [(separator or "\n").join(texts)], [(separator or "\n").join(buildings)]
+        names: set[tuple[str, str]] = set()
+        known = self.is_known_room
+        for text, building in zip(texts, buildings, strict=True):
+            rooms = line.read("locations", cells.list_rooms, separator, known, text=text)
+            if "," in text and len(rooms) > 1 and not separator:
+                self.split_at_commas.add(line.place)
+            in_full = line.read("building", in_buildings, rooms, separator, text=building)
+            names.update(zip(in_full, rooms, strict=True))
+        if any(name != room and known(room) and not known(name) for name, room in names):
+            doubt = "Rows whose room is known only without its building (to read none, --map building=)"
+            self.oddities[doubt].append(line.place)
+        return sorted({name for name, _ in names})
+
     def _staff(self, line: Line) -> list[str]:
-        text = line["staff"]
-        names = cells.read_staff(text, self.options.separator)
+        text, separator = line["staff"], self.options.separator
+        names = cells.read_staff(separator.join(line.cells("staff")) if separator else text, separator)
         if len(names) == 2 and re.fullmatch(r"[^\s,\d]+, [^\s,\d]+", text):
             doubt = "Rows whose staff were read as two people, and may be one (see --separator)"
             self.oddities[doubt].append(line.place)
@@ -123,37 +128,67 @@ class RowReader:
             return {}
         start_date, start_text, start_offset = _parts(line["start"])
         end_date, end_text, end_offset = _parts(line["end"])
-        start, end = line.read("start", cells.read_clock_range, text=start_text)
         if end_offset and not start_offset:
             raise Invalid("start", "The end has an offset from UTC, so give the start one too")
-        if end_text:
-            end = line.read("end", cells.read_clock, text=end_text)
-            if start_offset and end_offset:
-                end += _offset_minutes(start_offset) - _offset_minutes(end_offset)
-        if start == MINUTES_A_DAY:
-            raise Invalid("start", "Write 24:00 as 00:00 of the next day")
-        if 0 < start < EARLIEST_USUAL_START:
-            self.oddities["Rows that start before 06:00, and may lack a pm"].append(line.place)
         last: date | None = None
         if end_date or line["end_date"]:
             last = line.read("end" if end_date else "end_date", read_date, self.order, text=end_date or None)
         # Beside a date, one week is only a label. Several say that the date is the first of many.
-        if (start_date or line["date"]) and not (line["day"] and re.search(r"\d\D+\d", line["weeks"])):
-            field = "start" if start_date else "date"
-            days = line.read(field, read_dates, self.order, text=start_date or None)
-            occurrences = [
-                {"start": begins.isoformat() + start_offset, "end": ends.isoformat() + start_offset}
-                for begins, ends in self._spans(line, days, last, start, end, repeats=not end_date)
-            ]
-            return {"occurrences": occurrences}
-        if start_offset:
+        dated = (start_date or line["date"]) and not (line["day"] and re.search(r"\d\D+\d", line["weeks"]))
+        field = "start" if start_date else "date"
+        days = line.read(field, read_dates, self.order, text=start_date or None) if dated else []
+        within_a_day = not (last and days) or last == days[0] or bool(line["day"] and not end_date)
+        start, end, is_doubtful = read_clocks(line, start_text, end_text, within_a_day=within_a_day)
+        if is_doubtful:
+            self.oddities["Rows that last for over 12 hours, and may lack an am or pm"].append(line.place)
+        if end is not None and start_offset and end_offset:
+            end += _offset_minutes(start_offset) - _offset_minutes(end_offset)
+        if start == MINUTES_A_DAY:
+            raise Invalid("start", "Write 24:00 as 00:00 of the next day")
+        if 0 < start < EARLIEST_USUAL_START:
+            self.oddities["Rows that start before 06:00, and may lack a pm"].append(line.place)
+        if dated:
+            spans = self._spans(line, days, last, start, end, repeats=not end_date)
+        elif start_offset:
             raise Invalid("start", "A weekly time is by the scope's own clock, and takes no offset from UTC")
-        return self._weekly(line, start, end)
+        elif line.columns.keys() & {"date", "weeks"} and not (self.options.last_day and not line["weeks"]):
+            return self._in_weeks(line, start, end)
+        else:
+            spans = _on_days(self._every_week(line, last), start, _minutes(line, start, end))
+        occurrences = [
+            {"start": begins.isoformat() + start_offset, "end": ends.isoformat() + start_offset}
+            for begins, ends in spans
+        ]
+        return {"occurrences": occurrences}
 
-    def _weekly(self, line: Line, start: int, end: int | None) -> dict[str, Any]:
-        if "date" not in line.columns and not line.columns.keys() >= {"day", "weeks"}:
-            needed = "Name the column of its date, or those of its day and its weeks, as FIELD=HEADING"
-            self.lacking = Invalid("--map", f"The time in {line.place} has no date. {needed}")
+    def _every_week(self, line: Line, last: date | None) -> list[date]:
+        """List the dates of a row that gives only its days."""
+        first, field = self.options.first_day, "end_date" if last else "--last-day"
+        self.used_last_day |= last is None
+        last = last or self.options.last_day
+        if not line.columns.keys() & {"day", "date"}:
+            self.lacking = _no_date(line)
+        elif not line["day"]:
+            return []
+        elif first is None or last is None:
+            needed = "Give --first-day and --last-day, or name the column of its date or its weeks with --map"
+            field = "--last-day" if first else "--first-day"
+            self.lacking = Invalid(field, f"The time in {line.place} has days and no date. {needed}")
+        elif not 0 <= (last - first).days <= 7 * MAX_WEEKS:
+            refusal = Invalid(field, f"Must be on or after the first day, and within {MAX_WEEKS} weeks of it")
+            if field == "end_date":
+                raise refusal
+            self.lacking = refusal
+        else:
+            check_year(first, "--first-day")
+            if line.columns.keys() & {"date", "weeks"}:
+                self.oddities["Rows with no weeks or date, which meet every week"].append(line.place)
+            return _meeting_days(line, first, (last - first).days)
+        return []
+
+    def _in_weeks(self, line: Line, start: int, end: int | None) -> dict[str, Any]:
+        if not line.columns.keys() & {"day", "date"}:
+            self.lacking = _no_date(line)
         if not (line["weeks"] and line["day"]):
             return {}
         weeks, days = line.read("weeks", cells.read_weeks), line.read("day", cells.read_days)
@@ -169,6 +204,12 @@ class RowReader:
     def _spans(
         self, line: Line, days: list[date], last: date | None, start: int, end: int | None, *, repeats: bool
     ) -> Iterator[tuple[datetime, datetime]]:
+        if repeats and not last and len(days) == 1 and len(_weekdays(line)) > 1:
+            last = self.options.last_day
+            self.used_last_day = True
+            if not last:
+                doubt = "Rows with several days and one date, which meet only on that date (see --last-day)"
+                self.oddities[doubt].append(line.place)
         extra_days = (last - days[0]).days if last and len(days) == 1 else 0
         if extra_days < 0:
             raise Invalid("end_date" if repeats else "end", "Is before the first date")
@@ -180,9 +221,18 @@ class RowReader:
         minutes = _minutes(line, start, end if end is None else end + extra_days * MINUTES_A_DAY)
         if minutes > MINUTES_A_DAY:
             self.oddities["Rows that last for over a day, with no break"].append(line.place)
-        for day in days:
-            begins = datetime.combine(day, time()) + timedelta(minutes=start)
-            yield begins, begins + timedelta(minutes=minutes)
+        return _on_days(days, start, minutes)
+
+
+def _on_days(days: list[date], start: int, minutes: int) -> Iterator[tuple[datetime, datetime]]:
+    for day in days:
+        begins = datetime.combine(day, time()) + timedelta(minutes=start)
+        yield begins, begins + timedelta(minutes=minutes)
+
+
+def _no_date(line: Line) -> Invalid:
+    needed = "Name the column of its date or of its day, as FIELD=HEADING"
+    return Invalid("--map", f"The time in {line.place} has no date. {needed}")
 
 
 def _parts(text: str) -> tuple[str, str, str]:
@@ -215,9 +265,16 @@ def _meeting_days(line: Line, first: date, extra_days: int) -> list[date]:
     return [day for day in every_day if day.weekday() in weekdays]
 
 
+def _weekdays(line: Line) -> list[int]:
+    """Beside a date, the day may be missing or in another language."""
+    try:
+        return cells.read_days(line["day"]) if line["day"] else []
+    except Unreadable:
+        return []
+
+
 def _check_weekdays(line: Line, days: list[date]) -> None:
-    with suppress(Unreadable):  # The date says it all, so the day may be missing or in another language.
-        weekdays = cells.read_days(line["day"])
-        for day in days:
-            if day.weekday() not in weekdays:
-                raise Invalid("day", f"{printable(line['day'][:60])!r}: {day} is a {day:%A}")
+    weekdays = _weekdays(line)
+    for day in days:
+        if weekdays and day.weekday() not in weekdays:
+            raise Invalid("day", f"{printable(line['day'][:60])!r}: {day} is a {day:%A}")
