@@ -3,7 +3,7 @@
 import secrets
 import uuid
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, datetime, timedelta
 
 from django.db import IntegrityError, transaction
@@ -14,14 +14,16 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 from icalendar import Calendar, Event
 
-from apps.booking.models import Allocation, Feed, Resource, Status
-from apps.booking.owner_titles import owner_titles
-from apps.booking.queries import occupancy_between
+from apps.booking.catalogue.queries import current_resource, floor_plan
+from apps.booking.diaries import Diaries, Entry
+from apps.booking.models import Feed, Resource
+from apps.booking.owner_titles import OwnerTitle, owner_titles
 from apps.core.audit import Operator, audit
 from apps.core.errors import Invalid
 from apps.core.keys import hash_secret
 from apps.core.models import Scope, Side
 from timetabler_bridge.references import OccurrenceRef, StaffRef
+from timetabler_bridge.states import Period
 
 DAYS_BACK = 60
 DAYS_AHEAD = 400
@@ -50,40 +52,50 @@ def revoke_feed(*, feed: Feed, by: Operator) -> None:
             audit(feed.scope, Side.BOOKING, "feed.revoke", feed.resource, by=by, name=feed.name)
 
 
-def calendar_of(scope: Scope, resource: Resource, now: datetime) -> bytes:
-    start, end = now - timedelta(DAYS_BACK), now + timedelta(DAYS_AHEAD)
-    rows = list(occupancy_between(scope, start, end).filter(resource=resource.key)[: MAX_EVENTS + 1])
-    if len(rows) > MAX_EVENTS:
-        end = rows.pop().start
-    names, place = owner_titles(scope, (row.owner for row in rows)), resource.name.translate(UNWRITABLE)
+def calendar_of(scope: Scope, resource: Resource, now: datetime, linked_as: str = "") -> bytes:
+    """`linked_as` is the key that the link was made for. UIDs rest on it, so that they outlast a merge."""
+    window = Period(now - timedelta(DAYS_BACK), now + timedelta(DAYS_AHEAD))
+    diaries = Diaries(scope, floor_plan(scope), [resource.key], window, MAX_EVENTS)
+    entries, end = diaries.of(resource.key), diaries.cut_at or window.end
+    names = owner_titles(scope, (entry.owner for entry in entries if entry.owner))
+    place = resource.name.translate(UNWRITABLE)
     calendar = Calendar()
     calendar.add("prodid", "-//Timetabler Bridge//Resource feed//EN")
     calendar.add("version", "2.0")
     calendar.add("name", place)
     calendar.add("x-wr-calname", place)
-    calendar.add("x-wr-caldesc", f"From {start:%Y-%m-%d} to {end:%Y-%m-%d}")
-    for row, uid in _with_uids(scope, rows):
+    calendar.add("x-wr-caldesc", f"From {window.start:%Y-%m-%d} to {end:%Y-%m-%d}")
+    for entry, uid in _with_uids(scope, linked_as or resource.key, entries):
         event = Event()
         event.add("uid", uid)
         event.add("dtstamp", now)
-        event.add("dtstart", row.start)
-        event.add("dtend", row.end)
-        event.add("summary", names[row.owner].title.translate(UNWRITABLE))
-        event.add("status", "TENTATIVE" if row.status == Status.PENDING else "CONFIRMED")
+        event.add("dtstart", entry.start)
+        event.add("dtend", entry.end)
+        event.add("summary", _summary(entry, names).translate(UNWRITABLE))
+        event.add("status", "TENTATIVE" if entry.kind == "pending" else "CONFIRMED")
         if not StaffRef.matches(resource.key):
-            event.add("location", place)
+            event.add("location", entry.elsewhere.translate(UNWRITABLE) or place)
         calendar.add_component(event)
     return bytes(calendar.to_ical())
 
 
-def _with_uids(scope: Scope, rows: Sequence[Allocation]) -> Iterator[tuple[Allocation, str]]:
-    """A booking's date keeps its UID wherever it moves, and a class keeps its own within its day."""
+def _summary(entry: Entry, names: Mapping[str, OwnerTitle]) -> str:
+    if entry.owner:
+        return names[entry.owner].title
+    if entry.kind == "away":
+        return "Away"  # Why is private, and anyone may hold the link.
+    closed = f"{entry.elsewhere} closed" if entry.elsewhere else "Closed"
+    return f"{closed}: {entry.reason}" if entry.reason else closed
+
+
+def _with_uids(scope: Scope, key: str, entries: Sequence[Entry]) -> Iterator[tuple[Entry, str]]:
+    """A booking's date keeps its UID wherever it moves. A class or a closure keeps its own within its day."""
     seen: Counter[tuple[str, date | None]] = Counter()
-    for row in rows:
-        day = None if OccurrenceRef.matches(row.owner) else scope.day_of(row.start)
-        seen[row.owner, day] += 1
-        identity = f"{scope.key}\n{row.resource}\n{row.owner}\n{day}\n{seen[row.owner, day]}"
-        yield row, str(uuid.uuid5(UID_NAMESPACE, identity))
+    for entry in entries:
+        day = None if OccurrenceRef.matches(entry.owner) else scope.day_of(entry.start)
+        seen[entry.owner, day] += 1
+        identity = f"{scope.key}\n{key}\n{entry.owner}\n{day}\n{seen[entry.owner, day]}"
+        yield entry, str(uuid.uuid5(UID_NAMESPACE, identity))
 
 
 @require_safe
@@ -91,10 +103,10 @@ def _with_uids(scope: Scope, rows: Sequence[Allocation]) -> Iterator[tuple[Alloc
 def serve_feed(request: HttpRequest, secret: str) -> HttpResponse:
     live = Feed.objects.select_related("scope").filter(revoked_at=None)
     feed = live.filter(secret_hash=hash_secret(secret)).first()
-    resource = feed and Resource.objects.filter(scope=feed.scope, key=feed.resource).first()
+    resource = feed and current_resource(feed.scope, feed.resource)
     if not (feed and resource):
         return HttpResponseNotFound("This link is unknown or revoked.", content_type="text/plain")
-    content = calendar_of(feed.scope, resource, timezone.now())
+    content = calendar_of(feed.scope, resource, timezone.now(), feed.resource)
     return HttpResponse(content, content_type="text/calendar; charset=utf-8")
 
 

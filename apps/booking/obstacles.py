@@ -27,8 +27,13 @@ class Wish(NamedTuple):
     owner: str = ""  # What it holds already is not in its way.
 
 
-def blocked_resources(scope: Scope, plan: FloorPlan, mode: str, wishes: Sequence[Wish]) -> list[set[str]]:
-    """Give for each wish the resources that are taken or closed for some of its time, through parts."""
+def blocked_resources(
+    scope: Scope, plan: FloorPlan, mode: str, wishes: Sequence[Wish], among: Collection[str] | None = None
+) -> list[set[str]]:
+    """Give for each wish the resources that are taken or closed for some of its time, through parts.
+
+    With `among`, the answer is whole only for those resources.
+    """
     ever = union(period for wish in wishes for period in wish.periods)
     if not ever:
         return [set() for _ in wishes]
@@ -48,12 +53,15 @@ def blocked_resources(scope: Scope, plan: FloorPlan, mode: str, wishes: Sequence
             f"wish_{n}": BoolOr(_overlaps(during, wish.periods), filter=~Q(owner=wish.owner))
             for n, wish in enumerate(wishes)
         }
-        found = rows.filter(_overlaps(during, ever)).order_by().values_list(resource).annotate(**tests)
+        nearby = Q() if among is None else Q(**{f"{resource}__in": plan.rivals(*among)})
+        found = (
+            rows.filter(nearby, _overlaps(during, ever)).order_by().values_list(resource).annotate(**tests)
+        )
         for key, *answers in found:
             for keys, answer in zip(taken, answers, strict=True):
                 if answer:
                     keys.add(key)
-    closures = [each for own in closures_of(scope, plan).by_resource.values() for each in own]
+    closures = [each for own in closures_of(scope, plan, among).by_resource.values() for each in own]
     return [
         plan.rivals(*keys) | plan.overlapping(*(each.resource for each in met_by(wish.periods, closures)))
         for wish, keys in zip(wishes, taken, strict=True)

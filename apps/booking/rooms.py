@@ -1,5 +1,6 @@
 """Which rooms are free. An answer is advice: only a booking's reservation holds a room."""
 
+import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -70,6 +71,17 @@ class Needs:
 def rooms_in_use(scope: Scope) -> QuerySet[Resource]:
     """Select the rooms that can be full or free: not archived ones, nor places that any number may share."""
     return Resource.objects.filter(ROOMS, scope=scope, archived=False, exclusive=True).defer("closures")
+
+
+def in_natural_order(rooms: Iterable[Resource]) -> list[Resource]:
+    """Sort by building, with those in none last, and then by name, so that Room 2 comes before Room 10."""
+
+    def natural(text: str) -> list[str | int]:
+        return [int(part) if n % 2 else part for n, part in enumerate(re.split(r"(\d+)", normalised(text)))]
+
+    return sorted(
+        rooms, key=lambda room: (not room.building, natural(room.building), natural(room.name), room.key)
+    )
 
 
 class RoomSearch:

@@ -12,3 +12,7 @@ def hall(**extra):
 
 def closure(start, end, reason="Rewiring"):
     return {"start": f"2027-{start}", "end": f"2027-{end}", "reason": reason}
+
+
+def on(day, start, end):
+    return f"2027-{day}T{start}", f"2027-{day}T{end}"

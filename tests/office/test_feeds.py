@@ -1,20 +1,23 @@
 import re
-from datetime import UTC, datetime
+import uuid
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from django.test import Client
+from django.utils import timezone
 from icalendar import Calendar
 
-from apps.booking.feeds import calendar_of
+from apps.booking.feeds import UID_NAMESPACE, calendar_of, create_feed
 from apps.booking.models import Feed, Resource
 from tests.enforcing import enforce, pump
-from tests.support import activity, booking, deliver, stored_rows, write
+from tests.office.campus import closure, hall
+from tests.support import OPERATOR, activity, booking, deleted, deliver, location, staff, stored_rows, write
 
 pytestmark = pytest.mark.usefixtures("campus")
 
 
-def events(scope):
-    room = Resource.objects.get(key="location:R")
+def events(scope, key="location:R"):
+    room = Resource.objects.get(key=key)
     return Calendar.from_ical(calendar_of(scope, room, datetime(2027, 2, 1, tzinfo=UTC))).events
 
 
@@ -60,3 +63,47 @@ def test_the_window_is_bounded_and_text_stays_text(scope):
     deliver(scope)
     assert [str(event.start.date()) for event in events(scope)] == list(days[1:3])
     assert events(scope)[0]["SUMMARY"] == "a, b; c\nEND:VEVENT\nBEGIN:VEVENT\nX " + "é" * 80
+
+
+def test_a_feed_sees_through_parts_and_keeps_the_uids_of_its_own_events(scope):
+    noon = ("2027-02-01T12:00", "2027-02-01T13:00")
+    write(scope, *hall(), activity("A", "east", "west"), activity("B", "hall", at=noon))
+    deliver(scope)
+
+    def shown(room):
+        return [(event["SUMMARY"], event["LOCATION"]) for event in events(scope, f"location:{room}")]
+
+    assert shown("hall") == [("Class A", "Room east, Room west"), ("Class B", "Room hall")]
+    assert shown("east") == [("Class A", "Room east"), ("Class B", "Room hall")]
+    released = f"{scope.key}\nlocation:hall\nactivity:B\n2027-02-01\n1"
+    assert events(scope, "location:hall")[1].uid == str(uuid.uuid5(UID_NAMESPACE, released))
+
+
+def test_a_feed_shows_closures_but_never_why_a_person_is_away(scope):
+    shut, ill = ([closure("02-01T00:00", "02-08T00:00", reason)] for reason in ("Rewiring", "Surgery"))
+    write(scope, *hall(east={"closures": shut}), staff("1", closures=ill))
+    deliver(scope)
+    keys = ("location:east", "location:hall", "location:west", "staff:1")
+    assert [[event["SUMMARY"] for event in events(scope, key)] for key in keys] == [
+        ["Closed: Rewiring"],
+        ["Room east closed: Rewiring"],
+        [],
+        ["Away"],
+    ]
+    assert b"Surgery" not in events(scope, "staff:1")[0].to_ical()
+
+
+def test_the_link_of_a_merged_room_follows_it_with_the_same_uids(scope):
+    at = [f"{timezone.localdate() + timedelta(7)}T{clock}" for clock in ("09:00", "10:00")]
+    write(scope, activity("A", "R", at=at))
+    deliver(scope)
+    secret = create_feed(resource=Resource.objects.get(key="location:R"), name="Door", by=OPERATOR)
+
+    def fetch():
+        [event] = Calendar.from_ical(Client().get(f"/feeds/{secret}.ics").content).events
+        return event.uid, event["LOCATION"]
+
+    uid, _ = fetch()
+    write(scope, activity("A", "S", at=at), location("S", aliases=["R"]), deleted("location", "R"))
+    deliver(scope)
+    assert fetch() == (uid, "Room S")

@@ -164,3 +164,16 @@ def test_offers_replace_the_room_asked_for_with_the_most_like_it(scope, closed):
         "far",
         "S",
     ]
+
+
+def test_the_page_filters_and_lists_rooms_of_unknown_size_apart(clerk, scope):
+    rooms = {"big": 30, "small": 29, "unknown": None}
+    write(scope, *(location(id, capacity=n, building="Main", features=["Piano"]) for id, n in rooms.items()))
+    write(scope, location("elsewhere", features=["Piano"]), location("bare", building="Main"))
+    deliver(scope)
+    query = {"start": NINE["from"], "end": NINE["to"], "capacity": 30, "building": "main", "feature": "PIANO"}
+    page = clerk.get("/admin/free-rooms/", query)
+    found = [[row[0].name for row in page.context[name]] for name in ("rooms", "unsized")]
+    assert found == [["Room big"], ["Room unknown"]]
+    assert "1 free room of unknown size" in page.text
+    assert 'value="Piano" checked' in page.text

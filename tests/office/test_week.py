@@ -7,20 +7,19 @@ from apps.core.admin.display import page_of
 from apps.timetable.models import Activity
 from tests.admin.people import make_user, signed_in
 from tests.enforcing import enforce, pump
-from tests.support import activity, booking, deliver, location, write
+from tests.office.campus import closure, hall, on
+from tests.support import activity, booking, deliver, location, staff, write
 
 MARKUP = "<img src=x onerror=alert(1)>"
-PAGES = ("/admin/week/", "/admin/free-rooms/", "/admin/clashes/")
+PAGES = tuple(
+    f"/admin/{name}/" for name in ("week", "free-rooms", "clashes", "day", "affected", "utilisation")
+)
 QUERY = {
     "resource": "location:R",
     "day": "2027-02-03",
     "start": "2027-02-06T09:00",
     "end": "2027-02-06T10:00",
 }
-
-
-def on(day, start, end):
-    return f"2027-{day}T{start}", f"2027-{day}T{end}"
 
 
 def grid(client, **query):
@@ -121,6 +120,17 @@ def test_pages_need_their_permission_and_show_no_other_scope(campus, make_scope)
         ("free-rooms", "start", "\0"),
         ("free-rooms", "end", "2027-01-01T09:00"),
         ("free-rooms", "capacity", "9" * 30),
+        ("free-rooms", "building", "Atlantis"),
+        ("free-rooms", "feature", "\0"),
+        ("day", "day", "9999-12-31"),
+        ("day", "name", "\0"),
+        ("affected", "last_day", "0001-01-01"),
+        ("affected", "resource", "Atlantis"),
+        ("utilisation", "last_day", "2099-01-01"),
+        ("utilisation", "last_day", "2001-01-01"),
+        ("utilisation", "closes", "08:00"),
+        ("utilisation", "opens", "dawn"),
+        ("utilisation", "weekdays", "someday"),
     ],
 )
 def test_a_bad_value_is_named_on_its_field(clerk, page, field, value):
@@ -146,3 +156,43 @@ def test_pages_take_a_fixed_number_of_queries(clerk, campus, api):
         return found
 
     assert counts([0]) == counts(range(1, 5))
+
+
+def test_a_hall_and_its_halves_show_each_other_and_two_halves_are_no_clash(clerk, campus):
+    write(
+        campus,
+        *hall(),
+        activity("A", "east"),
+        activity("B", "west"),
+        activity("C", "east", "west", at=on("02-02", "09:00", "10:00")),
+        activity("D", "hall", at=on("02-03", "09:00", "10:00")),
+        activity("E", "west", at=on("02-03", "09:30", "10:00")),
+    )
+    deliver(campus)
+
+    def shown(room):
+        blocks = grid(clerk, resource=f"location:{room}")["week"].blocks
+        return [(block.owner[-1], block.entry.elsewhere, block.clashes) for block in blocks]
+
+    assert shown("hall") == [
+        ("A", "Room east", False),
+        ("B", "Room west", False),
+        ("C", "Room east, Room west", False),
+        ("D", "", True),
+        ("E", "Room west", True),
+    ]
+    assert [each[:2] for each in shown("east")] == [("A", ""), ("C", ""), ("D", "Room hall")]
+    assert "In Room hall" in clerk.get(PAGES[0], QUERY | {"resource": "location:east"}).text
+
+
+def test_closures_and_absences_are_drawn_and_widen_the_hours_only_to_show_their_ends(clerk, campus):
+    shut = [closure("02-01T19:00", "02-03T00:00", MARKUP)]
+    write(campus, *hall(hall={"closures": shut}), staff("1", closures=shut))
+    deliver(campus)
+    week = grid(clerk, resource="location:east")["week"]
+    assert week.hours == range(8, 20)
+    assert [(block.kind, block.top // 60, block.bottom // 60) for block in week.blocks] == [
+        ("closed", 19, 20),
+        ("closed", 8, 20),
+    ]
+    assert "Away: &lt;img" in clerk.get(PAGES[0], QUERY | {"resource": "Tutor 1"}).text

@@ -1,7 +1,9 @@
-"""From an owner's name to its title, and to a page about it that this user may open."""
+"""From an owner's name to its title, and to the pages and forms that this user may open."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from datetime import date
 from typing import Any, NamedTuple
+from urllib.parse import urlencode
 
 from django.conf import settings
 from django.urls import reverse
@@ -10,7 +12,7 @@ from django.utils.module_loading import import_string
 from apps.booking.owner_titles import activity_ids, owner_titles
 from apps.core.admin.display import link
 from apps.core.models import Scope, Side
-from timetabler_bridge.references import ActivityRef
+from timetabler_bridge.references import ActivityRef, occurrence_of
 
 SEE_OCCUPANCY = "booking.view_resource"
 
@@ -27,10 +29,7 @@ class OwnerLink(NamedTuple):
 def describe_owners(user: Any, scope: Scope, owners: Iterable[str]) -> dict[str, OwnerLink]:
     """An activity leads to Timetabler's page or, where that is another site, to its mirror."""
     names = owner_titles(scope, owners)
-    found = {}
-    if Side.TIMETABLER in settings.BRIDGE_SIDES:
-        found = import_string(settings.ACTIVITY_ROWS_LOOKUP)(scope, activity_ids(names))
-    activities = {str(ActivityRef(id)): pk for id, pk in found.items()}
+    activities = _activities(scope, names)
 
     def page(owner: str) -> str:
         for app, model, pk in (
@@ -43,3 +42,47 @@ def describe_owners(user: Any, scope: Scope, owners: Iterable[str]) -> dict[str,
         return ""
 
     return {owner: OwnerLink(named.title, page(owner)) for owner, named in names.items()}
+
+
+class ChangeForm(NamedTuple):
+    """The form that changes a class, or one date of a booking."""
+
+    address: str
+    day: date | None = None
+
+    def link(self, **query: str) -> str:
+        return f"{self.address}?{urlencode(({'day': self.day} if self.day else {}) | query)}"
+
+    def moving(self, old: str, new: str, **query: str) -> str:
+        """Link to the form with one room in place of another. Timetabler's form knows rooms by bare ids."""
+        if self.day:
+            return self.link(resource=new, taken=old, **query)
+        return self.link(room=new.partition(":")[2], taken=old.partition(":")[2], **query)
+
+
+def change_forms(user: Any, scope: Scope, owners: Collection[str]) -> dict[str, ChangeForm]:
+    """Give the forms of those owners that this user may change on this site."""
+    forms = {}
+    if user.has_perms(["timetable.view_activity", "timetable.edit_activity"]):
+        for owner, pk in _activities(scope, owners).items():
+            forms[owner] = ChangeForm(reverse("admin:timetable_activity_edit", args=[pk]))
+    if user.has_perms(["booking.view_booking", "booking.edit_date_booking"]):
+        for owner, named in owner_titles(scope, owners).items():
+            if named.booking and (occurrence := occurrence_of(owner)):
+                address = reverse("admin:booking_booking_edit_date", args=[named.booking])
+                forms[owner] = ChangeForm(address, occurrence[1])
+    return forms
+
+
+def booking_form(user: Any, scope: Scope, **values: str) -> str:
+    """Link to a new booking with some values filled in, if this user may make one."""
+    if not user.has_perms(["booking.view_booking", "booking.create_booking"]):
+        return ""
+    return reverse("admin:booking_booking_create", query={"scope": scope.key, **values})
+
+
+def _activities(scope: Scope, owners: Iterable[str]) -> dict[str, int]:
+    if Side.TIMETABLER not in settings.BRIDGE_SIDES:
+        return {}
+    found = import_string(settings.ACTIVITY_ROWS_LOOKUP)(scope, activity_ids(owners))
+    return {str(ActivityRef(id)): pk for id, pk in found.items()}

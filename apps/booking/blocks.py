@@ -1,0 +1,74 @@
+"""Entries as a grid draws them, along its axis of time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from zoneinfo import ZoneInfo
+
+from apps.booking.clocks import clock_change
+from apps.booking.diaries import Entry
+from timetabler_bridge.states import Period
+
+
+@dataclass
+class Block:
+    """The part of an entry that falls on one day. `top` and `bottom` are minutes along the axis."""
+
+    entry: Entry
+    clashes: bool
+    times: str
+    top: int
+    bottom: int
+    lane: int = 0
+    lanes: int = 1
+
+    @property
+    def owner(self) -> str:
+        return self.entry.owner
+
+    @property
+    def kind(self) -> str:
+        return self.entry.kind
+
+    @property
+    def offset(self) -> int:
+        """How far into its first hour it begins."""
+        return self.top % 60
+
+
+def times_on(day: Period, entry: Entry, zone: ZoneInfo) -> str:
+    if (entry.start, entry.end) == (day.start, day.end):
+        return "All day"
+    # On the day that the clocks change, a time of day alone can mean two instants.
+    clock = "%H:%M %Z" if clock_change(day) else "%H:%M"
+    start, end = entry.start.astimezone(zone), entry.end.astimezone(zone)
+    if entry.start < day.start or entry.end > day.end:
+        clock = f"%d %b {clock}" if start.year == end.year else f"%d %b %Y {clock}"
+    return f"{start:{clock}}\N{EN DASH}{end:{clock}}"
+
+
+def fit_hours(blocks: Sequence[Block], usual: range, hours_in_day: int) -> range:
+    """Widen the usual hours to show every block, and cut to them the closures that last the night."""
+    seen = {usual[0], usual[-1]}
+    for block in blocks:
+        if block.owner or block.top > 0:
+            seen.add(block.top // 60)
+        if block.owner or block.bottom < hours_in_day * 60:
+            seen.add((block.bottom - 1) // 60)
+    hours = range(min(seen), max(seen) + 1)
+    for block in blocks:
+        block.top, block.bottom = max(block.top, hours.start * 60), min(block.bottom, hours.stop * 60)
+    return hours
+
+
+def assign_lanes(blocks: Sequence[Block]) -> None:
+    """Put blocks that would cover each other side by side, in as few lanes as their group needs."""
+    bottoms: list[int] = []  # How far down each of the current group's lanes is filled.
+    placed = []
+    for block in sorted(blocks, key=lambda block: block.top):
+        if block.top >= max(bottoms, default=0):
+            bottoms = []
+        block.lane = next((n for n, bottom in enumerate(bottoms) if bottom <= block.top), len(bottoms))
+        bottoms[block.lane : block.lane + 1] = [block.bottom]
+        placed.append((block, bottoms))
+    for block, lanes in placed:
+        block.lanes = len(lanes)
