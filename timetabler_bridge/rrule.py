@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from dateutil.rrule import rrulestr
@@ -68,11 +68,29 @@ def read_until(text: str, zone: ZoneInfo) -> datetime:
 
 
 def local_starts(parts: dict[str, str], first: datetime) -> Iterator[datetime]:
+    """Run a rule from which the caller has taken its COUNT and UNTIL."""
+    parts, begin, weekdays = _with_one_form_of_day(parts), first, WEEKDAY.split("|")
+    if parts["FREQ"] == "WEEKLY" and "BYSETPOS" in parts:
+        # dateutil counts the first week's positions from the start, and not from that week's first day.
+        parts = {"BYDAY": weekdays[first.weekday()]} | parts
+        begin -= timedelta(days=(first.weekday() - weekdays.index(parts.get("WKST", "MO"))) % 7)
     text = ";".join(f"{name}={value}" for name, value in parts.items())
     try:
-        for shifted in rrulestr(text, dtstart=first.replace(year=first.year + YEAR_SHIFT)):
-            yield shifted.replace(year=shifted.year - YEAR_SHIFT)
+        for shifted in rrulestr(text, dtstart=begin.replace(year=begin.year + YEAR_SHIFT)):
+            if (start := shifted.replace(year=shifted.year - YEAR_SHIFT)) >= first:
+                yield start
     except IndexError:  # dateutil's answer to such as the 53rd Monday of a month.
         raise Invalid("rrule", "BYDAY names a week that does not exist") from None
     except ValueError:  # Its last week ran past the year 9999.
         return
+
+
+def _with_one_form_of_day(parts: dict[str, str]) -> dict[str, str]:
+    """dateutil wants a day to fit both kinds in BYDAY=1MO,FR. So number the Fridays too."""
+    days = parts.get("BYDAY", "").split(",")
+    numbered = [day for day in days if not day.isalpha()]
+    if parts["FREQ"] in ("DAILY", "WEEKLY") or len(numbered) in (0, len(days)):
+        return parts
+    weeks = range(1, 6 if parts["FREQ"] == "MONTHLY" or "BYMONTH" in parts else 54)
+    every = [f"{week}{day}" for day in days if day.isalpha() for week in weeks]
+    return parts | {"BYDAY": ",".join(numbered + every)}

@@ -193,3 +193,19 @@ def test_a_location_is_a_known_room_or_is_split_with_a_word_on_buildings():
     for draft in (draft_of(content, known=whole), draft_of(content, separator=";")):
         assert (sorted(draft.locations), draft.warnings) == (whole, [])
     assert draft_of(calendar(in_mill(12), in_mill(14, "DTSTART:20270317T100000"))).warnings == []
+
+
+@pytest.mark.parametrize(
+    ("rule", "dates"),
+    [
+        ("FREQ=MONTHLY;BYDAY=1WE,FR", ["01-06", "01-08", "01-15", "01-22", "01-29", "02-03"]),
+        ("FREQ=MONTHLY;BYDAY=1WE,FR;BYSETPOS=2,-1", ["01-06", "01-29", "02-05", "02-26"]),
+        ("FREQ=YEARLY;BYDAY=1WE,FR", ["01-06", "01-08", "01-15", "01-22", "01-29", "02-05", "02-12"]),
+        ("FREQ=WEEKLY;BYDAY=MO,WE,FR;BYSETPOS=2", ["01-06", "01-13", "01-20"]),
+        ("FREQ=WEEKLY;INTERVAL=2;WKST=SU;BYDAY=SU,WE,FR;BYSETPOS=2", ["01-06", "01-20", "02-03"]),
+        ("FREQ=WEEKLY;BYSETPOS=1", ["01-06", "01-13"]),
+    ],
+)
+def test_rules_that_dateutil_misreads_give_the_standards_dates(rule, dates):
+    draft = draft_of(calendar(event("DTSTART:20270106T090000", f"RRULE:{rule};COUNT={len(dates)}", *HOUR)))
+    assert (days(draft), draft.warnings) == ([f"A 2027-{each}" for each in dates], [])
