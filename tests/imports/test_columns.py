@@ -151,3 +151,14 @@ def test_a_known_room_is_not_split_and_a_shared_piece_looks_like_a_building():
 def test_a_last_day_is_not_taken_for_a_table_with_no_days():
     with pytest.raises(Invalid, match="--map: The time in row 2 has no date"):
         draft_of("Name,Start,End\nA,9:00,10:00", **TERM)
+
+
+def test_a_total_is_no_class_though_it_sums_the_rooms():
+    draft = draft_of(table("Total,101,2027-05-17,9,10", "Total,1312,,9,10"))
+    assert list(draft.locations) == ["101"]
+    assert draft.warnings == ["Rows left out, as they are totals or name no class: 1 (row 3)"]
+
+
+@pytest.mark.parametrize(("room", "doubts"), [("1,204", 1), ("1,10", 1), ("101,102", 0), ("1, 2", 0)])
+def test_two_rooms_that_may_be_one_number_are_named(room, doubts):
+    assert len(placed("Room", f'"{room}"').warnings) == doubts

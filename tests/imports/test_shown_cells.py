@@ -61,6 +61,7 @@ def rewritten(content, pattern, replacement):
         (7, r"\R-000", "R-007"),
         (7, '"Room; "General', "Room; 7"),
         (7, "@", "7"),
+        (7, "", "7"),
         ("A", '"Lab "@', "Lab A"),
         ("A", "0.00", "A"),
         (7, "[Red][$-809]000", "007"),

@@ -27,6 +27,7 @@ NO_PERSON = re.compile(
     rf"|no (?:{ROLE}|staff)(?: assigned)?"
 )
 LONGEST_PLACEHOLDER = 40
+TEXTS_KEPT = 1000  # A table repeats a few dates and times many times over.
 
 TO = r"\s*(?:[-\u2010-\u2015\u2212]|\.\.|\bto\b)\s*"
 DAY_NAMES = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
@@ -57,7 +58,7 @@ class Unreadable(ValueError):
     """Says what the cell should have held. The caller knows its row and column."""
 
 
-@lru_cache(maxsize=10_000)
+@lru_cache(TEXTS_KEPT)
 def is_placeholder(text: str, placeholder: re.Pattern[str] = PLACEHOLDER) -> bool:
     """Say whether a text stands for nothing, as TBA and a dash do, whatever its case and punctuation."""
     if len(text) > LONGEST_PLACEHOLDER:
@@ -111,6 +112,7 @@ def _lettered_days(letters: str) -> list[int]:
     return days
 
 
+@lru_cache(TEXTS_KEPT)
 def read_clock(text: str) -> int:
     """Return the minutes since midnight, which as 24:00 is a whole day."""
     spelt = text.lower().strip()
@@ -142,6 +144,7 @@ def read_clock_range(text: str) -> tuple[int, int | None]:
     return same_day(first, read_clock(first), last, read_clock(last)) if last else (read_clock(first), None)
 
 
+@lru_cache(TEXTS_KEPT)
 def split_range(text: str) -> tuple[str, str]:
     """Return the text of a start, and that of its end, which may be empty."""
     first, *rest = re.split(TO, text.lower(), maxsplit=1)

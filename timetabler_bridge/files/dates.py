@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterable
 from datetime import date, datetime, timedelta
+from functools import lru_cache
 
 from timetabler_bridge.errors import Invalid
-from timetabler_bridge.files.cells import DAY_WORDS, Unreadable
+from timetabler_bridge.files.cells import DAY_WORDS, TEXTS_KEPT, Unreadable
 from timetabler_bridge.states import FIRST_YEAR, LAST_YEAR
 
 DAY_FIRST, MONTH_FIRST = DATE_ORDERS = ("day-first", "month-first")
@@ -43,6 +44,7 @@ def infer_order(cells: Iterable[tuple[str, str]]) -> str:
     return next(iter(proofs), DAY_FIRST)
 
 
+@lru_cache(TEXTS_KEPT)
 def split_moment(text: str) -> tuple[str, str]:
     """Return the date, if any, and the time of a cell that holds a time."""
     if DAY_NUMBER.fullmatch(text):
@@ -58,6 +60,7 @@ def read_dates(text: str, order: str) -> list[date]:
     return sorted({read_date(part.strip(), order) for part in parts})
 
 
+@lru_cache(TEXTS_KEPT)
 def read_date(text: str, order: str) -> date:
     spelt = (split_moment(text)[0] or text).lower()
     if (weekday := re.match(r"([a-z]+)[.,]*\s*", spelt)) and weekday[1] in DAY_WORDS:

@@ -62,7 +62,7 @@ def shown(value: object, number_format: str) -> str:
 @lru_cache(maxsize=1000)
 def _read(number_format: str) -> Format:
     sections: list[list[str]] = [[]]
-    for token in TOKEN.findall(number_format[:MAX_FORMAT_LENGTH]):
+    for token in TOKEN.findall(number_format[:MAX_FORMAT_LENGTH] or "General"):
         if token == ";":
             sections.append([])
         else:

@@ -22,7 +22,8 @@ from timetabler_bridge.states import MAX_WEEKS, WEEKDAYS
 
 EARLIEST_USUAL_START = 6 * 60
 MAX_CELL_LENGTH = 5000
-NO_CLASS = re.compile(r"(?:grand |sub-?)?totals?:?|\W*", re.IGNORECASE)
+TOTAL = re.compile(r"(?:grand |sub-? ?)?totals?:?", re.IGNORECASE)
+ONE_NUMBER = re.compile(r"\d,\d{1,3}|\d\d,\d{3}")  # As some spreadsheets write the rooms 1.10 and 1204.
 # A minus sign starts an offset only in an ISO time. Elsewhere it joins a start and an end.
 OFFSET = re.compile(r"(?:\dT[\d:.]+(-\d\d:?\d\d)|:\d\d(?:\.0+)? ?(Z|UTC|\+\d\d:?\d\d))$")
 
@@ -68,8 +69,7 @@ class RowReader:
         self.used_last_day = False
 
     def read(self, line: Line) -> None:
-        timed_or_placed = line["start"] or line["locations"] or line["staff"] or line["date"]
-        if not timed_or_placed and NO_CLASS.fullmatch(line["id"] + line["name"]):
+        if _is_no_class(line):
             self.oddities["Rows left out, as they are totals or name no class"].append(line.place)
             return
         for field, text in line.text.items():
@@ -108,6 +108,9 @@ class RowReader:
             rooms = line.read("locations", cells.list_rooms, separator, known, text=text)
             if "," in text and len(rooms) > 1 and not separator:
                 self.split_at_commas.add(line.place)
+                if ONE_NUMBER.fullmatch(text):
+                    doubt = "Rows whose room was read as two, and may be one number (see --separator)"
+                    self.oddities[doubt].append(line.place)
             in_full = line.read("building", in_buildings, rooms, separator, text=building)
             names.update(zip(in_full, rooms, strict=True))
         if any(name != room and known(room) and not known(name) for name, room in names):
@@ -222,6 +225,15 @@ class RowReader:
         if minutes > MINUTES_A_DAY:
             self.oddities["Rows that last for over a day, with no break"].append(line.place)
         return _on_days(days, start, minutes)
+
+
+def _is_no_class(line: Line) -> bool:
+    """A row of totals may hold the sum of any column of numbers, even of rooms or times."""
+    if TOTAL.fullmatch(next(filter(None, line.row.cells))):
+        return not (line["start"] and (line["date"] or line["day"] or split_moment(line["start"])[0]))
+    label = line["id"] + line["name"]
+    timed_or_placed = line["start"] or line["locations"] or line["staff"] or line["date"]
+    return not timed_or_placed and bool(TOTAL.fullmatch(label) or re.fullmatch(r"\W*", label))
 
 
 def _on_days(days: list[date], start: int, minutes: int) -> Iterator[tuple[datetime, datetime]]:
