@@ -7,7 +7,9 @@ from django.core.management import CommandError
 
 from apps.timetable.imports.drafts import BadFile
 from apps.timetable.models import Activity
+from tests.admin.people import make_user, signed_in
 from tests.imports.files import draft_of, meetings, slots, table
+from tests.imports.test_uploads import PERMISSIONS, apply, upload
 from timetabler_bridge.errors import Invalid
 
 CATALOGUE = table(
@@ -49,6 +51,15 @@ def test_a_catalogue_with_only_days_meets_from_its_first_day_to_its_last(load_fi
 def test_a_catalogue_needs_both_ends_of_its_term(load_file, options, message):
     with pytest.raises(CommandError, match=message):
         load_file(CATALOGUE, *options)
+
+
+def test_the_upload_form_asks_for_the_last_day_and_keeps_it(scope):
+    office = signed_in(make_user(*PERMISSIONS, scopes=[scope]))
+    refused = upload(office, scope, CATALOGUE, first_day="2027-03-24")
+    assert list(refused.context["form"].errors) == ["last_day"]
+    upload(office, scope, CATALOGUE, **TERM)
+    apply(office)
+    assert len(slots(scope)) == 6
 
 
 def test_several_days_with_one_date_run_to_the_last_day_or_are_named():
