@@ -17,6 +17,7 @@ from timetabler_bridge.parsers import printable
 MAX_NEAR = 3
 SHORTEST_MISSPELT, LONGEST_MISSPELT = 6, 60  # In letters. Shorter names differ by one letter on purpose.
 UNTELLING_WORDS = frozenset({"the", "room", "rm", "dr", "prof", "professor", "mr", "mrs", "ms", "mx"})
+REMARK = re.compile(r" (?:[-\u2013] |\()")
 NUMBER_OR_WORD = re.compile(r"\d+|[^\W\d_]+")
 
 
@@ -51,6 +52,15 @@ def normalised(text: str) -> str:
     return " ".join("".join(letter for letter in folded if unicodedata.category(letter) != "Cf").split())
 
 
+def in_building(building: str, name: str) -> str:
+    """Give a room's name in full, as files do: after its building and a space, unless it starts so."""
+    return (
+        name
+        if f"{normalised(name)} ".startswith(f"{normalised(building)} ")
+        else f"{building} {name}".strip()
+    )
+
+
 class Resolver:
     """The names of one kind of thing, such as a scope's rooms."""
 
@@ -70,8 +80,10 @@ class Resolver:
 
     def candidates(self, text: str) -> list[Named]:
         """List the one whose id this is, or else all that have it as id, name or alias once normalised."""
-        if text in self.known:
-            return [self.known[text]]
+        return [self.known[text]] if text in self.known else self.namesakes(text)
+
+    def namesakes(self, text: str) -> list[Named]:
+        """List all that have this as id, name or alias once normalised, even if it is the exact id of one."""
         return [self.known[id] for id in sorted(self._by_spelling.get(normalised(text), ()))]
 
     def resolve(self, text: str, field: str = "name") -> str | None:
@@ -83,9 +95,11 @@ class Resolver:
 
     def near(self, text: str) -> list[Named]:
         """List a few that a name does not resolve to, and yet may be a slip for, as `1.1` is for `1.10`."""
-        own = {each.id for each in self.candidates(text)}
+        own = {each.id for each in self.namesakes(text)}
         found: dict[str, None] = {}
-        for outline in _outlines(normalised(text)):
+        spelling = normalised(text)
+        # A code is near to a longer name that holds it. Two longer names with one code need not be.
+        for outline in [*_outlines(spelling), *_codes(spelling), f"within:{_letters(spelling)}"]:
             ids = self._by_outline.get(outline, [])[: MAX_NEAR + len(own)]
             found |= dict.fromkeys(id for id in ids if id not in own)
         return [self.known[id] for id in found][:MAX_NEAR]
@@ -99,8 +113,22 @@ class Resolver:
 
 
 def _index(index: dict[str, list[str]], named: Named) -> None:
-    for outline in {outline for spelling in named.spellings for outline in _outlines(spelling)}:
+    outlines = {outline for spelling in named.spellings for outline in _outlines(spelling)}
+    for outline in outlines | {f"within:{code}" for spelling in named.spellings for code in _codes(spelling)}:
         index[outline].append(named.id)
+
+
+def _codes(spelling: str) -> list[str]:
+    """List the room codes in a longer name, as in `Auditorium B1.03` or `Mill 12 - Teaching Studio`."""
+    head = REMARK.split(spelling)[0]
+    codes = [
+        word for word in spelling.split() if re.search(r"[^\W\d_]", word) and re.search(r"\d\W?\d", word)
+    ]
+    return [_letters(code) for code in (*codes, head) if code != spelling and re.search(r"\d", code)]
+
+
+def _letters(spelling: str) -> str:
+    return "".join(NUMBER_OR_WORD.findall(spelling))
 
 
 def _outlines(spelling: str) -> Iterator[str]:
@@ -114,7 +142,8 @@ def _outlines(spelling: str) -> Iterator[str]:
     tokens = [token for token in NUMBER_OR_WORD.findall(plain) if token not in UNTELLING_WORDS]
     if not tokens:
         return
-    yield "".join(tokens)  # Punctuation, spaces, accents and titles.
+    # Punctuation, spaces, accents and titles. `1.01` may be written `101`, but `11.1` is not `1.11`.
+    yield re.sub(r"(?<=\d) (?=\d\b)", ".", " ".join(tokens)).replace(" ", "")
     # Zeros that a spreadsheet drops: at the start of a number, and at the end of its decimals.
     yield "zeros:" + " ".join(token.lstrip("0") for token in tokens)
     yield "decimals:" + re.sub(r"(?<=\d)[.,](\d*?)0*$", lambda found: f".{found[1]}".rstrip("."), plain)
@@ -123,7 +152,8 @@ def _outlines(spelling: str) -> Iterator[str]:
         yield f"order:{numbers}{sorted(words)}"
     if SHORTEST_MISSPELT <= sum(map(len, words)) <= LONGEST_MISSPELT:
         for index, word in enumerate(tokens):
-            if word.isalpha() and len(word) > 3:  # One letter more, fewer, changed or out of place.
+            # One letter more, fewer, changed or out of place. East and west are as close, and no slip.
+            if word.isalpha() and len(word) > 3 and word != "west":
                 for cut in range(len(word) + 1):
                     yield "letter:" + " ".join(
                         [*tokens[:index], word[:cut] + word[cut + 1 :], *tokens[index + 1 :]]

@@ -219,10 +219,16 @@ class Upload(Scoped):
         READ = "read"
         APPLY = "apply"
 
+    class Kind(models.TextChoices):
+        TIMETABLE = "timetable"
+        ROOMS = "rooms", "Room list"
+
+    kind = models.CharField(max_length=16, choices=Kind, default=Kind.TIMETABLE, db_default=Kind.TIMETABLE)
     source = models.CharField(max_length=100)
     filename = models.CharField("file", max_length=255)
     content = models.BinaryField()
     options = models.BinaryField()
+    no_new_rooms = models.BooleanField(default=False, db_default=False)
     preview = models.JSONField()
     is_big = models.BooleanField(default=False, db_default=False, help_text="A worker reads and applies it.")
     job = models.CharField(max_length=8, choices=Job, blank=True, default="", db_default="")

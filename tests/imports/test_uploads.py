@@ -5,22 +5,18 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.utils import timezone
 
 from apps.core.models import AuditEntry
-from apps.timetable.models import Activity, Upload
+from apps.timetable.models import Activity, Location, Upload
 from apps.timetable.tasks import sweep_uploads
 from apps.timetable.write.changes import apply_changes
 from tests.admin.people import make_user, signed_in
 from tests.admin.screens import words_of
 from tests.enforcing import enforce
 from tests.imports.files import slots, table
+from tests.support import location, write
 
 SCREEN = "/admin/timetable/upload/"
 PERMISSIONS = ("timetable.view_upload", "timetable.apply_upload")
 MATHS = "Maths,A,2027-02-01,9:00,10:00"
-
-
-@pytest.fixture
-def office(scope):
-    return signed_in(make_user(*PERMISSIONS, scopes=[scope]))
 
 
 def upload(client, scope, content, **values):
@@ -173,3 +169,94 @@ def test_a_big_upload_that_fails_or_loses_its_worker_says_so(scope, office, load
     load_file(table(MATHS.replace(",A,", ",B,")))
     assert "preview_outdated" in after_the_worker(page)
     assert slots(scope) == ["B 2027-02-01T09:00-10:00"]
+
+
+def upload_rooms(client, scope, *lines, **values):
+    file = SimpleUploadedFile("rooms.csv", "\n".join(lines).encode())
+    return client.post(f"{SCREEN}rooms/", {"scope": scope.key, "file": file, **values})
+
+
+def tables_of(page):
+    return {each.title: [tuple(row["cols"]) for row in each.rows] for each in page.context["tables"]}
+
+
+def test_a_preview_and_its_result_list_what_is_new_with_near_matches(scope, office):
+    write(scope, location("B1.01", name="B1.01"), location("hall", name="Hall, Main"))
+    rows = [f"Maths,{room},2027-02-01,9:00,10:00,Tutor 1" for room in ("B1-01", '"hall, main"')]
+    address = upload(office, scope, table(*rows, headings="Name,Room,Date,Start,End,Staff")).url
+
+    assert "New rooms: B1-01. New staff: Tutor 1." in office.get(apply(office).url).text
+
+    tables = tables_of(office.get(address))
+    assert tables["New rooms: 1"] == [("B1-01", "B1.01", "row 2")]
+    assert tables["New staff: 1"] == [("Tutor 1", "-", "row 2")]
+    assert tables["Names that were matched"] == [("hall, main", "Hall, Main (hall)")]
+
+
+@pytest.mark.parametrize("big_bytes", [0, 10**6])
+def test_an_upload_with_no_new_rooms_ticked_cannot_create_one(scope, office, monkeypatch, big_bytes):
+    monkeypatch.setattr("apps.timetable.imports.formats.BIG_BYTES", big_bytes)
+    address = upload(office, scope, table(MATHS), no_new_rooms="on").url
+    sweep_uploads()
+    page = office.get(address)
+    assert 'do without "No new rooms". row 2: A' in words_of(page)
+    assert page.context["buttons"] == []
+    apply(office)
+    sweep_uploads()
+    assert not Location.objects.exists()
+
+
+def test_a_room_made_since_the_preview_gets_no_twin(scope, office):
+    upload(office, scope, table(MATHS))
+    write(scope, location("first", name="a"))
+    assert "preview_outdated" in apply(office).text
+    assert Location.objects.get().key == "first"
+
+
+def test_a_preview_names_the_rows_that_enter_a_closure(scope, office):
+    write(scope, location("A", name="A", closures=[{"start": "2027-02-01T00:00", "end": "2027-02-02T00:00"}]))
+    page = office.get(upload(office, scope, table(MATHS)).url)
+    assert "row 2: A is closed from 2027-02-01 00:00" in words_of(page)
+    assert page.context["buttons"] == []
+
+
+def test_a_room_list_is_previewed_applied_and_audited(scope, office):
+    write(scope, location("1.10", name="1.10", capacity=20))
+    address = upload_rooms(office, scope, "Sala,Seats", "1.10,30", "1.1,8", map="name=Sala").url
+
+    tables = tables_of(office.get(address))
+    assert tables["New rooms: 1"] == [("1.1", "1.10", "8 seats", "1.1")]
+    assert tables["Changed: 1"] == [("1.10", "20 seats", "30 seats", "1.10")]
+    assert Location.objects.get().capacity == 20
+
+    assert "1 created and 1 changed" in office.get(apply(office).url).text
+    assert dict(Location.objects.values_list("key", "capacity")) == {"1.10": 30, "1.1": 8}
+    entry = AuditEntry.objects.get(action="import.rooms")
+    assert (entry.subject, entry.reason, entry.details["updated"]) == ("rooms.csv", "Spring", 1)
+
+
+def test_a_room_list_needs_the_permission_and_shows_its_errors(scope, office):
+    viewer = signed_in(make_user(PERMISSIONS[0], scopes=[scope]))
+    assert upload_rooms(viewer, scope, "Room", "A").status_code == 403
+    assert "row 2, column 'Seats'" in words_of(upload_rooms(office, scope, "Room,Seats", "A,many"))
+    assert not Upload.objects.exists()
+
+
+def test_a_room_list_does_not_overwrite_an_edit_made_since_its_preview(scope, office):
+    write(scope, location("A", capacity=20))
+    upload_rooms(office, scope, "Room,Seats", "A,30", "B,10")
+    write(scope, location("A", capacity=25))
+    assert "preview_outdated" in apply(office).text
+    assert Location.objects.get().capacity == 25
+
+
+def test_a_worker_reads_and_applies_a_big_room_list(scope, office, monkeypatch):
+    monkeypatch.setattr("apps.timetable.imports.drafts.CHECKS_A_REPORT", 1)
+    failed = upload_rooms(office, scope, "Room,Seats", "A,many").url
+    upload_rooms(office, scope, "Room,Seats", "A,30")
+    sweep_uploads()
+    assert office.get(failed).context["buttons"][0][1].startswith(f"{SCREEN}rooms/?")
+    apply(office)
+    assert not Location.objects.exists()
+    sweep_uploads()
+    assert Location.objects.get().capacity == 30

@@ -19,6 +19,7 @@ COMMAND_SIDES: dict[str, Sequence[str]] = {
     "bootstrap_resources": TIMETABLER,
     "deploy": TIMETABLER,
     "engine": TIMETABLER,
+    "import_rooms": TIMETABLER,
     "import_timetable": TIMETABLER,
     "kafka_diagnostic": TIMETABLER,
     "replay": TIMETABLER,

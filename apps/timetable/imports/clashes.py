@@ -1,23 +1,28 @@
 """The clashes that a source would have, within itself and with all else that is stored."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from itertools import islice
 from typing import NamedTuple
 
+import msgspec
 from django.db.models import Q
 from msgspec.structs import replace
 
+from apps.core.errors import ResourceConflict
 from apps.core.models import Scope
 from apps.timetable.catalogue.queries import floor_plan, location_ids
 from apps.timetable.storage import states_where
 from timetabler_bridge.claims import (
     Clash,
+    OccupancyRow,
     activity_request,
     claims_of,
     clashes_in,
     clashing_owners,
     outermost,
 )
+from timetabler_bridge.files.content import first_few
 from timetabler_bridge.states import ActivityState, Key, State
 
 MAX_OVERLAPS = 200_000  # Classes in one room at one time make pairs by the square of their number.
@@ -35,13 +40,15 @@ class Clashes(NamedTuple):
 
 
 def find_clashes(
-    scope: Scope, source: str, final: Mapping[str, ActivityState], changed: Mapping[Key, State | None]
+    scope: Scope, source: str | None, final: Mapping[str, ActivityState], changed: Mapping[Key, State | None]
 ) -> Clashes:
-    """`final` is the source as it would be, and `changed` has any rooms that it adds."""
+    """`final` is some activities, or all of a source, as they would be. `changed` has rooms that differ."""
     plan = floor_plan(scope, changed)
     rooms = location_ids(plan.overlapping(*{str(key) for state in final.values() for key in state.resources}))
     staff = list({id for state in final.values() for id in state.staff})
-    nearby = (Q(locations__overlap=rooms) | Q(staff__overlap=staff)) & ~Q(source=source)
+    nearby = Q(locations__overlap=rooms) | Q(staff__overlap=staff)
+    if source is not None:
+        nearby &= ~Q(source=source)
     others = {key.id: state for key, state in states_where(scope, "activity", nearby).items()}
     requests = {id: activity_request(state, plan) for id, state in (others | dict(final)).items()}
     overlaps = clashes_in(sorted(claims_of(requests)))
@@ -55,3 +62,19 @@ def find_clashes(
 
 def in_words(clash: Clash) -> str:
     return f"{' and '.join(clash.owners)} both have {clash.resource} at {clash.start:%Y-%m-%d %H:%M}"
+
+
+@contextmanager
+def conflicts_in_words(scope: Scope) -> Iterator[None]:
+    """Say what the ledger refused. It knows of pending bookings, and of what was written a moment ago."""
+    try:
+        yield
+    except ResourceConflict as error:
+        rows = msgspec.convert(msgspec.to_builtins(error.details.get("conflicts", [])), list[OccupancyRow])
+        taken = [
+            f"{row.owner} has {row.resource} at {row.start.astimezone(scope.zone):%Y-%m-%d %H:%M}"
+            for row in rows
+        ]
+        if not taken:
+            raise
+        raise ResourceConflict(f"{error} In the way: {first_few(taken)}.", **error.details) from None

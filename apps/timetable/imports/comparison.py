@@ -9,19 +9,29 @@ from msgspec.structs import replace
 
 from apps.core.errors import Invalid
 from apps.core.models import Scope
+from apps.timetable.imports.admission import outdated
 from apps.timetable.imports.clashes import Clashes, find_clashes
 from apps.timetable.imports.drafts import BadFile, Draft, Fault
 from apps.timetable.imports.identities import assign_ids
+from apps.timetable.imports.newcomers import NOUNS, Newcomer, ids_of, quoted
+from apps.timetable.imports.resolution import FIELDS, resolve_names
+from apps.timetable.imports.virtual_places import may_be_virtual
 from apps.timetable.models import Activity, Term
-from apps.timetable.storage import states_where
+from apps.timetable.storage import load_states, states_where
+from apps.timetable.write.closed_time import closures_entered
 from apps.timetable.write.plan import RequestedState, differences, read_changes
 from timetabler_bridge.changes import Change
+from timetabler_bridge.closures import ClosedTime
 from timetabler_bridge.files.content import first_few
 from timetabler_bridge.parsers import parse_value
-from timetabler_bridge.references import ActivityRef
-from timetabler_bridge.states import ID_PATTERN, ActivityState, State, as_json
+from timetabler_bridge.references import ActivityRef, LocationRef
+from timetabler_bridge.states import ID_PATTERN, ActivityState, Key, LocationState, State, as_json
 
-NON_EXCLUSIVE_ROOM = "online"
+HOW_TO_SHARE = (
+    "If {} is no real room, and can hold several classes at once, make it non-exclusive: add or edit it in "
+    'the console with "Exclusive" unticked, or give it "exclusive": false in the API. While the scope '
+    "enforces, that can be done only when nothing is booked in it"
+)
 
 Source = Annotated[str, Meta(min_length=1, max_length=100, pattern=ID_PATTERN)]
 
@@ -35,6 +45,8 @@ class Summary(Struct):
     updated: int
     removed: int
     warnings: list[str]
+    new_rooms: list[str] = []
+    new_staff: list[str] = []
 
 
 class Step(NamedTuple):
@@ -45,7 +57,8 @@ class Step(NamedTuple):
 class Comparison(NamedTuple):
     """The steps are in an order in which any prefix is a valid timetable.
 
-    `before` and `after` are all the source's activities, by id.
+    `before` and `after` are all the source's activities, by id. `resources` are the stored rooms and staff
+    that the file names, and `closed` has the closures that each of its rows would enter.
     """
 
     summary: Summary
@@ -53,19 +66,28 @@ class Comparison(NamedTuple):
     before: dict[str, ActivityState]
     after: dict[str, ActivityState]
     clashes: Clashes
+    resources: dict[Key, State]
+    newcomers: list[Newcomer]
+    readings: list[tuple[str, str]]
+    closed: dict[str, list[ClosedTime]]
 
 
 def compare(scope: Scope, source: str, draft: Draft) -> Comparison:
     """Check the whole draft, and find what differs. Nothing is stored."""
     parse_value(source, Source, "--source")
     draft.begin("Checking each activity")
+    draft, newcomers, readings = resolve_names(scope, draft)
     # A new first day makes a new term, so classes move in chunks and not in one re-emitted whole.
     term_id = f"{source}/{draft.first_day}" if draft.first_day else None
     before = {key.id: state for key, state in states_where(scope, "activity", Q(source=source)).items()}
     activities = _identified(scope, source, draft, term_id, before)
+    named = [*(Key("location", id) for id in draft.locations), *(Key("staff", id) for id in draft.staff)]
+    resources = load_states(scope, named)
+    _check_archived(draft, activities, before, resources)
     removed = sorted(before.keys() - activities.keys())
     entries = [
-        *(_entry(scope, draft, *each) for each in _catalogue(scope, draft, term_id)),
+        *(_entry(scope, draft, *each) for each in _term(scope, draft, term_id)),
+        *(_entry(scope, draft, *each) for each in _resources(draft, resources, newcomers)),
         *(_entry(scope, draft, source, "activity", id, None) for id in removed),
         *activities.values(),
         *(_entry(scope, draft, source, "term", id, None) for id in _unused_terms(scope, source, term_id)),
@@ -89,6 +111,11 @@ def compare(scope: Scope, source: str, draft: Draft) -> Comparison:
     if clashes.pairs:
         pairs = [" with ".join(places.get(id, id) for id in pair.owners) for pair in clashes.pairs]
         draft.warnings.append(f"Pairs of activities that clash: {clashes.amount} ({first_few(pairs)})")
+        if names := _unsized(clashes, resources | changed, only_virtual=True):
+            draft.warnings.append(HOW_TO_SHARE.format(names[0]))
+    closed: dict[str, list[ClosedTime]] = {}
+    for key, closures in closures_entered(scope, changed).items():
+        closed.setdefault(places[key.id], []).extend(closures)
     summary = Summary(
         activities=len(after),
         occurrences=sum(len(state.occurrences) for state in after.values()),
@@ -96,9 +123,30 @@ def compare(scope: Scope, source: str, draft: Draft) -> Comparison:
         updated=len(written.keys() & before.keys()),
         removed=len(removed),
         warnings=draft.warnings,
+        new_rooms=ids_of(newcomers, "location"),
+        new_staff=ids_of(newcomers, "staff"),
     )
     steps = [Step(changes[key], state) for key, state in changed.items()]
-    return Comparison(summary, steps, before, after, clashes)
+    return Comparison(summary, steps, before, after, clashes, resources, newcomers, readings, closed)
+
+
+def sharing_advice(comparison: Comparison) -> str:
+    """Say how to make a place non-exclusive, if a clash is in one that is not known to be a real room."""
+    states = comparison.resources | {change.key: state for change, state in comparison.steps}
+    names = _unsized(comparison.clashes, states, only_virtual=True) or _unsized(comparison.clashes, states)
+    return f"{HOW_TO_SHARE.format(names[0])}." if names else ""
+
+
+def _unsized(
+    clashes: Clashes, states: Mapping[Key, State | None], *, only_virtual: bool = False
+) -> list[str]:
+    ids = dict.fromkeys(room.id for pair in clashes.pairs if (room := LocationRef.parse(pair.resource)))
+    return [
+        quoted(room.name)
+        for room in (states.get(Key("location", id)) for id in ids)
+        if isinstance(room, LocationState)
+        and (may_be_virtual(room.name) if only_virtual else not (room.capacity or room.building))
+    ]
 
 
 class Entry(NamedTuple):
@@ -136,27 +184,53 @@ def _identified(
     return entries
 
 
-def _catalogue(scope: Scope, draft: Draft, term_id: str | None) -> Iterator[tuple[str, str, str, Any]]:
-    """Yield the term and resources. Sources share resources, so a file only adds what is not known."""
+def _check_archived(
+    draft: Draft,
+    activities: Mapping[str, Entry],
+    before: Mapping[str, ActivityState],
+    resources: Mapping[Key, State],
+) -> None:
+    """An archived room keeps its name, so that a file cannot bring it back under a second id."""
+    archived = {key: state.name for key, state in resources.items() if getattr(state, "archived", False)}
+    for id, entry in activities.items() if archived else ():
+        held = before[id].resources if id in before else []
+        for key in cast(ActivityState, entry.wanted.state).resources:
+            if key in archived and key not in held:
+                with draft.checking(entry.wanted.field):
+                    advice = (
+                        f"Restore {quoted(archived[key])} in the console, or name another {NOUNS[key.type]}"
+                    )
+                    raise Invalid(FIELDS[key.type], f"{key} is archived. {advice}")
+
+
+def _term(scope: Scope, draft: Draft, term_id: str | None) -> Iterator[tuple[str, str, str, Any]]:
     if term_id:
-        term = _stored(scope, "term", [term_id]).get(term_id) or {"name": term_id, "weeks": 1}
+        stored = load_states(scope, [key := Key("term", term_id)])
+        term = as_json(stored.get(key)) or {"name": term_id, "weeks": 1}
         dates = {"first_day": str(draft.first_day), "weeks": max(term["weeks"], draft.weeks)}
         yield "term", "term", term_id, term | dates
-    rooms, disputed = _stored(scope, "location", list(draft.locations)), []
+
+
+def _resources(
+    draft: Draft, stored: Mapping[Key, State], newcomers: list[Newcomer]
+) -> Iterator[tuple[str, str, str, Any]]:
+    """Sources share rooms and staff, so a file only adds what is not known."""
+    for new in newcomers:
+        if Key(new.kind, new.id) in stored:
+            raise outdated(f"The {NOUNS[new.kind]} {quoted(new.id)} has been made")
+        room = {"capacity": draft.locations.get(new.id), "exclusive": new.exclusive}
+        place = f"{'room' if new.kind == 'location' else 'staff'} {new.id!r}"
+        yield place, new.kind, new.id, {"name": new.id} | (room if new.kind == "location" else {})
+    disputed = []
     for id, capacity in draft.locations.items():
-        is_exclusive = id.lower() != NON_EXCLUSIVE_ROOM
-        room = rooms.get(id) or {"name": id, "capacity": None, "exclusive": is_exclusive}
-        if room["capacity"] is None:
-            yield f"room {id!r}", "location", id, room | {"capacity": capacity}
-        elif capacity not in (None, room["capacity"]):
+        known = stored.get(Key("location", id))
+        if not isinstance(known, LocationState) or capacity in (None, known.capacity):
+            continue
+        if known.capacity is None:
+            yield f"room {id!r}", "location", id, as_json(known) | {"capacity": capacity}
+        else:
             disputed.append(f"room {id!r}")
     draft.warn(disputed, "Rooms that keep their stored capacity, though the file gives another")
-    for id in sorted(draft.staff - _stored(scope, "staff", list(draft.staff)).keys()):
-        yield f"staff {id!r}", "staff", id, {"name": id}
-
-
-def _stored(scope: Scope, kind: str, ids: list[str]) -> dict[str, Any]:
-    return {key.id: as_json(state) for key, state in states_where(scope, kind, Q(key__in=ids)).items()}
 
 
 def _unused_terms(scope: Scope, source: str, term_id: str | None) -> list[str]:

@@ -1,4 +1,4 @@
-"""The console's forms for uploading a timetable and for applying its preview."""
+"""The console's forms for uploading a timetable or a room list, and for applying its preview."""
 
 import re
 from dataclasses import fields
@@ -12,10 +12,13 @@ from apps.core.access.submissions import FORM_ID
 from apps.core.admin.actions import ReasonForm, ScopeForm, typed
 from apps.core.errors import BridgeError, Invalid
 from apps.timetable.imports.drafts import Options
-from apps.timetable.imports.headings import CLASSES, USUAL
+from apps.timetable.imports.headings import CLASSES
+from apps.timetable.imports.rooms.rows import ROOMS
+from apps.timetable.models import Upload
 from timetabler_bridge.files.cells import MINUTES_A_DAY
 from timetabler_bridge.files.content import MAX_FILE_BYTES, read_bounded
 from timetabler_bridge.files.dates import DATE_ORDERS
+from timetabler_bridge.files.headings import TableKind
 
 ENCODINGS = {
     "": "UTF-8",
@@ -25,7 +28,8 @@ ENCODINGS = {
     "mac-roman": "Mac OS Roman",
 }
 OPTION = re.compile(
-    r"--(sheet|separator|horizon|day-start|slot-minutes|map|first-day|last-day|date-order|encoding|solution)\b"
+    r"--(sheet|separator|horizon|day-start|slot-minutes|map|first-day|last-day|date-order|encoding|solution"
+    r"|no-new-rooms)\b"
 )
 
 
@@ -59,47 +63,34 @@ def _choice(choices: dict[str, str], help_text: str) -> forms.ChoiceField:
     return forms.ChoiceField(required=False, choices=choices, help_text=help_text, widget=widget)
 
 
-class UploadForm(ScopeForm):
-    file = forms.FileField(
-        allow_empty_file=True,
-        widget=widgets.UnfoldAdminFileFieldWidget,
-        help_text=f"CSV, XLSX, iCalendar or an ITC 2019 problem, of up to {MAX_FILE_BYTES // 2**20} MiB.",
+def _file(kinds: str) -> forms.FileField:
+    help_text = f"{kinds}, of up to {MAX_FILE_BYTES // 2**20} MiB."
+    return forms.FileField(
+        allow_empty_file=True, widget=widgets.UnfoldAdminFileFieldWidget, help_text=help_text
     )
-    source = _text("A new version replaces what its source had. Leave it empty to use the file's name.")
-    first_day = _date("The first day of week 1, if the file counts in weeks or gives only days.")
-    last_day = _date("The last day of teaching, if the file gives days and no weeks or dates.")
-    date_order = _choice(
-        {"": "Ask me if the file does not tell"} | {order: order.capitalize() for order in DATE_ORDERS},
-        "Day-first reads 01/02/2027 as 1 February.",
-    )
-    map = forms.CharField(
+
+
+def _headings(table: TableKind, example: str) -> forms.CharField:
+    return forms.CharField(
         label="Headings",
         required=False,
         max_length=5000,
         widget=widgets.UnfoldAdminTextareaWidget({"rows": 3}),
-        help_text=f"For unusual ones, a line each, such as locations=Sala. The fields: {', '.join(USUAL)}.",
-    )
-    sheet = _text("Of a workbook. Leave it empty to read the first with a timetable.")
-    separator = _text("The one sign between the rooms or staff in a cell, if their names hold commas.")
-    encoding = _choice(ENCODINGS, "Of a CSV or iCalendar file.")
-    horizon = _date("The last day of a calendar's endless series. Otherwise each runs at least a year ahead.")
-    solution = forms.FileField(
-        required=False, widget=widgets.UnfoldAdminFileFieldWidget, help_text="Of an ITC problem."
-    )
-    day_start = forms.TimeField(
-        required=False,
-        widget=typed("time"),
-        help_text="When an ITC day's first slot starts, unless a day has 288 slots.",
-    )
-    slot_minutes = forms.IntegerField(
-        required=False,
-        min_value=1,
-        max_value=MINUTES_A_DAY,
-        widget=widgets.UnfoldAdminIntegerFieldWidget,
-        help_text="The length of such a slot.",
+        help_text=f"For unusual ones, a line each, such as {example}. The fields: {', '.join(table.usual)}.",
     )
 
-    USUAL = ("scope", "file", "source", "first_day", "last_day", "date_order", "map", FORM_ID)
+
+class FileForm(ScopeForm):
+    """A file to preview. The fields that are not `USUAL` are folded away."""
+
+    TITLE: str
+    ABOUT = ""
+    TABLE: TableKind
+    USUAL: tuple[str, ...]
+
+    def particulars(self) -> dict[str, Any]:
+        """Give what an upload of this kind keeps besides its file and its options."""
+        raise NotImplementedError
 
     def prepare(self, user: User, row: Any) -> None:
         super().prepare(user, row)
@@ -125,12 +116,73 @@ class UploadForm(ScopeForm):
         if "solution" in given:
             given["solution"] = read_bounded(self.cleaned_data["solution"], "solution")
         pairs = filter(str.strip, self.cleaned_data["map"].splitlines())
-        return Options(**given, mapping=CLASSES.read_mapping(list(pairs)))
+        return Options(**given, mapping=self.TABLE.read_mapping(list(pairs)))
 
     def refuse(self, error: BridgeError) -> None:
         if isinstance(error, Invalid):
             error = Invalid(error.field.removeprefix("--").replace("-", "_"), in_form_terms(error.message))
         super().refuse(error)
+
+
+class UploadForm(FileForm):
+    file = _file("CSV, XLSX, iCalendar or an ITC 2019 problem")
+    source = _text("A new version replaces what its source had. Leave it empty to use the file's name.")
+    first_day = _date("The first day of week 1, if the file counts in weeks or gives only days.")
+    last_day = _date("The last day of teaching, if the file gives days and no weeks or dates.")
+    date_order = _choice(
+        {"": "Ask me if the file does not tell"} | {order: order.capitalize() for order in DATE_ORDERS},
+        "Day-first reads 01/02/2027 as 1 February.",
+    )
+    map = _headings(CLASSES, "locations=Sala")
+    no_new_rooms = forms.BooleanField(
+        required=False,
+        widget=widgets.UnfoldBooleanWidget,
+        help_text="Refuse the file if it names a room that is not known. Use it after loading a room list.",
+    )
+    sheet = _text("Of a workbook. Leave it empty to read the first with a timetable.")
+    separator = _text("The one sign between the rooms or staff in a cell, if their names hold commas.")
+    encoding = _choice(ENCODINGS, "Of a CSV or iCalendar file.")
+    horizon = _date("The last day of a calendar's endless series. Otherwise each runs at least a year ahead.")
+    solution = forms.FileField(
+        required=False, widget=widgets.UnfoldAdminFileFieldWidget, help_text="Of an ITC problem."
+    )
+    day_start = forms.TimeField(
+        required=False,
+        widget=typed("time"),
+        help_text="When an ITC day's first slot starts, unless a day has 288 slots.",
+    )
+    slot_minutes = forms.IntegerField(
+        required=False,
+        min_value=1,
+        max_value=MINUTES_A_DAY,
+        widget=widgets.UnfoldAdminIntegerFieldWidget,
+        help_text="The length of such a slot.",
+    )
+
+    TITLE, TABLE = "Upload a timetable", CLASSES
+    USUAL = ("scope", "file", "source", "first_day", "last_day", "date_order", "map", "no_new_rooms", FORM_ID)
+
+    def particulars(self) -> dict[str, Any]:
+        source = self.cleaned_data["source"] or self.cleaned_data["file"].name
+        return {"source": source, "no_new_rooms": self.cleaned_data["no_new_rooms"]}
+
+
+class RoomsForm(FileForm):
+    file = _file("CSV or XLSX")
+    map = _headings(ROOMS, "capacity=Plazas")
+    sheet = _text("Of a workbook. Leave it empty to read the first that lists rooms.")
+    separator = _text("The one sign between the features, aliases or parts in a cell, if they hold commas.")
+    encoding = _choice(ENCODINGS, "Of a CSV file.")
+
+    TITLE, TABLE = "Upload a room list", ROOMS
+    ABOUT = (
+        "Give each room a row, under headings such as Room, Seats, Building, Equipment, Aliases and Parts. "
+        "Rooms that are known are updated, an empty cell changes nothing, and no room is deleted."
+    )
+    USUAL = ("scope", "file", "map", FORM_ID)
+
+    def particulars(self) -> dict[str, Any]:
+        return {"source": "room list", "kind": Upload.Kind.ROOMS}
 
 
 class ApplyForm(ReasonForm):

@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from apps.core.audit import Operator
 from apps.core.errors import BridgeError, NotAllowedNow
-from apps.timetable.imports.drafts import BadFile, Fault, Options
+from apps.timetable.imports.drafts import BadFile, Fault
 from apps.timetable.imports.loader import import_lock
 from apps.timetable.imports.uploads import apply_upload, preview_file
 from apps.timetable.models import Upload
@@ -60,8 +60,7 @@ def _work_on(upload: Upload) -> None:
     progress("Opening the file")
     try:
         if upload.job == Upload.Job.READ:
-            options = msgspec.msgpack.decode(upload.options, type=Options)
-            preview = preview_file(upload.scope, upload.source, bytes(upload.content), options, progress)
+            preview = preview_file(upload, progress)
             Upload.objects.filter(pk=upload.pk).update(preview=preview, job="", progress="")
         else:
             allowed = msgspec.structs.asdict(msgspec.convert(upload.approval, Approval))

@@ -4,7 +4,7 @@ import uuid
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from operator import add
 
 from django.conf import settings
@@ -13,15 +13,18 @@ from apps.core.audit import Operator, audit_alone
 from apps.core.db import locks
 from apps.core.errors import BridgeError, NotAllowedNow, ResourceConflict, TooLarge
 from apps.core.flags import read_flags
-from apps.core.models import Mode, Scope, Side
+from apps.core.models import Flags, Mode, Scope, Side
 from apps.core.telemetry.correlation import correlated
 from apps.timetable.backfill.batches import ENVELOPE_OVERHEAD_BYTES
-from apps.timetable.imports.clashes import in_words
-from apps.timetable.imports.comparison import Comparison, Step, Summary, compare
-from apps.timetable.imports.drafts import Draft
-from apps.timetable.models import Origin
+from apps.timetable.imports.admission import PreviewOutdated as PreviewOutdated
+from apps.timetable.imports.admission import check_resources
+from apps.timetable.imports.clashes import conflicts_in_words, in_words
+from apps.timetable.imports.comparison import Comparison, Step, Summary, compare, sharing_advice
+from apps.timetable.imports.drafts import MAX_FAULTS, Draft
+from apps.timetable.models import Origin, Receipt
 from apps.timetable.write.changes import apply_changes
 from timetabler_bridge.changes import Change, ChangeRequest
+from timetabler_bridge.closures import ResourceClosed
 from timetabler_bridge.states import ActivityState
 from timetabler_bridge.wire import canonical_json, digest
 
@@ -39,10 +42,10 @@ class RemovalsNotConfirmed(BridgeError):
     code = "removals_not_confirmed"
 
 
-class PreviewOutdated(BridgeError):
-    """The timetable has changed since the preview. Nothing was stored; upload the file again."""
+class UnknownRooms(BridgeError):
+    """The file names rooms that are not known, and may not create any."""
 
-    code = "preview_outdated"
+    code = "unknown_rooms"
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,8 @@ class Plan:
     comparison: Comparison
     enforcing: bool
     change_sets: list[list[Change]]
+    headings: dict[str, str] = field(default_factory=dict)
+    no_new_rooms: bool = False
 
     @property
     def removes_much(self) -> bool:
@@ -65,14 +70,20 @@ class Plan:
 
     def fingerprint(self) -> str:
         """Identify what a preview shows: what each step replaces and writes, the clashes, and how it goes."""
-        _, steps, before, _, clashes = self.comparison
+        _, steps, before, _, clashes, *_ = self.comparison
         writes = sorted((change.key, before.get(change.id), state) for change, state in steps)
         return digest([writes, clashes.pairs, self.enforcing])
 
     def refusals(
         self, *, confirm_removals: bool = False, allow_chunks: bool = False
     ) -> Iterator[BridgeError]:
-        summary, steps, before, _, clashes = self.comparison
+        summary, steps, before, _, clashes, *_ = self.comparison
+        if self.no_new_rooms and summary.new_rooms:
+            rooms = [f"{new.place}: {new}" for new in self.comparison.newcomers if new.kind == "location"]
+            advice = "Correct the names, add the rooms or their aliases, or do without --no-new-rooms."
+            yield UnknownRooms(_with_lines(f"{UnknownRooms.title()} {advice}", rooms))
+        if self.comparison.closed:
+            yield self._closure_refusal()
         if self.removes_much and not confirm_removals:
             yield RemovalsNotConfirmed(
                 f"This would remove {summary.removed} of the {len(before)} activities of {self.source!r}. "
@@ -82,7 +93,8 @@ class Plan:
         if self.enforcing and clashes.pairs:
             first = in_words(clashes.pairs[0])
             yield ResourceConflict(
-                f"The scope enforces, so a file with clashes stores nothing. The first: {first}."
+                f"The scope enforces, so a file with clashes stores nothing. The first: {first}. "
+                f"{sharing_advice(self.comparison)}".strip()
             )
         if self.needs_chunks and not allow_chunks:
             yield TooLarge(
@@ -90,6 +102,20 @@ class Plan:
                 "too large for one. Add --chunks to write them in several: "
                 "classes that swap places may then be refused, part of the way through."
             )
+
+    def _closure_refusal(self) -> ResourceClosed:
+        closed, zone = self.comparison.closed, self.scope.zone
+        refusal = ResourceClosed((closure for each in closed.values() for closure in each), zone)
+        rows = [f"{place}: {min(closures).in_words(zone)}" for place, closures in closed.items()]
+        refusal.args = (
+            _with_lines("The file would take new time in a closure, so it stores nothing.", rows),
+        )
+        return refusal
+
+
+def _with_lines(message: str, lines: Sequence[str]) -> str:
+    more = [f"and {len(lines) - MAX_FAULTS} more"] if len(lines) > MAX_FAULTS else []
+    return "\n  ".join([message, *lines[:MAX_FAULTS], *more])
 
 
 def import_lock(scope: Scope, source: str) -> AbstractContextManager[None]:
@@ -99,7 +125,7 @@ def import_lock(scope: Scope, source: str) -> AbstractContextManager[None]:
     return locks.session_lock(locks.IMPORT, id, busy=busy)
 
 
-def plan_import(scope: Scope, source: str, draft: Draft) -> Plan:
+def plan_import(scope: Scope, source: str, draft: Draft, *, no_new_rooms: bool = False) -> Plan:
     """Check all that can be checked before the first write, and store nothing."""
     comparison = compare(scope, source, draft)
     enforcing = read_flags(scope, Side.TIMETABLER).mode == Mode.ENFORCING
@@ -107,7 +133,8 @@ def plan_import(scope: Scope, source: str, draft: Draft) -> Plan:
     limits = (settings.BRIDGE_MAX_MEMBERS, max_bytes, settings.BRIDGE_MAX_ALLOCATIONS)
     # Under enforcement each change set is judged alone, so a swap works only if it is in one.
     budget = limits if enforcing else tuple(map(min, limits, CHUNK_BUDGET))
-    return Plan(scope, source, comparison, enforcing, list(_chunks(comparison.steps, limits, budget)))
+    chunks = list(_chunks(comparison.steps, limits, budget))
+    return Plan(scope, source, comparison, enforcing, chunks, draft.headings, no_new_rooms)
 
 
 def apply_plan(
@@ -131,8 +158,7 @@ def apply_plan(
         counts = {name: getattr(summary, name) for name in ("created", "updated", "removed")}
         audit_alone(scope, Side.TIMETABLER, "import.start", source, by=by, change_sets=len(chunks), **counts)
         for number, chunk in enumerate(chunks, 1):
-            request = ChangeRequest(f"{run}-{number}", chunk)
-            apply_changes(scope=scope, request=request, origin=Origin.IMPORT, actor=by.name, source=source)
+            _write(plan, ChangeRequest(f"{run}-{number}", chunk), by)
             progress(f"Wrote change set {number} of {len(chunks)}")
     return summary
 
@@ -141,6 +167,18 @@ def load_draft(*, scope: Scope, source: str, draft: Draft, by: Operator) -> Summ
     """Plan and apply at once, for a caller that has no preview to show and nothing to confirm."""
     with import_lock(scope, source):
         return apply_plan(plan=plan_import(scope, source, draft), by=by)
+
+
+def _write(plan: Plan, request: ChangeRequest, by: Operator) -> None:
+    scope = plan.scope
+
+    def admit(flags: Flags, receipt: Receipt) -> None:
+        check_resources(scope, request.changes, plan.comparison.resources)
+
+    with conflicts_in_words(scope):
+        apply_changes(
+            scope=scope, request=request, origin=Origin.IMPORT, actor=by.name, source=plan.source, admit=admit
+        )
 
 
 def _exceeds(amounts: Iterable[int], limits: Iterable[int]) -> bool:

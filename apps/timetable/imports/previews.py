@@ -7,13 +7,15 @@ from zoneinfo import ZoneInfo
 
 from msgspec import Struct
 
+from apps.timetable.imports.clashes import Clashes
 from apps.timetable.imports.comparison import Summary
-from apps.timetable.imports.drafts import Draft
 from apps.timetable.imports.loader import Plan
+from apps.timetable.imports.newcomers import Newcomer
 from timetabler_bridge.files.cells import write_weeks
 from timetabler_bridge.states import ActivityState
 
 MAX_LISTED = 100  # Of each kind.
+MAX_NAMES_LISTED = 5000
 NAMED_OCCURRENCES = 3
 
 
@@ -42,6 +44,9 @@ class Preview(Struct):
     removes_much: bool
     needs_chunks: bool
     refused: bool
+    refusals: list[str] = []
+    newcomers: list[Newcomer] = []
+    readings: list[tuple[str, str]] = []
 
 
 # What is stored until a worker has read the file. Release 1 can show it, and will not apply it.
@@ -50,7 +55,7 @@ UNREAD = Preview(
 )
 
 
-def preview_of(plan: Plan, draft: Draft) -> Preview:
+def preview_of(plan: Plan) -> Preview:
     listed: Counter[str] = Counter()
     changes = []
     for change in changes_in(plan):
@@ -58,20 +63,28 @@ def preview_of(plan: Plan, draft: Draft) -> Preview:
         if listed[change.kind] <= MAX_LISTED:
             changes.append(change)
     clashes = plan.comparison.clashes
+    refusals = list(map(str, plan.refusals(confirm_removals=True, allow_chunks=True)))
     return Preview(
         summary=plan.comparison.summary,
         fingerprint=plan.fingerprint(),
-        headings=list(draft.headings.items()),
+        headings=list(plan.headings.items()),
         changes=changes,
-        clashes=[
-            (*clash.owners, clash.resource, f"{clash.start:%a %Y-%m-%d %H:%M}")
-            for clash in islice(clashes.pairs, MAX_LISTED)
-        ],
+        clashes=listed_clashes(clashes),
         clash_count=clashes.amount,
         removes_much=plan.removes_much,
         needs_chunks=plan.needs_chunks,
-        refused=any(plan.refusals(confirm_removals=True, allow_chunks=True)),
+        refused=bool(refusals),
+        refusals=refusals,
+        newcomers=plan.comparison.newcomers[:MAX_NAMES_LISTED],
+        readings=plan.comparison.readings[:MAX_NAMES_LISTED],
     )
+
+
+def listed_clashes(clashes: Clashes) -> list[tuple[str, str, str, str]]:
+    return [
+        (*clash.owners, clash.resource, f"{clash.start:%a %Y-%m-%d %H:%M}")
+        for clash in islice(clashes.pairs, MAX_LISTED)
+    ]
 
 
 def changes_in(plan: Plan) -> Iterator[Difference]:

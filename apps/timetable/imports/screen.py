@@ -1,6 +1,7 @@
 """The console's Imports screen: upload, read the preview, then apply it with a reason."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
+from functools import partial
 from typing import Any, cast
 
 import msgspec
@@ -22,16 +23,22 @@ from apps.core.audit import Operator
 from apps.core.errors import BridgeError
 from apps.core.flags import unpublished_note
 from apps.core.models import Side
-from apps.timetable.imports.drafts import MAX_FAULTS, BadFile, Fault, Options
-from apps.timetable.imports.forms import ApplyForm, UploadForm, as_typed, in_form_terms
+from apps.timetable.imports.drafts import BadFile, Options
+from apps.timetable.imports.forms import ApplyForm, FileForm, RoomsForm, UploadForm, as_typed, in_form_terms
 from apps.timetable.imports.job_requests import request_apply, request_preview
 from apps.timetable.imports.jobs import Failure, waiting_uploads
+from apps.timetable.imports.preview_tables import faults_table, preview_tables
 from apps.timetable.imports.previews import Preview
 from apps.timetable.imports.uploads import apply_upload
 from apps.timetable.models import Upload
-from timetabler_bridge.files.content import read_bounded
+from timetabler_bridge.files.content import first_few, read_bounded
 
-UPLOAD = "Upload a timetable"
+UPLOAD, UPLOAD_ROOMS = UploadForm.TITLE, RoomsForm.TITLE
+FORMS: dict[str, type[FileForm]] = {
+    "upload": UploadForm,
+    "rooms": RoomsForm,
+}  # By the name of each one's URL.
+ROOM_COUNTS = {"created": "New rooms", "updated": "Changed"}
 COUNTS = {
     "activities": "Activities",
     "occurrences": "Occurrences",
@@ -39,15 +46,6 @@ COUNTS = {
     "updated": "Changed",
     "removed": "Removed",
 }
-
-
-def _title(title: str, listed: int, total: object) -> str:
-    return f"{title}: {total}" + ("" if str(listed) == str(total) else f", of which {listed} are listed")
-
-
-def _faults_table(faults: Sequence[Fault]) -> Table:
-    title = f"The first {MAX_FAULTS} errors" if len(faults) >= MAX_FAULTS else "Errors"
-    return Table(title, ["Where", "What is wrong"], ((place, in_form_terms(what)) for place, what in faults))
 
 
 def _panel(upload: Upload) -> Panel | None:
@@ -79,7 +77,7 @@ def _panel(upload: Upload) -> Panel | None:
 @admin.register(Upload)
 class ImportScreen(Screen):
     section, icon, side = "Timetabler", "upload_file", Side.TIMETABLER
-    list_display = ("filename", "state", "scope", "source", "uploaded_by", "uploaded_at")
+    list_display = ("filename", "kind", "state", "scope", "source", "uploaded_by", "uploaded_at")
     search_fields = ("filename", "source", "uploaded_by")
     bulky = ("preview", "failure")
     change_form_template = "imports/preview.html"
@@ -108,23 +106,31 @@ class ImportScreen(Screen):
             request_apply(upload=call.row, by=call.by, **call.values)
             return f"The import is queued for a worker. {unpublished_note(call.row.scope)}".strip()
         done = apply_upload(upload=call.row, by=call.by, **call.values)
-        counts = f"Imported: {done.created} created, {done.updated} changed and {done.removed} removed."
-        return f"{counts} {unpublished_note(call.row.scope)}".strip()
+        told = [f"Imported: {done.created} created, {done.updated} changed and {done.removed} removed."]
+        if call.row.kind == Upload.Kind.ROOMS:
+            told = [f"The room list is imported: {done.created} created and {done.updated} changed."]
+        for title, ids in (("New rooms", done.new_rooms), ("New staff", done.new_staff)):
+            told += [f"{title}: {first_few(ids)}."] if ids else []
+        return " ".join([*told, unpublished_note(call.row.scope)]).strip()
 
     def buttons(self, request: HttpRequest, row: Any = None) -> list[tuple[str, str]]:
         if row is None and self.may(request, self.apply):
-            return [(UPLOAD, self.url("upload"))]
+            return [(form.TITLE, self.url(name)) for name, form in FORMS.items()]
         if row and row.failure and self.may(request, self.apply):
             typed = as_typed(msgspec.msgpack.decode(row.options, type=Options))
-            again = (
-                f"{self.url('upload')}?{urlencode({'scope': row.scope.key, 'source': row.source, **typed})}"
-            )
+            typed |= {"no_new_rooms": "on"} if row.no_new_rooms else {}
+            page = self.url("rooms" if row.kind == Upload.Kind.ROOMS else "upload")
+            again = f"{page}?{urlencode({'scope': row.scope.key, 'source': row.source, **typed})}"
             return [("Upload the file again", again), *super().buttons(request, row)]
         return super().buttons(request, row)
 
     def get_urls(self) -> list[URLPattern]:
-        guarded = self.admin_site.admin_view(require_http_methods(["GET", "POST"])(self._upload_view))
-        return [path("upload/", guarded, name=self._url_name("upload")), *super().get_urls()]
+        def route(name: str) -> URLPattern:
+            view = require_http_methods(["GET", "POST"])(partial(self._upload_view, FORMS[name]))
+            guarded: Callable[..., Any] = self.admin_site.admin_view(view)
+            return path(f"{name}/", guarded, name=self._url_name(name))
+
+        return [*map(route, FORMS), *super().get_urls()]
 
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], **options: Any) -> Any:
         upload = options["obj"]
@@ -133,7 +139,9 @@ class ImportScreen(Screen):
         if upload.is_read:
             summary = upload.preview["summary"]
             context["warnings"] = [in_form_terms(warning) for warning in summary["warnings"]]
-            counts = [(label, summary[name]) for name, label in COUNTS.items()]
+            context["refusals"] = [in_form_terms(each) for each in upload.preview.get("refusals", ())]
+            labels = ROOM_COUNTS if upload.kind == Upload.Kind.ROOMS else COUNTS
+            counts = [(label, summary[name]) for name, label in labels.items()]
             context["counts"] = [*counts, ("Clashes", upload.preview["clash_count"])]
         response = super().render_change_form(request, context, **options)
         if upload.job:
@@ -143,45 +151,30 @@ class ImportScreen(Screen):
     def tables(self, row: Upload) -> list[Table]:
         if not row.is_read:
             faults = msgspec.convert(row.failure, Failure).faults if row.failure else []
-            return [_faults_table(faults)] if faults else []
-        preview = msgspec.convert(row.preview, Preview)
-        title = _title("Clashes", len(preview.clashes), preview.clash_count)
-        tables = [Table(title, ["Activity", "With", "Resource", "First at"], preview.clashes)]
-        for kind, total, headers in (
-            ("removed", preview.summary.removed, ["Was"]),
-            ("changed", preview.summary.updated, ["Was", "Becomes"]),
-            ("created", preview.summary.created, ["When, where and who"]),
-        ):
-            rows = [
-                (change.name, *filter(None, (change.before, change.after)), change.id)
-                for change in preview.changes
-                if change.kind == kind
-            ]
-            tables.append(Table(_title(kind.title(), len(rows), total), ["Name", *headers, "Id"], rows))
-        tables.append(Table("Columns that were read", ["Field", "Heading"], preview.headings))
-        return [table for table in tables if table.rows]
+            return [faults_table(faults)] if faults else []
+        return preview_tables(msgspec.convert(row.preview, Preview), row.kind)
 
-    def _upload_view(self, request: HttpRequest) -> HttpResponse:
+    def _upload_view(self, form_class: type[FileForm], request: HttpRequest) -> HttpResponse:
         self.require(request, self.apply)
         user = cast(User, request.user)
         posted = (request.POST, request.FILES) if request.method == "POST" else ()
-        form, tables = UploadForm(*posted, user=user, row=None, query=request.GET), []
+        form, tables = form_class(*posted, user=user, row=None, query=request.GET), []
         if form.is_valid():
             file = form.cleaned_data["file"]
             try:
                 upload = request_preview(
                     scope=form.cleaned_data["scope"],
-                    source=form.cleaned_data["source"] or file.name,
                     filename=file.name,
                     content=read_bounded(file, "file"),
                     options=form.options(),
                     by=Operator(user.get_username()),
+                    **form.particulars(),
                 )
                 return redirect(page_of(upload))
             except BadFile as error:
                 form.add_error(None, error.title())
-                tables = [_faults_table(error.faults)]
+                tables = [faults_table(error.faults)]
             except BridgeError as error:
                 form.refuse(error)
-        context = self.admin_site.each_context(request) | {"title": UPLOAD, "opts": self.opts}
+        context = self.admin_site.each_context(request) | {"title": form.TITLE, "opts": self.opts}
         return TemplateResponse(request, "imports/upload.html", context | {"form": form, "tables": tables})

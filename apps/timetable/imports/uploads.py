@@ -9,11 +9,16 @@ from django.utils import timezone
 from apps.core.audit import Operator
 from apps.core.errors import NotAllowedNow
 from apps.core.models import Scope
+from apps.timetable.imports.admission import PreviewOutdated
 from apps.timetable.imports.comparison import Source, Summary
 from apps.timetable.imports.drafts import Options
 from apps.timetable.imports.formats import read_file
-from apps.timetable.imports.loader import PreviewOutdated, apply_plan, import_lock, plan_import
+from apps.timetable.imports.known_names import known_room_test
+from apps.timetable.imports.loader import Plan, apply_plan, import_lock, plan_import
 from apps.timetable.imports.previews import preview_of
+from apps.timetable.imports.rooms.loader import apply_rooms
+from apps.timetable.imports.rooms.plans import RoomsPlan, plan_rooms
+from apps.timetable.imports.rooms.previews import preview_of_rooms
 from apps.timetable.models import Upload
 from timetabler_bridge.files.content import Progress, unheard
 from timetabler_bridge.parsers import parse_value
@@ -30,23 +35,27 @@ def preview_upload(
     options: Options,
     by: Operator,
     progress: Progress = unheard,
+    kind: str = Upload.Kind.TIMETABLE,
+    no_new_rooms: bool = False,
 ) -> Upload:
     """Check a file and keep it. The timetable is not touched, and a file with errors is not kept."""
-    preview = preview_file(scope, source, content, options, progress)
-    return keep_upload(
-        scope=scope,
-        source=source,
-        filename=filename,
-        content=content,
-        options=options,
-        by=by,
-        preview=preview,
-    )
+    file: dict[str, Any] = {"kind": kind, "source": source, "content": content, "no_new_rooms": no_new_rooms}
+    preview = preview_file(Upload(scope=scope, options=msgspec.msgpack.encode(options), **file), progress)
+    return keep_upload(scope=scope, filename=filename, options=options, by=by, preview=preview, **file)
 
 
-def preview_file(scope: Scope, source: str, content: bytes, options: Options, progress: Progress) -> Any:
-    draft = read_file(content, options, scope.zone, progress)
-    return msgspec.to_builtins(preview_of(plan_import(scope, source, draft), draft))
+def preview_file(upload: Upload, progress: Progress) -> Any:
+    plan = _plan(upload, progress)
+    return msgspec.to_builtins(preview_of_rooms(plan) if isinstance(plan, RoomsPlan) else preview_of(plan))
+
+
+def _plan(upload: Upload, progress: Progress) -> Plan | RoomsPlan:
+    scope, content = upload.scope, bytes(upload.content)
+    options = msgspec.msgpack.decode(upload.options, type=Options)
+    if upload.kind == Upload.Kind.ROOMS:
+        return plan_rooms(scope, content, options, progress)
+    draft = read_file(content, options, scope.zone, progress, known_room_test(scope))
+    return plan_import(scope, upload.source, draft, no_new_rooms=upload.no_new_rooms)
 
 
 def keep_upload(*, scope: Scope, source: str, options: Options, by: Operator, **fields: Any) -> Upload:
@@ -70,14 +79,14 @@ def apply_upload(
         upload = Upload.objects.select_related("scope").get(pk=upload.pk)
         if upload.applied_at:
             raise NotAllowedNow("This import has been applied already.")
-        options = msgspec.msgpack.decode(upload.options, type=Options)
-        draft = read_file(bytes(upload.content), options, upload.scope.zone, progress)
-        plan = plan_import(upload.scope, upload.source, draft)
+        plan = _plan(upload, progress)
         if plan.fingerprint() != upload.preview["fingerprint"]:
             raise PreviewOutdated()
-        summary = apply_plan(
-            plan=plan, by=by, confirm_removals=confirm_removals, allow_chunks=allow_chunks, progress=progress
-        )
+        if isinstance(plan, RoomsPlan):
+            summary = apply_rooms(plan=plan, filename=upload.filename, by=by)
+        else:
+            allowed = {"confirm_removals": confirm_removals, "allow_chunks": allow_chunks}
+            summary = apply_plan(plan=plan, by=by, progress=progress, **allowed)
         cleared = {"content": b"", "options": b"", "job": "", "progress": "", "failure": None}
         Upload.objects.filter(pk=upload.pk).update(applied_at=timezone.now(), **cleared)
     return summary

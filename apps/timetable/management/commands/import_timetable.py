@@ -13,9 +13,10 @@ from apps.timetable.imports.clashes import in_words
 from apps.timetable.imports.drafts import Options
 from apps.timetable.imports.formats import read_file
 from apps.timetable.imports.headings import CLASSES, USUAL
+from apps.timetable.imports.known_names import known_room_test
 from apps.timetable.imports.loader import apply_plan, import_lock, plan_import
 from apps.timetable.imports.previews import changes_in
-from timetabler_bridge.files.content import read_bounded
+from apps.timetable.management.files import content_of
 from timetabler_bridge.files.dates import DATE_ORDERS
 
 
@@ -38,6 +39,7 @@ class Command(ScopeCommand):
         parser.add_argument("--sheet", metavar="NAME", help="Default: the first that holds a timetable.")
         parser.add_argument("--encoding", metavar="NAME", help="Of a file that is not UTF-8, such as cp1252.")
         parser.add_argument("--horizon", metavar="DATE", help="The last day of an endless series.")
+        parser.add_argument("--no-new-rooms", action="store_true", help="Refuse a room that is not known.")
         parser.add_argument("--dry-run", action="store_true", help="Check and count, and store nothing.")
         parser.add_argument("--list", action="store_true", help="Also list each change and clash.")
         parser.add_argument("--confirm-removals", action="store_true", help="Allow removing over a fifth.")
@@ -49,37 +51,34 @@ class Command(ScopeCommand):
         reading = Options(
             first_day=_day(options["first_day"], "--first-day"),
             last_day=_day(options["last_day"], "--last-day"),
-            solution=options["solution"] and _content(options["solution"], "--solution"),
+            solution=options["solution"] and content_of(options["solution"], "--solution"),
             day_start=_clock(options["day_start"]) if options["day_start"] else None,
             mapping=CLASSES.read_mapping(options["map"]),
             horizon=_day(options["horizon"], "--horizon"),
             **{name: options[name] for name in as_given},
         )
-        draft = read_file(_content(options["file"], "file"), reading, scope.zone)
+        content = content_of(options["file"], "file")
+        draft = read_file(content, reading, scope.zone, is_known_room=known_room_test(scope))
         source = options["source"] or options["file"].name
         allowed = {"confirm_removals": options["confirm_removals"], "allow_chunks": options["chunks"]}
         if options["dry_run"]:
-            plan = plan_import(scope, source, draft)
+            plan = plan_import(scope, source, draft, no_new_rooms=options["no_new_rooms"])
             plan.comparison.summary.warnings.extend(map(str, plan.refusals(**allowed)))
         else:
             with import_lock(scope, source):
-                plan = plan_import(scope, source, draft)
+                plan = plan_import(scope, source, draft, no_new_rooms=options["no_new_rooms"])
                 apply_plan(plan=plan, by=by, progress=self.progress, **allowed)
         if not options["dry_run"] and (note := unpublished_note(scope)):
             self.progress(note)
         report = asdict(plan.comparison.summary)
+        if not options["json"]:  # A person gets the near matches beside each name.
+            for name, kind in (("new_rooms", "location"), ("new_staff", "staff")):
+                report[name] = [str(new) for new in plan.comparison.newcomers if new.kind == kind]
         if options["list"]:
+            report["read_as"] = [" -> ".join(pair) for pair in plan.comparison.readings]
             report["changes"] = list(map(str, changes_in(plan)))
             report["clashes"] = list(map(in_words, plan.comparison.clashes.pairs))
         return report
-
-
-def _content(path: Path, field: str) -> bytes:
-    try:
-        with path.open("rb") as file:
-            return read_bounded(file, field)
-    except OSError as error:
-        raise Invalid(field, f"Cannot read {path}: {error.strerror}") from None
 
 
 def _day(text: str | None, option: str) -> date | None:
