@@ -9,7 +9,7 @@ from apps.core.errors import Invalid, TooLarge
 from apps.timetable.imports.drafts import Draft, Options
 from apps.timetable.imports.lines import Line
 from apps.timetable.imports.newcomers import quoted
-from apps.timetable.imports.tables import MAX_CELL_LENGTH, NO_CLASS
+from apps.timetable.imports.tables import MAX_CELL_LENGTH, TOTAL
 from timetabler_bridge.files.cells import Unreadable, is_placeholder, list_rooms
 from timetabler_bridge.files.headings import MAX_TITLE_ROWS, TableKind
 from timetabler_bridge.files.sheets import read_rows
@@ -88,7 +88,8 @@ def read_room_rows(content: bytes, options: Options, draft: Draft) -> list[RoomR
         with draft.checking(line.place):
             if line.width > len(headings):
                 raise Invalid("row", "Has more cells than there are headings. Quote a cell that holds a list")
-            if NO_CLASS.fullmatch(line["id"] or line["name"]) and not line["building"]:
+            is_nameless = not re.search(r"\w", line["id"] + line["name"] + line["building"])
+            if is_nameless or TOTAL.fullmatch(next(filter(None, line.row.cells))):
                 totals.append(line.place)
             else:
                 rooms.append(_read_row(line, options.separator))
