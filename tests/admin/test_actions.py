@@ -4,20 +4,24 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.test import Client
 
-from apps.booking.models import Booking, Feed, Occurrence
+from apps.booking.catalogue.own_resources import save_resource
+from apps.booking.models import Booking, Feed, Occurrence, Resource
+from apps.core.admin.catalogue.closure_forms import token_of
+from apps.core.admin.catalogue.forms import OpenedForm
 from apps.core.keys import create_key, find_key
 from apps.core.models import Alert, ApiKey, AuditEntry, Flags, HeldRecord, Scope
 from apps.cutover.models import Approval, Cutover, Evidence
 from apps.ledger.closure import AUTHORITY
 from apps.ledger.models import Reservation
 from apps.reconciliation.models import Run
-from apps.timetable.models import Activity
+from apps.timetable.models import Activity, Location, Staff, Term
 from tests.admin.people import make_user, signed_in
 from tests.admin.screens import SCREENS, hidden_inputs, name_of, rows_of
 from tests.factories import furnish
 from tests.gate.reports import sealed
 from tests.reconciliation.tools import lose_an_activity
-from tests.support import OPERATOR, change_sets, stored_rows
+from tests.support import OPERATOR, change_sets, location, staff, stored_rows, term, write
+from timetabler_bridge.states import Closure, LocationState, as_json
 
 ACTIONS = {
     f"{screen.opts.app_label}.{action.codename(screen.model)}": (screen, action)
@@ -96,12 +100,56 @@ CASES = {
     "cutover.approve_for_booking_evidence": ({}, lambda _: Approval.objects.get().side == "booking"),
 }
 
+SHUT = Closure("2027-05-02T23:00:00Z", "2027-05-03T23:00:00Z")
+HOLIDAY = {"first_day": "2027-05-03", "building": "Mill Hall"}
+
+
+def catalogue_cases(model):
+    """The same for a catalogue's actions, which `furnish_for` gives two more rows: `kept`, and then `last`."""
+
+    def last():
+        return model.objects.get(name="Last")
+
+    named = {"name": "Botany", "first_day": "2027-01-11", "weeks": 10}
+    cases = {
+        "create": (named, lambda _: model.objects.get(name="Botany")),
+        "edit": (named, lambda _: model.objects.get(name="Botany")),
+        "archive": ({}, lambda _: last().archived),
+        "unarchive": ({}, lambda _: not last().archived),
+        "merge": ({"kept": "kept"}, lambda _: not model.objects.filter(name="Last")),
+        "close": (HOLIDAY, lambda _: len(last().closures) == 1),
+        "close_building": (HOLIDAY, lambda _: len(last().closures) == 1),
+        "reopen": ({"closure": token_of(SHUT)}, lambda _: not last().closures),
+    }
+    return {f"{model._meta.app_label}.{name}_{model._meta.model_name}": case for name, case in cases.items()}
+
+
+for model in (Term, Staff, Location, Resource):
+    CASES |= catalogue_cases(model)
+
+
+def furnish_for(permission, scope):
+    screen, action = ACTIONS[permission]
+    (lose_an_activity if permission == "reconciliation.restore_finding" else furnish)(scope)
+    if not issubclass(action.form, OpenedForm) or screen.model is Activity:
+        return
+    last = {"name": "Last", "archived": action.name == "unarchive"}
+    last |= {"closures": [SHUT]} if action.name == "reopen" else {}
+    last |= {"building": "Mill Hall"} if action.name == "close_building" else {}
+    if screen.model is Resource:
+        for id, state in (("kept", {"name": "Kept"}), ("last", last)):
+            save_resource(scope=scope, id=id, state=LocationState(**state), by=OPERATOR)
+    else:
+        make = {Term: term, Staff: staff, Location: location}[screen.model]
+        write(scope, make("kept"))
+        write(scope, make("last", **as_json(last)))
+
 
 @pytest.mark.parametrize("permission", ACTIONS)
 def test_an_action_needs_a_post_its_permission_the_scope_and_a_reason(scope, permission):
     screen, action = ACTIONS[permission]
     values, has_happened = CASES[permission]
-    (lose_an_activity if permission == "reconciliation.restore_finding" else furnish)(scope)
+    furnish_for(permission, scope)
     view = name_of(screen).replace(".", ".view_")
     address = address_of(screen, action, scope)
     user = make_user(view, permission, scopes=[scope])
@@ -167,7 +215,7 @@ def test_revoking_a_key_twice_spares_its_successor(root, scope):
 def test_an_action_that_is_sent_twice_acts_once_and_answers_the_same(root, scope, permission):
     screen, action = ACTIONS[permission]
     values, has_happened = CASES[permission]
-    (lose_an_activity if permission == "reconciliation.restore_finding" else furnish)(scope)
+    furnish_for(permission, scope)
     address = address_of(screen, action, scope)
     form = hidden_inputs(root.get(address)) | {"scope": scope.key, "reason": "Ticket 12", **values}
 

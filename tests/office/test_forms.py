@@ -4,7 +4,7 @@ from apps.booking.models import Booking
 from apps.core.models import Alert, AuditEntry
 from apps.timetable.models import Activity, Receipt
 from tests.enforcing import enforce, pump
-from tests.support import activity, booking, change_sets, deliver, write
+from tests.support import activity, booking, change_sets, deliver, location, write
 
 ACTIVITIES, BOOKINGS = "/admin/timetable/activity", "/admin/booking/booking"
 WEEKLY = {"term": "spring", "weeks": "1 - 3, 5,", "days": ["tue"], "start": "09:00", "minutes": 50}
@@ -99,7 +99,7 @@ def test_a_conflicting_activity_is_told_who_is_in_the_way(clerk, campus):
     write(campus, activity("A", "R"))
     typed = {"id": "B", "name": "Botany", "locations": ["R"], "occurrences": "2027-02-01 09:30 to 11:00"}
     reply = opened(clerk, f"{ACTIVITIES}/create/")(**typed)
-    assert "activity:A has location:R, 2027-02-01 09:00 to 10:00" in errors(reply)["__all__"]
+    assert "Class A has Room R, 2027-02-01 09:00 to 10:00" in errors(reply)["__all__"]
 
 
 def test_a_series_is_made_changed_and_cancelled_once_however_often_each_is_sent(clerk, campus, api):
@@ -136,6 +136,20 @@ def test_a_refused_booking_keeps_its_values_and_can_take_an_offer(clerk, campus)
     assert 'value="Choir"' in refused.text
     assert [room.name for room in form.offers] == ["Room S", "Room T"]
     assert send(**typed, taken=form.taken, instead=form.offers[0].key).status_code == 302
+    assert Booking.objects.get().resources == ["location:S", "staff:1"]
+
+
+def test_a_booking_in_a_closure_is_told_so_and_can_take_an_offer(clerk, campus):
+    shut = {"start": "2027-02-01T00:00", "end": "2027-02-02T00:00"}
+    write(campus, location("R", parts=["T"]), location("T", closures=[shut]))
+    enforce(campus)
+    send = opened(clerk, f"{BOOKINGS}/create/")
+    typed = NINE | {"resources": ["location:R", "staff:1"]}
+
+    form = send(**typed).context["form"]
+    assert form.obstacles == ["Room T is closed from 2027-02-01 00:00 to 2027-02-02 00:00"]
+    assert (form.taken, [room.name for room in form.offers]) == ("location:R", ["Room S"])
+    send(**typed, taken=form.taken, instead="location:S")
     assert Booking.objects.get().resources == ["location:S", "staff:1"]
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from django import forms
 from django.http import QueryDict
+from django.utils.html import format_html
 from unfold.widgets import UnfoldAdminSelectWidget
 
 from apps.booking.admin.links import SEE_OCCUPANCY, describe_owners
@@ -13,16 +14,16 @@ from apps.booking.admin.pickers import resource_choices
 from apps.booking.aggregate import BookingAggregate
 from apps.booking.bookings import StaleVersion
 from apps.booking.models import Resource
-from apps.booking.offers import BookingConflict
+from apps.booking.offers import BookingClosed, BookingConflict
 from apps.booking.statuses import occurrence_statuses
 from apps.core.admin.actions import typed
 from apps.core.admin.forms import EDITED_SINCE, EditingForm, span
 from apps.core.admin.pickers import Picker, swapped
 from apps.core.errors import BridgeError
 from apps.core.models import Scope
-from timetabler_bridge.references import RESOURCES, TIMETABLER_RESOURCES, LocalRef, StaffRef
+from timetabler_bridge.references import RESOURCES, TIMETABLER_RESOURCES, LocalRef
 
-MAX_CONFLICTS_SHOWN = 8
+MAX_OBSTACLES_SHOWN = 8
 INPUT_FORMAT = "%Y-%m-%dT%H:%M"
 
 
@@ -57,20 +58,34 @@ class SlotForm(VersionForm):
 
     def refuse(self, error: BridgeError) -> None:
         super().refuse(error)
-        if isinstance(error, BookingConflict) and self.scope and self.user.has_perm(SEE_OCCUPANCY):
-            scope, rows = self.scope, error.conflicts[:MAX_CONFLICTS_SHOWN]
-            named = Resource.objects.filter(scope=scope, key__in=[row.resource for row in rows])
-            names, zone = dict(named.values_list("key", "name")), scope.zone
-            owners = describe_owners(self.user, scope, (row.owner for row in rows))
-            self.aside = "booking/offers.html"
-            self.conflicts = [
-                (names.get(row.resource, row.resource), span(row.start, row.end, zone), owners[row.owner])
-                for row in rows
-            ]
-            self.more_conflicts = len(error.conflicts) > len(rows)
-            self.offers, self.asked = error.free_rooms(scope), error.slots[0].resources
-            rooms = (row.resource for row in error.conflicts if not StaffRef.matches(row.resource))
-            self.taken = next(rooms, "")
+        if not isinstance(error, BookingConflict | BookingClosed):
+            return
+        if not (self.scope and self.user.has_perm(SEE_OCCUPANCY)):
+            return
+        scope, self.aside = self.scope, "booking/offers.html"
+        if isinstance(error, BookingConflict):
+            self.obstacles = self._holders(scope, error)
+            self.more_obstacles = len(error.conflicts) > MAX_OBSTACLES_SHOWN
+        else:
+            self.obstacles = [each.in_words(scope.zone) for each in error.closures[:MAX_OBSTACLES_SHOWN]]
+            self.more_obstacles = len(error.closures) > MAX_OBSTACLES_SHOWN
+        self.offers, self.asked = error.free_rooms(scope), error.slots[0].resources
+        self.taken = error.lost_room(scope)
+
+    def _holders(self, scope: Scope, error: BookingConflict) -> list[str]:
+        rows = error.conflicts[:MAX_OBSTACLES_SHOWN]
+        named = Resource.objects.filter(scope=scope, key__in=[row.resource for row in rows])
+        names = dict(named.values_list("key", "name"))
+        owners = describe_owners(self.user, scope, (row.owner for row in rows))
+        return [
+            format_html(
+                "{} has {}, {}",
+                owners[row.owner].link,
+                names.get(row.resource, row.resource),
+                span(row.start, row.end, scope.zone),
+            )
+            for row in rows
+        ]
 
 
 class BookingForm(SlotForm):

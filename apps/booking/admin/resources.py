@@ -7,11 +7,13 @@ from django.http import HttpRequest
 from django.urls import reverse
 
 from apps.booking import feeds
+from apps.booking.admin.catalogue import OwnResources
 from apps.booking.admin.pickers import searched_resources
 from apps.booking.models import Feed, Mirror, Resource
 from apps.core.admin.actions import Call, ReasonForm, Secret, action, typed
+from apps.core.admin.catalogue.resource_screens import RoomScreen
 from apps.core.admin.display import link
-from apps.core.admin.pickers import Choices, PickedScreen
+from apps.core.admin.pickers import Choices
 from apps.core.admin.screens import Screen, with_reference
 from apps.core.models import Scope, Side
 
@@ -34,13 +36,20 @@ class NewFeedForm(ReasonForm):
 
 
 @admin.register(Resource)
-class ResourceScreen(PickedScreen, BookingSideScreen):
+class ResourceScreen(RoomScreen, BookingSideScreen):
     picked_by = ("booking.create_booking", "booking.edit_booking", "booking.edit_date_booking")
-    icon = "door_open"
+    icon, catalogue = "door_open", OwnResources()
+    labels = {"close": "Close it"}
+    edited_elsewhere = (
+        "This is Timetabler's, and Resource Booking only has a copy. "
+        "It is edited, merged and closed in Timetabler's console, under Rooms or Staff."
+    )
     ordering = ("scope_id", "key")
-    list_display = ("key", "name", "scope", "source", "capacity", "exclusive", "archived", "week")
-    list_filter = ("exclusive", "archived")
-    search_fields = ("key", "name")
+    list_display = (*RoomScreen.list_display, "kept_by", "week")
+    fields = (*RoomScreen.fields, "kept_by")
+
+    def kept_by(self, row: Resource) -> str:
+        return Side(row.source).label
 
     def searched(self, scope: Scope, request: HttpRequest) -> Choices:
         asked = request.GET

@@ -55,11 +55,14 @@ class EditingForm(ReasonForm):
         """Give the fields their choices and first values."""
 
     def refuse(self, error: BridgeError) -> None:
-        if isinstance(error, Invalid):  # It names a path, such as changes[0].state.pattern.weeks[3].
-            visible = {field.name for field in self.visible_fields()}
-            if name := next((part for part in re.findall(r"\w+", error.field) if part in visible), None):
-                error = Invalid(name, error.message)
+        if isinstance(error, Invalid) and (name := self.field_named_in(error.field)):
+            error = Invalid(name, error.message)
         super().refuse(error)
+
+    def field_named_in(self, path: str) -> str | None:
+        """A refusal names a path, such as changes[0].state.pattern.weeks[3]."""
+        visible = {field.name for field in self.visible_fields()}
+        return next((part for part in re.findall(r"\w+", path) if part in visible), None)
 
     def _choose_scope(self) -> Scope | None:
         granted = scopes_for(self.user)

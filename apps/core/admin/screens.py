@@ -16,13 +16,14 @@ from django.shortcuts import redirect, render
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path, reverse
 from django.utils.http import url_has_allowed_host_and_scheme
+from django.utils.text import capfirst
 from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_http_methods
 from unfold.admin import ModelAdmin
 
 from apps.core.access.models import scopes_for
 from apps.core.access.submissions import FORM_ID
-from apps.core.admin.actions import Action, Call, Outcome, Secret
+from apps.core.admin.actions import Action, Call, Outcome, ReasonForm, Secret
 from apps.core.admin.display import Queue, Table, page_of
 from apps.core.audit import Operator
 from apps.core.errors import BridgeError
@@ -82,9 +83,20 @@ class Screen(ModelAdmin):  # type: ignore[misc]
         """What an action's button and form are called."""
         return action.label
 
+    def offers(self, action: Action, row: Any) -> bool:
+        return bool(action.offered(row))
+
+    def open_form(self, action: Action, *posted: Any, **options: Any) -> ReasonForm:
+        return action.form(*posted, **options)
+
     @property
     def operations(self) -> list[Action]:
-        return [member for member in vars(type(self)).values() if isinstance(member, Action)]
+        members = {name: each for kind in type(self).__mro__[::-1] for name, each in vars(kind).items()}
+        return [member for member in members.values() if isinstance(member, Action)]
+
+    @property
+    def title(self) -> str:
+        return str(capfirst(self.opts.verbose_name_plural))
 
     def url(self, name: str, *args: object) -> str:
         return reverse(f"admin:{self._url_name(name)}", args=args)
@@ -145,15 +157,14 @@ class Screen(ModelAdmin):  # type: ignore[misc]
         return [
             (self.label(action, row), self.url(action.name, *([row.pk] if row else [])))
             for action in self.operations
-            if action.on_list == (row is None) and self.may(request, action) and action.offered(row)
+            if action.on_list == (row is None) and self.may(request, action) and self.offers(action, row)
         ]
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:
         self.require(request)
         if "%00" in request.GET.urlencode():  # Django would pass it on, and PostgreSQL refuses it.
             raise BadRequest("A filter must not hold a NUL character.")
-        title = str(self.opts.verbose_name_plural)
-        context = {"title": title[0].upper() + title[1:], "buttons": self.buttons(request)}
+        context = {"title": self.title, "buttons": self.buttons(request)}
         return super().changelist_view(request, context | (extra_context or {}))
 
     def changeform_view(self, request: HttpRequest, *args: Any, **options: Any) -> Any:
@@ -186,7 +197,7 @@ class Screen(ModelAdmin):  # type: ignore[misc]
         ):
             back = asked
         posted = (request.POST, request.FILES) if request.method == "POST" else ()
-        form = action.form(*posted, user=user, row=row, query=request.GET)
+        form = self.open_form(action, *posted, user=user, row=row, query=request.GET)
         outcome: Outcome | None = None
         if form.is_valid():
             values = {name: value for name, value in form.cleaned_data.items() if name != FORM_ID}

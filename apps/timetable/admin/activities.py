@@ -9,14 +9,14 @@ from apps.core.access.models import scopes_for
 from apps.core.admin.actions import Action, Call, action
 from apps.core.admin.display import Table, page_of
 from apps.core.admin.forms import done, span
-from apps.core.models import Scope
 from apps.timetable.admin.catalogue import EntityScreen
-from apps.timetable.forms import ActivityForm, OpenedForm, read_activity
+from apps.timetable.forms.activities import ActivityForm, OpenedActivityForm, read_activity
+from apps.timetable.forms.entities import submit
 from apps.timetable.models import (
     Activity,
     Receipt,
 )
-from apps.timetable.write.activity_edits import edit_activity, request_id_of
+from apps.timetable.write.edits import request_id_of
 from timetabler_bridge.changes import ActivityChange
 from timetabler_bridge.states import Period
 
@@ -38,20 +38,20 @@ class ActivityScreen(EntityScreen):
     def create(self, call: Call) -> HttpResponse:
         """Give it a weekly pattern in a term, or dates, or no times yet."""
         scope, id = call.values["scope"], call.values["id"]
-        _submit(call, scope, read_activity(id, call.values))
+        submit(call, read_activity(id, call.values))
         made = Activity.objects.filter(scope=scope, key=id).first()
         return done(call, "The activity is created.", page_of(made) if made else self.url("changelist"))
 
     @action("Edit the activity", form=ActivityForm)
     def edit(self, call: Call) -> str:
         """If it came from a file, importing that file again puts the file's version back."""
-        _submit(call, call.row.scope, read_activity(call.row.key, call.values))
+        submit(call, read_activity(call.row.key, call.values))
         return "The activity is saved."
 
-    @action("Delete the activity", form=OpenedForm)
+    @action("Delete the activity", form=OpenedActivityForm)
     def remove(self, call: Call) -> HttpResponse:
         """Frees its rooms and staff on every date. If it came from a booking, that date is cancelled."""
-        _submit(call, call.row.scope, ActivityChange(call.row.key, None))
+        submit(call, ActivityChange(call.row.key, None))
         return done(call, "The activity is deleted.", self.url("changelist"))
 
     def _action_view(self, action: Action, request: HttpRequest, pk: int | None = None) -> HttpResponse:
@@ -62,8 +62,3 @@ class ActivityScreen(EntityScreen):
             if Receipt.objects.filter(scope__in=scopes_for(request.user), request_id=deletion).exists():
                 return redirect(self.url("changelist"))
             raise
-
-
-def _submit(call: Call, scope: Scope, change: ActivityChange) -> None:
-    seen = call.values["seen"] if call.row else ""
-    edit_activity(scope=scope, change=change, seen=seen, form_id=call.values["form_id"], by=call.by)

@@ -1,16 +1,22 @@
 """Terms, staff and rooms."""
 
-from django.contrib import admin
-from django.http import HttpRequest
+from typing import Any
 
-from apps.core.admin.pickers import Choices, PickedScreen
+from django.contrib import admin
+
+from apps.core.admin.catalogue.resource_screens import ResourceScreen, RoomScreen
+from apps.core.admin.catalogue.screens import CatalogueScreen
 from apps.core.admin.screens import Screen
-from apps.core.models import Scope, Side
-from apps.timetable.models import (
-    Location,
-    Staff,
-    Term,
-)
+from apps.core.models import Side
+from apps.timetable.forms.days import write_runs
+from apps.timetable.forms.entities import ROOMS, STAFF, TERMS
+from apps.timetable.forms.terms import TermForm, break_days
+from apps.timetable.models import Location, Staff, Term
+
+ACTIVITY_FORMS = ("timetable.create_activity", "timetable.edit_activity")
+
+# The console's users say "room". The admin takes a screen's name from here, and has no setting for it.
+Location._meta.verbose_name, Location._meta.verbose_name_plural = "room", "rooms"
 
 
 class EntityScreen(Screen):
@@ -20,27 +26,33 @@ class EntityScreen(Screen):
 
 
 @admin.register(Term)
-class TermScreen(EntityScreen):
-    icon = "date_range"
-    list_display = ("key", "name", "scope", "first_day", "weeks")
+class TermScreen(CatalogueScreen, EntityScreen):
+    icon, catalogue, entity_form = "date_range", TERMS, TermForm
+    list_display = ("name", "key", "scope", "first_day", "weeks", "archived")
+    fields = (*list_display[:-1], "break_list", "closed_days", "archived")
+    list_filter = ("archived",)
 
+    @admin.display(description="Breaks")
+    def break_list(self, row: Term) -> str:
+        return write_runs(break_days(row)) or "-"
 
-class ResourceScreen(PickedScreen, EntityScreen):
-    picked_by = ("timetable.create_activity", "timetable.edit_activity")
-
-    def searched(self, scope: Scope, request: HttpRequest) -> Choices:
-        return Choices(self.model.objects.filter(scope=scope, archived=False), self.opts.verbose_name)
+    def closed_days(self, row: Term) -> str:
+        return write_runs(row.closed) or "-"
 
 
 @admin.register(Staff)
-class StaffScreen(ResourceScreen):
-    icon = "badge"
-    list_display = ("key", "name", "scope", "archived")
+class StaffScreen(ResourceScreen, EntityScreen):
+    icon, catalogue, picked_by = "badge", STAFF, ACTIVITY_FORMS
+    labels = {"close": "Mark as away", "reopen": "Remove an absence"}
+    list_display = ("name", "key", "scope", "alias_list", "next_absence", "archived")
+    fields = ("name", "key", "scope", "alias_list", "archived")
     list_filter = ("archived",)
+
+    def next_absence(self, row: Any) -> str:
+        return self.next_closure(row)
 
 
 @admin.register(Location)
-class LocationScreen(ResourceScreen):
-    icon = "meeting_room"
-    list_display = ("key", "name", "scope", "capacity", "exclusive", "archived")
-    list_filter = ("exclusive", "archived")
+class LocationScreen(RoomScreen, EntityScreen):
+    icon, catalogue, picked_by = "meeting_room", ROOMS, ACTIVITY_FORMS
+    labels = {"close": "Close the room"}

@@ -1,7 +1,6 @@
 """An activity as a person types it."""
 
 import re
-import uuid
 from typing import Any
 
 import msgspec
@@ -10,45 +9,27 @@ from django.db.models import Q
 from unfold import widgets
 
 from apps.core.admin.actions import typed
-from apps.core.admin.forms import EDITED_SINCE, EditingForm, span
+from apps.core.admin.catalogue.forms import OpenedForm
+from apps.core.admin.forms import span
 from apps.core.admin.pickers import Picker, swapped
-from apps.core.edits import EditedSince, fingerprint
-from apps.core.errors import BridgeError, Invalid, ResourceConflict
+from apps.core.errors import Invalid, ResourceConflict
 from apps.core.models import Scope
+from apps.timetable.forms.entities import ACTIVITIES, ROOMS, STAFF
 from apps.timetable.models import Term
-from apps.timetable.pickers import choices_of
-from apps.timetable.storage import load_states
 from timetabler_bridge.changes import ActivityChange
-from timetabler_bridge.claims import OccupancyRow
 from timetabler_bridge.files.cells import Unreadable, read_weeks, write_weeks
 from timetabler_bridge.parsers import parse_value
-from timetabler_bridge.states import MAX_WEEKS, WEEKDAYS, ActivityState, Key
+from timetabler_bridge.states import MAX_WEEKS, WEEKDAYS, ActivityState
 
-MAX_CONFLICTS_SHOWN = 5
 PATTERN_FIELDS = ("weeks", "days", "start", "minutes")
 DATED = re.compile(r"(?P<day>\d{4}-\d\d-\d\d)[ T]+(?P<start>\S+) +to +(?:(?P<last>\S+) +)?(?P<end>\S+)")
 
 
-class OpenedForm(EditingForm):
-    """Remembers which form it is, and what the activity was when it was opened."""
-
-    form_id = forms.CharField(widget=forms.HiddenInput)
-    seen = forms.CharField(widget=forms.HiddenInput, required=False)
-
-    def fill(self, scope: Scope) -> None:
-        key = self.row and Key("activity", self.row.key)
-        self.state = load_states(scope, [key]).get(key) if key else None
-        self.initial.update({"form_id": uuid.uuid4(), "seen": fingerprint(self.state)})
-
-    def refuse(self, error: BridgeError) -> None:
-        super().refuse(EditedSince(EDITED_SINCE) if isinstance(error, EditedSince) else error)
-        if isinstance(error, ResourceConflict) and self.scope:
-            for row in msgspec.convert(error.details["conflicts"], list[OccupancyRow])[:MAX_CONFLICTS_SHOWN]:
-                when = span(row.start, row.end, self.scope.zone)
-                self.add_error(None, f"{row.owner} has {row.resource}, {when}.")
+class OpenedActivityForm(OpenedForm):
+    catalogue, conflict = ACTIVITIES, ResourceConflict.title()
 
 
-class ActivityForm(OpenedForm):
+class ActivityForm(OpenedActivityForm):
     id = forms.CharField(widget=typed("text"), help_text="Such as MATH101-L1. It never changes.")
     name = forms.CharField(widget=typed("text"))
     locations = Picker(label="Rooms", required=False)
@@ -84,9 +65,9 @@ class ActivityForm(OpenedForm):
         if isinstance(self.state, ActivityState):
             self.initial.update(_as_typed(self.state, scope))
         fields: dict[str, Any] = self.fields
-        rooms = choices_of(scope, "location")
+        rooms = ROOMS.choices(scope)
         fields["locations"].offer(rooms)
-        fields["staff"].offer(choices_of(scope, "staff"))
+        fields["staff"].offer(STAFF.choices(scope))
         if room := self.query.get("room"):
             taken = rooms.resolve([self.query.get("taken", "")], strict=False)[0]
             self.initial["locations"] = swapped(self.initial.get("locations", []), taken, room)
