@@ -130,8 +130,8 @@ def test_a_cycle_is_refused_in_names(side):
 
 
 def test_parts_or_a_merge_that_would_double_book_are_refused_in_names(clerk, campus):
-    write(campus, activity("A", "R"), activity("B", "S"))
     enforce(campus)
+    write(campus, activity("A", "R"), activity("B", "S"))
     rooms = Side(clerk, ROOMS)
     for reply in (rooms.form("edit", "R")(parts=["S"]), rooms.form("merge", "R")(kept="S")):
         refusal = errors(reply)["__all__"]

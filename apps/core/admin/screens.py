@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, cast
+from urllib.parse import urlencode
 
 from django.conf import settings
 from django.contrib import admin, messages
@@ -34,6 +35,11 @@ def with_reference(rows: QuerySet[Any]) -> QuerySet[Any]:
     """Let a search find an aggregate by the name that lists show, such as `location:lab`."""
     reference = Concat("aggregate_type", Value(":"), "aggregate_id", output_field=TextField())
     return cast(QuerySet[Any], rows.alias(reference=reference))
+
+
+def in_listed_scope(request: HttpRequest, address: str) -> str:
+    """Open a form in the scope that a list is filtered to."""
+    return f"{address}?{urlencode({'scope': scope})}" if (scope := request.GET.get("scope")) else address
 
 
 class ScopeFilter(admin.SimpleListFilter):
@@ -155,7 +161,10 @@ class Screen(ModelAdmin):  # type: ignore[misc]
     def buttons(self, request: HttpRequest, row: Any = None) -> list[tuple[str, str]]:
         """The label and address of each action that this user is offered, on a row or else on the list."""
         return [
-            (self.label(action, row), self.url(action.name, *([row.pk] if row else [])))
+            (
+                self.label(action, row),
+                self.url(action.name, row.pk) if row else in_listed_scope(request, self.url(action.name)),
+            )
             for action in self.operations
             if action.on_list == (row is None) and self.may(request, action) and self.offers(action, row)
         ]

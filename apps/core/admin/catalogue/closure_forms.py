@@ -55,11 +55,11 @@ class ClosureForm(OpenedForm):
     )
     end = forms.TimeField(label="Until", required=False, widget=typed("time"))
     note = forms.CharField(
-        label="Private note",
+        label="Note",
         required=False,
         max_length=500,
         widget=typed("text"),
-        help_text="Left out of the audit log. Systems that read the timetable's changes do get it.",
+        help_text="Not audited, but Mirrors and the systems that read the timetable do get it.",
     )
 
     def fill(self, scope: Scope) -> None:

@@ -22,7 +22,7 @@ from apps.core.errors import BridgeError, Invalid, ResourceConflict
 from apps.core.models import Scope
 from timetabler_bridge.parsers import parse_value
 from timetabler_bridge.resolver import Named, normalised
-from timetabler_bridge.states import MAX_LABELS, State, as_json
+from timetabler_bridge.states import MAX_LABELS, Id, State, as_json
 
 LONGEST_SUGGESTED_ID = 80
 DOUBLE_BOOKING = "Nothing was saved, since this would make a double booking. Move what is in the way first."
@@ -109,7 +109,7 @@ class EntityForm(OpenedForm):
         if self.row:
             return self.catalogue.id_of(self.row.key)
         if given := self.cleaned_data.get("id"):
-            return str(given)
+            return str(parse_value(given, Id, "id"))
         plain, full = map(self._as_id, [state.name, f"{getattr(state, 'building', '') or ''} {state.name}"])
         ids = chain([plain, full], (f"{full}-{number}" for number in count(2)))
         return next(id for id in ids if not self.namesakes.candidates(id))

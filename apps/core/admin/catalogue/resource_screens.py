@@ -33,6 +33,7 @@ from timetabler_bridge.resolver import normalised
 from timetabler_bridge.states import Closure, as_json
 
 MAX_ROOMS_NAMED = 10
+SHOWN = ("name", "key", "scope", "building", "seats", "feature_list", "part_list")
 
 
 class ResourceScreen(CatalogueScreen):
@@ -85,10 +86,9 @@ class ResourceScreen(CatalogueScreen):
         message = f"{outcome}: {when(call.values['closure'].period, scope.zone)}. What is in that time stays."
         if Side.BOOKING not in settings.BRIDGE_SIDES or not call.user.has_perm("booking.view_resource"):
             return done(call, f"{message} Resource Booking's Affected page lists it.", otherwise)
-        lag = (
-            "A closure made in Timetabler takes a moment to reach this page, so reload it if none is listed."
-        )
-        return done(call, f"{message} {lag}", reverse("affected", query={"scope": scope.key}))
+        if self.side == Side.TIMETABLER or not call.row:
+            message += " Timetabler's closures take a moment to reach this page, so reload it to be sure."
+        return done(call, message, reverse("affected", query={"scope": scope.key}))
 
     def _closures(self, request: HttpRequest, row: Any) -> Table:
         """Why somebody is away is shown only to those who could have typed it."""
@@ -146,20 +146,8 @@ class RoomScreen(ResourceScreen):
     entity_form = RoomForm
     search_fields = (*ResourceScreen.search_fields, "building", "features")
     list_filter = (BuildingFilter, "exclusive", "archived")
-    list_display: tuple[str, ...] = (
-        *(
-            "name",
-            "key",
-            "scope",
-            "building",
-            "seats",
-            "feature_list",
-            "part_list",
-            "next_closure",
-            "archived",
-        ),
-    )
-    fields: tuple[str, ...] = (*list_display[:7], "part_of", "alias_list", "exclusive", "archived")
+    list_display: tuple[str, ...] = (*SHOWN, "next_closure", "status")
+    fields: tuple[str, ...] = (*SHOWN, "part_of", "alias_list", "exclusive", "status")
 
     @admin.display(ordering="capacity")
     def seats(self, row: Any) -> object:

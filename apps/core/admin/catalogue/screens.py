@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from django.contrib import messages
+from django.contrib import admin, messages
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
 from msgspec.structs import replace
@@ -24,6 +24,10 @@ class CatalogueScreen(PickedScreen):
     edited_elsewhere = ""  # Said of a row that the other side owns.
 
     list_display_links = ("name", "key")
+
+    @admin.display(ordering="archived")
+    def status(self, row: Any) -> str:
+        return "Archived" if row.archived else "In use"
 
     def searched(self, scope: Scope, request: HttpRequest) -> Choices:
         return Choices(self.catalogue.own_rows(scope).filter(archived=False), self.catalogue.noun)
