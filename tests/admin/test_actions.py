@@ -105,7 +105,7 @@ HOLIDAY = {"first_day": "2027-05-03", "building": "Mill Hall"}
 
 
 def catalogue_cases(model):
-    """The same for a catalogue's actions, which `furnish_for` gives two more rows: `kept`, and then `last`."""
+    """The same for a catalogue's actions. `furnish_for` gives them the rows `kept` and `last`."""
 
     def last():
         return model.objects.get(name="Last")

@@ -59,7 +59,7 @@ class ClosureForm(OpenedForm):
         required=False,
         max_length=500,
         widget=typed("text"),
-        help_text="Not audited, but Mirrors and the systems that read the timetable do get it.",
+        help_text="It is not audited. Resource Booking's users and other systems may see it.",
     )
 
     def fill(self, scope: Scope) -> None:
@@ -89,13 +89,13 @@ class ClosureForm(OpenedForm):
 
 
 class BuildingClosureForm(ClosureForm):
-    building = forms.ChoiceField(widget=widgets.UnfoldAdminSelectWidget)
-    field_order = ["building"]
-
     def offer(self, buildings: list[str]) -> None:
-        self.fields["building"].choices = [("", ""), *((each, each) for each in buildings)]  # type: ignore[attr-defined]
-        if not buildings:
-            self.fields["building"].help_text = "No room in this scope has a building yet."
+        self.fields["building"] = forms.ChoiceField(
+            choices=[("", ""), *((each, each) for each in buildings)],
+            widget=widgets.UnfoldAdminSelectWidget,
+            help_text="" if buildings else "No room in this scope has a building yet.",
+        )
+        self.order_fields(["scope", "building"])
 
 
 class ReopeningForm(OpenedForm):
