@@ -115,8 +115,8 @@ class RoomSearch:
                 its_building, its_features = labels[room.key]
                 spare = (room.capacity or 0) - size
                 elsewhere = bool(building) and its_building != building
-                unknown = room.capacity is None
-                return spare < 0, len(features - its_features), elsewhere, unknown, abs(spare), room.key
+                missing, unknown = len(features - its_features), room.capacity is None
+                return max(-spare, 0), missing, elsewhere, unknown, spare, room.key
 
             useless = blocked | {old.key} | self.plan.overlapping(*(set(wish.resources) - {old.key}))
             alike = (room for room in rooms if LocalRef.matches(room.key) == LocalRef.matches(old.key))

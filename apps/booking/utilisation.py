@@ -5,31 +5,49 @@ confirmed has some of its floor, however many things do. Totals add up only the 
 each piece of floor counts once.
 """
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime, time, timedelta
 from functools import lru_cache
+from operator import itemgetter
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from apps.booking.catalogue.queries import closures_of, floor_plan
-from apps.booking.clocks import hours_of
-from apps.booking.models import Resource, Status
-from apps.booking.queries import allocations_between
+from apps.booking.clocks import hours_of, midnight, whole_day
+from apps.booking.models import Resource
+from apps.booking.obstacles import multirange
 from apps.booking.rooms import in_natural_order, rooms_in_use
+from apps.core.db.sql import run_sql
 from apps.core.models import Scope
 from timetabler_bridge.floor_plans import FloorPlan
 from timetabler_bridge.parsers import to_utc
-from timetabler_bridge.periods import difference, union
+from timetabler_bridge.periods import union
 from timetabler_bridge.resolver import normalised
-from timetabler_bridge.states import Period
+from timetabler_bridge.states import LONGEST_OCCURRENCE, Period
 
 MAX_DAYS = 366
 ROOMS_PER_QUERY = 50
-PERIODS_REMEMBERED = 20_000
+SPANS_REMEMBERED = 20_000
+# PostgreSQL joins up what overlaps. A term of a campus is too many rows to turn into objects.
+USED_TIMES = """
+    WITH busy AS (
+        SELECT pair.room, range_agg(tstzrange(a.start, a."end")) AS times
+        FROM unnest(%(rooms)s::text[], %(rivals)s::text[]) AS pair (room, rival)
+        JOIN booking_allocation a ON a.scope_id = %(scope)s AND a.resource = pair.rival
+        WHERE a.start >= %(earliest)s AND a.start < %(end)s AND a."end" > %(start)s AND a.status = 'confirmed'
+        GROUP BY pair.room
+    )
+    SELECT room, array_agg(date_part('epoch', lower(used))::bigint),
+        array_agg(date_part('epoch', upper(used))::bigint)
+    FROM busy JOIN unnest(%(batch)s::text[], %(closed)s::tstzmultirange[]) AS shut (room, times) USING (room),
+        unnest(busy.times - shut.times) AS used
+    GROUP BY room
+"""
 
+Span = tuple[int, int]  # A period, in seconds since 1970.
 HourOfWeek = tuple[int, int]  # A weekday, with 0 for Monday, and an hour on the clock.
 
 
@@ -112,9 +130,10 @@ def utilisation_of(scope: Scope, opening: OpeningHours, building: str = "") -> U
     homes = {key: _building_of(key, rooms, plan) for key in rooms}
     chosen = [key for key in rooms if not building or normalised(homes[key]) == normalised(building)]
     usages, by_building = [], defaultdict(list)
-    for key, busy in _busy_times(scope, plan, chosen, week.periods):
-        closed = union(Period(each.start, each.end) for each in closures.blocking(key))
-        used, lost = week.seconds_in(difference(busy, closed)), week.seconds_in(closed)
+    closed = {key: union(Period(each.start, each.end) for each in closures.blocking(key)) for key in chosen}
+    window = Period(midnight(opening.first_day, scope.zone), whole_day(opening.last_day, scope.zone).end)
+    for key, spans in _used_times(scope, plan, closed, window):
+        used, lost = week.seconds_in(spans), week.seconds_in(map(_span, closed[key]))
         hours = {hour: Figure(used[hour], seconds - lost[hour]) for hour, seconds in week.seconds.items()}
         undivided = len(plan.footprint(key) & rooms.keys()) == 1
         usages.append(Usage(rooms[key].name, hours, homes[key], rooms[key], undivided))
@@ -127,26 +146,27 @@ class _OpenWeek:
     """Shares time out among the hours of the week, and drops what is outside the opening hours."""
 
     def __init__(self, opening: OpeningHours, zone: ZoneInfo) -> None:
-        self.hours = dict(opening.hours(zone))
-        self.periods = list(self.hours)
-        self._shares = lru_cache(PERIODS_REMEMBERED)(self._share_out)  # Many rooms keep the same times.
-        self.seconds = self.seconds_in(self.periods)
+        self.hours = [(*_span(period), hour) for period, hour in opening.hours(zone)]
+        self._shares = lru_cache(SPANS_REMEMBERED)(self._share_out)  # Many rooms keep the same times.
+        self.seconds = self.seconds_in((start, end) for start, end, _ in self.hours)
 
-    def seconds_in(self, periods: Iterable[Period]) -> dict[HourOfWeek, int]:
+    def seconds_in(self, spans: Iterable[Span]) -> dict[HourOfWeek, int]:
         seconds: dict[HourOfWeek, int] = defaultdict(int)
-        for period in periods:
-            for hour, share in self._shares(period.start, period.end):
+        for start, end in spans:
+            for hour, share in self._shares(start, end):
                 seconds[hour] += share
         return seconds
 
-    def _share_out(self, start: datetime, end: datetime) -> list[tuple[HourOfWeek, int]]:
+    def _share_out(self, start: int, end: int) -> list[tuple[HourOfWeek, int]]:
         shares: dict[HourOfWeek, int] = defaultdict(int)
-        for index in range(bisect_right(self.periods, start, key=lambda hour: hour.end), len(self.periods)):
-            hour = self.periods[index]
-            if hour.start >= end:
-                break
-            shares[self.hours[hour]] += int((min(end, hour.end) - max(start, hour.start)).total_seconds())
+        first = bisect_right(self.hours, start, key=itemgetter(1))
+        for opens, closes, hour in self.hours[first : bisect_left(self.hours, end, key=itemgetter(0))]:
+            shares[hour] += min(end, closes) - max(start, opens)
         return list(shares.items())
+
+
+def _span(period: Period) -> Span:
+    return int(period.start.timestamp()), int(period.end.timestamp())
 
 
 def _building_of(key: str, rooms: Mapping[str, Resource], plan: FloorPlan) -> str:
@@ -155,16 +175,23 @@ def _building_of(key: str, rooms: Mapping[str, Resource], plan: FloorPlan) -> st
     return next(filter(normalised, candidates), "")
 
 
-def _busy_times(
-    scope: Scope, plan: FloorPlan, keys: Sequence[str], hours: Sequence[Period]
-) -> Iterator[tuple[str, list[Period]]]:
+def _used_times(
+    scope: Scope, plan: FloorPlan, closed: Mapping[str, list[Period]], window: Period
+) -> Iterator[tuple[str, Iterable[Span]]]:
     """Read a few rooms at a time, so that a year of a whole campus is never in memory."""
+    keys = list(closed)
     for first in range(0, len(keys), ROOMS_PER_QUERY):
-        batch, times = keys[first : first + ROOMS_PER_QUERY], defaultdict(list)
-        if hours:
-            rows = allocations_between(scope, hours[0].start, hours[-1].end).order_by()
-            rows = rows.filter(status=Status.CONFIRMED, resource__in=plan.rivals(*batch))
-            for key, start, end in rows.values_list("resource", "start", "end"):
-                times[key].append(Period(start, end))
-        for key in batch:
-            yield key, [period for room in plan.rivals(key) for period in times[room]]
+        batch = keys[first : first + ROOMS_PER_QUERY]
+        pairs = [(key, rival) for key in batch for rival in plan.rivals(key)]
+        values = {
+            "scope": scope.pk,
+            "rooms": [key for key, _ in pairs],
+            "rivals": [rival for _, rival in pairs],
+            "batch": batch,
+            "closed": [multirange(closed[key]) for key in batch],
+            "earliest": window.start - LONGEST_OCCURRENCE,
+            "start": window.start,
+            "end": window.end,
+        }
+        used = {key: zip(starts, ends, strict=True) for key, starts, ends in run_sql(USED_TIMES, values)}
+        yield from ((key, used.get(key, ())) for key in batch)

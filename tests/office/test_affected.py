@@ -150,3 +150,20 @@ def test_a_page_takes_a_fixed_number_of_queries(clerk, scope):
         return len(captured)
 
     assert count(range(1)) == count(range(1, 30))
+
+
+def test_a_booking_of_one_date_is_moved_by_the_same_link_and_warned_of_a_smaller_room(clerk, scope, api):
+    enforce(scope)
+    api.put("bookings/b", booking("location:R", "staff:1"))
+    pump(scope)
+    write(scope, location("R", capacity=30, closures=FEBRUARY))
+    deliver(scope)
+    page = open_page(clerk)
+    assert page.text.count("Smaller than its room now") == 1
+    link = page.context["uses"][0]["offers"][0][1]
+    form = clerk.get(link).context["form"]
+    sent = {name: form[name].value() for name in ("day", "version", "resources")}
+    assert clerk.post(link, sent | {"reason": "Closed"}).url.startswith("/admin/affected/")
+    pump(scope)
+    assert Booking.objects.get().occurrences.get().resources == ["location:S", "staff:1"]
+    assert "Nothing is affected" in open_page(clerk).text
