@@ -94,6 +94,21 @@ def test_two_buildings_may_each_have_a_room_of_one_name_if_the_user_says_so(side
     assert side.form("edit", "seminar-1")(capacity=9).status_code == 302
 
 
+def test_a_room_and_its_name_in_full_are_one(side):
+    side.add("Mill 12")
+    side.add("14", building="Mill")
+    for typed in ({"name": "12", "building": "mill"}, {"name": "Mill 14"}):
+        assert "already means" in errors(side.form("create")(**typed))["name"]
+
+
+def test_the_list_of_rooms_leads_to_its_forms_in_the_listed_scope(clerk, campus):
+    buttons = dict(clerk.get(f"{ROOMS}/", {"scope": campus.key}).context["buttons"])
+    assert list(buttons) == ["Add a room", "Close a building", "Upload a room list"]
+    for address in buttons.values():
+        assert address.endswith(f"?scope={campus.key}")
+        assert clerk.get(address).status_code == 200
+
+
 def test_a_near_match_needs_a_tick_of_its_own(side):
     side.add("1.10")
     side.add("B1.01")

@@ -79,7 +79,7 @@ def test_a_search_needs_a_permission_the_scope_and_the_side(campus, settings, ad
 
 
 @pytest.mark.parametrize(
-    "typed", ["location:lab", "location:p1", "PHYSICS  LAB", "lab", "location:Physics lab"]
+    "typed", ["location:lab", "location:p1", "PHYSICS  LAB", "lab", "location:Physics lab", "mill hall P1"]
 )
 def test_a_booking_form_holds_only_what_is_chosen_and_resolves_it(clerk, campus, lab, typed):
     enforce(campus)
@@ -103,6 +103,12 @@ def test_a_name_that_means_two_rooms_or_none_is_refused_in_words(clerk, campus, 
     assert refusal("P-1") == "This scope has no room called “P-1”. Did you mean Physics Lab?"
     send(id="A", name="Algebra", locations=["P1"], staff=["tutor 1"])
     assert Activity.objects.values_list("locations", "staff").get() == (["lab"], ["1"])
+
+
+def test_a_booking_of_an_archived_room_is_refused_by_its_name(clerk, campus, lab):
+    enforce(campus)
+    reply = opened(clerk, f"{BOOKINGS}/create/")(**NINE | {"resources": ["physics annexe"]})
+    assert errors(reply)["resources"].startswith("Physics Annexe is archived")
 
 
 def test_a_link_opens_a_form_with_one_room_swapped(clerk, campus, api):

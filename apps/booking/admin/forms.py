@@ -2,6 +2,7 @@
 
 import secrets
 from datetime import date, datetime
+from functools import partial
 from typing import Any
 
 from django import forms
@@ -9,6 +10,7 @@ from django.http import QueryDict
 from django.utils.html import format_html
 from unfold.widgets import UnfoldAdminSelectWidget
 
+from apps.booking.admin.catalogue import OwnResources
 from apps.booking.admin.links import SEE_OCCUPANCY, describe_owners
 from apps.booking.admin.pickers import resource_choices
 from apps.booking.aggregate import BookingAggregate
@@ -17,9 +19,10 @@ from apps.booking.models import Resource
 from apps.booking.offers import BookingClosed, BookingConflict
 from apps.booking.statuses import occurrence_statuses
 from apps.core.admin.actions import typed
+from apps.core.admin.catalogue.refusals import with_names
 from apps.core.admin.forms import EDITED_SINCE, EditingForm, span
 from apps.core.admin.pickers import Picker, swapped
-from apps.core.errors import BridgeError
+from apps.core.errors import BridgeError, Invalid
 from apps.core.models import Scope
 from timetabler_bridge.references import RESOURCES, TIMETABLER_RESOURCES, LocalRef
 
@@ -57,6 +60,8 @@ class SlotForm(VersionForm):
             data.setlist("resources", swapped(asked, data.get("taken"), str(data["instead"])))
 
     def refuse(self, error: BridgeError) -> None:
+        if isinstance(error, Invalid) and self.scope:
+            error = Invalid(error.field, with_names(error.message, partial(OwnResources().names, self.scope)))
         super().refuse(error)
         if not isinstance(error, BookingConflict | BookingClosed):
             return

@@ -5,17 +5,15 @@ form.fields["resource"].offer(resource_choices(scope, archived=True))
 """
 
 from collections.abc import Sequence
-from functools import cached_property
 
 from django.db.models import Q, QuerySet
 from django.urls import reverse
 
-from apps.booking.catalogue.queries import resolver
 from apps.booking.models import Resource
 from apps.core.admin.pickers import Choices
 from apps.core.models import Scope
 from timetabler_bridge.references import RESOURCES, Reference, resource_kind
-from timetabler_bridge.resolver import Named, Resolver
+from timetabler_bridge.resolver import Named
 
 Kinds = Sequence[type[Reference]]
 
@@ -24,10 +22,6 @@ class ResourceChoices(Choices):
     def id_of(self, key: str) -> str:
         kind = resource_kind(key)
         return key.removeprefix(kind.prefix) if kind else key
-
-    @cached_property
-    def resolver(self) -> Resolver:
-        return resolver(self.rows)
 
     def candidates(self, text: str) -> list[Named]:
         """A key that is gone, or that has a name for its id, means a resource of the same kind."""

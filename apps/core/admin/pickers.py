@@ -21,7 +21,7 @@ from apps.core.access.models import scopes_for
 from apps.core.admin.screens import Screen
 from apps.core.models import Scope
 from timetabler_bridge.parsers import printable
-from timetabler_bridge.resolver import AmbiguousName, Named, Resolver, normalised
+from timetabler_bridge.resolver import AmbiguousName, Named, Resolver, in_building, normalised
 from timetabler_bridge.states import MAX_RESOURCES
 
 RESULTS_PER_PAGE = 30
@@ -60,7 +60,7 @@ class Choices:
 
     @cached_property
     def resolver(self) -> Resolver:
-        return Resolver(Named(each.key, each.name, each.aliases) for each in _read(self.rows))
+        return Resolver(map(self._named, _read(self.rows)))
 
     def candidates(self, text: str) -> list[Named]:
         return self.resolver.candidates(text)
@@ -86,6 +86,12 @@ class Choices:
                 starts = any(name.startswith(phrase) for name in names)
                 ranked.append((choice.archived, phrase not in names, not starts, names[0], choice))
         return [each[-1] for each in sorted(ranked)]
+
+    def _named(self, choice: Choice) -> Named:
+        """As in a file, a room answers to its building followed by any of its names."""
+        own = [self.id_of(choice.key), choice.name, *choice.aliases]
+        in_full = [in_building(choice.building, name) for name in own] if choice.building else []
+        return Named(choice.key, choice.name, [*own, *in_full])
 
     def _doubt(self, text: str) -> str:
         if candidates := self.candidates(text):

@@ -3,15 +3,17 @@
 from typing import Any
 
 from django.contrib import admin
+from django.http import HttpRequest
 
 from apps.core.admin.catalogue.resource_screens import ResourceScreen, RoomScreen
 from apps.core.admin.catalogue.screens import CatalogueScreen
-from apps.core.admin.screens import Screen
+from apps.core.admin.screens import Screen, in_listed_scope
 from apps.core.models import Side
 from apps.timetable.forms.days import write_runs
 from apps.timetable.forms.entities import ROOMS, STAFF, TERMS
 from apps.timetable.forms.terms import TermForm, break_days
-from apps.timetable.models import Location, Staff, Term
+from apps.timetable.imports.forms import RoomsForm
+from apps.timetable.models import Location, Staff, Term, Upload
 
 ACTIVITY_FORMS = ("timetable.create_activity", "timetable.edit_activity")
 
@@ -56,3 +58,9 @@ class StaffScreen(ResourceScreen, EntityScreen):
 class LocationScreen(RoomScreen, EntityScreen):
     icon, catalogue, picked_by = "meeting_room", ROOMS, ACTIVITY_FORMS
     labels = {"close": "Close the room"}
+
+    def buttons(self, request: HttpRequest, row: Any = None) -> list[tuple[str, str]]:
+        imports: Any = self.admin_site.get_model_admin(Upload)
+        upload = (RoomsForm.TITLE, in_listed_scope(request, imports.url("rooms")))
+        may_upload = row is None and imports.may(request, imports.apply)
+        return [*super().buttons(request, row), *([upload] if may_upload else [])]

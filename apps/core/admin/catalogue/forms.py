@@ -21,7 +21,7 @@ from apps.core.edits import EditedSince, fingerprint
 from apps.core.errors import BridgeError, Invalid, ResourceConflict
 from apps.core.models import Scope
 from timetabler_bridge.parsers import parse_value
-from timetabler_bridge.resolver import Named, normalised
+from timetabler_bridge.resolver import Named, in_building, normalised
 from timetabler_bridge.states import MAX_LABELS, Id, State, as_json
 
 LONGEST_SUGGESTED_ID = 80
@@ -110,7 +110,7 @@ class EntityForm(OpenedForm):
             return self.catalogue.id_of(self.row.key)
         if given := self.cleaned_data.get("id"):
             return str(parse_value(given, Id, "id"))
-        plain, full = map(self._as_id, [state.name, f"{getattr(state, 'building', '') or ''} {state.name}"])
+        plain, full = map(self._as_id, [state.name, _full_name(state)])
         ids = chain([plain, full], (f"{full}-{number}" for number in count(2)))
         return next(id for id in ids if not self.namesakes.candidates(id))
 
@@ -120,6 +120,10 @@ class EntityForm(OpenedForm):
             re.sub(r"[^\w.]+", "-", normalised(name))[:LONGEST_SUGGESTED_ID].strip("-.")
             or self.catalogue.noun
         )
+
+
+def _full_name(state: State) -> str:
+    return in_building(getattr(state, "building", "") or "", state.name)
 
 
 class Labels(forms.CharField):
@@ -156,16 +160,20 @@ class ResourceForm(EntityForm):
 
     def check(self, state: Any) -> None:
         spelt = [("id", self.cleaned_data.get("id", "")), ("name", state.name)]
+        if (full := _full_name(state)) != state.name:
+            spelt.append(("name", full))
         spelt += [("aliases", alias) for alias in state.aliases or ()]
         own = self.namesakes.resolver.known.get(self.row.key) if self.row else None
         known = own.spellings if own else set()
         alike: dict[str, Named] = {}
         for field, text in ((field, text) for field, text in spelt if text and normalised(text) not in known):
-            for other in self.namesakes.candidates(text):
+            for other in self.namesakes.resolver.namesakes(text):
                 if field == "name" and self.may_share_a_name(state, other):
                     alike[other.id] = other
-                else:
+                elif field not in self.errors:
                     self._refuse_second_entry(field, text, other)
+            if text == full != state.name:
+                continue  # Its building alone would make it near to its neighbours.
             alike |= {other.id: other for other in self.namesakes.resolver.near(text) if other != own}
         if alike and not self.errors.keys() - {"reason"}:
             noun = self.catalogue.noun

@@ -127,7 +127,7 @@ def buildings_in(*rooms: QuerySet[Any]) -> list[str]:
     return [name for spelling, name in sorted({normalised(name): name for name in names}.items()) if spelling]
 
 
-def in_building(rooms: QuerySet[Any], building: str) -> QuerySet[Any]:
+def rooms_in(rooms: QuerySet[Any], building: str) -> QuerySet[Any]:
     names = rooms.order_by().values_list("building", flat=True).distinct()
     return rooms.filter(building__in=[name for name in names if normalised(name) == normalised(building)])
 
@@ -139,7 +139,7 @@ class BuildingFilter(admin.SimpleListFilter):
         return [(name, name) for name in buildings_in(model_admin.get_queryset(request))]
 
     def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
-        return in_building(queryset, building) if (building := self.value()) else queryset
+        return rooms_in(queryset, building) if (building := self.value()) else queryset
 
 
 class RoomScreen(ResourceScreen):
@@ -193,7 +193,7 @@ class RoomScreen(ResourceScreen):
             if screen.side not in settings.BRIDGE_SIDES:
                 left.append(f"If {side} has rooms of its own in {building}, do the same in its console.")
                 continue
-            rooms = in_building(screen.catalogue.own_rows(scope_of(call)), building).order_by("name")
+            rooms = rooms_in(screen.catalogue.own_rows(scope_of(call)), building).order_by("name")
             rooms = rooms if present else rooms.filter(closures__contains=[as_json(closure)])
             if not rooms:
                 continue
