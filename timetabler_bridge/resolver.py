@@ -95,7 +95,7 @@ class Resolver:
 
     def near(self, text: str) -> list[Named]:
         """List a few that a name does not resolve to, and yet may be a slip for, as `1.1` is for `1.10`."""
-        own = {each.id for each in self.namesakes(text)}
+        own = self._by_spelling.get(normalised(text), set())
         found: dict[str, None] = {}
         spelling = normalised(text)
         # A code is near to a longer name that holds it. Two longer names with one code need not be.

@@ -70,7 +70,9 @@ def test_other_headings_are_mapped_and_an_unread_column_is_named(load):
 
 def test_capacities_as_people_write_them():
     assert set(map(read_capacity, ["30", "30.0", "30,00", "30 seats", "30 People", "030"])) == {30}
-    assert set(map(read_capacity, ["1200", "1,200", "1.200", "1 200", "1'200", "1,200.00 seats"])) == {1200}
+    assert set(
+        map(read_capacity, ["1200", "1,200", "1.200", "1 200", "1'200", "1,200.00 seats", "1.200E+03"])
+    ) == {1200}
     for text in ("30-40", "30.5", "-1", "30.000", "30 m2", "1,20", "many", "30/60"):
         with pytest.raises(Unreadable):
             read_capacity(text)
@@ -130,6 +132,12 @@ def test_a_namesake_in_another_building_is_another_room_and_is_pointed_out(load)
         in load("Room,Building,Seats", "Studio,North,20")["warnings"][0]
     )
     assert stored("building", "capacity") == {"Studio": ("Mill", 10), "North Studio": ("North", 20)}
+
+
+def test_lists_of_two_buildings_share_numbers_and_near_names(load):
+    load("Room number,Building", "101,Mill", "102,North", "102,Mill", "1.1,Mill")
+    report = load("Room number,Building", "102,South", "1.10,South")
+    assert (report["new_rooms"], report["warnings"]) == (["1.10", "South 102"], [])
 
 
 def test_an_id_finds_its_room_in_another_building_and_under_another_name(load):

@@ -53,3 +53,16 @@ def test_a_room_list_does_not_overwrite_an_edit_that_commits_after_it_was_checke
 
     assert "'A' has been changed" in str(refused)
     assert Location.objects.get().building == "Mill"
+
+
+def test_a_room_list_gives_no_second_id_to_a_room_that_is_being_made(race, load, scope, tmp_path):
+    (path := tmp_path / "list").write_text("Id,Name\nGH,Great Hall")
+
+    _, refused = race(
+        load("import_timetable", "Great Hall", "first"),
+        lambda: manage("import_rooms", path, "--scope", scope.key),
+        pause_after=CREATING,
+    )
+
+    assert "'GH' may not be new: 'Great Hall'" in str(refused)
+    assert rooms() == ["Great Hall"]

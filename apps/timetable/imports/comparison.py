@@ -76,10 +76,10 @@ def compare(scope: Scope, source: str, draft: Draft) -> Comparison:
     """Check the whole draft, and find what differs. Nothing is stored."""
     parse_value(source, Source, "--source")
     draft.begin("Checking each activity")
-    draft, newcomers, readings = resolve_names(scope, draft)
     # A new first day makes a new term, so classes move in chunks and not in one re-emitted whole.
     term_id = f"{source}/{draft.first_day}" if draft.first_day else None
     before = {key.id: state for key, state in states_where(scope, "activity", Q(source=source)).items()}
+    draft, newcomers, readings = resolve_names(scope, draft, before)
     activities = _identified(scope, source, draft, term_id, before)
     named = [*(Key("location", id) for id in draft.locations), *(Key("staff", id) for id in draft.staff)]
     resources = load_states(scope, named)

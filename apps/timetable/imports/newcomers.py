@@ -1,6 +1,6 @@
 """The rooms and staff that a file would create, and what somebody should know before it does."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from msgspec import Struct
 
@@ -29,14 +29,23 @@ class Newcomer(Struct):
 
 
 def introduce(
-    draft: Draft, kind: str, places: dict[str, str], names: Resolver, non_exclusive: Iterable[str] = ()
+    draft: Draft,
+    kind: str,
+    places: dict[str, str],
+    names: Resolver,
+    non_exclusive: Iterable[str] = (),
+    are_apart: Callable[[str, str], bool] = lambda one, other: False,
 ) -> list[Newcomer]:
     """List new ids, given with their places, and warn of each near pair once. `names` knows them too."""
     newcomers, open_to_all, pairs = [], set(non_exclusive), dict[frozenset[str], str]()
     for id, place in sorted(places.items()):
         own = names.known[id]
         close = {each.id: each for text in dict.fromkeys((id, own.name)) for each in names.near(text)}
-        near = [] if id in open_to_all else [each for each in close.values() if each.id != id]
+        near = [
+            each
+            for each in close.values()
+            if not (each.id == id or id in open_to_all or are_apart(id, each.id))
+        ]
         newcomers.append(Newcomer(kind, id, place, list(map(str, near)), id not in open_to_all))
         for other in near:
             which = f"also new ({places[other.id]})" if other.id in places else "known already"

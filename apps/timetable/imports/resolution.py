@@ -1,17 +1,19 @@
 """From the names of rooms and staff in a draft to their ids."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 from apps.core.models import Scope
 from apps.timetable.imports.drafts import Draft, DraftActivity
-from apps.timetable.imports.known_names import known_names
-from apps.timetable.imports.newcomers import Newcomer, introduce, warn_of_namesakes
+from apps.timetable.imports.known_names import known_names, stored_rooms
+from apps.timetable.imports.newcomers import Newcomer, introduce, quoted, warn_of_namesakes
 from apps.timetable.imports.virtual_places import is_virtual
 from timetabler_bridge.resolver import AmbiguousName, Named, Resolver
+from timetabler_bridge.states import ActivityState
 
 FIELDS = {"location": "locations", "staff": "staff"}
+MAX_BUILDING = 200
 
 
 class Resolution(NamedTuple):
@@ -22,13 +24,17 @@ class Resolution(NamedTuple):
     readings: list[tuple[str, str]]
 
 
-def resolve_names(scope: Scope, draft: Draft) -> Resolution:
-    """A name that fits nothing is new, and its first spelling in the file becomes its id."""
+def resolve_names(scope: Scope, draft: Draft, before: Mapping[str, ActivityState]) -> Resolution:
+    """A name that fits nothing is new, and its first spelling in the file becomes its id.
+
+    `before` has the stored activities of the file's source.
+    """
     ids: dict[str, dict[str, str]] = {}
     newcomers, readings = [], []
     for kind, field in FIELDS.items():
         names = known_names(scope, kind)
-        ids[field], new = _resolve(draft, field, names)
+        kept = _stored_without_buildings(scope, draft, before, names) if kind == "location" else {}
+        ids[field], new = _resolve(draft, field, names, kept)
         virtual = filter(is_virtual, new) if kind == "location" else ()
         newcomers += introduce(draft, kind, new, names, virtual)
         warn_of_namesakes(draft, kind, ids[field], names)
@@ -45,7 +51,34 @@ def resolve_names(scope: Scope, draft: Draft) -> Resolution:
     )
 
 
-def _resolve(draft: Draft, field: str, names: Resolver) -> tuple[dict[str, str], dict[str, str]]:
+def _stored_without_buildings(
+    scope: Scope, draft: Draft, before: Mapping[str, ActivityState], names: Resolver
+) -> dict[str, str]:
+    """Keep a class in the room that it was given when its column of buildings went unread.
+
+    Under its full name that room would be new, and the bookings of the old one would no longer guard it.
+    """
+    if not (before and "building" in draft.headings):
+        return {}
+    bare = {id for id, room in stored_rooms(scope).items() if not room.building}
+    held = {(state.name, id) for state in before.values() for id in state.locations if id in bare}
+    kept: dict[str, str] = {}
+    for _, _, state in draft.activities:
+        for text in state["locations"]:
+            endings = (text[index + 1 :] for index, letter in enumerate(text[:MAX_BUILDING]) if letter == " ")
+            id = next((ending for ending in endings if (state["name"], ending) in held), None)
+            if id and not names.candidates(text):
+                kept.setdefault(text, id)
+    draft.warn(
+        (f"{quoted(text)} as {quoted(id)}" for text, id in kept.items()),
+        "Rooms that keep the name which this source gave them before. Give each its building to settle it",
+    )
+    return kept
+
+
+def _resolve(
+    draft: Draft, field: str, names: Resolver, kept: Mapping[str, str]
+) -> tuple[dict[str, str], dict[str, str]]:
     """Give each name's id, and the place of each that is new. `names` learns those."""
     places: dict[str, str] = {}
     for place, _, state in draft.activities:
@@ -55,7 +88,7 @@ def _resolve(draft: Draft, field: str, names: Resolver) -> tuple[dict[str, str],
         places.setdefault(text, f"the list of {'rooms' if field == 'locations' else 'staff'}")
     ids, new = {}, {}
     for text, place in places.items():
-        found = names.candidates(text)
+        found = names.candidates(kept.get(text, text))
         ids[text] = found[0].id if found else text
         if not found:
             names.add(Named(text, text))

@@ -140,9 +140,10 @@ class ImportScreen(Screen):
             summary = upload.preview["summary"]
             context["warnings"] = [in_form_terms(warning) for warning in summary["warnings"]]
             context["refusals"] = [in_form_terms(each) for each in upload.preview.get("refusals", ())]
-            labels = ROOM_COUNTS if upload.kind == Upload.Kind.ROOMS else COUNTS
+            of_rooms = upload.kind == Upload.Kind.ROOMS
+            labels, clashes = (ROOM_COUNTS, "Clashes from new parts") if of_rooms else (COUNTS, "Clashes")
             counts = [(label, summary[name]) for name, label in labels.items()]
-            context["counts"] = [*counts, ("Clashes", upload.preview["clash_count"])]
+            context["counts"] = [*counts, (clashes, upload.preview["clash_count"])]
         response = super().render_change_form(request, context, **options)
         if upload.job:
             response["Refresh"] = REFRESH_SECONDS

@@ -23,6 +23,14 @@ class Directory:
         self.names.add(Named(id, row.name or id, [row.key, *row.aliases]))
         self.buildings[id] = normalised(row.building)
 
+    def are_apart(self, one: str, other: str) -> bool:
+        return len({self.buildings[one], self.buildings[other]} - {""}) > 1
+
+    def is_told_by_building(self, text: str) -> bool:
+        """Say whether all the rooms with a name are in buildings of their own, and none has it as its id."""
+        buildings = [self.buildings[each.id] for each in self.names.namesakes(text)]
+        return text not in self.buildings and len(set(buildings) - {""}) == len(buildings)
+
     def find(self, text: str, building: str) -> list[Named]:
         """Look in the building, then for the name in full, and last among the rooms that have no building."""
         if not building:
@@ -111,9 +119,7 @@ class Matcher:
 
     def new_id(self, row: RoomRow) -> str:
         """The row's id or name serves, unless a room of another building has it too."""
-        is_shared = self.is_in_several_buildings(row) or (
-            not row.id and self.stored.names.candidates(row.key)
-        )
+        is_shared = self.is_in_several_buildings(row) or self.stored.names.candidates(row.key)
         return in_building(row.building, row.key) if is_shared else row.key
 
 

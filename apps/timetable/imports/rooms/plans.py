@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import filterfalse
 
 from django.db.models import Q
 from msgspec.structs import replace
@@ -76,7 +77,7 @@ def plan_rooms(scope: Scope, content: bytes, options: Options, progress: Progres
     changed = {id: after[id] for id in rows if after[id] != before.get(id)}
     new = {id: row.place for id, row in rows.items() if id not in before}
     virtual = (id for id in new if not after[id].exclusive)
-    newcomers = introduce(draft, "location", new, directory.names, virtual)
+    newcomers = introduce(draft, "location", new, directory.names, virtual, directory.are_apart)
     _warn(draft, rows, before, after, directory)
     clashes = _exposed_clashes(scope, changed)
     if clashes.pairs:
@@ -144,7 +145,7 @@ def _warn(
     if not rows:
         draft.warnings.append("The file has no rooms")
     texts = {text for id, row in rows.items() for text in (id, row.key, after[id].name, *row.aliases)}
-    warn_of_namesakes(draft, "location", texts, directory.names)
+    warn_of_namesakes(draft, "location", filterfalse(directory.is_told_by_building, texts), directory.names)
     known = [(f"{quoted(before[id].name)} in {row.place}", id) for id, row in rows.items() if id in before]
     draft.warn((place for place, id in known if before[id].archived), "Rooms that are archived, and stay so")
     draft.warn(

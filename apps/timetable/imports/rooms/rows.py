@@ -120,6 +120,8 @@ def _read_row(line: Line, separator: str | None) -> RoomRow:
 
 
 def read_capacity(text: str) -> int:
+    if re.fullmatch(r"\d\.\d{1,9}E\+0?\d", text, re.IGNORECASE) and float(text).is_integer():
+        return int(float(text))
     if not (match := SEATS.fullmatch(normalised(text))):
         raise Unreadable("Write one whole number, such as 30 or 1200")
     return int(re.sub(r"\D", "", match[1] or match[2]))
