@@ -27,11 +27,13 @@ class ClosedTime(NamedTuple):
 
     @classmethod
     def of(cls, resource: str, name: str, closure: Closure) -> "ClosedTime":
+        """The reason for an absence may be private, so only the person's own page gives it."""
         period = closure.period
-        return cls(period.start, period.end, resource, name, closure.reason)
+        return cls(
+            period.start, period.end, resource, name, "" if StaffRef.matches(resource) else closure.reason
+        )
 
     def in_words(self, zone: ZoneInfo) -> str:
-        """The reason is left out, since that of an absence may be private."""
         start, end = (f"{instant.astimezone(zone):%Y-%m-%d %H:%M}" for instant in (self.start, self.end))
         return (
             f"{self.name} is {'away' if StaffRef.matches(self.resource) else 'closed'} from {start} to {end}"

@@ -83,7 +83,7 @@ def _summary(entry: Entry, names: Mapping[str, OwnerTitle]) -> str:
     if entry.owner:
         return names[entry.owner].title
     if entry.kind == "away":
-        return "Away"  # Why is private, and anyone may hold the link.
+        return "Away"
     closed = f"{entry.elsewhere} closed" if entry.elsewhere else "Closed"
     return f"{closed}: {entry.reason}" if entry.reason else closed
 

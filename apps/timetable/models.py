@@ -51,6 +51,7 @@ class Location(Entity):
     closures = models.JSONField(default=list, db_default=[])
 
     class Meta(Entity.Meta):
+        verbose_name = "room"
         indexes = [
             models.Index(
                 fields=["scope"], condition=~Q(parts=[]) | Q(exclusive=False), name="location_floor_plan"

@@ -43,6 +43,7 @@ def test_what_lies_in_a_closure_stays_and_nothing_new_gets_in(enforcing, api, sc
         assert refusal(reply)[:2] == (409, "resource_closed")
         assert reply.json()["closures"] == closed
         assert reply.json()["detail"] == "Room lab is closed from 2027-02-01 08:00 to 2027-02-01 12:00."
+    assert len(reply.json()["free_rooms"]) == 5
     assert api.get("bookings/c").status_code == 404
     assert [outcome(book(api, f"at{at}", "lab", at=at)) for at in (7, 12)] == ["pending"] * 2
     pump(scope)

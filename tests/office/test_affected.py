@@ -110,11 +110,12 @@ def test_a_booking_is_offered_rooms_for_each_date_and_leaves_the_list_when_moved
 
 def test_an_absence_is_offered_no_room_and_the_past_is_shown_only_if_asked_for(clerk, scope, monkeypatch):
     write(scope, activity("A", "R", staff=["1"], **MONDAYS))
-    write(scope, staff("1", closures=[closure("02-01T00:00", "02-09T00:00", "<b>Conference")]))
+    write(scope, staff("1", closures=[closure("02-01T00:00", "02-09T00:00", "Conference")]))
     deliver(scope)
     page = open_page(clerk, resource="Tutor 1")
     assert (len(page.context["uses"][0]["dates"]), page.context["uses"][0]["offers"]) == (2, [])
-    assert "&lt;b&gt;Conference" in page.text
+    assert "is away" in page.text
+    assert "Conference" not in page.text
     assert open_page(clerk, resource="location:S").context["uses"] == []
     monkeypatch.setattr(
         "apps.booking.admin.pages.affected.timezone.now", lambda: datetime(2027, 2, 2, tzinfo=UTC)

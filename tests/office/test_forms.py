@@ -1,3 +1,5 @@
+from urllib.parse import urlencode
+
 import pytest
 
 from apps.booking.models import Booking
@@ -163,3 +165,13 @@ def test_an_offer_for_one_date_keeps_its_staff(clerk, campus, api):
     form = send(**later).context["form"]
     send(**later, taken=form.taken, asked=form.asked, instead="location:S")
     assert api.get("bookings/b").json()["occurrences"][0]["resources"] == ["location:S", "staff:1"]
+
+
+def test_a_link_to_the_second_of_a_repeated_hour_books_that_hour(clerk, campus):
+    enforce(campus)
+    times = {"start": "2027-10-31T01:00+00:00", "end": "2027-10-31T02:00"}
+    address = f"{BOOKINGS}/create/?{urlencode({'resource': 'location:R', **times})}"
+
+    assert clerk.get(address).context["form"]["start"].value() == "2027-10-31T01:00"
+    assert opened(clerk, address)(title="Vigil").status_code == 302
+    assert f"{Booking.objects.get().start:%H:%M %Z}" == "01:00 UTC"

@@ -119,7 +119,7 @@ def test_a_search_by_building_and_features_ignores_case_and_spacing_on_every_pag
     third = api.client.get(second["next"]).json()
     assert [page["results"][0]["name"][-1] for page in (first, second, third)] == ["A", "B", "D"]
     assert (third["results"][0]["building"], third["next"]) == ("Annexe", None)
-    assert refusal(api.get("free-rooms", **NINE, feature="\0")) == (400, "invalid", "feature")
+    assert refusal(api.get("free-rooms", **NINE, feature="\0")) == (400, "invalid", "feature[0]")
 
 
 @pytest.mark.parametrize("enforcing", [False, True])

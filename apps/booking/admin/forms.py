@@ -1,6 +1,8 @@
 """A booking as a person types it. Each form carries the version that it was opened at."""
 
 import secrets
+from collections.abc import Mapping
+from contextlib import suppress
 from datetime import date, datetime
 from functools import partial
 from typing import Any
@@ -24,6 +26,7 @@ from apps.core.admin.forms import EDITED_SINCE, EditingForm, span
 from apps.core.admin.pickers import Picker, swapped
 from apps.core.errors import BridgeError, Invalid
 from apps.core.models import Scope
+from timetabler_bridge.parsers import parse_instant
 from timetabler_bridge.references import RESOURCES, TIMETABLER_RESOURCES, LocalRef
 
 MAX_OBSTACLES_SHOWN = 8
@@ -94,6 +97,7 @@ class SlotForm(VersionForm):
 
 
 class BookingForm(SlotForm):
+    exact: Mapping[str, datetime] = {}
     rrule = forms.CharField(
         label="Repeat",
         required=False,
@@ -103,24 +107,28 @@ class BookingForm(SlotForm):
 
     def fill(self, scope: Scope) -> None:
         super().fill(scope)
+        exact = {}
         if self.row:
             self.initial.update({name: getattr(self.row, name) for name in ("title", "resources", "rrule")})
-            self.initial.update({name: self._shown(getattr(self.row, name)) for name in ("start", "end")})
+            exact = {"start": self.row.start, "end": self.row.end}
         else:
             # The id is chosen now, so that a form sent twice makes one booking.
             self.fields["key"] = forms.SlugField(widget=forms.HiddenInput, max_length=40)
-            self.initial.update({name: self.query.get(name) for name in ("start", "end")})
             self.initial.update(key=f"b-{secrets.token_hex(6)}", resources=[self.query.get("resource", "")])
+            for name in ("start", "end"):
+                with suppress(Invalid):  # The field then opens empty.
+                    exact[name] = parse_instant(self.query.get(name, ""), scope.zone, name)
+        self.exact = exact
+        self.initial.update(
+            {name: f"{at.astimezone(scope.zone):{INPUT_FORMAT}}" for name, at in self.exact.items()}
+        )
 
     def clean(self) -> dict[str, Any]:
         # The input holds no seconds, nor which of a repeated hour is meant. Left alone, a time stays exact.
-        for name in ("start", "end"):
-            if self.row and self.cleaned_data.get(name) == self.initial[name]:
-                self.cleaned_data[name] = getattr(self.row, name).isoformat()
+        for name, instant in self.exact.items():
+            if self.cleaned_data.get(name) == self.initial[name]:
+                self.cleaned_data[name] = instant.isoformat()
         return self.cleaned_data
-
-    def _shown(self, instant: datetime) -> str:
-        return f"{instant.astimezone(self.row.scope.zone):{INPUT_FORMAT}}"
 
 
 class DateForm(VersionForm):

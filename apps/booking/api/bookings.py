@@ -8,7 +8,7 @@ from rest_framework.response import Response
 from apps.booking import bookings
 from apps.booking.bookings import BookingBody, OccurrenceBody, Version
 from apps.booking.models import Status
-from apps.booking.offers import BookingConflict
+from apps.booking.offers import Obstructed
 from apps.booking.statuses import BookingStatus, booking_status
 from apps.core.api.views import ApiView, endpoint
 from apps.core.models import Right
@@ -23,7 +23,7 @@ class VersionQuery(Struct):
 
 class BookingWriteView(ApiView):
     def handle_exception(self, exc: Exception) -> Response:
-        if isinstance(exc, BookingConflict) and self.caller.may(Right.OCCUPANCY_READ):
+        if isinstance(exc, Obstructed) and self.caller.may(Right.OCCUPANCY_READ):
             exc.details["free_rooms"] = exc.free_rooms(self.scope)
         return super().handle_exception(exc)
 

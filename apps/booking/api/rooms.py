@@ -1,12 +1,7 @@
 """The routes for finding a room, and for finding what has lost its own to a closure."""
 
-from typing import Any
-from urllib.parse import urlencode
-
 from django.urls import path
-from drf_spectacular.utils import OpenApiParameter, extend_schema
 from msgspec import Struct, field
-from rest_framework.request import Request
 
 from apps.booking.affected import affected_among
 from apps.booking.api.occupancy import OccupancyCursor, OccupancyPage, PageSize, occupancy_asked, page_of_rows
@@ -18,10 +13,8 @@ from apps.core.errors import Invalid
 from apps.core.models import Right
 from timetabler_bridge.changes import Moment
 from timetabler_bridge.claims import ResourceKey
-from timetabler_bridge.parsers import parse_instant, parse_value
+from timetabler_bridge.parsers import parse_instant
 from timetabler_bridge.states import Capacity, Label, Period
-
-FEATURE = OpenApiParameter("feature", str, many=True, description="Give it once for each feature needed.")
 
 
 class FreeRoomQuery(Struct):
@@ -29,6 +22,7 @@ class FreeRoomQuery(Struct):
     end: Moment = field(name="to")
     capacity: Capacity = 0
     building: Label | None = None
+    feature: list[Label] = []
     after: ResourceKey | None = None
     limit: PageSize = 1000
 
@@ -39,18 +33,6 @@ class FreeRoomPage(Struct):
 
 
 class FreeRoomsView(ApiView):
-    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
-        """Set `feature` aside, since an endpoint's query takes each parameter once."""
-        query = request._request.GET.copy()
-        self.features = query.pop("feature", [])
-        request._request.GET = query  # type: ignore[assignment]
-        super().initial(request, *args, **kwargs)
-
-    def next_page(self, **position: object) -> str:
-        features = (urlencode({"feature": feature}) for feature in self.features)
-        return "&".join([super().next_page(**position), *features])
-
-    @extend_schema(parameters=[FEATURE])
     @endpoint(Right.OCCUPANCY_READ, query=FreeRoomQuery, reply=FreeRoomPage)
     def get(self, query: FreeRoomQuery) -> FreeRoomPage:
         """List the rooms that are free for all of a window and have what is asked, in order of id."""
@@ -58,8 +40,7 @@ class FreeRoomsView(ApiView):
         period = Period(parse_instant(query.start, zone, "from"), parse_instant(query.end, zone, "to"))
         if period.end <= period.start:
             raise Invalid("to", "Must be after from")
-        features = [parse_value(feature, Label, "feature") for feature in self.features]
-        needs, search = Needs(query.capacity, query.building or "", features), RoomSearch(self.scope)
+        needs, search = Needs(query.capacity, query.building or "", query.feature), RoomSearch(self.scope)
         rest = rooms_in_use(self.scope).filter(key__gt=query.after or "").order_by("key")
         free = search.free(Wish([period]), filter(needs.met_by, rest))
         rooms = search.describe(free[: query.limit])

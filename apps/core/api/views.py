@@ -1,10 +1,11 @@
 """A route is a method that declares its right and its shapes, and makes one call."""
 
 import functools
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Container
+from typing import Any, get_origin
 from urllib.parse import urlencode
 
+import msgspec
 from django.conf import settings
 from django.core.exceptions import RequestDataTooBig
 from drf_spectacular.utils import extend_schema
@@ -45,7 +46,7 @@ class ApiView(APIView):
 
     def next_page(self, **position: object) -> str:
         """Return this request's URL, moved on to a position."""
-        query = urlencode({**self.request.query_params.dict(), **position})
+        query = urlencode({**dict(self.request.query_params.lists()), **position}, doseq=True)
         return self.request.build_absolute_uri(f"?{query}")
 
 
@@ -63,13 +64,16 @@ def endpoint(
     `Response` where the status is not 200. A right of None admits any key of the scope.
     """
 
+    fields = msgspec.structs.fields(query) if query else ()
+    repeatable = {field.encode_name for field in fields if get_origin(field.type) is list}
+
     def decorate(handler: Handler) -> Handler:
         @functools.wraps(handler)
         def handle(view: ApiView, request: Request, **parts: Any) -> Response:
             for name, value in parts.items():
                 parse_value(str(value), Id, name)
             if query:
-                parts["query"] = parse_value(_read_query(request), query)
+                parts["query"] = parse_value(_read_query(request, repeatable), query)
             if body:
                 parts["body"] = parse_json(read_body(request), body)
             result = handler(view, **parts)
@@ -84,11 +88,14 @@ def endpoint(
     return decorate
 
 
-def _read_query(request: Request) -> dict[str, str]:
+def _read_query(request: Request, repeatable: Container[str]) -> dict[str, str | list[str]]:
     for name, values in request.query_params.lists():
-        if len(set(values)) > 1:  # Using only one of them would answer a question that was not asked.
+        # Using only one of them would answer a question that was not asked.
+        if len(set(values)) > 1 and name not in repeatable:
             raise Invalid(printable(name), "Must be given once")
-    return {name: values[0] for name, values in request.query_params.lists()}
+    return {
+        name: values if name in repeatable else values[0] for name, values in request.query_params.lists()
+    }
 
 
 def read_body(request: Request) -> bytes:

@@ -17,9 +17,6 @@ from apps.timetable.models import Location, Staff, Term, Upload
 
 ACTIVITY_FORMS = ("timetable.create_activity", "timetable.edit_activity")
 
-# The console's users say "room". The admin takes a screen's name from here, and has no setting for it.
-Location._meta.verbose_name, Location._meta.verbose_name_plural = "room", "rooms"
-
 
 class EntityScreen(Screen):
     section, side = "Timetabler", Side.TIMETABLER

@@ -11,6 +11,7 @@ class Migration(migrations.Migration):
     ]
 
     operations = [
+        migrations.AlterModelOptions(name="location", options={"verbose_name": "room"}),
         migrations.AddField(
             model_name="location",
             name="aliases",

@@ -59,7 +59,7 @@ class ClosureForm(OpenedForm):
         required=False,
         max_length=500,
         widget=typed("text"),
-        help_text="It is not audited. Resource Booking's users and other systems may see it.",
+        help_text="It is not audited, and no grid or calendar shows it. Other systems may read it.",
     )
 
     def fill(self, scope: Scope) -> None:
@@ -67,9 +67,8 @@ class ClosureForm(OpenedForm):
         self.fields["end"].help_text = f"On the last day. Empty for its end. Times are in {scope.timezone}."
         if not (self.row and StaffRef.matches(self.catalogue.reference(self.row.key))):
             del self.fields["note"]
-            self.fields[
-                "reason"
-            ].help_text = "Shown with the closure, and kept in the audit log with your name."
+            reason = self.fields["reason"]
+            reason.help_text = "Shown with the closure, and kept in the audit log with your name."
 
     def clean(self) -> dict[str, Any]:
         values = self.cleaned_data
