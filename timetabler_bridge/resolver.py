@@ -28,6 +28,16 @@ class Named(NamedTuple):
     name: str
     aliases: Sequence[str] = ()
 
+    @classmethod
+    def of(cls, key: str, name: str, aliases: Sequence[str], building: str = "", id: str = "") -> "Named":
+        """A room also answers to its building followed by any of its names, as some files give it.
+
+        Where it is known by a key such as `location:lab`, `id` is the id within that.
+        """
+        others = [id, *aliases] if id and id != key else list(aliases)
+        in_full = [in_building(building, text) for text in (id or key, name, *aliases)] if building else []
+        return cls(key, name, [*others, *in_full])
+
     @property
     def spellings(self) -> set[str]:
         return {normalised(text) for text in (self.id, self.name, *self.aliases)}

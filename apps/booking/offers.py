@@ -16,6 +16,7 @@ from timetabler_bridge.closures import ClosedTime, ResourceClosed
 class Obstructed:
     """A refusal that another room might get round."""
 
+    details: dict[str, object]
     slots: list[Slot]
     in_the_way: set[str]  # What is taken or closed, which may be a part or a whole of a room asked for.
 

@@ -38,6 +38,12 @@ def test_rooms_and_staff_are_found_by_id_name_or_alias_and_a_repeat_changes_noth
     assert counts(load_file(file)) == (0, 0, 0)
 
 
+def test_a_known_person_is_not_split_at_the_comma_in_their_name(load_file, scope):
+    write(scope, staff("s1", name="Smith, John"))
+    assert load_file(classes("A", teacher='"smith, john"'))["new_staff"] == []
+    assert Activity.objects.get().staff == ["s1"]
+
+
 def test_a_calendars_location_is_tried_whole_as_a_known_room(load_file, scope):
     write(scope, location("m12", name="Mill Hall, 12"))
     event = "UID:1\nSUMMARY:Art\nDTSTART:20270201T090000Z\nDTEND:20270201T100000Z\nLOCATION:MILL HALL\\, 12"

@@ -148,7 +148,8 @@ def test_what_a_whole_file_lacks_is_said_once(load_file, content, message):
 
 
 def test_a_room_called_online_is_made_for_sharing(load_file):
-    assert load_file(table(*(f"{name},Online,2027-02-01,9:00,10:00" for name in "AB")))["warnings"] == []
+    [warning] = load_file(table(*(f"{name},Online,2027-02-01,9:00,10:00" for name in "AB")))["warnings"]
+    assert "made non-exclusive" in warning
     assert not Location.objects.get().exclusive
 
 

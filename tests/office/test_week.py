@@ -195,4 +195,7 @@ def test_closures_and_absences_are_drawn_and_widen_the_hours_only_to_show_their_
         ("closed", 19, 20),
         ("closed", 8, 20),
     ]
-    assert "Away: &lt;img" in clerk.get(PAGES[0], QUERY | {"resource": "Tutor 1"}).text
+    assert ": &lt;img" in clerk.get(PAGES[0], QUERY | {"resource": "location:hall"}).text
+    [away, _] = grid(clerk, resource="Tutor 1")["week"].blocks
+    assert away.kind == "away"
+    assert "&lt;img" not in clerk.get(PAGES[0], QUERY | {"resource": "Tutor 1"}).text

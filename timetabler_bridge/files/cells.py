@@ -210,11 +210,13 @@ def list_rooms(text: str, separator: str | None, is_known: IsKnown = nothing_is_
     return [name for name in names if not is_placeholder(name)]
 
 
-def read_staff(text: str, separator: str | None) -> list[str]:
+def read_staff(text: str, separator: str | None, is_known: IsKnown = nothing_is_known) -> list[str]:
     """As rooms, but a comma is part of a name if initials follow it, or if another sign separates."""
     if is_placeholder(text, NO_PERSON):
         return []
-    if separator:
+    if is_known(text.strip()):
+        names = [text]
+    elif separator:
         names = text.split(separator)
     else:
         names = (LIST_SIGN if LIST_SIGN.search(text) else COMMA_BETWEEN_PEOPLE).split(text)

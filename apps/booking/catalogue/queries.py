@@ -40,8 +40,8 @@ def closures_of(scope: Scope, plan: FloorPlan, keys: Iterable[str] | None = None
 
 def resolver(resources: QuerySet[Resource]) -> Resolver:
     """Know some resources by their keys. The id within a key counts as an alias."""
-    rows = resources.order_by("key").values_list("key", "name", "aliases")
-    return Resolver(Named(key, name, [key.partition(":")[2], *aliases]) for key, name, aliases in rows)
+    rows = resources.order_by("key").values_list("key", "name", "aliases", "building")
+    return Resolver(Named.of(*row, id=row[0].partition(":")[2]) for row in rows)
 
 
 def current_resource(scope: Scope, key: str) -> Resource | None:

@@ -21,7 +21,7 @@ from apps.core.access.models import scopes_for
 from apps.core.admin.screens import Screen
 from apps.core.models import Scope
 from timetabler_bridge.parsers import printable
-from timetabler_bridge.resolver import AmbiguousName, Named, Resolver, in_building, normalised
+from timetabler_bridge.resolver import AmbiguousName, Named, Resolver, normalised
 from timetabler_bridge.states import MAX_RESOURCES
 
 RESULTS_PER_PAGE = 30
@@ -88,10 +88,7 @@ class Choices:
         return [each[-1] for each in sorted(ranked)]
 
     def _named(self, choice: Choice) -> Named:
-        """As in a file, a room answers to its building followed by any of its names."""
-        own = [self.id_of(choice.key), choice.name, *choice.aliases]
-        in_full = [in_building(choice.building, name) for name in own] if choice.building else []
-        return Named(choice.key, choice.name, [*own, *in_full])
+        return Named.of(choice.key, choice.name, choice.aliases, choice.building, self.id_of(choice.key))
 
     def _doubt(self, text: str) -> str:
         if candidates := self.candidates(text):

@@ -57,8 +57,9 @@ def closures_of(
 
 def resolver(scope: Scope, kind: str) -> Resolver:
     """Know a scope's `location`s or its `staff`, archived ones too."""
-    rows = MODELS[kind].objects.filter(scope=scope).order_by("key").values_list("key", "name", "aliases")
-    return Resolver(map(Named._make, rows))
+    columns = ("key", "name", "aliases", *(["building"] if kind == "location" else []))
+    rows = MODELS[kind].objects.filter(scope=scope).order_by("key").values_list(*columns)
+    return Resolver(Named.of(*row) for row in rows)
 
 
 def location_ids(keys: Iterable[str]) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from apps.core.errors import BridgeError
 from apps.core.models import Scope
-from apps.timetable.imports.known_names import known_names
+from apps.timetable.catalogue.queries import resolver
 from apps.timetable.imports.newcomers import NOUNS, quoted
 from apps.timetable.storage import load_states
 from timetabler_bridge.changes import Change
@@ -26,7 +26,7 @@ def check_resources(scope: Scope, changes: Iterable[Change], seen: Mapping[Key, 
             raise outdated(f"The {NOUNS[key.type]} {quoted(key.id)} has been changed")
     for kind, noun in NOUNS.items():
         if new := [key.id for key in wanted if key.type == kind and key not in stored]:
-            names = known_names(scope, kind)
+            names = resolver(scope, kind)
             for id in new:
                 if known := names.candidates(id):
                     raise outdated(f"The {noun} {quoted(id)} is no longer new: {quoted(known[0])} has come")

@@ -20,8 +20,9 @@ def read_file(
     zone: ZoneInfo,
     progress: Progress = unheard,
     is_known_room: IsKnown = nothing_is_known,
+    is_known_person: IsKnown = nothing_is_known,
 ) -> Draft:
-    """A text that `is_known_room` accepts is one room, even if it holds a comma."""
+    """A text that is known as a room or a person is one name, even if it holds a comma."""
     kind = kind_of(content)
     if options.horizon:
         check_year(options.horizon, "--horizon")
@@ -41,5 +42,5 @@ def read_file(
         encoding=options.encoding,
         progress=progress,
     )
-    read_table(rows, options, draft, is_known_room)
+    read_table(rows, options, draft, is_known_room, is_known_person)
     return draft

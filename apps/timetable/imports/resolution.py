@@ -5,8 +5,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from apps.core.models import Scope
+from apps.timetable.catalogue.queries import resolver
 from apps.timetable.imports.drafts import Draft, DraftActivity
-from apps.timetable.imports.known_names import known_names, stored_rooms
+from apps.timetable.imports.known_names import stored_rooms
 from apps.timetable.imports.newcomers import Newcomer, introduce, quoted, warn_of_namesakes
 from apps.timetable.imports.virtual_places import is_virtual
 from timetabler_bridge.resolver import AmbiguousName, Named, Resolver
@@ -32,7 +33,7 @@ def resolve_names(scope: Scope, draft: Draft, before: Mapping[str, ActivityState
     ids: dict[str, dict[str, str]] = {}
     newcomers, readings = [], []
     for kind, field in FIELDS.items():
-        names = known_names(scope, kind)
+        names = resolver(scope, kind)
         kept = _stored_without_buildings(scope, draft, before, names) if kind == "location" else {}
         ids[field], new = _resolve(draft, field, names, kept)
         virtual = filter(is_virtual, new) if kind == "location" else ()

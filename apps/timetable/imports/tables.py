@@ -29,7 +29,11 @@ OFFSET = re.compile(r"(?:\dT[\d:.]+(-\d\d:?\d\d)|:\d\d(?:\.0+)? ?(Z|UTC|\+\d\d:?
 
 
 def read_table(
-    rows: Sequence[Row], options: Options, draft: Draft, is_known_room: IsKnown = nothing_is_known
+    rows: Sequence[Row],
+    options: Options,
+    draft: Draft,
+    is_known_room: IsKnown = nothing_is_known,
+    is_known_person: IsKnown = nothing_is_known,
 ) -> None:
     if not rows:
         return
@@ -45,7 +49,7 @@ def read_table(
     order = options.date_order or infer_order(
         (line.place, line[field]) for line in lines for field in ("date", "end_date", "start", "end")
     )
-    reader = RowReader(draft, options, order, is_known_room)
+    reader = RowReader(draft, options, order, is_known_room, is_known_person)
     for line in lines:
         with draft.checking(line.place):
             if line.width > len(headings):
@@ -60,8 +64,11 @@ def read_table(
 
 
 class RowReader:
-    def __init__(self, draft: Draft, options: Options, order: str, is_known_room: IsKnown) -> None:
+    def __init__(
+        self, draft: Draft, options: Options, order: str, is_known_room: IsKnown, is_known_person: IsKnown
+    ) -> None:
         self.draft, self.options, self.order, self.is_known_room = draft, options, order, is_known_room
+        self.is_known_person = is_known_person
         self.oddities: dict[str, list[str]] = defaultdict(list)
         self.seen: set[str] = set()
         self.lacking: Invalid | None = None
@@ -120,7 +127,8 @@ class RowReader:
 
     def _staff(self, line: Line) -> list[str]:
         text, separator = line["staff"], self.options.separator
-        names = cells.read_staff(separator.join(line.cells("staff")) if separator else text, separator)
+        listed = separator.join(line.cells("staff")) if separator else text
+        names = cells.read_staff(listed, separator, self.is_known_person)
         if len(names) == 2 and re.fullmatch(r"[^\s,\d]+, [^\s,\d]+", text):
             doubt = "Rows whose staff were read as two people, and may be one (see --separator)"
             self.oddities[doubt].append(line.place)

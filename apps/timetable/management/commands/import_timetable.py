@@ -13,7 +13,7 @@ from apps.timetable.imports.clashes import in_words
 from apps.timetable.imports.drafts import Options
 from apps.timetable.imports.formats import read_file
 from apps.timetable.imports.headings import CLASSES, USUAL
-from apps.timetable.imports.known_names import known_room_test
+from apps.timetable.imports.known_names import known_name_test
 from apps.timetable.imports.loader import apply_plan, import_lock, plan_import
 from apps.timetable.imports.previews import changes_in
 from apps.timetable.management.files import content_of
@@ -58,7 +58,8 @@ class Command(ScopeCommand):
             **{name: options[name] for name in as_given},
         )
         content = content_of(options["file"], "file")
-        draft = read_file(content, reading, scope.zone, is_known_room=known_room_test(scope))
+        rooms, people = known_name_test(scope, "location"), known_name_test(scope, "staff")
+        draft = read_file(content, reading, scope.zone, is_known_room=rooms, is_known_person=people)
         source = options["source"] or options["file"].name
         allowed = {"confirm_removals": options["confirm_removals"], "allow_chunks": options["chunks"]}
         if options["dry_run"]:
