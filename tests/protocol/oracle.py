@@ -1,9 +1,12 @@
 """What must be true of a scope, judged from its tables in plain SQL. It imports nothing of the product."""
 
+import json
 from collections import namedtuple
 from itertools import combinations
 
 from django.db import connection
+
+from tests.protocol.floor import floor_of, trespasses
 
 Row = namedtuple("Row", "resource start end owner share_key")
 
@@ -14,6 +17,17 @@ TIMETABLE = """
         SELECT 'location:' || unnest(locations) UNION ALL SELECT 'staff:' || unnest(staff)
     ) used (resource)
     WHERE scope_id = %(scope)s
+"""
+PARTS = "SELECT 'location:' || key, parts FROM timetable_location WHERE scope_id = %(scope)s"
+MIRRORED_PARTS = "SELECT key, parts FROM booking_resource WHERE scope_id = %(scope)s"
+CATALOGUE = """
+    SELECT 'location:' || key, parts, closures FROM timetable_location WHERE scope_id = %(scope)s
+    UNION ALL SELECT 'staff:' || key, '{}', closures FROM timetable_staff WHERE scope_id = %(scope)s
+"""
+MIRRORED_CATALOGUE = "SELECT key, parts, closures FROM booking_resource WHERE scope_id = %(scope)s"
+CHANGE_SETS = """
+    SELECT sequence, payload FROM outbox_changeset
+    WHERE scope_id = %(scope)s AND side = 'timetabler' AND sequence > %(after)s ORDER BY sequence
 """
 CLAIMS = """
     SELECT key, lower(during), upper(during), owner, coalesce(substring(holder FROM '^share:(.*)'), '')
@@ -76,16 +90,22 @@ STATUSES = """
 class Oracle:
     def __init__(self, scope_id, non_exclusive=()):
         self.scope_id, self.non_exclusive = scope_id, non_exclusive
+        self.states, self.sequence = {}, 0  # As of the last change set that has been judged.
+        self.rewritten = set()  # The activities that Timetabler has emitted of its own accord.
 
-    def ask(self, query):
+    def ask(self, query, **values):
         with connection.cursor() as cursor:
-            cursor.execute(query, {"scope": self.scope_id})
+            cursor.execute(query, {"scope": self.scope_id, **values})
             return cursor.fetchall()
 
     def rows(self, query):
-        """A share key means nothing in a place that anyone may share, so it is left out there."""
-        found = (Row(*row) for row in self.ask(query))
-        return sorted(r._replace(share_key="") if r.resource in self.non_exclusive else r for r in found)
+        return sorted(self._plain(Row(*row)) for row in self.ask(query))
+
+    def spread(self, rows, plan=PARTS):
+        """Give a row for each room named and for each part beneath it, once for its owner."""
+        parts = dict(self.ask(plan))
+        spots = (row._replace(resource=spot) for row in rows for spot in floor_of(row.resource, parts))
+        return sorted(set(map(self._plain, spots)))
 
     def timetable(self):
         return self.rows(TIMETABLE)
@@ -102,15 +122,19 @@ class Oracle:
 
     def check_safe(self):
         """What holds at every moment. A mirror may lag, so its rows are matched to claims only at rest."""
-        timetable = self.timetable()
+        timetable, occupancy = (
+            self.spread(self.timetable()),
+            self.rows(f"{OCCUPANCY} AND status = 'confirmed'"),
+        )
         for name, rows in (
             ("the timetable", timetable),
-            ("confirmed occupancy", self.rows(f"{OCCUPANCY} AND status = 'confirmed'")),
+            ("confirmed occupancy", self.spread(occupancy, MIRRORED_PARTS)),
             ("confirmed claims", self.rows(f"{CLAIMS} AND hold_id IS NULL")),
         ):
             assert not self.overlaps(rows), f"Overlap in {name}: {self.overlaps(rows)}"
         unclaimed = set(timetable) - set(self.rows(CLAIMS))
         assert not unclaimed, f"Allocations with no claim: {unclaimed}"
+        self._check_new_change_sets()
 
     def check_at_rest(self, alerts=()):
         """What holds once everything has been delivered and settled."""
@@ -119,9 +143,11 @@ class Oracle:
         assert not self.ask(UNTOLD), f"Not one alert for each request turned down: {self.ask(UNTOLD)}"
         assert not self.ask(MISREPORTED), f"Misreported: {self.ask(MISREPORTED)}"
         timetable = self.timetable()
-        assert not self.overlaps(timetable), f"Overlap in the timetable: {self.overlaps(timetable)}"
+        floor = self.spread(timetable)
+        assert not self.overlaps(floor), f"Overlap in the timetable: {self.overlaps(floor)}"
+        assert sorted(self.ask(MIRRORED_CATALOGUE)) == sorted(self.ask(CATALOGUE)), "The catalogues differ"
         for name, query, expected in (
-            ("Claims", CLAIMS, timetable),
+            ("Claims", CLAIMS, floor),
             ("Mirrors", MIRRORS, timetable),
             ("Occupancy", OCCUPANCY, timetable),
             ("Confirmed occupancy", f"{OCCUPANCY} AND status = 'confirmed'", timetable),
@@ -131,3 +157,17 @@ class Oracle:
         for key, status, in_timetable in self.ask(STATUSES):
             allowed = ["confirmed"] if in_timetable else ["cancelled", "rejected"]
             assert status in allowed, f"Booking {key} is {status}, and should be one of {allowed}"
+
+    def _check_new_change_sets(self):
+        for sequence, payload in self.ask(CHANGE_SETS, after=self.sequence):
+            envelope = json.loads(bytes(payload))
+            changed = {f"{m['aggregate_type']}:{m['aggregate_id']}": m["state"] for m in envelope["members"]}
+            found = trespasses(self.states, changed)
+            assert not found, f"New time in a closure, in change set {sequence}: {found}"
+            self.states, self.sequence = self.states | changed, sequence
+            if envelope["origin"] != "booking":
+                self.rewritten |= changed.keys()
+
+    def _plain(self, row):
+        """A share key means nothing in a place that anyone may share, so it is left out there."""
+        return row._replace(share_key="") if row.resource in self.non_exclusive else row

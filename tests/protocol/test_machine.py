@@ -11,6 +11,7 @@ from functools import partial
 from unittest import mock
 
 import msgspec
+import pytest
 from django.db import connections
 from hypothesis import seed, settings
 from hypothesis import strategies as st
@@ -31,10 +32,19 @@ from apps.core.flags import set_flags, set_mode
 from apps.core.models import Mode, Side
 from apps.reconciliation.reconciler import seed_mirror
 from apps.timetable.booking_commands.consumer import command_runner
-from apps.timetable.models import Activity
+from apps.timetable.catalogue.closures import add_closure, remove_closure
+from apps.timetable.catalogue.merges import merge_entities
+from apps.timetable.models import Activity, Location
 from tests.enforcing import commands, enforce, pump, send
 from tests.protocol.network import FATES, Network
 from tests.protocol.oracle import Oracle
+from tests.protocol.protections import (
+    any_claims_will_do,
+    claims_stop_at_the_room_named,
+    commands_ignore_closures,
+    new_parts_reserve_nothing,
+    writes_ignore_closures,
+)
 from tests.protocol.time_passes import leases_run_out, lookups_fall_due
 from tests.support import (
     OPERATOR,
@@ -49,19 +59,37 @@ from tests.support import (
     staff,
     write,
 )
+from timetabler_bridge.states import Closure, Key
 
 DAYS = (date(2027, 2, 1), date(2027, 2, 8))
 HOURS = (("09:00", "10:00"), ("10:00", "11:00"), ("09:30", "10:30"))
+# Three rooms in a row. Either pair of neighbours opens into one, and so do all three.
 RESOURCES = {
     "R": location("R"),
     "S": location("S"),
+    "U": location("U"),
+    "RS": location("RS", parts=["R", "S"]),
+    "SU": location("SU", parts=["S", "U"]),
+    "hall": location("hall", parts=["RS", "U"]),
     "online": location("online", exclusive=False),
     "T": staff("T"),
 }
+# What each room's parts may become. Some of these make a cycle with others, and are refused.
+LAYOUTS = {
+    "R": (["U"], [], ["S"], ["hall"]),
+    "RS": (["R"], ["R", "S"], ["R", "S", "U"], []),
+    "SU": (["U"], ["S", "U"], ["R", "U"], ["U", "online"]),
+    "hall": (["U"], ["RS", "U"], ["RS", "SU"], ["R", "S"]),
+}
+CLOSED_HOURS = (("09:00", "11:00"), ("09:00", "09:30"), ("10:00", "10:15"))
 
 days = st.sampled_from(DAYS)
 hours = st.sampled_from(HOURS)
-places = st.sampled_from([("R",), ("S",), ("R", "T"), ("S", "online")])
+places = st.sampled_from(
+    [("R",), ("RS",), ("S",), ("SU",), ("hall",), ("U",), ("R", "T"), ("S", "online"), ("hall", "R")]
+)
+divisible = st.sampled_from(["RS", "SU", "hall", "R"])
+likely_free = st.sampled_from([("11:00", "12:00"), ("12:00", "13:00"), *HOURS[1:]])
 booking_ids = st.sampled_from("ab")
 activity_ids = st.sampled_from(["A", "B", f"booking:a/{DAYS[0]}", f"booking:b/{DAYS[0]}"])
 share_keys = st.sampled_from([None, "joint"])
@@ -76,12 +104,16 @@ def times(day, hours):
 
 
 def keys_of(place):
-    return [f"{RESOURCES[id]['type']}:{id}" for id in place]
+    return [f"{kind_of(id)}:{id}" for id in place]
 
 
 def lesson(id, place, day, hours, share_key=None):
     rooms, tutors = [id for id in place if id != "T"], [id for id in place if id == "T"]
     return activity(id, *rooms, staff=tutors, at=times(day, hours), share_key=share_key)
+
+
+def kind_of(id):
+    return RESOURCES[id]["type"]
 
 
 class Bridge(RuleBasedStateMachine):
@@ -90,7 +122,7 @@ class Bridge(RuleBasedStateMachine):
         self.scope, self.network = scope, Network()
         self.oracle = Oracle(scope.pk, non_exclusive=["location:online"])
         self.last_write, self.sent, self.sound = None, set(), True
-        self.cancelled, self.edited = set(), set()
+        self.cancelled, self.edited, self.closed = set(), set(), []
         self.paused_for, self.seeded = None, False
         self.undo = ExitStack()
         self.undo.enter_context(rolled_back())
@@ -102,11 +134,11 @@ class Bridge(RuleBasedStateMachine):
             if self.sound:
                 self.come_to_rest()
 
-    @initialize(busy=st.booleans())
+    @initialize(busy=st.sampled_from([("SU", "R"), ("S", "R"), ("U", "RS"), None]))
     def begin(self, busy):
         if busy:
-            write(self.scope, lesson("A", ["S"], DAYS[0], HOURS[0]))
-            self.book("a", ["R"], HOURS[0], weekly=True, sent=None)
+            write(self.scope, lesson("A", busy[:1], DAYS[0], HOURS[0]))
+            self.book("a", busy[1:], HOURS[0], weekly=True, sent=None)
             pump(self.scope)
 
     @invariant()
@@ -148,10 +180,29 @@ class Bridge(RuleBasedStateMachine):
         for one in self._activities(which)[:1]:
             self._write(fates, deleted("activity", one["id"]))
 
-    @rule(id=st.sampled_from("ST"), exists=st.booleans(), fates=write_fates)
+    @rule(id=st.sampled_from(["S", "T", "RS"]), exists=st.booleans(), fates=write_fates)
     def delete_or_restore_resource(self, id, exists, fates):
         self.edited |= set("ab")
-        self._write(fates, RESOURCES[id] if exists else deleted(RESOURCES[id]["type"], id))
+        self._write(fates, RESOURCES[id] if exists else deleted(kind_of(id), id))
+
+    @rule(id=divisible, which=st.integers(0, 3), fates=write_fates)
+    def change_parts(self, id, which, fates):
+        closures = Location.objects.filter(scope=self.scope, key=id).values_list("closures", flat=True)
+        self._write(fates, location(id, parts=LAYOUTS[id][which], closures=closures.first() or []))
+
+    @rule(pair=st.sampled_from([("S", "U"), ("U", "R"), ("RS", "SU"), ("S", "RS")]), fates=write_fates)
+    def merge_rooms(self, pair, fates):
+        self._edit_catalogue(fates, merge_entities, kind="location", dropped=pair[0], kept=pair[1])
+
+    @rule(id=st.sampled_from(list(RESOURCES)), day=days, hours=st.sampled_from(CLOSED_HOURS))
+    def close(self, id, day, hours):
+        self.closed.append({"keys": [Key(kind_of(id), id)], "closure": Closure(*times(day, hours))})
+        self._edit_catalogue([], add_closure, **self.closed[-1])
+
+    @precondition(lambda self: self.closed)
+    @rule(which=any_one)
+    def reopen(self, which):
+        self._edit_catalogue([], remove_closure, **self.closed.pop(which % len(self.closed)))
 
     @precondition(lambda self: self.last_write)
     @rule(fates=fates)
@@ -176,6 +227,22 @@ class Bridge(RuleBasedStateMachine):
     def cancel(self, id, day, sent):
         use_case = partial(bookings.cancel_occurrence, day=day) if day else bookings.cancel_booking
         self._request(use_case, id, sent, version=self._next_version(id))
+
+    # Left to chance, the room that changes would seldom be one that a waiting command names.
+
+    @rule(id=booking_ids, room=divisible, hours=likely_free, which=st.integers(0, 3), sent=st.none() | fates)
+    def parts_change_under_a_command(self, id, room, hours, which, sent):
+        self.book(id, [room], hours, weekly=False, sent=None)
+        self.change_parts(room, which, [])
+        if sent is not None:
+            self.a_command_arrives(0, False, sent)
+
+    @rule(id=booking_ids, place=places, hours=likely_free, which=st.integers(0, 3), sent=st.none() | fates)
+    def a_room_closes_under_a_command(self, id, place, hours, which, sent):
+        self.book(id, place, hours, weekly=False, sent=None)
+        self.close((place[0], "S", "hall", place[-1])[which], DAYS[0], hours)
+        if sent is not None:
+            self.a_command_arrives(0, False, sent)
 
     # The network, the workers and the operator.
 
@@ -251,6 +318,8 @@ class Bridge(RuleBasedStateMachine):
             self.oracle.check_safe()
         # A seed that lost its snapshot has rightly asked for an operator.
         self.oracle.check_at_rest(alerts=["reconciliation_failed"] if self.seeded else [])
+        # A change of parts and a merge take a token for each activity in the room, as an edit does.
+        self.edited |= {id for id in "ab" for key in self.oracle.rewritten if f":booking:{id}/" in key}
         for id in self.cancelled - self.edited:
             held = [row for row in self.oracle.timetable() if row.owner.startswith(f"booking:{id}/")]
             assert not held, f"Booking {id} was last cancelled, and still holds {held}"
@@ -275,6 +344,12 @@ class Bridge(RuleBasedStateMachine):
         self.last_write = partial(write, self.scope, *changes, request_id=str(uuid.uuid4()))
         self.network.begin("write", self.last_write, fates)
 
+    def _edit_catalogue(self, fates, use_case, **arguments):
+        self.last_write = partial(
+            use_case, scope=self.scope, form_id=str(uuid.uuid4()), by=OPERATOR, **arguments
+        )
+        self.network.begin("write", self.last_write, fates)
+
     def _next_version(self, id):
         return 1 + sum(Booking.objects.filter(scope=self.scope, key=id).values_list("version", flat=True))
 
@@ -294,7 +369,8 @@ class Bridge(RuleBasedStateMachine):
         self.network.begin("command", partial(send, self.scope, command), fates)
 
 
-def test_no_history_double_books_and_every_one_settles(scope, monkeypatch):
+@pytest.fixture
+def new_machine(scope, monkeypatch):
     # A job may stand for any time, and only a rule may end a turn or a lease.
     for module in ("apps.adapter.hold_recovery", "apps.core.consumers.runner"):
         monkeypatch.setattr(f"{module}.TURN_SECONDS", 3600)
@@ -302,17 +378,59 @@ def test_no_history_double_books_and_every_one_settles(scope, monkeypatch):
         monkeypatch.setattr(f"django.conf.settings.{name}", 3600)
     write(scope, *RESOURCES.values())
     enforce(scope)
-    machine = seed(int(os.environ.get("MACHINE_SEED", 1)))(lambda: Bridge(scope))
-    examples = int(os.environ.get("MACHINE_EXAMPLES", 20))
     connections["default"].inc_thread_sharing()
-    try:
-        run_state_machine_as_test(
-            machine,
-            settings=settings(
-                max_examples=examples,
-                stateful_step_count=30,
-                report_multiple_bugs=False,
-            ),
-        )
-    finally:
-        connections["default"].dec_thread_sharing()
+    yield lambda: Bridge(scope)
+    connections["default"].dec_thread_sharing()
+
+
+def test_no_history_double_books_and_every_one_settles(new_machine):
+    examples = int(os.environ.get("MACHINE_EXAMPLES", 20))
+    run_state_machine_as_test(
+        seed(int(os.environ.get("MACHINE_SEED", 1)))(new_machine),
+        settings=settings(max_examples=examples, stateful_step_count=30, report_multiple_bugs=False),
+    )
+
+
+def teach(id, room):
+    return lambda machine: machine.schedule(id, [room], DAYS[0], HOURS[0], None, [])
+
+
+def request(room):
+    return lambda machine: machine.book("a", [room], HOURS[0], weekly=False, sent=None)
+
+
+def widen(room):
+    return lambda machine: machine.change_parts(room, 2, [])
+
+
+def shut(room):
+    return lambda machine: machine.close(room, DAYS[0], CLOSED_HOURS[1])
+
+
+@pytest.mark.parametrize(
+    ("remove_protection", "steps", "complaint"),
+    [
+        (claims_stop_at_the_room_named, [teach("A", "S"), request("hall")], "Overlap in the timetable"),
+        (claims_stop_at_the_room_named, [teach("A", "RS"), teach("B", "SU")], "Overlap in the timetable"),
+        (claims_stop_at_the_room_named, [teach("A", "hall")], "with no claim"),
+        (new_parts_reserve_nothing, [teach("A", "RS"), teach("B", "U"), widen("RS")], "Overlap in the"),
+        (new_parts_reserve_nothing, [teach("A", "RS"), widen("RS")], "with no claim"),
+        (new_parts_reserve_nothing, [teach("A", "RS"), lambda m: m.change_parts("RS", 0, [])], "Claims:"),
+        (any_claims_will_do, [request("RS"), widen("RS"), teach("A", "U")], "Overlap in the timetable"),
+        (commands_ignore_closures, [request("hall"), shut("S")], "New time in a closure"),
+        (writes_ignore_closures, [shut("RS"), teach("A", "SU")], "New time in a closure"),
+    ],
+)
+def test_a_history_fails_once_its_protection_is_removed(
+    new_machine, monkeypatch, remove_protection, steps, complaint
+):
+    def play():
+        machine = new_machine()
+        for step in steps:
+            step(machine)
+        machine.teardown()
+
+    play()
+    remove_protection(monkeypatch)
+    with pytest.raises(AssertionError, match=complaint):
+        play()
