@@ -21,9 +21,18 @@ def _keyed(query: str) -> str:
     return f"SELECT coalesce(json_object_agg(key, value), '{{}}') FROM ({query}) AS row (key, value)"
 
 
-def _states(kind: str, *columns: str) -> str:
-    fields = ", ".join(f"'{column}', {column}" for column in ("name", *columns))
-    return f"SELECT '{kind}:' || key, json_build_object({fields}) FROM timetable_{kind} WHERE {OURS}"
+def _state(columns: Sequence[str], optional: Sequence[str] = ()) -> str:
+    """An optional column is left out while it is empty, as it is from a change set."""
+    always, sometimes = (", ".join(f"'{c}', {c}" for c in each) for each in (("name", *columns), optional))
+    return f"""jsonb_build_object({always}) || (
+        SELECT coalesce(jsonb_object_agg(field, content), '{{}}')
+        FROM jsonb_each(jsonb_build_object({sometimes})) AS optional (field, content)
+        WHERE content NOT IN ('null', 'false', '""', '[]')
+    )"""
+
+
+def _states(kind: str, *columns: str, optional: Sequence[str] = ()) -> str:
+    return f"SELECT '{kind}:' || key, {_state(columns, optional)} FROM timetable_{kind} WHERE {OURS}"
 
 
 def _position(column: str, table: str, where: str) -> str:
@@ -43,10 +52,12 @@ LEASE_MS = f"""
     CASE WHEN origin = 'booking' AND {_age_ms("lease_expires_at")} > %(booking_lease_ms)s
         THEN %(booking_lease_ms)s ELSE {_age_ms("lease_expires_at")} END
 """
+ROOM = ("capacity", "exclusive", "archived")
+ROOM_OPTIONS = ("building", "features", "aliases", "parts", "closures")
 STATES = (
-    _states("term", "first_day", "weeks", "breaks", "closed"),
-    _states("staff", "archived"),
-    _states("location", "capacity", "exclusive", "archived"),
+    _states("term", "first_day", "weeks", "breaks", "closed", optional=["archived"]),
+    _states("staff", "archived", optional=["aliases", "closures"]),
+    _states("location", *ROOM, optional=ROOM_OPTIONS),
     _states("activity", "term", "locations", "staff", "share_key", "pattern", "occurrences"),
 )
 EITHER_SIDE = {
@@ -84,10 +95,7 @@ QUERIES = {
             SELECT aggregate_type || ':' || aggregate_id,
                 json_build_object('version', version, 'state', state)
             FROM booking_mirror WHERE {OURS}"""),
-        "resources": _keyed(f"""
-            SELECT key, json_build_object(
-                'name', name, 'capacity', capacity, 'exclusive', exclusive, 'archived', archived
-            ) FROM booking_resource WHERE {OURS}"""),
+        "resources": _keyed(f"SELECT key, {_state(ROOM, ROOM_OPTIONS)} FROM booking_resource WHERE {OURS}"),
         "allocation_digests": _keyed(f"""
             SELECT owner, encode(sha256(convert_to(string_agg(line, E'\\n' ORDER BY line), 'UTF8')), 'hex')
             FROM booking_allocation, LATERAL (
@@ -116,8 +124,8 @@ QUERIES = {
                 ) AS committed_ms
             FROM ledger_reservation WHERE {OURS} ORDER BY fencing_token"""),
         "requests": _rows(f"""
-            SELECT booking.key AS booking, request.version, action, request.outcome, hold.key AS workflow,
-                workflow.id IS NOT NULL AND workflow.closed_at IS NULL AS open
+            SELECT booking.key AS booking, request.version, action, request.outcome, request.reason,
+                hold.key AS workflow, workflow.id IS NOT NULL AND workflow.closed_at IS NULL AS open
             FROM booking_bookingrequest request JOIN booking_booking booking ON booking.id = booking_id
                 LEFT JOIN adapter_workflow workflow ON request_id = request.id
                 LEFT JOIN ledger_reservation hold ON hold.id = reservation_id

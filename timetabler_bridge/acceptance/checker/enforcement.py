@@ -4,9 +4,19 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from zoneinfo import ZoneInfo
 
+from msgspec.structs import replace
+
 from timetabler_bridge.acceptance.checker import invariants
 from timetabler_bridge.acceptance.checker.facts import BookedRow, Document, Facts, Told, members_of
-from timetabler_bridge.acceptance.checker.model import Timetable, allocations_of, booked_activities, owner_of
+from timetabler_bridge.acceptance.checker.floor import closures_entered, spread
+from timetabler_bridge.acceptance.checker.model import (
+    HELD_IN,
+    Timetable,
+    allocations_of,
+    booked_activities,
+    owner_of,
+    redivided,
+)
 
 EDIT = "timetabler_edit"
 CANARY = "cutover-canary"  # Cutover's own room and bookings have it in their ids. No client asked for them.
@@ -26,17 +36,20 @@ def lost_acknowledgement(facts: Facts) -> Iterator[str]:
 
 
 def double_booking(facts: Facts) -> Iterator[str]:
-    """Replay the stream, and look after every change set: a clash that was fixed later still counts."""
+    """Replay the stream, and look after every change set: a clash that was fixed later still counts.
+
+    Each look is through the parts that rooms had then, so new parts can make a clash with no activity moved.
+    """
     states: States = {}
     taken: dict[str, dict[str, list[BookedRow]]] = defaultdict(dict)
     for sequence, _, changed in facts.history():
-        activities = [key for key in changed if key.startswith("activity:")]
+        activities = sorted({*_activities_in(changed), *redivided(states, changed)})
         for key in activities:
-            for row in allocations_of(key, states.get(key)):
+            for row in spread(allocations_of(key, states.get(key)), states):
                 taken[row.resource].pop(key, None)
         states |= changed
         for key in activities:
-            for row in allocations_of(key, states[key]):
+            for row in spread(allocations_of(key, states[key]), states):
                 for other, rows in taken[row.resource].items():
                     overlaps = any(each.start < row.end and row.start < each.end for each in rows)
                     if overlaps and other != key and not _may_share(states, row.resource, key, other):
@@ -44,14 +57,31 @@ def double_booking(facts: Facts) -> Iterator[str]:
                 taken[row.resource].setdefault(key, []).append(row)
 
 
+def closed_time(facts: Facts) -> Iterator[str]:
+    """No change set gives an activity time in a closure, on floor that it did not have for that time."""
+    states: States = {}
+    closed: set[str] = set()
+    for sequence, _, changed in facts.history():
+        held = {key: allocations_of(key, states.get(key)) for key in _activities_in(changed)}
+        states |= changed
+        closed = {key for key in (*closed, *changed) if (states[key] or {}).get("closures")}
+        heirs = _heirs(changed)
+        for key, rows in held.items() if closed else ():
+            kept = [replace(row, resource=heirs.get(row.resource, row.resource)) for row in rows]
+            for resource in closures_entered(allocations_of(key, states[key]), kept, states, sorted(closed)):
+                yield f"{owner_of(key)} takes new time in a closure of {resource} at {sequence}"
+
+
 def unclaimed_allocation(facts: Facts) -> Iterator[str]:
     for owner, resource in _lacking(_allocated(facts), _claimed(facts)):
         yield f"{owner} has {resource} with no claim"
     confirmed = {row.id: row for row in facts.booking.reservations if row.state == "confirmed"}
     enforcing = False  # What came before the first reserved write was claimed by the seed.
+    states: States = {}
     for sequence, envelope, changed in facts.history():
         enforcing = enforcing or bool(envelope.get("reservation_id"))
-        owners = sorted(owner_of(key) for key in changed if key.startswith("activity:"))
+        owners = sorted(map(owner_of, {*_activities_in(changed), *redivided(states, changed)}))
+        states |= changed
         row = confirmed.get(envelope.get("reservation_id", ""))
         if enforcing and owners and not (row and (row.source_sequence, row.owners) == (sequence, owners)):
             yield f"change set {sequence} has no confirmed reservation for its owners"
@@ -116,6 +146,7 @@ def token_order(facts: Facts) -> Iterator[str]:
 INVARIANTS: tuple[invariants.Invariant, ...] = (
     lost_acknowledgement,
     double_booking,
+    closed_time,
     unclaimed_allocation,
     orphaned_claim,
     open_work,
@@ -139,7 +170,7 @@ def _writes_kept(facts: Facts) -> Iterator[str]:
     asked, timetable = {told.id: told for told in writes}, Timetable(facts.timezone)
     found: dict[str, int] = {}
     for sequence, envelope, changed in facts.history():
-        id = envelope.get("request_id", "")
+        id, reserved = envelope.get("request_id", ""), bool(envelope.get("reservation_id"))
         if envelope["origin"] == "booking" or all(CANARY in key for key in changed):
             merged = timetable.states | changed
             timetable.states = {key: state for key, state in merged.items() if state}
@@ -150,7 +181,7 @@ def _writes_kept(facts: Facts) -> Iterator[str]:
             yield f"no accepted request explains change set {sequence}"
         elif found.setdefault(id, sequence) != sequence:
             yield f"request {id} was applied twice"
-        elif changed != timetable.apply(asked[id].changes):
+        elif changed != timetable.apply(asked[id].changes, enforcing=reserved):
             yield f"change set {sequence} is not what request {id} asked for"
     for told in writes:
         if told.accepted and told.reply["source_sequence"] != found.get(told.id):
@@ -205,13 +236,34 @@ def _asked_of_bookings(facts: Facts) -> dict[Version, list[Told]]:
     return asked
 
 
+def _activities_in(states: States) -> list[str]:
+    return [key for key in states if key.startswith("activity:")]
+
+
+def _heirs(changed: States) -> dict[str, str]:
+    """Map each resource that a change set merges away to the one that takes its id as an alias."""
+    aliases = {
+        f"{kind}:{alias}": key
+        for key, state in changed.items()
+        if state and (kind := key.partition(":")[0]) in HELD_IN
+        for alias in state.get("aliases", ())
+    }
+    return {gone: heir for gone, heir in aliases.items() if gone in changed and changed[gone] is None}
+
+
+def _final_states(facts: Facts) -> States:
+    return {key: state for _, _, changed in facts.history() for key, state in changed.items()}
+
+
 def _final_allocations(facts: Facts) -> list[BookedRow]:
-    final = {key: state for _, _, changed in facts.history() for key, state in changed.items()}
-    return [row for key in final if key.startswith("activity:") for row in allocations_of(key, final[key])]
+    final = _final_states(facts)
+    return [row for key in _activities_in(final) for row in allocations_of(key, final[key])]
 
 
 def _allocated(facts: Facts) -> list[BookedRow]:
-    return _final_allocations(facts) + [r for r in facts.booking.booked if r.resource.startswith("local:")]
+    """Give all that should be claimed. Resource Booking's own rooms are in no change set."""
+    local = [row for row in facts.booking.booked if row.resource.startswith("local:")]
+    return spread(_final_allocations(facts), _final_states(facts)) + spread(local, facts.booking.resources)
 
 
 def _claimed(facts: Facts) -> list[BookedRow]:

@@ -145,6 +145,7 @@ class RequestRow(Struct):
     outcome: str
     workflow: str | None
     open: bool
+    reason: str = ""
 
 
 class Store(Struct):

@@ -6,6 +6,7 @@ from itertools import islice, pairwise
 from zoneinfo import ZoneInfo
 
 from timetabler_bridge.acceptance.checker.facts import BookedRow, Document, Facts, Store, members_of
+from timetabler_bridge.acceptance.checker.floor import spread
 from timetabler_bridge.acceptance.checker.model import (
     DEFAULTS,
     HELD_IN,
@@ -23,7 +24,7 @@ OPERATOR_ORIGINS = ("bootstrap", "projection_revision", "backfill")
 
 def accepted_conflict(facts: Facts) -> Iterator[str]:
     for witness, rows in (("was accepted", _promised_bookings(facts)), ("is stored", facts.booking.booked)):
-        for earlier, later in pairwise(sorted(rows)):
+        for earlier, later in pairwise(spread(rows, facts.booking.resources)):
             if earlier.resource == later.resource and later.start < earlier.end:
                 yield f"{later.owner} {witness} over {earlier.owner} on {later.resource}"
     accepted: dict[str, Document] = {}

@@ -1,11 +1,12 @@
 """What a timetable should hold after a series of requests, worked out from the contract alone."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import UTC, date, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
 from timetabler_bridge.acceptance.checker.facts import BookedRow, Document
+from timetabler_bridge.acceptance.checker.floor import Catalogue, floor_of, seconds
 
 DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 DEFAULTS: dict[str, Document] = {
@@ -15,6 +16,13 @@ DEFAULTS: dict[str, Document] = {
     "activity": {"term": None, "locations": [], "staff": [], "share_key": None, "pattern": None},
 }
 HELD_IN = {"location": "locations", "staff": "staff"}
+SETS = ("features", "aliases", "parts")
+# These are absent from a state while they are empty.
+OPTIONAL = {
+    "term": ("archived",),
+    "staff": ("aliases", "closures"),
+    "location": ("building", *SETS, "closures"),
+}
 
 
 class Timetable:
@@ -22,20 +30,28 @@ class Timetable:
         self.zone = ZoneInfo(timezone)
         self.states: dict[str, Document] = {}
 
-    def apply(self, changes: Iterable[Document]) -> dict[str, Document | None]:
-        """Apply a request, and return the final state of all that it changed, directly or not."""
+    def apply(self, changes: Iterable[Document], *, enforcing: bool = False) -> dict[str, Document | None]:
+        """Apply a request, and return the final state of all that it changed, directly or not.
+
+        Under enforcement, an activity whose room is divided anew is among them, though its state is the same.
+        """
         named = {f"{change['type']}:{change['id']}": change for change in changes}
         final: dict[str, Document | None] = {}
         for change in named.values():
             if change["type"] == "term" or (change["type"] in HELD_IN and change["state"] is None):
                 self._add_dependants(change, final)
+        self._add_wholes(
+            {c["id"] for c in named.values() if (c["type"], c["state"]) == ("location", None)}, final
+        )
         for key, change in named.items():
-            final[key] = change["state"] and DEFAULTS[change["type"]] | change["state"]
+            final[key] = change["state"] and self._as_stored(change["type"], change["state"])
         for key, state in final.items():
             if state and key.startswith("activity:"):
                 term = f"term:{state['term']}"
                 final[key] = self._scheduled(state, final.get(term) or self.states.get(term))
         changed = {key: state for key, state in final.items() if state != self.states.get(key)}
+        if enforcing:
+            changed = {key: self.states[key] for key in redivided(self.states, changed)} | changed
         for key, state in changed.items():
             if state is None:
                 del self.states[key]
@@ -51,6 +67,31 @@ class Timetable:
                 final[key] = state | {field: [id for id in state[field] if id != change["id"]]}
             elif not field and state.get("term") == change["id"]:
                 final[key] = state
+
+    def _add_wholes(self, lost: set[str], final: dict[str, Document | None]) -> None:
+        """A room that loses a part keeps what was beneath that part."""
+
+        def remaining(ids: Iterable[str]) -> Iterator[str]:
+            for id in ids:
+                yield from remaining(self.states[f"location:{id}"].get("parts", ())) if id in lost else [id]
+
+        for key, state in self.states.items() if lost else ():
+            if lost & set(state.get("parts", ())):
+                final[key] = self._as_stored("location", state | {"parts": list(remaining(state["parts"]))})
+
+    def _as_stored(self, kind: str, asked: Document) -> Document:
+        state = DEFAULTS[kind] | asked | {name: sorted(set(asked[name])) for name in SETS if name in asked}
+        if "closures" in asked:
+            closures = {
+                (
+                    *(_text(instant(each[edge], self.zone)) for edge in ("start", "end")),
+                    each.get("reason", ""),
+                )
+                for each in asked["closures"]
+            }
+            fields = ("start", "end", "reason")
+            state["closures"] = [dict(zip(fields, each, strict=True)) for each in sorted(closures)]
+        return {name: value for name, value in state.items() if value or name not in OPTIONAL.get(kind, ())}
 
     def _scheduled(self, activity: Document, term: Document | None) -> Document:
         if pattern := activity["pattern"]:
@@ -68,6 +109,23 @@ class Timetable:
             "staff": sorted(activity["staff"]),
             "occurrences": [{"start": _text(start), "end": _text(end)} for start, end in periods],
         }
+
+
+def redivided(before: Catalogue, changed: Catalogue) -> list[str]:
+    """List the activities with some time in a room whose floor a change set alters."""
+    if all(
+        (state or {}).get("parts") == (before.get(key) or {}).get("parts") for key, state in changed.items()
+    ):
+        return []
+    after = {**before, **changed}
+    rooms = {
+        key for key in after if key.startswith("location:") and floor_of(key, before) != floor_of(key, after)
+    }
+    return [
+        key
+        for key, state in before.items()
+        if state and state.get("occurrences") and any(f"location:{id}" in rooms for id in state["locations"])
+    ]
 
 
 def instant(text: str, zone: ZoneInfo) -> datetime:
@@ -98,7 +156,7 @@ def owner_of(key: str) -> str:
 
 def allocations_of(key: str, activity: Document | None) -> list[BookedRow]:
     return [
-        BookedRow(f"{kind}:{id}", _seconds(period["start"]), _seconds(period["end"]), owner_of(key))
+        BookedRow(f"{kind}:{id}", seconds(period["start"]), seconds(period["end"]), owner_of(key))
         for kind, field in HELD_IN.items()
         if activity
         for id in activity[field]
@@ -129,7 +187,3 @@ def _teaching_days(pattern: Document, term: Document) -> list[date]:
 
 def _text(moment: datetime) -> str:
     return moment.isoformat().replace("+00:00", "Z")
-
-
-def _seconds(text: str) -> int:
-    return int(datetime.fromisoformat(text).timestamp())
