@@ -107,6 +107,13 @@ def test_a_report_of_the_second_plan_which_skewed_no_clock_is_still_evidence():
     assert is_complete(replace(GOOD, plan=replace(GOOD.plan, version="2", settings=settings)))
 
 
+def test_a_report_of_the_third_plan_which_had_no_divisible_room_is_still_evidence():
+    assert "FLOOR" not in {step.id for step in GOOD.steps}
+    assert "closed_time" not in {each.name for each in GOOD.invariants}
+    report = replace(GOOD, plan=replace(GOOD.plan, version="3", settings=plan.FULL))
+    assert is_complete(open_report(seal_report(report, key="k"), key="k"))
+
+
 @pytest.mark.parametrize("lighter", [{"operations": 19_999}, {"faults": 99}, {"broker_restarts": 0}])
 def test_a_lighter_run_is_no_evidence(lighter):
     def planned(settings):

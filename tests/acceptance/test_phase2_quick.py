@@ -1,5 +1,6 @@
 """The quick profile on three brokers, run as a user runs it. What it leaves is then falsified."""
 
+from collections import Counter
 from types import SimpleNamespace
 
 import msgspec
@@ -18,7 +19,8 @@ from timetabler_bridge.acceptance.checker.facts import (
     members_of,
 )
 from timetabler_bridge.acceptance.folder import Folder
-from timetabler_bridge.acceptance.phase2.chaos import FAULTS_FILE, OUTAGES
+from timetabler_bridge.acceptance.phase2.chaos import FAULTS_FILE, OUTAGES, REJECTIONS
+from timetabler_bridge.acceptance.phase2.floor_traffic import FLOOR_CHANGES
 from timetabler_bridge.acceptance.runner import JOURNAL_FILE, TIMEZONE
 from timetabler_bridge.acceptance.stack_target import StackTarget
 from timetabler_bridge.acceptance.witnesses import Deliveries, Topic, inspect_both
@@ -27,6 +29,7 @@ from timetabler_bridge.evidence.requirements import REQUIREMENTS
 from timetabler_bridge.launcher.stack import throwaway_stack
 
 pytestmark = pytest.mark.own_stack
+INVARIANTS = {each.__name__ for each in enforcement.INVARIANTS}
 
 
 @pytest.fixture(scope="session")
@@ -57,8 +60,9 @@ def facts(quick):
 
 def test_every_suite_and_invariant_passes(quick):
     required, report = REQUIREMENTS[2], quick.report
-    assert {step.id for step in report.steps if step.result == "passed"} >= required.steps.keys()
-    assert {each.name for each in report.invariants if each.result == "passed"} == required.invariants.keys()
+    assert {step.id for step in report.steps if step.result == "passed"} >= {*required.steps, "FLOOR"}
+    assert {each.name for each in report.invariants if each.result == "passed"} == INVARIANTS
+    assert required.invariants.keys() <= INVARIANTS
     assert None not in [each.measured for each in report.thresholds]
     assert report.rollback.result == "passed"
     assert not is_complete(report)
@@ -110,6 +114,23 @@ def test_chaos_does_all_that_its_plan_recorded(quick):
     assert all(figures[f"faults_{kind}"] for kind in kinds)
     for outcome in ("accepted_timetabler", "accepted_booking", "refused_resource_conflict"):
         assert figures[outcome]
+
+
+def test_chaos_changes_parts_and_closures_as_often_as_it_reports(quick, facts):
+    figures, asked = figures_of(quick, "CHAOS"), {each.id for each in facts.told if each.step == "CHAOS"}
+    states, seen = {}, Counter()
+    for _, sent, changed in facts.history():
+        for key, state in changed.items():
+            if sent["request_id"] in asked and not key.startswith("activity:"):
+                before, after = (len(each.get("closures", ())) for each in (states[key], state))
+                seen["parts_changed"] += state.get("parts") != states[key].get("parts")
+                seen["closures_added"] += after > before
+                seen["closures_removed"] += after < before
+        states |= changed
+    for name in FLOOR_CHANGES:
+        assert seen[name] == figures[name] >= figures[f"{name}_among_faults"] > 0
+    rejected = [row for row in facts.booking.requests if row.outcome == "rejected" and row.booking in asked]
+    assert len(rejected) == sum(figures[f"rejected_{reason}"] for reason in REJECTIONS)
 
 
 def test_each_outage_happens_and_is_recorded_with_what_showed_that_it_bit(quick):
@@ -170,6 +191,23 @@ def overlap_until_the_swap(facts):
     member(facts, "pair", "activity:a")["state"] |= member(facts, "pair", "activity:b")["state"]
 
 
+def move_to(facts, request_id, room):
+    [moved] = envelope(facts, request_id)["members"]
+    moved["state"]["locations"] = [room]
+
+
+def widen_before_the_annex_is_cleared(facts):
+    member(facts, "build-gym", "location:gym")["state"]["parts"].append("gym-annex")
+
+
+def lose_claims_on_a_half(facts):
+    facts.booking.claims = [
+        row
+        for row in facts.booking.claims
+        if row.resource != "location:gym-left" or "in-gym" not in row.owner
+    ]
+
+
 def repeat(records, original):
     records.append(replace(original, sequence=max(each.sequence for each in records) + 1))
 
@@ -195,6 +233,23 @@ FAULTS = [
     ("lost_acknowledgement", "occurrences and Kafka", lambda f: f.booking.acknowledged.pop()),
     ("lost_acknowledgement", "should only repeat", lambda f: envelope(f, "swap").update(origin="repair")),
     ("double_booking", "activity:b is over activity:a", overlap_until_the_swap),
+    (
+        "double_booking",
+        "is over activity:in-left on location:gym-left",
+        lambda f: move_to(f, request(f, "in-right").workflow, "gym"),
+    ),
+    ("double_booking", "activity:in-annex is over booking:in-gym/", widen_before_the_annex_is_cleared),
+    (
+        "closed_time",
+        "activity:beside-closure takes new time in a closure of location:gym-left",
+        lambda f: move_to(f, "beside-closure", "gym"),
+    ),
+    ("unclaimed_allocation", "has location:gym-left with no claim", lose_claims_on_a_half),
+    (
+        "unclaimed_allocation",
+        "no confirmed reservation",
+        lambda f: envelope(f, "widen-gym").pop("reservation_id"),
+    ),
     ("unclaimed_allocation", "with no claim", lambda f: f.booking.claims.pop()),
     ("unclaimed_allocation", "with no claim", lambda f: change(f.booking.claims[0], held=True)),
     ("unclaimed_allocation", "no confirmed reservation", lambda f: change(hold(f, "pair"), state="released")),

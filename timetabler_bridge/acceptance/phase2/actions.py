@@ -20,6 +20,13 @@ from timetabler_bridge.kafka import KafkaBroker
 
 SCOPE = "shared"
 ROOMS = ("room-1", "room-2", "room-3", "room-4")
+# The rooms that open into one, with their parts at the start. The two wings share a room.
+WHOLES = {
+    "west-wing": ("room-1", "room-2"),
+    "east-wing": ("room-2", "room-3"),
+    "hall": ("room-3", "room-4"),
+}
+STAGE = "stage"  # It may become a part of the hall, and nobody books it by itself.
 TUTORS = ("tutor-1", "tutor-2", "tutor-3")
 HOUR = timedelta(hours=1)
 CONFLICT, UNAVAILABLE = (409, "resource_conflict"), (503, "authority_unavailable")

@@ -1,5 +1,6 @@
 """CHAOS: heavy traffic from both sides, under every kind of fault."""
 
+import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -7,14 +8,19 @@ from itertools import cycle, islice
 from random import Random
 from typing import NamedTuple
 
-from timetabler_bridge.acceptance.errors import AcceptanceError
+import msgspec
+
+from timetabler_bridge.acceptance.checker.facts import RequestRow
+from timetabler_bridge.acceptance.errors import AcceptanceError, expect
 from timetabler_bridge.acceptance.phase2.actions import await_quiet, begin
+from timetabler_bridge.acceptance.phase2.floor_traffic import FLOOR_CHANGES, FloorTraffic
 from timetabler_bridge.acceptance.phase2.outages import Outages, Proof
 from timetabler_bridge.acceptance.phase2.traffic import Traffic
 from timetabler_bridge.acceptance.relay import Fault, Leg
 from timetabler_bridge.acceptance.replicas import await_in_sync
 from timetabler_bridge.acceptance.runner import Run
 from timetabler_bridge.acceptance.target import Target
+from timetabler_bridge.acceptance.witnesses import inspect
 
 # Every process that makes or carries a reservation, a command or an echo.
 PROCESSES = (
@@ -40,6 +46,8 @@ OUTAGES: dict[str, tuple[str, tuple[str, ...]]] = {
 LEAST_CLUSTER = 3
 LEGS: tuple[Leg, ...] = ("request", "reply")
 OPERATIONS = ("reserve", "confirm", "reservation", None)  # Traffic calls each of these all the time.
+# A command may be overtaken by a later one, by an edit, by a change of parts, or by a closure.
+REJECTIONS = ("superseded", "edited_in_timetabler", "claims_differ", "resource_closed")
 FAULTS_FILE = "faults.jsonl"
 POLL_SECONDS = 0.1
 
@@ -55,11 +63,12 @@ def chaos(run: Run) -> None:
 
     The first and last tenths have no fault and start from rest, so only the history between them differs.
     """
-    traffic, client = Traffic(run), begin(run)[0]
+    traffic, client = FloorTraffic(run), begin(run)[0]
     tenth = max(1, run.setting("operations") // 10)
     goal = run.setting("operations") - tenth
     lanes, done = plan_trouble(run.record.plan.settings), list[str]()
     outages = Outages(run, traffic)
+    troubled, floor_changed = threading.Event(), threading.Event()
 
     def time_a_tenth(name: str) -> None:
         operations, accepted = traffic.operations, traffic.accepted
@@ -73,6 +82,7 @@ def chaos(run: Run) -> None:
             if not _await(traffic, partial(traffic.has_reached, due)):
                 return
             began = traffic.operations
+            troubled.set()
             try:
                 proof = _inflict(run, traffic, outages, trouble)
             except AcceptanceError as error:
@@ -81,16 +91,26 @@ def chaos(run: Run) -> None:
             span = {"operations": [began, traffic.operations]}
             run.folder.append(FAULTS_FILE, trouble._asdict() | span | proof)
 
+    def change_the_floor() -> None:
+        if _await(traffic, lambda: troubled.is_set() or not any(lanes)):
+            traffic.make_each_floor_change()
+            floor_changed.set()
+
     time_a_tenth("first")
-    clients = traffic.clients(goal, lambda: len(done) == run.setting("faults"))
+    before = traffic.floor_changes
+    clients = traffic.clients(goal, lambda: len(done) == run.setting("faults") and floor_changed.is_set())
     try:
-        traffic.drive([*clients, *(partial(cause, lane) for lane in lanes)])
+        traffic.drive([*clients, change_the_floor, *(partial(cause, lane) for lane in lanes)])
     finally:
         run.note(faults=len(done), **{f"faults_{kind}": count for kind, count in Counter(done).items()})
+    applied = traffic.floor_changes - before
+    run.note(**{f"{name}_among_faults": applied[name] for name in FLOOR_CHANGES})
+    expect("The changes to the floor that were never applied", set(FLOOR_CHANGES) - applied.keys(), set())
     await_in_sync(run.target, run.before[0].topics.values())
     await_quiet(run, client)
     time_a_tenth("last")
     await_quiet(run, client)
+    run.note(**_rejections(run, client.scope))
 
 
 def impossible_outages(target: Target) -> list[str]:
@@ -134,6 +154,17 @@ def plan_trouble(settings: dict[str, int | str]) -> tuple[list[Trouble], list[Tr
         for n in range(faults - len(processes))
     ]
     return random.sample(processes, len(processes)), random.sample(ports, len(ports))
+
+
+def _rejections(run: Run, scope: str) -> dict[str, int]:
+    """Count the step's booking requests that were accepted and then turned down, by Timetabler's reason."""
+    stored = inspect(run.target, "booking", [scope]).scopes[scope]["requests"]
+    rows = (row for row in msgspec.convert(stored, list[RequestRow]) if row.booking.startswith(run.step_id))
+    reasons = Counter(row.reason for row in rows if row.outcome == "rejected")
+    expect(
+        "The reasons for a rejection that the traffic does not explain", reasons.keys() - REJECTIONS, set()
+    )
+    return {f"rejected_{reason}": reasons[reason] for reason in REJECTIONS}
 
 
 def _inflict(run: Run, traffic: Traffic, outages: Outages, trouble: Trouble) -> Proof:

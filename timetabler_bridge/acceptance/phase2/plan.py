@@ -8,15 +8,24 @@ from timetabler_bridge.acceptance.changes import put
 from timetabler_bridge.acceptance.checker.enforcement import check
 from timetabler_bridge.acceptance.folder import Folder
 from timetabler_bridge.acceptance.measurements import usage_series
-from timetabler_bridge.acceptance.phase2 import chaos, clocks, margin, recovery, repair, rules
-from timetabler_bridge.acceptance.phase2.actions import ROOMS, TUTORS, activity, begin, book, refused
+from timetabler_bridge.acceptance.phase2 import chaos, clocks, divisible, margin, recovery, repair, rules
+from timetabler_bridge.acceptance.phase2.actions import (
+    ROOMS,
+    STAGE,
+    TUTORS,
+    WHOLES,
+    activity,
+    begin,
+    book,
+    refused,
+)
 from timetabler_bridge.acceptance.reports import compile_report
 from timetabler_bridge.acceptance.runner import FINAL, Record, Run, Step
 from timetabler_bridge.acceptance.target import Target
 from timetabler_bridge.evidence.requirements import REQUIREMENTS, standard_limits
 from timetabler_bridge.launcher.output import console
 
-PHASE, VERSION, BROKERS = 2, "3", 3
+PHASE, VERSION, BROKERS = 2, "4", 3
 REQUIRED = REQUIREMENTS[PHASE]
 FULL = {
     "seed": 1,
@@ -50,14 +59,15 @@ LOAD_STEP = "CROSS-12"
 
 
 def provision(run: Run) -> None:
-    """Cut over a scope that has a timetable."""
+    """Cut over a scope that has a timetable. Its class is in the hall, so the seed must claim both halves."""
     run.target.thaw("web")  # A target that cannot freeze is refused now, and not after many steps.
     client, slot = begin(run)
-    resources = [*(put("location", id) for id in ROOMS), *(put("staff", id) for id in TUTORS)]
-    client.write("provision", [*resources, activity("seeded", slot)])
+    resources = [*(put("location", id) for id in (*ROOMS, STAGE)), *(put("staff", id) for id in TUTORS)]
+    resources += [put("location", id, parts=parts) for id, parts in WHOLES.items()]
+    client.write("provision", [*resources, activity("seeded", slot._replace(room="hall"))])
     client.catch_up()
     recovery.operate(run, client, "cutover", "run", mode="enforcing")
-    refused(book(client, "over-seeded", slot))
+    refused(book(client, "over-seeded", slot._replace(room=WHOLES["hall"][0])))
 
 
 def prepare_faults(run: Run) -> None:
@@ -87,16 +97,15 @@ SUITES: dict[str, tuple[str, Callable[[Run], None]]] = {
     "CROSS-11": ("Damage is found and repaired", repair.damage_and_repair),
     "CROSS-13": ("A lease runs out", recovery.lease_expiry),
     "CROSS-14": ("Clock skew", clocks.skew_each_side),
+    "FLOOR": ("Divisible rooms and closures", divisible.parts_and_closures),
     "CHAOS": ("Traffic from both sides, under faults", chaos.chaos),
     "CROSS-15": ("Rollback", recovery.rollback),
 }
+KINDS = {"PREPARE": "provision", "FLOOR": "end_to_end"} | REQUIRED.steps
 CHECKED = ("CROSS-11", "CHAOS")  # These wait for the scope to be quiet. Each check covers its whole history.
 STEPS = [
     Step("PROVISION", "provision", "A scope is cut over", provision, checked=False),
-    *(
-        Step(id, REQUIRED.steps.get(id, "provision"), title, action, checked=id in CHECKED)
-        for id, (title, action) in SUITES.items()
-    ),
+    *(Step(id, KINDS[id], title, action, checked=id in CHECKED) for id, (title, action) in SUITES.items()),
     FINAL,
 ]
 

@@ -23,9 +23,14 @@ TRICKLE_SECONDS = 8  # Between one client's requests, on average.
 # `invalid` is an edit of a booking that has not reached Timetabler, and `not_found` a cancellation of none.
 REFUSALS = ("resource_conflict", "stale_version", "authority_unavailable", "busy", "invalid", "not_found")
 
+Operation = Callable[[Random], Told]
+
 
 class Traffic:
     """Clients share what they have learned and take no lock, so they also race for the same owners."""
+
+    rooms: Sequence[str] = ROOMS
+    refusals: Sequence[str] = REFUSALS
 
     def __init__(self, run: Run) -> None:
         self._run = run
@@ -78,8 +83,8 @@ class Traffic:
                 self._counts["retries"] += 1
         return told
 
-    def _work(self, random: Random, goal: int, until: Callable[[], bool]) -> None:
-        weights = {
+    def _weights(self) -> dict[Operation, float]:
+        return {
             self._schedule: 6,
             self._swap: 2,
             self._unschedule: 2,
@@ -87,22 +92,27 @@ class Traffic:
             self._book: 7,
             self._cancel: 2,
         }
+
+    def _work(self, random: Random, goal: int, until: Callable[[], bool]) -> None:
+        weights = self._weights()
         while not (self.stopped.is_set() or (self.has_reached(goal) and until())):
             if self.has_reached(goal) and random.random() > RETRY_SECONDS / TRICKLE_SECONDS:
                 self.stopped.wait(RETRY_SECONDS)
                 continue
             [operation] = random.choices(list(weights), list(weights.values()))
-            told = operation(random)
-            code = told.reply.get("code")
-            if not told.accepted and code not in REFUSALS:
-                raise AcceptanceError(f"{told.id} was refused with {answer(told)}.")
-            side = "timetabler" if told.kind == "write" else "booking"
-            tally = ["accepted", f"accepted_{side}"] if told.accepted else ["refused", f"refused_{code}"]
-            with self._lock:
-                self.operations += 1
-                self._counts.update(tally)
-            if code in ("authority_unavailable", "busy"):  # Or an outage would use up the operations.
-                self.stopped.wait(RETRY_SECONDS)
+            self._count(operation(random))
+
+    def _count(self, told: Told) -> None:
+        code = told.reply.get("code")
+        if not told.accepted and code not in self.refusals:
+            raise AcceptanceError(f"{told.id} was refused with {answer(told)}.")
+        side = "timetabler" if told.kind == "write" else "booking"
+        tally = ["accepted", f"accepted_{side}"] if told.accepted else ["refused", f"refused_{code}"]
+        with self._lock:
+            self.operations += 1
+            self._counts.update(tally)
+        if code in ("authority_unavailable", "busy"):  # Or an outage would use up the operations.
+            self.stopped.wait(RETRY_SECONDS)
 
     # Timetabler's users
 
@@ -160,7 +170,9 @@ class Traffic:
 
     def _slot(self, random: Random) -> Slot:
         start = self._base.later(days=random.randrange(DAYS), minutes=30 * random.randrange(HALF_HOURS)).start
-        return Slot(start, random.choice(ROOMS), (random.choice(TUTORS),) if random.random() < 0.25 else ())
+        return Slot(
+            start, random.choice(self.rooms), (random.choice(TUTORS),) if random.random() < 0.25 else ()
+        )
 
     def _name(self) -> str:
         with self._lock:
