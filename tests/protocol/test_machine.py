@@ -134,12 +134,20 @@ class Bridge(RuleBasedStateMachine):
             if self.sound:
                 self.come_to_rest()
 
-    @initialize(busy=st.sampled_from([("SU", "R"), ("S", "R"), ("U", "RS"), None]))
-    def begin(self, busy):
+    @initialize(
+        busy=st.sampled_from([("SU", "R"), ("S", "R"), ("U", "RS"), None]),
+        under_way=st.sampled_from(["parts", None, "closure", None]),
+    )
+    def begin(self, busy, under_way):
+        """A short search leaves some rules almost untried, so a history may begin with a stale command."""
         if busy:
             write(self.scope, lesson("A", busy[:1], DAYS[0], HOURS[0]))
             self.book("a", busy[1:], HOURS[0], weekly=True, sent=None)
             pump(self.scope)
+        if under_way == "parts":
+            self.parts_change_under_a_command("b", "hall", HOURS[1], 3, None)
+        elif under_way == "closure":
+            self.a_room_closes_under_a_command("b", ["hall"], HOURS[1], 1, None)
 
     @invariant()
     def nothing_is_double_booked_or_unclaimed(self):
