@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 from timetabler_bridge.errors import BridgeError, Invalid
 from timetabler_bridge.floor_plans import FloorPlan
 from timetabler_bridge.parsers import parse_instant
-from timetabler_bridge.periods import difference
+from timetabler_bridge.periods import difference, whole_days
 from timetabler_bridge.references import StaffRef
 from timetabler_bridge.states import Closure, Period
 
@@ -35,9 +35,10 @@ class ClosedTime(NamedTuple):
 
     def in_words(self, zone: ZoneInfo) -> str:
         start, end = (f"{instant.astimezone(zone):%Y-%m-%d %H:%M}" for instant in (self.start, self.end))
-        return (
-            f"{self.name} is {'away' if StaffRef.matches(self.resource) else 'closed'} from {start} to {end}"
-        )
+        when = f"from {start} to {end}"
+        if days := whole_days(Period(self.start, self.end), zone):
+            when = f"on {days[0]}" if days[0] == days[1] else f"from {days[0]} to {days[1]}"
+        return f"{self.name} is {'away' if StaffRef.matches(self.resource) else 'closed'} {when}"
 
 
 class Use(NamedTuple):

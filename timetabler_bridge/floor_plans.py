@@ -73,7 +73,7 @@ class FloorPlan:
 
 
 def sibling(key: str, id: str) -> str:
-    """Give the key of a room's part, which is a resource of the room's own kind."""
+    """Give the key of another resource of the same kind, as a room's part is."""
     return f"{key.partition(':')[0]}:{id}"
 
 

@@ -1,7 +1,10 @@
-"""Sets of time. Each result is in order, and no two of its periods overlap or touch."""
+"""Sets of time. Each list that is returned is in order, and no two of its periods overlap or touch."""
 
 from collections.abc import Iterable
+from datetime import date, datetime, time, timedelta
+from zoneinfo import ZoneInfo
 
+from timetabler_bridge.parsers import to_utc
 from timetabler_bridge.states import Period
 
 
@@ -30,3 +33,10 @@ def difference(periods: Iterable[Period], removed: Iterable[Period]) -> list[Per
         if start < period.end:
             left.append(Period(start, period.end))
     return left
+
+
+def whole_days(period: Period, zone: ZoneInfo) -> tuple[date, date] | None:
+    """Give the first and the last day of a period that runs from midnight to midnight."""
+    first, after = (instant.astimezone(zone).date() for instant in (period.start, period.end))
+    is_whole = period == Period(*(to_utc(datetime.combine(day, time()), zone) for day in (first, after)))
+    return (first, after - timedelta(days=1)) if is_whole else None

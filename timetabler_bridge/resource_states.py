@@ -10,6 +10,7 @@ from timetabler_bridge.closures import read_closure
 from timetabler_bridge.errors import Invalid
 from timetabler_bridge.floor_plans import FloorPlan
 from timetabler_bridge.parsers import parse_value
+from timetabler_bridge.resolver import in_building, normalised
 from timetabler_bridge.states import MAX_CLOSURES, Closure, LocationState, ResourceState, as_json
 
 R = TypeVar("R", bound=ResourceState)
@@ -40,6 +41,8 @@ def swapped(ids: Iterable[str], old: str, new: str) -> list[str]:
 
 def merged(kept: R, kept_id: str, dropped: R, dropped_id: str) -> R:
     """Give what is known of one resource that had two ids. Where the two differ, the kept one is right."""
+    if kept.archived and not dropped.archived:
+        raise Invalid("kept", f"{kept.name} is archived. Bring it back first")
     joined: dict[str, Any] = {
         name: {*(getattr(kept, name) or ()), *(getattr(dropped, name) or ())}
         for name in LISTS
@@ -47,6 +50,14 @@ def merged(kept: R, kept_id: str, dropped: R, dropped_id: str) -> R:
     }
     joined["aliases"] |= {dropped_id, dropped.name} - {kept_id}
     if isinstance(kept, LocationState) and isinstance(dropped, LocationState):
+        if dropped.exclusive and not kept.exclusive:
+            raise Invalid(
+                "kept", f"{kept.name} is not exclusive, so {dropped.name} could be booked twice in it"
+            )
+        if kept.building and dropped.building and normalised(kept.building) != normalised(dropped.building):
+            # Files name it after its own building, which the kept one does not answer to.
+            names = (dropped_id, dropped.name, *(dropped.aliases or ()))
+            joined["aliases"] |= {in_building(dropped.building, name) for name in names}
         joined["parts"] -= {kept_id, dropped_id}
         capacity = dropped.capacity if kept.capacity is None else kept.capacity
         kept = replace(kept, capacity=capacity, building=kept.building or dropped.building)

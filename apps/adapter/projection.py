@@ -113,7 +113,7 @@ def _project(scope: Scope, states: Mapping[Key, State | None]) -> None:
     resources = {key: state for key, state in states.items() if isinstance(state, LocationState | StaffState)}
     rewritten = (resource_of(scope, key, state) for key, state in resources.items())
     upsert(Resource, rewritten, key=["scope", "key"], update=RESOURCE_FIELDS)
-    if any(key.type == "location" for key in states):
+    if gone or resources:
         report_lookalikes(scope)
     if owners := [owner_of(key.id) for key in states if key.type == "activity"]:
         run_prepared(VACATE, [scope.pk, owners])

@@ -12,7 +12,7 @@ from timetabler_bridge.references import LocationRef
 REJECTED_ALERT = "booking_rejected"
 EXPLANATIONS = {
     "edited_in_timetabler": "A Timetabler user changed one of its dates after the request was made.",
-    "superseded": "A later request or edit was committed first, or the ledger has been seeded again since.",
+    "superseded": "A later request, edit or change of parts came first, or the ledger was seeded again.",
     "share_key_differs": "One of its dates has been given another share key in Timetabler.",
     "claims_differ": "A room's parts, or whether it is exclusive, changed while it was on its way.",
     "resource_closed": "A room that it names has been closed, or a person is away, for some of its time.",

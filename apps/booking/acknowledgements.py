@@ -8,7 +8,7 @@ from itertools import groupby
 from msgspec.structs import replace
 
 from apps.booking.aggregate import BookingAggregate
-from apps.booking.catalogue.queries import current_resource
+from apps.booking.catalogue.queries import current_keys
 from apps.booking.models import BookingRequest
 from apps.booking.slots import Series, Slot, Wanted
 from apps.booking.storage import lock_bookings
@@ -72,5 +72,5 @@ def _record_edit(
 
 def _after_merges(scope: Scope, series: Series) -> Series | None:
     """Give a definition in which each resource that has been merged into another is that one, if any has."""
-    current = sorted({getattr(current_resource(scope, key), "key", key) for key in series.resources})
+    current = current_keys(scope, series.resources)
     return replace(series, resources=current) if current != series.resources else None

@@ -9,7 +9,7 @@ from django.db.models import Min, QuerySet
 from django.db.models.expressions import RawSQL
 
 from apps.booking.models import Allocation, Resource, Status
-from apps.booking.obstacles import Wish, met_by, multirange
+from apps.booking.obstacles import Enquiry, met_by, multirange
 from apps.booking.rooms import MAX_OFFERS, ROOMS, FreeRoom, RoomSearch
 from apps.core.models import Scope
 from timetabler_bridge.closures import ClosedTime, Closures
@@ -80,7 +80,9 @@ def describe_affected(
 
     described = [describe(*use) for use in uses if use in affected]  # One may have moved meanwhile.
     movable = [each for each in described if each.key in rooms]
-    lost = [(rooms[each.key], Wish(each.checked, every_resource[each.owner], each.owner)) for each in movable]
+    lost = [
+        (rooms[each.key], Enquiry(each.checked, every_resource[each.owner], each.owner)) for each in movable
+    ]
     for each, free in zip(movable, search.instead_of(lost), strict=True):
         # Timetabler may use any of its rooms, and a booking only those that are open to it.
         usable = (room for room in free if room.bookable or not OccurrenceRef.matches(each.owner))

@@ -10,13 +10,13 @@ from msgspec import Meta
 
 from apps.booking.admission import bulkheads, require_room_in_backlog
 from apps.booking.aggregate import BookingAggregate, resources_in
-from apps.booking.catalogue.queries import closures_of, floor_plan
+from apps.booking.catalogue.queries import closures_of, current_keys, floor_plan
 from apps.booking.commands import open_workflow
 from apps.booking.conflicts import counting_conflicts
 from apps.booking.local_claims import claim_at_once
 from apps.booking.models import Booking, BookingRequest
 from apps.booking.offers import BookingClosed, asking_for
-from apps.booking.queries import archived_flags, closed_resources
+from apps.booking.queries import archived_flags, unopened_resources
 from apps.booking.recurrence import expand_series
 from apps.booking.slots import Series, Slot, Wanted
 from apps.booking.storage import cancelled_dates, lock_booking
@@ -123,7 +123,8 @@ def place_occurrence(*, scope: Scope, key: str, day: date, body: OccurrenceBody,
         _check_day(aggregate, day)
         live = aggregate.expected().get(day)
         base = live or aggregate.series.slot(day)
-        resources, times = body.resources or base.resources, period or base
+        resources = body.resources or (live.resources if live else current_keys(scope, base.resources))
+        times = period or base
         _check_resources(scope, aggregate, resources)
         slot = Slot(body.title or base.title, sorted(resources), times.start, times.end)
         return Plan("change_date" if live else "reactivate_date", {day: slot}, by_date=True)
@@ -234,8 +235,8 @@ def _require_open(scope: Scope, flags: Flags, key: str, wanted: Wanted) -> None:
     require_enforcing(flags)
     if not flags.reverse_delivery:
         raise Paused("Bookings of Timetabler's resources are paused. Try again later.")
-    if closed := closed_resources(scope, resources_in(wanted)):
-        raise MirrorOnly(resources=closed)
+    if unopened := unopened_resources(scope, resources_in(wanted)):
+        raise MirrorOnly(resources=unopened)
     if len(key) > MAX_TIMETABLED_ID:
         raise Invalid("id", f"Must be at most {MAX_TIMETABLED_ID} characters to book Timetabler's resources")
     if any(wanted.values()):  # A cancellation is always let in, since it frees a room.

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from apps.booking.blocks import Block, assign_lanes, fit_hours, times_on
 from apps.booking.clocks import clock_change, hours_of, whole_day
 from apps.booking.diaries import Diaries, Entry
-from apps.booking.obstacles import Wish, blocked_resources
+from apps.booking.obstacles import Enquiry, blocked_resources
 from apps.booking.rooms import FreeRoom, RoomSearch
 from timetabler_bridge.states import Period
 
@@ -63,8 +63,10 @@ def day_across(search: RoomSearch, rooms: Sequence[FreeRoom], day: date, *, all_
     blocks = {key: list(map(block, own[:MAX_BLOCKS_IN_A_ROW])) for key, own in entries.items()}
     usual = range(len(hours)) if all_hours or clock_change(whole) else USUAL_HOURS
     shown = fit_hours([each for own in blocks.values() for each in own], usual, len(hours))
-    wishes = [Wish([hours[n]]) for n in shown]
-    blocked = dict(zip(shown, blocked_resources(scope, plan, search.flags.mode, wishes, keys), strict=True))
+    enquiries = [Enquiry([hours[n]]) for n in shown]
+    blocked = dict(
+        zip(shown, blocked_resources(scope, plan, search.flags.mode, enquiries, keys), strict=True)
+    )
 
     def row(room: FreeRoom) -> Row:
         own = blocks[room.key]

@@ -19,7 +19,7 @@ from timetabler_bridge.periods import union
 from timetabler_bridge.states import Period
 
 
-class Wish(NamedTuple):
+class Enquiry(NamedTuple):
     """The times for which a room is wanted, with what its owner has or asks for besides."""
 
     periods: Collection[Period]
@@ -28,15 +28,19 @@ class Wish(NamedTuple):
 
 
 def blocked_resources(
-    scope: Scope, plan: FloorPlan, mode: str, wishes: Sequence[Wish], among: Collection[str] | None = None
+    scope: Scope,
+    plan: FloorPlan,
+    mode: str,
+    enquiries: Sequence[Enquiry],
+    among: Collection[str] | None = None,
 ) -> list[set[str]]:
-    """Give for each wish the resources that are taken or closed for some of its time, through parts.
+    """Give for each enquiry the resources that are taken or closed for some of its time, through parts.
 
     With `among`, the answer is whole only for those resources.
     """
-    ever = union(period for wish in wishes for period in wish.periods)
+    ever = union(period for enquiry in enquiries for period in enquiry.periods)
     if not ever:
-        return [set() for _ in wishes]
+        return [set() for _ in enquiries]
     # Not occupancy, which hides the slot that a pending move is leaving. It may yet be turned down.
     allocations = allocations_between(scope, ever[0].start, ever[-1].end)
     claims = Claim.objects.filter(resource__scope=scope)
@@ -47,11 +51,11 @@ def blocked_resources(
     # Confirmed claims run ahead of the mirror, but nothing keeps them up to date while mirror-only.
     if mode != Mode.MIRROR_ONLY:
         sources.append((claims.filter(hold=None), "resource__key", F("during")))
-    taken: list[set[str]] = [set() for _ in wishes]
+    taken: list[set[str]] = [set() for _ in enquiries]
     for rows, resource, during in sources:
         tests = {
-            f"wish_{n}": BoolOr(_overlaps(during, wish.periods), filter=~Q(owner=wish.owner))
-            for n, wish in enumerate(wishes)
+            f"enquiry_{n}": BoolOr(_overlaps(during, enquiry.periods), filter=~Q(owner=enquiry.owner))
+            for n, enquiry in enumerate(enquiries)
         }
         nearby = Q() if among is None else Q(**{f"{resource}__in": plan.rivals(*among)})
         found = (
@@ -63,8 +67,8 @@ def blocked_resources(
                     keys.add(key)
     closures = [each for own in closures_of(scope, plan, among).by_resource.values() for each in own]
     return [
-        plan.rivals(*keys) | plan.overlapping(*(each.resource for each in met_by(wish.periods, closures)))
-        for wish, keys in zip(wishes, taken, strict=True)
+        plan.rivals(*keys) | plan.overlapping(*(each.resource for each in met_by(enquiry.periods, closures)))
+        for enquiry, keys in zip(enquiries, taken, strict=True)
     ]
 
 

@@ -35,7 +35,7 @@ def archived_flags(scope: Scope, keys: Iterable[str]) -> dict[str, bool]:
     return dict(run_prepared(ARCHIVED, [scope.pk, list(keys)]))
 
 
-def closed_resources(scope: Scope, keys: Iterable[str]) -> list[str]:
+def unopened_resources(scope: Scope, keys: Iterable[str]) -> list[str]:
     """List those of Timetabler's resources that have not been opened to bookings."""
     patterns = {key: {key, "*", *(str(kind("*")) for kind in RESOURCES if kind.matches(key))} for key in keys}
     opened = {each for (each,) in run_prepared(OPENINGS, [scope.pk, list(set().union(*patterns.values()))])}

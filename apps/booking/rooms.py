@@ -10,8 +10,8 @@ from msgspec import Struct, field
 
 from apps.booking.catalogue.queries import floor_plan
 from apps.booking.models import Resource
-from apps.booking.obstacles import Wish, blocked_resources
-from apps.booking.queries import closed_resources
+from apps.booking.obstacles import Enquiry, blocked_resources
+from apps.booking.queries import unopened_resources
 from apps.booking.slots import Slot
 from apps.core.errors import MirrorOnly, Paused
 from apps.core.flags import read_flags
@@ -85,30 +85,30 @@ def in_natural_order(rooms: Iterable[Resource]) -> list[Resource]:
 
 
 class RoomSearch:
-    """A scope's rooms. However many wishes it is asked about at once, it takes the same few queries."""
+    """A scope's rooms. However many enquiries it is asked about at once, it takes the same few queries."""
 
     def __init__(self, scope: Scope) -> None:
         self.scope, self.flags, self.plan = scope, read_flags(scope, Side.BOOKING), floor_plan(scope)
 
-    def free(self, wish: Wish, rooms: Iterable[Resource]) -> list[Resource]:
-        [blocked] = blocked_resources(self.scope, self.plan, self.flags.mode, [wish])
+    def free(self, enquiry: Enquiry, rooms: Iterable[Resource]) -> list[Resource]:
+        [blocked] = blocked_resources(self.scope, self.plan, self.flags.mode, [enquiry])
         return [room for room in rooms if room.key not in blocked]
 
     def describe(self, rooms: Sequence[Resource]) -> list[FreeRoom]:
-        unopened = set(closed_resources(self.scope, [room.key for room in rooms]))
+        unopened = set(unopened_resources(self.scope, [room.key for room in rooms]))
         refusals = ((room, self._refusal(room, unopened)) for room in rooms)
         return [
             FreeRoom(room.key, room.name, room.capacity, not why, why, room.building, room.features)
             for room, why in refusals
         ]
 
-    def instead_of(self, lost: Sequence[tuple[Resource, Wish]]) -> list[list[FreeRoom]]:
+    def instead_of(self, lost: Sequence[tuple[Resource, Enquiry]]) -> list[list[FreeRoom]]:
         """For each room that an owner must leave, list the free ones of its source, the most alike first."""
         rooms = self.describe(list(rooms_in_use(self.scope)))
         labels = {room.key: (normalised(room.building), _labels(room.features)) for room in rooms}
-        blocked = blocked_resources(self.scope, self.plan, self.flags.mode, [wish for _, wish in lost])
+        blocked = blocked_resources(self.scope, self.plan, self.flags.mode, [enquiry for _, enquiry in lost])
 
-        def like(old: Resource, wish: Wish, blocked: set[str]) -> list[FreeRoom]:
+        def like(old: Resource, enquiry: Enquiry, blocked: set[str]) -> list[FreeRoom]:
             size, building, features = old.capacity or 0, normalised(old.building), _labels(old.features)
 
             def unlikeness(room: FreeRoom) -> tuple[object, ...]:
@@ -118,11 +118,11 @@ class RoomSearch:
                 missing, unknown = len(features - its_features), room.capacity is None
                 return max(-spare, 0), missing, elsewhere, unknown, spare, room.key
 
-            useless = blocked | {old.key} | self.plan.overlapping(*(set(wish.resources) - {old.key}))
+            useless = blocked | {old.key} | self.plan.overlapping(*(set(enquiry.resources) - {old.key}))
             alike = (room for room in rooms if LocalRef.matches(room.key) == LocalRef.matches(old.key))
             return sorted((room for room in alike if room.key not in useless), key=unlikeness)
 
-        return [like(old, wish, keys) for (old, wish), keys in zip(lost, blocked, strict=True)]
+        return [like(old, enquiry, keys) for (old, enquiry), keys in zip(lost, blocked, strict=True)]
 
     def _refusal(self, room: Resource, unopened: Collection[str]) -> str | None:
         if LocalRef.matches(room.key):
@@ -146,8 +146,8 @@ def rooms_instead(scope: Scope, slots: Sequence[Slot], taken: Collection[str]) -
     """Offer rooms that a refused booking could have on all its dates, the most like the one lost first."""
     if not (lost := room_lost(scope, slots, taken)):
         return []  # Another room is no help to a tutor who is busy.
-    wish = Wish({slot.period for slot in slots}, {key for slot in slots for key in slot.resources})
-    [rooms] = RoomSearch(scope).instead_of([(lost, wish)])
+    enquiry = Enquiry({slot.period for slot in slots}, {key for slot in slots for key in slot.resources})
+    [rooms] = RoomSearch(scope).instead_of([(lost, enquiry)])
     return [room for room in rooms if room.bookable][:MAX_OFFERS]
 
 

@@ -3,10 +3,11 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import islice
 
+from django.conf import settings
 from psycopg.types.range import Range
 
 from apps.core.db.sql import JsonRows, copy_rows, require_transaction, run_prepared
-from apps.core.errors import ResourceConflict
+from apps.core.errors import ResourceConflict, TooLarge
 from apps.core.models import Scope
 from apps.ledger.models import Claim, Reservation
 from timetabler_bridge.claims import (
@@ -16,6 +17,7 @@ from timetabler_bridge.claims import (
     OccupancyRow,
     claims_of,
     clashes_in,
+    count_claims,
 )
 from timetabler_bridge.reservations import BlockingHold
 
@@ -72,9 +74,15 @@ RESOURCES_OF = """
 DROP_CLAIMS_OF = "DELETE FROM ledger_claim WHERE scope_id = %s AND owner = ANY(%s::text[])"
 
 
+def check_claim_count(requests: Mapping[str, ClaimRequest]) -> None:
+    if count_claims(requests) > (limit := settings.BRIDGE_MAX_ALLOCATIONS):
+        raise TooLarge(f"wishes: Over {limit} claims. Ask for them in several requests", field="wishes")
+
+
 def replace_claims(scope: Scope, requests: Mapping[str, ClaimRequest]) -> None:
     """Give each owner exactly what it wants, confirmed at once, or refuse them all."""
     require_transaction()
+    check_claim_count(requests)
     claims, owners = sorted(claims_of(requests)), [scope.pk, list(requests)]
     # The resources being left are locked too. Otherwise two owners that swap would each wait, in the
     # exclusion constraint, for the other's delete to commit.

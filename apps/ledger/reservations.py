@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from datetime import timedelta
 
-from django.conf import settings
 from django.db import transaction
 from django.db.models.functions import Greatest, Now
 
@@ -18,9 +17,9 @@ from apps.core.models import Flags, Mode, Scope, Side
 from apps.core.telemetry import tracing
 from apps.core.telemetry.correlation import current_correlation_id
 from apps.core.telemetry.refusals import count_refusal
-from apps.ledger.claims import grant_claims, lock_resources
+from apps.ledger.claims import check_claim_count, grant_claims, lock_resources
 from apps.ledger.models import Claim, Reservation
-from timetabler_bridge.claims import ClaimRequest, claims_of, count_claims, wishes_digest
+from timetabler_bridge.claims import ClaimRequest, claims_of, wishes_digest
 
 State = Reservation.State
 TOKEN_MARGIN = 1_000_000
@@ -88,9 +87,7 @@ def place_hold(
     lease_seconds: float | None,
 ) -> Reservation | None:
     """Reserve under flags that are locked already, unless the id is in use. A refusal needs a rollback."""
-    limit = settings.BRIDGE_MAX_ALLOCATIONS
-    if count_claims(wishes) > limit:
-        raise errors.TooLarge(f"wishes: Over {limit} claims. Reserve them in several parts", field="wishes")
+    check_claim_count(wishes)
     claims = sorted(claims_of(wishes))
     hold = {"scope": scope.pk, "key": key, "origin": origin, "lease": lease_seconds, "owners": sorted(wishes)}
     hold |= {"hash": wishes_digest(wishes), "correlation": current_correlation_id()}

@@ -1,6 +1,7 @@
 """A new user sets up a campus and books a room, in the browser alone."""
 
 import uuid
+from datetime import UTC, datetime, timedelta
 
 from tests.browser.tools import PASSWORD, follow, log_in, reload_until, submit
 from tests.imports.files import table
@@ -15,7 +16,8 @@ Seminar 1;12;Mill;Projector;
 Seminar 2;30;Mill;projector;
 Studio;40;Forge;Projector;
 """
-TERM = table("Algebra,great hall,2027-02-01,9:00,11:00", "Optics,PHYSICS LAB,2027-02-01,14:00,16:00")
+DAY = datetime.now(UTC).date() + timedelta(days=30)  # What a closure affects is listed from now on.
+TERM = table(f"Algebra,great hall,{DAY},9:00,11:00", f"Optics,PHYSICS LAB,{DAY},14:00,16:00")
 
 
 def test_from_a_new_scope_to_a_booked_room(stack, open_tab, tmp_path):
@@ -27,7 +29,10 @@ def test_from_a_new_scope_to_a_booked_room(stack, open_tab, tmp_path):
     log_in(page, scope)
 
     def open_screen(path, **query):
-        page.goto(f"/admin/{path}/?" + "&".join(f"{name}={each}" for name, each in {"scope": scope, **query}.items()))
+        page.goto(
+            f"/admin/{path}/?"
+            + "&".join(f"{name}={each}" for name, each in {"scope": scope, **query}.items())
+        )
 
     def upload(button, name, content, shown):
         open_screen("timetable/upload")
@@ -54,11 +59,11 @@ def test_from_a_new_scope_to_a_booked_room(stack, open_tab, tmp_path):
     open_screen("timetable/location")
     follow(page, "Physics Lab")
     follow(page, "Close the room")
-    submit(page, first_day="2027-02-01", last_day="2027-02-14")
+    submit(page, first_day=str(DAY), last_day=str(DAY + timedelta(days=13)))
     reload_until(page, "Optics")  # The page of what is affected.
 
     open_screen("free-rooms")
-    for name, value in (("start", "2027-02-01T10:00"), ("end", "2027-02-01T11:00"), ("capacity", "30")):
+    for name, value in (("start", f"{DAY}T10:00"), ("end", f"{DAY}T11:00"), ("capacity", "30")):
         page.locator(f"[name={name}]").fill(value)
     page.get_by_label("Building").select_option("Mill")
     page.get_by_label("Projector").check()
@@ -69,5 +74,5 @@ def test_from_a_new_scope_to_a_booked_room(stack, open_tab, tmp_path):
     follow(page, "Book Seminar 2")
     submit(page, title="Choir")
     reload_until(page, "confirmed")
-    open_screen("day", day="2027-02-01", building="Mill")
+    open_screen("day", day=str(DAY), building="Mill")
     assert "Choir" in page.get_by_role("row").filter(has_text="Seminar 2").inner_text()

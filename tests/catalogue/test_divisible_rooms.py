@@ -233,3 +233,27 @@ def test_the_floor_plan_is_read_from_its_own_index(mirror_only, scope):
     write(scope, *(location(f"plain-{number}") for number in range(800)))
     run_sql("ANALYZE timetable_location")
     assert "location_floor_plan" in str(run_sql(f"EXPLAIN {queries.FLOOR_PLAN}", [scope.pk]))
+
+
+def test_a_part_that_is_all_that_two_rooms_share_cannot_be_deleted(mirror_only, api):
+    assert (
+        "is all that location:1+2 and location:2+3 share"
+        in api.change(deleted("location", "2")).json()["detail"]
+    )
+    assert outcome(api.change(deleted("location", "2"), deleted("location", "2+3"))) == "applied"
+
+
+def test_a_change_of_parts_is_no_edit_of_the_bookings_in_the_hall(enforcing, api, scope):
+    book(api, "b", "hall")
+    pump(scope)
+    write(scope, location("east", parts=["1"]))
+    book(api, "b", "lab", version=2)  # The mirror has not heard.
+    pump(scope)
+    assert occupied(api) == [("location:lab", "booking:b")]
+
+
+def test_parts_count_towards_the_limit_on_claims(api, settings):
+    api.put("resources/left", {"name": "Left"})
+    api.put("resources/barn", {"name": "Barn", "parts": ["left"]})
+    settings.BRIDGE_MAX_ALLOCATIONS = 1
+    assert [outcome(book(api, id, f"local:{id}")) for id in ("barn", "left")] == ["too_large", "confirmed"]

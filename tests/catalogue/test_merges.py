@@ -190,3 +190,59 @@ def test_cutover_lists_a_room_that_both_sides_list(can_cut_over, api, scope):
 
     assert run(scope, "cutover run") == {"mode": "enforcing", "conflicts": [], "rooms_listed_twice": pair}
     assert StepRecord.objects.get(step=Step.VERIFY).details == {"rooms_listed_twice": pair}
+
+
+def test_a_merged_room_is_still_found_after_its_own_building(mirror_only, scope):
+    write(scope, location("s12", name="Seminar 12", building="Old Mill"), location("studio", building="Arts"))
+    merge(scope, "s12", "studio")
+    assert resolver(scope, "location").resolve("old mill seminar 12") == "studio"
+
+
+@pytest.mark.parametrize("kept", [{"exclusive": False}, {"archived": True}])
+def test_no_room_is_merged_into_one_that_would_not_guard_it(api, scope, kept):
+    write(scope, location("R"), location("foyer", **kept))
+    api.put("resources/R", {"name": "Ours"})
+    save_resource(scope=scope, id="foyer", state=LocationState("Foyer", **kept), by=OPERATOR)
+    for merging in (merge, lambda _, **ids: merge_resources(scope=scope, by=OPERATOR, **ids)):
+        with pytest.raises(Invalid, match=r"is not exclusive|is archived"):
+            merging(scope, dropped="R", kept="foyer")
+
+
+def test_a_merged_id_that_a_program_sends_again_is_an_alert(mirror_only, scope):
+    write(scope, staff("s2"))
+    merge(scope, "lab", "3"), merge(scope, "s2", "s1", "staff")
+    deliver(scope)
+    assert listed_twice() == []
+    write(scope, location("lab"), staff("s2"))
+    deliver(scope)
+    assert sorted(listed_twice()) == ["location:lab and location:3", "staff:s2 and staff:s1"]
+
+
+def test_a_date_that_is_brought_back_after_a_merge_is_in_the_room_that_was_kept(enforcing, api, scope):
+    book(api, "b", "lab", rrule=WEEKLY)
+    api.delete("bookings/b", version=2)
+    pump(scope)
+    merge(scope, "lab", "3")
+    deliver(scope)
+    api.put("bookings/b/occurrences/2027-02-08", {"version": 3})
+    assert occupied(api) == [("location:3", "booking:b")]
+
+
+def test_a_program_that_clears_what_people_entered_is_an_alert_and_clearing_its_own_is_not(
+    mirror_only, api, scope
+):
+    def alerts():
+        return sorted(
+            Alert.objects.filter(name="catalogue_fields_cleared").values_list("subject", "severity")
+        )
+
+    api.change(location("1+2"))
+    api.put("resources/den", {"name": "Den", "closures": [MORNING]})
+    api.put("resources/den", {"name": "Den"})
+    assert alerts() == []
+
+    merge(scope, "lab", "hall")
+    save_resource(scope=scope, id="den", state=LocationState("Den", building="Mill"), by=OPERATOR)
+    api.change(location("hall"))
+    api.put("resources/den", {"name": "Den"})
+    assert alerts() == [("local:den", "warning"), ("location:hall", "high")]

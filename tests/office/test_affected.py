@@ -76,9 +76,7 @@ def test_a_class_is_offered_rooms_free_on_all_its_dates_and_its_own_other_half(c
     page = open_page(clerk)
     [shown] = page.context["uses"]
     assert shown["dates"] == ["2027-02-01 09:00 to 10:00", "2027-02-08 09:00 to 10:00"]
-    assert shown["closures"] == [
-        ("Room east is closed from 2027-02-01 00:00 to 2027-02-09 00:00", "Rewiring")
-    ]
+    assert shown["closures"] == [("Room east is closed from 2027-02-01 to 2027-02-08", "Rewiring")]
     assert "on all 4 dates of the class, 25 January 2027 to 15 February 2027" in page.text
     assert [room.name for room, _ in shown["offers"]] == ["Room west", "Room R", "Room T"]
     link = shown["offers"][0][1]

@@ -3,6 +3,7 @@
 import pytest
 
 from apps.booking.models import Booking, Resource
+from apps.core.admin.catalogue.closure_forms import token_of
 from apps.core.admin.display import page_of
 from apps.core.models import AuditEntry
 from apps.timetable.models import Activity, Location, Staff
@@ -10,6 +11,7 @@ from tests.admin.screens import words_of
 from tests.enforcing import enforce
 from tests.office.test_forms import ACTIVITIES, errors, opened
 from tests.support import activity, booking, deliver, location, recorded_sql, write
+from timetabler_bridge.states import Closure
 
 ROOMS, PEOPLE, RESOURCES = "/admin/timetable/location", "/admin/timetable/staff", "/admin/booking/resource"
 SHUT = {"start": "2127-05-03T00:00", "end": "2127-05-05T00:00", "reason": "Rewiring"}
@@ -224,3 +226,26 @@ def test_a_list_shows_and_finds_rooms_by_what_they_have(clerk, campus, address):
     with recorded_sql() as furnished:
         listed()
     assert len(furnished) <= len(plain)
+
+
+def test_a_room_that_has_changed_since_its_merge_form_was_opened_is_not_merged(side):
+    side.add("Alpha"), side.add("Omega")
+    merge = side.form("merge", "alpha")
+    side.form("edit", "alpha")(capacity=9)
+    assert "edited_since" in errors(merge(kept="omega"))["__all__"]
+
+
+@pytest.mark.parametrize("building", ["", "MILL"])
+def test_two_rooms_of_one_name_cannot_lose_what_tells_them_apart(side, building):
+    side.add("Seminar 1", building="Mill")
+    side.form("create")(name="Seminar 1", building="Forge", confirmed=[side.row("seminar-1").key])
+    assert "Only its building" in errors(side.form("edit", "forge-seminar-1")(building=building))["building"]
+
+
+def test_a_closure_that_was_removed_is_made_again_by_its_old_form(side):
+    side.add("Alpha")
+    close = side.form("close", "alpha")
+    close(first_day="2127-05-03"), close(first_day="2127-05-04")
+    side.form("reopen", "alpha")(closure=token_of(Closure(**side.row("alpha").closures[0])))
+    close(first_day="2127-05-03")
+    assert len(side.row("alpha").closures) == 2

@@ -149,7 +149,7 @@ def test_a_booking_in_a_closure_is_told_so_and_can_take_an_offer(clerk, campus):
     typed = NINE | {"resources": ["location:R", "staff:1"]}
 
     form = send(**typed).context["form"]
-    assert form.obstacles == ["Room T is closed from 2027-02-01 00:00 to 2027-02-02 00:00"]
+    assert form.obstacles == ["Room T is closed on 2027-02-01"]
     assert (form.taken, [room.name for room in form.offers]) == ("location:R", ["Room S"])
     send(**typed, taken=form.taken, instead="location:S")
     assert Booking.objects.get().resources == ["location:S", "staff:1"]

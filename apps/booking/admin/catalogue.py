@@ -55,7 +55,9 @@ class OwnResources(Catalogue):
         save_resource(scope=scope_of(call), id=id, state=state, seen=seen, by=call.by)
 
     def merge(self, call: Call, dropped: str, kept: str) -> None:
-        merge_resources(scope=scope_of(call), dropped=dropped, kept=kept, by=call.by)
+        merge_resources(
+            scope=scope_of(call), dropped=dropped, kept=kept, seen=call.values["seen"], by=call.by
+        )
 
     def set_closure(self, call: Call, ids: Collection[str], closure: Closure, *, present: bool) -> None:
         (add_closure if present else remove_closure)(

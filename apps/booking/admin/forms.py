@@ -23,7 +23,7 @@ from apps.booking.statuses import occurrence_statuses
 from apps.core.admin.actions import typed
 from apps.core.admin.catalogue.refusals import with_names
 from apps.core.admin.forms import EDITED_SINCE, EditingForm, span
-from apps.core.admin.pickers import Picker, swapped
+from apps.core.admin.pickers import Picker, with_offer
 from apps.core.errors import BridgeError, Invalid
 from apps.core.models import Scope
 from timetabler_bridge.parsers import parse_instant
@@ -60,7 +60,7 @@ class SlotForm(VersionForm):
         if isinstance(self.data, QueryDict) and "instead" in self.data:
             self.data = data = self.data.copy()
             asked = data.getlist("resources") or data.getlist("asked")  # One date's form may name none.
-            data.setlist("resources", swapped(asked, data.get("taken"), str(data["instead"])))
+            data.setlist("resources", with_offer(asked, data.get("taken"), str(data["instead"])))
 
     def refuse(self, error: BridgeError) -> None:
         if isinstance(error, Invalid) and self.scope:
@@ -152,4 +152,4 @@ class ChangeDateForm(DateForm, SlotForm):
         self.initial["day"] = day = self.query.get("day")
         if (instead := self.query.get("resource")) and day in self.dates:
             taken = self.choices.resolve([self.query.get("taken", "")], strict=False)[0]
-            self.initial["resources"] = swapped(self.dates[day].resources, taken, instead)
+            self.initial["resources"] = with_offer(self.dates[day].resources, taken, instead)

@@ -6,7 +6,7 @@ from msgspec import Struct, field
 from apps.booking.affected import affected_among
 from apps.booking.api.occupancy import OccupancyCursor, OccupancyPage, PageSize, occupancy_asked, page_of_rows
 from apps.booking.catalogue.queries import closures_of, floor_plan
-from apps.booking.obstacles import Wish
+from apps.booking.obstacles import Enquiry
 from apps.booking.rooms import FreeRoom, Needs, RoomSearch, rooms_in_use
 from apps.core.api.views import ApiView, endpoint
 from apps.core.errors import Invalid
@@ -42,7 +42,7 @@ class FreeRoomsView(ApiView):
             raise Invalid("to", "Must be after from")
         needs, search = Needs(query.capacity, query.building or "", query.feature), RoomSearch(self.scope)
         rest = rooms_in_use(self.scope).filter(key__gt=query.after or "").order_by("key")
-        free = search.free(Wish([period]), filter(needs.met_by, rest))
+        free = search.free(Enquiry([period]), filter(needs.met_by, rest))
         rooms = search.describe(free[: query.limit])
         return FreeRoomPage(rooms, self.next_page(after=rooms[-1].key) if len(free) > len(rooms) else None)
 

@@ -1,6 +1,8 @@
-"""Our own resources that share a name with one of Timetabler's rooms. To the ledger they are two rooms."""
+"""Two resources that seem to be one real room or person. To the ledger they are two."""
 
-from django.db.models import Exists, OuterRef, Q
+from collections.abc import Iterator
+
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 from msgspec import Struct
 
@@ -8,35 +10,42 @@ from apps.booking.catalogue.queries import resolver
 from apps.booking.models import Allocation, Resource
 from apps.core.alerts import raise_alert, resolve_alert
 from apps.core.models import Alert, Scope, Side
+from timetabler_bridge.floor_plans import sibling
 from timetabler_bridge.references import LocalRef, LocationRef
 
 LOOKALIKE_ALERT = "room_listed_twice"
-EXPLANATION = (
-    "One of Resource Booking's own resources has the id, name or alias of one of Timetabler's rooms. "
-    "If they are one real room, it can be booked twice."
-)
+EXPLANATION = "These two share an id, name or alias. If they are really one, it can be booked twice."
 
 
 class Lookalike(Struct, frozen=True, order=True):
-    own: str
-    mirrored: str
+    one: str
+    other: str
 
     def __str__(self) -> str:
-        return f"{self.own} and {self.mirrored}"
+        return f"{self.one} and {self.other}"
 
 
 def find_lookalikes(scope: Scope) -> list[Lookalike]:
-    """List the pairs that resolve alike. An archived resource counts until its last booking has ended."""
+    """List the pairs. An archived resource counts until its last booking has ended."""
     ahead = Allocation.objects.filter(scope=scope, resource=OuterRef("key"), end__gt=timezone.now())
     in_use = Resource.objects.filter(Q(archived=False) | Exists(ahead), scope=scope)
-    own = resolver(in_use.filter(key__startswith=LocalRef.prefix)).known
-    if not own:
-        return []
-    rooms = resolver(in_use.filter(key__startswith=LocationRef.prefix))
-    spellings = ((key, spelling) for key, named in own.items() for spelling in named.spellings)
-    return sorted(
-        {Lookalike(key, room.id) for key, spelling in spellings for room in rooms.candidates(spelling)}
-    )
+    return sorted({*_on_both_sides(in_use), *_merged_and_made_again(in_use)})
+
+
+def _on_both_sides(resources: QuerySet[Resource]) -> Iterator[Lookalike]:
+    """Pair each of our own resources with those of Timetabler's rooms that resolve alike."""
+    if own := resolver(resources.filter(key__startswith=LocalRef.prefix)).known:
+        rooms = resolver(resources.filter(key__startswith=LocationRef.prefix))
+        for key, named in own.items():
+            yield from (Lookalike(key, room.id) for text in named.spellings for room in rooms.namesakes(text))
+
+
+def _merged_and_made_again(resources: QuerySet[Resource]) -> Iterator[Lookalike]:
+    """Pair a resource with one whose id is its alias, as when a program sends a merged id again."""
+    aliased = resources.exclude(aliases=[]).values_list("key", "aliases")
+    pairs = [Lookalike(sibling(key, alias), key) for key, aliases in aliased for alias in aliases]
+    existing = set(resources.filter(key__in=[pair.one for pair in pairs]).values_list("key", flat=True))
+    return (pair for pair in pairs if pair.one in existing and pair.one != pair.other)
 
 
 def report_lookalikes(scope: Scope) -> list[Lookalike]:

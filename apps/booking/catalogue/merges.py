@@ -18,6 +18,7 @@ from apps.booking.models import Booking, BookingRequest, Resource
 from apps.booking.slots import Wanted
 from apps.booking.storage import lock_bookings
 from apps.core.audit import Operator, audit
+from apps.core.edits import EditedSince, fingerprint
 from apps.core.errors import Invalid
 from apps.core.flags import lock_flags
 from apps.core.models import Scope, Side
@@ -25,10 +26,11 @@ from timetabler_bridge.references import LocalRef
 from timetabler_bridge.resource_states import merged, swapped
 
 
-def merge_resources(*, scope: Scope, dropped: str, kept: str, by: Operator) -> None:
+def merge_resources(*, scope: Scope, dropped: str, kept: str, by: Operator, seen: str | None = None) -> None:
     """Move the bookings of `dropped` to `kept`, which takes its id and name as aliases, and delete it.
 
     Each booking that is moved uses up a version. A merge that would show a double booking is refused.
+    `seen` is the fingerprint that `dropped` must have.
     """
     if dropped == kept:
         raise Invalid("kept", "Choose another one to merge it into")
@@ -37,6 +39,8 @@ def merge_resources(*, scope: Scope, dropped: str, kept: str, by: Operator) -> N
         lock_catalogue(scope)
         lock_flags(scope, Side.BOOKING, exclusive=True)
         states = existing_states(scope, [dropped, kept])
+        if seen not in (None, fingerprint(states[dropped])):
+            raise EditedSince()
         own = Resource.objects.filter(scope=scope, key__startswith=LocalRef.prefix)
         wholes = {
             row.key.removeprefix(LocalRef.prefix): replace(
@@ -50,7 +54,7 @@ def merge_resources(*, scope: Scope, dropped: str, kept: str, by: Operator) -> N
         plan.check({new: "kept"})
         moved = _move_bookings(scope, old, new, by)
         claim_at_once(scope, plan, dates_in(scope, plan.containing(new)))
-        audit(scope, Side.BOOKING, "resource.merge", old, by=by, into=new, bookings=moved)
+        audit(scope, Side.BOOKING, "resource.merge", new, by=by, dropped=old, bookings=moved)
         report_lookalikes(scope)
 
 

@@ -44,6 +44,11 @@ def resolver(resources: QuerySet[Resource]) -> Resolver:
     return Resolver(Named.of(*row, id=row[0].partition(":")[2]) for row in rows)
 
 
+def current_keys(scope: Scope, keys: Iterable[str]) -> list[str]:
+    """Give some keys, with that of a resource which has been merged into another replaced by that one's."""
+    return sorted({getattr(current_resource(scope, key), "key", key) for key in keys})
+
+
 def current_resource(scope: Scope, key: str) -> Resource | None:
     """Find a resource by its key or, once that is gone, the one that it was merged into."""
     kind, _, id = key.partition(":")

@@ -156,7 +156,7 @@ class Picker(SinglePicker):
         return self._keys(value or ())
 
 
-def swapped(keys: Sequence[str], taken: str | None, instead: str) -> list[str]:
+def with_offer(keys: Sequence[str], taken: str | None, instead: str) -> list[str]:
     """Put one resource in the place of another."""
     return [*(key for key in keys if key not in (taken, instead)), instead]
 

@@ -6,6 +6,7 @@ from django.db.models import Q
 from msgspec.structs import replace
 
 from apps.core.audit import Operator
+from apps.core.edits import EditedSince, fingerprint
 from apps.core.errors import Invalid
 from apps.core.models import Scope
 from apps.timetable.calendar import expand_pattern
@@ -25,11 +26,12 @@ def merge_entities(
     kept: str,
     form_id: str,
     by: Operator,
+    seen: str | None = None,
 ) -> Receipt:
     """Move all that uses `dropped` to `kept`, and delete it, in one change set.
 
     A room or person keeps the other's id and name as aliases. While the scope enforces, a merge that would
-    show a double booking is refused with its conflicts.
+    show a double booking is refused with its conflicts. `seen` is the fingerprint that `dropped` must have.
     """
     if dropped == kept:
         raise Invalid("kept", "Choose another one to merge it into")
@@ -38,6 +40,8 @@ def merge_entities(
     def derive() -> States:
         states = existing_states(scope, [old, new])
         keeper, leaver = states[new], states[old]
+        if seen not in (None, fingerprint(leaver)):
+            raise EditedSince()
         if isinstance(keeper, ResourceState) and isinstance(leaver, ResourceState):
             return {
                 **_moved_to_resource(scope, old, new),
@@ -47,7 +51,7 @@ def merge_entities(
         assert isinstance(keeper, TermState)
         return {**_moved_to_term(scope, dropped, kept, keeper), old: None}
 
-    return change_catalogue(scope, f"{kind}.merge", dropped, derive, form_id=form_id, by=by, into=kept)
+    return change_catalogue(scope, f"{kind}.merge", kept, derive, form_id=form_id, by=by, dropped=dropped)
 
 
 def _moved_to_resource(scope: Scope, old: Key, new: Key) -> dict[Key, State]:

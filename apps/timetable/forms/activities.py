@@ -11,7 +11,7 @@ from unfold import widgets
 from apps.core.admin.actions import typed
 from apps.core.admin.catalogue.forms import OpenedForm
 from apps.core.admin.forms import span
-from apps.core.admin.pickers import Picker, swapped
+from apps.core.admin.pickers import Picker, with_offer
 from apps.core.errors import Invalid, ResourceConflict
 from apps.core.models import Scope
 from apps.timetable.forms.entities import ACTIVITIES, ROOMS, STAFF
@@ -70,7 +70,7 @@ class ActivityForm(OpenedActivityForm):
         fields["staff"].offer(STAFF.choices(scope))
         if room := self.query.get("room"):
             taken = rooms.resolve([self.query.get("taken", "")], strict=False)[0]
-            self.initial["locations"] = swapped(self.initial.get("locations", []), taken, room)
+            self.initial["locations"] = with_offer(self.initial.get("locations", []), taken, room)
         usable = Q(archived=False) | Q(key=self.initial.get("term") or "")
         terms = Term.objects.filter(usable, scope=scope).order_by("first_day").values_list("key", "name")
         fields["term"].choices = [("", "None"), *terms]

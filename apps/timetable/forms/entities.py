@@ -1,5 +1,6 @@
 """Timetabler's side of the console's shared forms."""
 
+import uuid
 from collections.abc import Collection
 from typing import Any
 
@@ -66,11 +67,13 @@ class Entities(Catalogue):
         submit(call, parse_value({"type": self.kind, "id": id, "state": as_json(state)}, Change))
 
     def merge(self, call: Call, dropped: str, kept: str) -> None:
-        merge_entities(kind=self.kind, dropped=dropped, kept=kept, **_asked(call))
+        merge_entities(kind=self.kind, dropped=dropped, kept=kept, seen=call.values["seen"], **_asked(call))
 
     def set_closure(self, call: Call, ids: Collection[str], closure: Closure, *, present: bool) -> None:
         keys = [Key(self.kind, id) for id in ids]
-        (add_closure if present else remove_closure)(keys=keys, closure=closure, **_asked(call))
+        # A new request each time: the closure may have been removed since this form was last sent.
+        asked: dict[str, Any] = _asked(call) | {"form_id": str(uuid.uuid4())}
+        (add_closure if present else remove_closure)(keys=keys, closure=closure, **asked)
 
 
 ROOMS, STAFF = Entities("location", "room"), Entities("staff", "person")

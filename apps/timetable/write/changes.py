@@ -5,13 +5,15 @@ from dataclasses import dataclass, field
 
 import structlog
 
+from apps.core.cleared_fields import report_cleared
 from apps.core.errors import Paused, RequestIdReused
-from apps.core.models import Flags, Mode, Scope
+from apps.core.models import Flags, Mode, Scope, Side
 from apps.core.telemetry import metrics, tracing
 from apps.outbox.capture import Head, check_member_count
 from apps.timetable.models import Receipt
 from apps.timetable.write.booking_activities import check_booking_activities, is_booking_activity
 from apps.timetable.write.closed_time import refuse_closed_time
+from apps.timetable.write.overwrites import PROGRAMS, cleared_entries
 from apps.timetable.write.pipeline import States
 from apps.timetable.write.plan import (
     RequestedState,
@@ -24,7 +26,7 @@ from apps.timetable.write.receipts import report_reuse
 from apps.timetable.write.reservations import OwnWrite
 from timetabler_bridge.changes import ChangeRequest
 from timetabler_bridge.states import Key
-from timetabler_bridge.wire import digest
+from timetabler_bridge.wire import Member, digest
 
 log = structlog.get_logger(__name__)
 
@@ -88,6 +90,7 @@ class ChangesWrite(OwnWrite):
     wanted: dict[Key, RequestedState]
     on_admit: Admit | None
     redivided: States = field(default_factory=dict, init=False)
+    cleared: Mapping[Key, list[str]] = field(default_factory=dict, init=False)
 
     def admit(self, flags: Flags) -> Collection[Key] | None:
         receipt, is_new = self.claim_request_id(self.request_hash)
@@ -109,10 +112,19 @@ class ChangesWrite(OwnWrite):
         changed = plan_changes(self.scope, self.wanted)
         check_booking_activities(self.scope, self.wanted, changed)
         self.check_closures(changed)
+        if self.origin in PROGRAMS:
+            asked = {key: state for key, state in changed.items() if self.wanted[key].field}
+            self.cleared = cleared_entries(self.scope, asked, heads)
         # These are emitted unchanged, to take the token of the reservation that gives them their new claims.
+        self.unedited = {key.id for key in self.redivided.keys() - changed.keys()}
         states = {**self.redivided, **changed}
         check_member_count(len(states))
         return states
+
+    def record(self, flags: Flags, members: Mapping[Key, Member]) -> None:
+        for key, fields in self.cleared.items():
+            report_cleared(self.scope, Side.TIMETABLER, str(key), fields, self.actor)
+        super().record(flags, members)
 
     def check_closures(self, changed: States) -> None:
         refuse_closed_time(self.scope, changed)

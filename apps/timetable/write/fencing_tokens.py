@@ -1,6 +1,6 @@
 """What every reserved commit must pass, whether it is Timetabler's own write or a booking's command."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 from apps.core.db.rows import load_rows, upsert
 from apps.core.errors import BridgeError, MirrorOnly
@@ -44,10 +44,11 @@ def take_tokens(
     flags: Flags,
     states: Mapping[Key, State | None],
     parts: Sequence[tuple[ReservationStatus, Sequence[Member]]],
+    unedited: Container[str] = (),
 ) -> dict[str, Owner]:
     """Give each reservation's token to its activities, tombstones too, or refuse. They are locked.
 
-    Return their owners as they now are.
+    Return their owners as they now are. A booking need not have seen the token of one that is `unedited`.
     """
     if not flags.seeded:
         raise MirrorOnly("Timetabler has been mirror-only since this was reserved.")
@@ -66,7 +67,7 @@ def take_tokens(
             owner = owners[member.aggregate_id]
             owner.fencing_token = member.fencing_token = token
             owner.booking_version = member.booking_version = member.booking_version or owner.booking_version
-            if member.origin != BOOKING_ORIGIN:
+            if member.origin != BOOKING_ORIGIN and member.aggregate_id not in unedited:
                 owner.edited_token = token
     upsert(
         Owner,

@@ -1,7 +1,7 @@
 """Works out what a request changes, its indirect effects included, and judges the final state."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import pairwise
+from itertools import combinations, pairwise
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -16,6 +16,7 @@ from apps.timetable.calendar import expand_pattern
 from apps.timetable.catalogue.queries import floor_plan, location_ids
 from apps.timetable.storage import ids_by_type, load_states, states_where
 from timetabler_bridge.changes import ActivityRequest, Change
+from timetabler_bridge.floor_plans import FloorPlan
 from timetabler_bridge.parsers import check_year, parse_period
 from timetabler_bridge.resource_states import parts_without, read_resource
 from timetabler_bridge.states import WEEKDAYS, ActivityState, Key, LocationState, State, TermState
@@ -67,6 +68,7 @@ def with_indirect_changes(scope: Scope, wanted: Mapping[Key, RequestedState]) ->
         for key, state in states_where(scope, "location", Q(parts__overlap=deleted["location"])).items():
             parts = location_ids(parts_without(plan, str(key), lost))
             implied[key] = RequestedState("", replace(state, parts=parts))
+        _refuse_parting(plan, lost, {str(key) for key in implied.keys() - wanted.keys()})
     return implied | dict(wanted)
 
 
@@ -149,6 +151,18 @@ def _read_activity(activity: ActivityRequest, zone: ZoneInfo, field: str) -> Act
         pattern=pattern,
         occurrences=periods,
     )
+
+
+def _refuse_parting(plan: FloorPlan, lost: set[str], wholes: set[str]) -> None:
+    """Two rooms that overlap only in a deleted part would still share that floor, with nothing to say so."""
+    for part in sorted(lost):
+        above = sorted(plan.containing(part) & wholes)
+        for one, other in combinations(above, 2):
+            if plan.footprint(one) & plan.footprint(other) <= lost:
+                raise Invalid(
+                    "changes",
+                    f"{part} is all that {one} and {other} share. Archive it, or change their parts",
+                )
 
 
 def _parts_of(state: State | None) -> list[Key]:

@@ -6,7 +6,7 @@ scope that is mirror-only pays for one pass, and no write can miss a change of m
 
 import random
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 from apps.core.db.rows import update_rows
@@ -57,6 +57,7 @@ class OwnWrite(Write):
     receipt: Receipt | None = field(default=None, init=False)
     reservation: ReservationStatus | None = None
     versions: dict[Key, int] = field(default_factory=dict)  # As they were read for that reservation.
+    unedited: Collection[str] = field(default=(), init=False)  # Activities that only take new claims.
 
     def claim_request_id(self, request_hash: str) -> tuple[Receipt, bool]:
         request = {"request_id": self.request_id, "request_hash": request_hash}
@@ -80,7 +81,9 @@ class OwnWrite(Write):
         if versions != self.versions:
             raise Overtaken()
         claim_reservations(self.scope, {self.reservation.id: current_correlation_id()})
-        take_tokens(self.scope, flags, states, [(self.reservation, [members[key] for key in versions])])
+        take_tokens(
+            self.scope, flags, states, [(self.reservation, [members[key] for key in versions])], self.unedited
+        )
 
     def record(self, flags: Flags, members: Mapping[Key, Member]) -> None:
         receipt, reservation_id = self.receipt, self.reservation.id if self.reservation else None

@@ -11,7 +11,7 @@ from apps.booking.admin.links import booking_form
 from apps.booking.admin.pages.filters import NOT_BOOKABLE, Context, NeedsForm, asked_or
 from apps.booking.admin.resources import week_page
 from apps.booking.models import Resource
-from apps.booking.obstacles import Wish
+from apps.booking.obstacles import Enquiry
 from apps.booking.rooms import RoomSearch, rooms_in_use
 from apps.core.admin.actions import typed
 from apps.core.errors import Invalid
@@ -44,7 +44,7 @@ def free_rooms(request: HttpRequest, scope: Scope) -> Context:
     if not (period := form.period(scope)):
         return {"form": form}
     search, needs, day = RoomSearch(scope), form.needs, scope.day_of(period.start)
-    free = search.free(Wish([period]), rooms)
+    free = search.free(Enquiry([period]), rooms)
     times = {name: form.cleaned_data[name] for name in soon}
 
     def rows(found: Sequence[Resource]) -> list[tuple[object, ...]]:

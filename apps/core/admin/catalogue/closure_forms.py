@@ -13,7 +13,8 @@ from apps.core.admin.forms import span
 from apps.core.errors import Invalid
 from apps.core.models import Scope
 from timetabler_bridge.closures import read_closure
-from timetabler_bridge.parsers import check_year, to_utc
+from timetabler_bridge.parsers import check_year
+from timetabler_bridge.periods import whole_days
 from timetabler_bridge.references import StaffRef
 from timetabler_bridge.states import Closure, Period
 from timetabler_bridge.wire import digest
@@ -21,10 +22,9 @@ from timetabler_bridge.wire import digest
 
 def when(period: Period, zone: ZoneInfo) -> str:
     """Whole days are given as they were typed, with the last one included."""
-    first, after = (instant.astimezone(zone).date() for instant in (period.start, period.end))
-    if Period(*(to_utc(datetime.combine(day, time()), zone) for day in (first, after))) != period:
+    if not (days := whole_days(period, zone)):
         return span(period.start, period.end, zone)
-    last = after - timedelta(days=1)
+    first, last = days
     return f"{first}, all day" if first == last else f"{first} to {last}, all day"
 
 

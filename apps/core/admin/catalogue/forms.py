@@ -223,12 +223,21 @@ class RoomForm(ResourceForm):
     def clean_parts(self) -> list[str]:
         return list(map(self.catalogue.id_of, self.cleaned_data["parts"]))
 
+    def check(self, state: Any) -> None:
+        if self.row and normalised(self.row.building) != (here := normalised(state.building or "")):
+            for other in self.namesakes.resolver.namesakes(state.name):
+                if other.id != self.row.key and here in ("", self._building_of(other)):
+                    raise Invalid(
+                        "building", f"Only its building tells this room from {other}. {self.advice('name')}"
+                    )
+        super().check(state)
+
     def may_share_a_name(self, state: Any, other: Named) -> bool:
-        here, there = (
-            normalised(state.building or ""),
-            normalised(self.namesakes.rows.get(key=other.id).building),
-        )
+        here, there = normalised(state.building or ""), self._building_of(other)
         return bool(here and there and here != there)
+
+    def _building_of(self, other: Named) -> str:
+        return normalised(self.namesakes.rows.get(key=other.id).building)
 
     def advice(self, field: str) -> str:
         return (
