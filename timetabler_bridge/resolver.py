@@ -16,8 +16,12 @@ from timetabler_bridge.parsers import printable
 
 MAX_NEAR = 3
 SHORTEST_MISSPELT, LONGEST_MISSPELT = 6, 60  # In letters. Shorter names differ by one letter on purpose.
-UNTELLING_WORDS = frozenset({"the", "room", "rm", "dr", "prof", "professor", "mr", "mrs", "ms", "mx"})
-REMARK = re.compile(r" (?:[-\u2013] |\()")
+UNTELLING_WORDS = frozenset({"the", "and", "room", "rm", "dr", "prof", "professor", "mr", "mrs", "ms", "mx"})
+REMARK = re.compile(r" - |: | ?[(\[]|[)\]]")
+BESIDE_BUILDING = re.compile(r", ?| - |: | ?\(")
+MAX_WORDS_BEFORE = 4  # Of a building or a campus, before a room's name.
+# Word processors put these in place of the apostrophe and the hyphen that were typed.
+AS_TYPED = str.maketrans("\u2018\u2019\u02bc\u2010\u2011\u2012\u2013\u2014\u2212", "'''------")
 NUMBER_OR_WORD = re.compile(r"\d+|[^\W\d_]+")
 
 
@@ -27,6 +31,7 @@ class Named(NamedTuple):
     id: str
     name: str
     aliases: Sequence[str] = ()
+    building: str = ""
 
     @classmethod
     def of(cls, key: str, name: str, aliases: Sequence[str], building: str = "", id: str = "") -> "Named":
@@ -36,7 +41,7 @@ class Named(NamedTuple):
         """
         others = [id, *aliases] if id and id != key else list(aliases)
         in_full = [in_building(building, text) for text in (id or key, name, *aliases)] if building else []
-        return cls(key, name, [*others, *in_full])
+        return cls(key, name, [*others, *in_full], building)
 
     @property
     def spellings(self) -> set[str]:
@@ -58,7 +63,9 @@ class AmbiguousName(Invalid):
 
 def normalised(text: str) -> str:
     """Give the form in which names are compared: no difference of case, spacing or Unicode spelling."""
-    folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
+    if text.isascii():
+        return " ".join(text.lower().split())
+    folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold()).translate(AS_TYPED)
     return " ".join("".join(letter for letter in folded if unicodedata.category(letter) != "Cf").split())
 
 
@@ -94,7 +101,21 @@ class Resolver:
 
     def namesakes(self, text: str) -> list[Named]:
         """List all that have this as id, name or alias once normalised, even if it is the exact id of one."""
-        return [self.known[id] for id in sorted(self._by_spelling.get(normalised(text), ()))]
+        spelling = normalised(text)
+        ids = self._by_spelling.get(spelling) or self._beside_building(spelling)
+        return [self.known[id] for id in sorted(ids)]
+
+    def _beside_building(self, spelling: str) -> set[str]:
+        """Find a room that is written as `Mill Hall, 12`, `12, Mill Hall` or `12 (Mill Hall)`."""
+        pieces = [piece.strip() for piece in BESIDE_BUILDING.split(spelling.removesuffix(")"), maxsplit=2)]
+        if len(pieces) != 2 or ("," in spelling and all(piece in self._by_spelling for piece in pieces)):
+            return set()  # It may be a list of two rooms, one of which is named like a building.
+        return {
+            id
+            for building, name in (pieces, pieces[::-1])
+            for id in self._by_spelling.get(in_building(building, name), ())
+            if building and normalised(self.known[id].building) == building
+        }
 
     def resolve(self, text: str, field: str = "name") -> str | None:
         """Give the id that a name means, or None if it is new. Two candidates are an error naming both."""
@@ -108,8 +129,8 @@ class Resolver:
         own = self._by_spelling.get(normalised(text), set())
         found: dict[str, None] = {}
         spelling = normalised(text)
-        # A code is near to a longer name that holds it. Two longer names with one code need not be.
-        for outline in [*_outlines(spelling), *_codes(spelling), f"within:{_letters(spelling)}"]:
+        # A name is near to a longer one that holds it. Two longer names that hold the same need not be.
+        for outline in [*_outlines(spelling), *_held(spelling), f"within:{_bare(spelling)}"]:
             ids = self._by_outline.get(outline, [])[: MAX_NEAR + len(own)]
             found |= dict.fromkeys(id for id in ids if id not in own)
         return [self.known[id] for id in found][:MAX_NEAR]
@@ -124,21 +145,22 @@ class Resolver:
 
 def _index(index: dict[str, list[str]], named: Named) -> None:
     outlines = {outline for spelling in named.spellings for outline in _outlines(spelling)}
-    for outline in outlines | {f"within:{code}" for spelling in named.spellings for code in _codes(spelling)}:
+    for outline in outlines | {f"within:{held}" for spelling in named.spellings for held in _held(spelling)}:
         index[outline].append(named.id)
 
 
-def _codes(spelling: str) -> list[str]:
-    """List the room codes in a longer name, as in `Auditorium B1.03` or `Mill 12 - Teaching Studio`."""
-    head = REMARK.split(spelling)[0]
-    codes = [
-        word for word in spelling.split() if re.search(r"[^\W\d_]", word) and re.search(r"\d\W?\d", word)
-    ]
-    return [_letters(code) for code in (*codes, head) if code != spelling and re.search(r"\d", code)]
+def _held(spelling: str) -> list[str]:
+    """List the shorter names in one, as in `Auditorium B1.03`, `Physics Lab (30)` or `Main Great Hall`."""
+    words, (head, *remarks) = spelling.split(), REMARK.split(spelling)
+    codes = [word for word in words if re.search(r"[^\W\d_]", word) and re.search(r"\d\W?\d", word)]
+    telling = [word for word in words if word not in UNTELLING_WORDS and NUMBER_OR_WORD.search(word)]
+    endings = [" ".join(telling[start:]) for start in range(1, min(len(telling) - 1, MAX_WORDS_BEFORE + 1))]
+    names = (*codes, head, *(remark for remark in remarks if not remark.isdigit()), *endings)
+    return [bare for name in names if name != spelling and (bare := _bare(name))]
 
 
-def _letters(spelling: str) -> str:
-    return "".join(NUMBER_OR_WORD.findall(spelling))
+def _bare(spelling: str) -> str:
+    return next(_outlines(spelling), "")
 
 
 def _outlines(spelling: str) -> Iterator[str]:

@@ -63,7 +63,7 @@ def test_a_range_moves_the_later_instances_however_it_is_spelt(reach, name):
     assert times == ["09:00-10:00", *["11:00-12:00"] * 3]
 
 
-@pytest.mark.parametrize("today", [date(2027, 1, 1), date(2027, 12, 31)])
+@pytest.mark.parametrize("today", [date(2026, 12, 1), date(2027, 11, 30)])
 def test_an_old_endless_series_runs_to_the_end_of_next_year(monkeypatch, today):
     monkeypatch.setattr("django.utils.timezone.localdate", lambda timezone: today)
     draft = draft_of(calendar(event("DTSTART:20240105T090000", "RRULE:FREQ=WEEKLY", *HOUR)))

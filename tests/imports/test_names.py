@@ -203,7 +203,7 @@ def test_a_clash_says_how_to_share_a_place_unless_it_is_plainly_a_room(load_file
     for place in ("Zoom", "Playing fields"):
         with pytest.raises(CommandError, match=f"If '{place}' is no real room.*make it non-exclusive"):
             load_file(classes(place, place, day=1))
-    with pytest.raises(CommandError, match=r"location:Hall at 2027-02-01 09:00\. \[resource_conflict"):
+    with pytest.raises(CommandError, match=r"location:Hall at 2027-02-01 09:00\)\. \[resource_conflict"):
         load_file(classes("Hall", "Hall", day=1))
 
 

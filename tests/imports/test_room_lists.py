@@ -145,7 +145,6 @@ def test_an_id_finds_its_room_in_another_building_and_under_another_name(load):
     warnings = load("Id,Name,Building", "s,Atelier,North")["warnings"]
     assert stored("name", "building") == {"s": ("Atelier", "North")}
     assert [each.split(".")[0] for each in warnings] == [
-        "Rooms that no longer answer to their old name",
         "Rooms that move to another building",
     ]
 
@@ -170,7 +169,7 @@ def test_a_repeated_row_is_left_out_and_a_virtual_place_is_shared(load):
         (["Room,Seats", "Hall,30", "hall,40"], "row 3, column 'Room': row 2 is about 'Hall' too"),
         (["Id,Name,Seats", ",Hall,30", "h,Hall,40"], "row 2, column 'Name': row 3 is about 'h' too"),
         (["Room,Building", "Known,Mill", "Known,North"], "row 3.*'k' to the one that is known"),
-        (["Id,Name,Aliases", "new,Known,Other"], r"row 2.*could be Known \(k\) or Other \(o\)"),
+        (["Id,Name,Aliases", "new,Known,Other"], r"row 2.*could be 'Known \(k\)' or 'Other \(o\)'"),
         (["Room,Parts", "Hall,Known-"], r"row 2, column 'Parts': 'Known-' is no room.*Is it 'Known \(k\)'"),
         (["Room,Parts", "A,B", "B,A"], "row 2, column 'Parts': A would be a part of itself"),
         (["Room,Seats", "A,30", "B,2000000"], "row 3, column 'Seats'"),
@@ -217,7 +216,9 @@ def test_a_pending_booking_refuses_new_parts_in_words(load_rooms, api, scope):
     enforce(scope)
     write(scope, activity("Exam", "Hall"))
     assert api.put("bookings/b", booking("location:East")).status_code == 202
-    with pytest.raises(CommandError, match="booking:b/2027-02-01 has location:East at 2027-02-01 09:00"):
+    with pytest.raises(
+        CommandError, match=r"booking:b/2027-02-01 has 'Room East' \(location:East\) at 2027-02-01"
+    ):
         load_rooms(*HALL)
     assert stored("parts") == {"Hall": [], "East": []}
 

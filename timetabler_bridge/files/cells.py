@@ -26,6 +26,8 @@ NO_PERSON = re.compile(
     rf"(?:(?:{ROLE}) )?(?:{UNDECIDED}|{NOBODY})(?: (?:{UNDECIDED}|{NOBODY}|{ROLE}))?(?: p| primary)?"
     rf"|no (?:{ROLE}|staff)(?: assigned)?"
 )
+EMPTY_AS_EXPORTED = frozenset({"(blank)", "nan", "NaN", "NaT"})  # In any other case, it is somebody's name.
+BANNER_ROLE = re.compile(r" ?\((?:P|Primary)\)", re.IGNORECASE)
 LONGEST_PLACEHOLDER = 40
 TEXTS_KEPT = 1000  # A table repeats a few dates and times many times over.
 
@@ -43,7 +45,14 @@ WEEKEND_LETTERS = re.compile(r"\b((?i:(?=[mtwrf])m?t?w?r?f?))(?:SU|su)\b")
 CLOCK = re.compile(r"(\d{1,2})(?:[:.h]?(\d\d)(?::00(?:\.0+)?)?|h)?\s*(?:([ap])\.?(?:\s?m\.?)?)?")
 TWELVE_HOUR = re.compile(r"(0?[1-9]|1[0-2])(?:[:.]?\d\d(?::00)?)?")  # With no am or pm of its own.
 DAY_FRACTION = re.compile(r"0?[.,]\d+")  # How a spreadsheet stores a time.
-ISO_MOMENT = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d")
+DAYS_IN_PLACE = re.compile(r"[-._m][-._t][-._w][-._trh][-._f](?:[-._s][-._su]?)?")  # As in -T-R---.
+# What a spreadsheet makes of names such as 1-2 and 1E2, in a workbook and in the CSV file that it saves.
+MADE_A_DATE = re.compile(
+    r"\d{4}-\d\d-\d\d(?: \d\d:\d\d)?|\d\d?/\d\d?/20\d\d"
+    r"|\d\d?-(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
+)
+MADE_A_NUMBER = re.compile(r"\d[.,]\d+E\+\d\d+")
+DITTO = re.compile(r"-?(?:[\"\u201c\u201d\u3003]{1,2}|'')-?|ditto|(?:same )?as above", re.IGNORECASE)
 LENGTH = re.compile(
     r"(?:(\d{1,2}(?:[.,]\d{1,15})?)\s*(?:h|hrs?|hours?))?\s*(?:(\d{1,4})\s*(?:m|mins?|minutes?)?)?"
 )
@@ -63,6 +72,8 @@ def is_placeholder(text: str, placeholder: re.Pattern[str] = PLACEHOLDER) -> boo
     """Say whether a text stands for nothing, as TBA and a dash do, whatever its case and punctuation."""
     if len(text) > LONGEST_PLACEHOLDER:
         return False
+    if text in EMPTY_AS_EXPORTED:
+        return True
     words = re.sub(r"[\W_]+", " ", text.lower()).strip()
     return bool(placeholder.fullmatch(words) if words else re.fullmatch(r"[-\u2010-\u2015?.\s]*", text))
 
@@ -89,6 +100,8 @@ def write_weeks(weeks: list[int]) -> str:
 
 def read_days(text: str) -> list[int]:
     """Return days with Monday as 0, from names, ranges such as Mon-Thu, or letters such as MTWR and TTh."""
+    if DAYS_IN_PLACE.fullmatch(text.lower()) and re.search("[a-z]", text.lower()):
+        return [day for day, mark in enumerate(text) if mark.isalpha()]
     days: set[int] = set()
     text = WEEKEND_LETTERS.sub(r"\1 sat sun", text)
     for part in re.split(r"(?:[,;/&+|.\s]|\band\b)+", re.sub(rf"\.?{TO}", "-", text.lower())):
@@ -196,10 +209,11 @@ def read_rooms(text: str, separator: str | None, is_known: IsKnown = nothing_is_
 
 def list_rooms(text: str, separator: str | None, is_known: IsKnown = nothing_is_known) -> list[str]:
     """List the rooms as they are written. A known room is never split, and a comma is the last sign tried."""
-    if ISO_MOMENT.fullmatch(text):
-        raise Unreadable(
-            "Is a date. If a spreadsheet made that of a name such as 1-2, keep the column as text"
-        )
+    for pattern, made, example in ((MADE_A_DATE, "date", "1-2"), (MADE_A_NUMBER, "number", "1E2")):
+        if pattern.fullmatch(text) and not is_known(text):
+            advice = f"If a spreadsheet made that of a name such as {example}, keep the column as text"
+            raise Unreadable(f"Is a {made}. {advice}")
+    _refuse_ditto(text)
     names = [text.strip()]
     for sign in [re.compile(re.escape(separator))] if separator else [LIST_SIGN, COMMA]:
         names = [
@@ -210,10 +224,18 @@ def list_rooms(text: str, separator: str | None, is_known: IsKnown = nothing_is_
     return [name for name in names if not is_placeholder(name)]
 
 
+def _refuse_ditto(text: str) -> None:
+    if DITTO.fullmatch(text):
+        raise Unreadable("Stands for the cell above. Write the name out")
+
+
 def read_staff(text: str, separator: str | None, is_known: IsKnown = nothing_is_known) -> list[str]:
     """As rooms, but a comma is part of a name if initials follow it, or if another sign separates."""
     if is_placeholder(text, NO_PERSON):
         return []
+    _refuse_ditto(text)
+    if not is_known(text.strip()):
+        text = BANNER_ROLE.sub("", text)
     if is_known(text.strip()):
         names = [text]
     elif separator:

@@ -1,5 +1,6 @@
 """A file's bytes, within a limit, and their text."""
 
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE, BOM_UTF32_LE
 from collections.abc import Callable, Sequence
 from typing import IO
 
@@ -23,6 +24,8 @@ def first_few(places: Sequence[str]) -> str:
 
 
 def decode(content: bytes, encoding: str | None) -> str:
+    if not encoding and content.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):  # Excel's "Unicode Text".
+        encoding = "utf-32" if content.startswith(BOM_UTF32_LE) else "utf-16"
     try:
         return content.decode(encoding or "utf-8").removeprefix("\ufeff")
     except UnicodeError:

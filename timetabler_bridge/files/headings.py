@@ -82,4 +82,13 @@ class TableKind:
             for spelling in [_plain(mapping[field])] if field in mapping else usual:
                 if spelling and spelling in present:
                     columns.setdefault(field, present[spelling])
+        numbered: Columns = {}
+        for spelling in present.keys() - taken:
+            if spelling[-1:].isdigit() and spelling[-2:-1].isalpha():
+                numbered.setdefault(spelling[:-1], []).extend(present[spelling])
+        # A list may go on in numbered columns, such as Room 2. One alone is more likely a cell of a row.
+        for field in (field for field in self.lists if numbered and field not in mapping):
+            more = [column for spelling in self._spellings[field] for column in numbered.get(spelling, ())]
+            if len(found := sorted({*columns.get(field, ()), *more})) > 1:
+                columns[field] = found
         return columns

@@ -20,8 +20,11 @@ Instance = tuple[Event, datetime, datetime]
 
 
 def default_horizon(first: date, today: date) -> date:
-    """The end of next year moves once a year, so that importing a feed again seldom changes its series."""
-    return max(first + A_YEAR, date(today.year + 1, 12, 31))
+    """The end of next year moves once a year, so that importing a feed again seldom changes its series.
+
+    For a series that has begun it moves in December, so that even a monthly one has a date a year away.
+    """
+    return max(first + A_YEAR, date(today.year + (2 if today.month == 12 and first < today else 1), 12, 31))
 
 
 class Starts:

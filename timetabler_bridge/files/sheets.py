@@ -29,6 +29,7 @@ HEADING_LINES = 1000  # How far down a sheet its headings are looked for, to cho
 ROWS_A_REPORT = 5000
 # What a spreadsheet shows where a formula failed, in any of its languages. It saves the same in CSV.
 ERROR = re.compile(r"#(?:N/[ABD]|NV|##+|GETTING_DATA|[¡¿]?[^\W\d_a-z][^\W_a-z]+(?:/0)?[!?])|Err:\d{3}")
+KEPT_AS_TEXT = re.compile(r'="([^"]*)"')  # How an exporter stops a spreadsheet from making 7 of 007.
 INVISIBLE = re.compile("[\u200b\u2060\ufeff\xad]")
 
 
@@ -180,6 +181,8 @@ def _trimmed(text: str) -> str:
         text = (
             INVISIBLE.sub("", unicodedata.normalize("NFC", text)).replace("\xa0", " ").replace("\u202f", " ")
         )
+    if text.startswith('="') and (match := KEPT_AS_TEXT.fullmatch(text.strip())):
+        text = match[1]
     return text.strip()
 
 

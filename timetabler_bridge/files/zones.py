@@ -62,6 +62,8 @@ class Zones:
         return self.found[name]
 
     def _look_up(self, name: str, field: str) -> tzinfo:
+        if name.lower() == "tzone://microsoft/utc":
+            return UTC
         # Some programs put a path of their own before the zone's name.
         for key in (WINDOWS_TO_OLSON.get(name, name), *("/".join(name.split("/")[-n:]) for n in (2, 3))):
             with suppress(ZoneInfoNotFoundError, ValueError, OSError):

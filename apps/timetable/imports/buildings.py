@@ -10,6 +10,7 @@ from apps.timetable.imports.drafts import Draft
 from timetabler_bridge.files.cells import LIST_SIGN, Unreadable, list_rooms
 from timetabler_bridge.files.content import first_few
 from timetabler_bridge.parsers import printable
+from timetabler_bridge.resolver import in_building
 from timetabler_bridge.states import WEEKDAYS
 
 
@@ -22,10 +23,7 @@ def in_buildings(text: str, rooms: list[str], separator: str | None) -> list[str
         if separator or LIST_SIGN.search(text.strip()):
             raise Unreadable("Give one building, or one for each room")
         buildings = [text.strip()]  # The comma is part of its name.
-    return [
-        room if f"{room} ".casefold().startswith(f"{building} ".casefold()) else f"{building} {room}"
-        for building, room in zip(cycle(buildings), rooms)
-    ] or rooms
+    return list(map(in_building, cycle(buildings), rooms)) or rooms
 
 
 def warn_of_buildings(draft: Draft, split_at_commas: Set[str]) -> None:
@@ -45,11 +43,12 @@ def warn_of_buildings(draft: Draft, split_at_commas: Set[str]) -> None:
                 shared[repr(printable(room[:60]))] = places[holder[0]] = places[place] = None
             if end > busy_until:
                 busy_until, holder = end, (place, rooms, share_key)
-    draft.warn(
-        places,
-        f"A name that was read as a room looks like a building: {first_few(list(shared))}. If commas are "
-        "part of your rooms' names, give another sign as --separator. Classes that share it at one time",
-    )
+    if shared:
+        draft.separator_advice = (
+            f"A name that was read as a room looks like a building: {first_few(list(shared))}. If commas are "
+            "part of your rooms' names, give another sign as --separator."
+        )
+        draft.warn(places, f"{draft.separator_advice} Classes that share it at one time")
 
 
 def _periods(draft: Draft, state: dict[str, Any]) -> Iterator[tuple[str, str]]:

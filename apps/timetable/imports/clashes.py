@@ -1,6 +1,6 @@
 """The clashes that a source would have, within itself and with all else that is stored."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from contextlib import contextmanager
 from itertools import islice
 from typing import NamedTuple
@@ -12,7 +12,8 @@ from msgspec.structs import replace
 from apps.core.errors import ResourceConflict
 from apps.core.models import Scope
 from apps.timetable.catalogue.queries import floor_plan, location_ids
-from apps.timetable.storage import states_where
+from apps.timetable.imports.newcomers import NOUNS, quoted
+from apps.timetable.storage import load_states, states_where
 from timetabler_bridge.claims import (
     Clash,
     OccupancyRow,
@@ -33,10 +34,22 @@ class Clashes(NamedTuple):
 
     pairs: list[Clash]
     complete: bool
+    names: Mapping[str, str] = {}  # Of the pairs' owners and resources.
 
     @property
     def amount(self) -> str:
         return f"{'' if self.complete else 'at least '}{len(self.pairs)}"
+
+    def named(self, id: str) -> str:
+        return _named(id, self.names)
+
+    def described(self, clash: Clash, places: Mapping[str, str] = {}) -> str:
+        """Tell a clash by its names and its `places` in the file, and then by its ids."""
+        one, other = (
+            quoted(self.names[id]) + (f" in {places[id]}" if id in places else "") for id in clash.owners
+        )
+        shared = quoted(self.names.get(clash.resource, clash.resource))
+        return f"{one} and {other} share {shared} ({in_words(clash)})"
 
 
 def find_clashes(
@@ -57,7 +70,21 @@ def find_clashes(
         for clash in clashing_owners(outermost(islice(overlaps, MAX_OVERLAPS), plan))
         if final.keys() & clash.owners
     ]
-    return Clashes(pairs, complete=next(overlaps, None) is None)
+    names = {id: (final.get(id) or others[id]).name for clash in pairs for id in clash.owners}
+    names |= _resource_names(scope, {clash.resource for clash in pairs}, changed)
+    return Clashes(pairs, next(overlaps, None) is None, names)
+
+
+def _resource_names(scope: Scope, resources: Set[str], changed: Mapping[Key, State | None]) -> dict[str, str]:
+    keys = [Key(kind, id) for kind, _, id in (each.partition(":") for each in resources) if kind in NOUNS]
+    states = {**load_states(scope, keys), **changed}
+    return {str(key): state.name for key in keys if (state := states.get(key))}
+
+
+def _named(id: str, names: Mapping[str, str]) -> str:
+    """Add the name to an id that does not show it."""
+    name = names.get(id, "")
+    return id if id.endswith(name) else f"{quoted(name)} ({id})"
 
 
 def in_words(clash: Clash) -> str:
@@ -71,8 +98,10 @@ def conflicts_in_words(scope: Scope) -> Iterator[None]:
         yield
     except ResourceConflict as error:
         rows = msgspec.convert(msgspec.to_builtins(error.details.get("conflicts", [])), list[OccupancyRow])
+        names = _resource_names(scope, {row.resource for row in rows}, {})
         taken = [
-            f"{row.owner} has {row.resource} at {row.start.astimezone(scope.zone):%Y-%m-%d %H:%M}"
+            f"{row.owner} has {_named(row.resource, names)} "
+            f"at {row.start.astimezone(scope.zone):%Y-%m-%d %H:%M}"
             for row in rows
         ]
         if not taken:

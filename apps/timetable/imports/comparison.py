@@ -70,6 +70,8 @@ class Comparison(NamedTuple):
     newcomers: list[Newcomer]
     readings: list[tuple[str, str]]
     closed: dict[str, list[ClosedTime]]
+    places: dict[str, str]  # Where in the file each activity is.
+    separator_advice: str
 
 
 def compare(scope: Scope, source: str, draft: Draft) -> Comparison:
@@ -109,7 +111,9 @@ def compare(scope: Scope, source: str, draft: Draft) -> Comparison:
     if not after:
         draft.warnings.append("The file has no activities")
     if clashes.pairs:
-        pairs = [" with ".join(places.get(id, id) for id in pair.owners) for pair in clashes.pairs]
+        pairs = [
+            " with ".join(places.get(id) or clashes.named(id) for id in pair.owners) for pair in clashes.pairs
+        ]
         draft.warnings.append(f"Pairs of activities that clash: {clashes.amount} ({first_few(pairs)})")
         if names := _unsized(clashes, resources | changed, only_virtual=True):
             draft.warnings.append(HOW_TO_SHARE.format(names[0]))
@@ -127,11 +131,25 @@ def compare(scope: Scope, source: str, draft: Draft) -> Comparison:
         new_staff=ids_of(newcomers, "staff"),
     )
     steps = [Step(changes[key], state) for key, state in changed.items()]
-    return Comparison(summary, steps, before, after, clashes, resources, newcomers, readings, closed)
+    return Comparison(
+        summary,
+        steps,
+        before,
+        after,
+        clashes,
+        resources,
+        newcomers,
+        readings,
+        closed,
+        places,
+        draft.separator_advice,
+    )
 
 
 def sharing_advice(comparison: Comparison) -> str:
-    """Say how to make a place non-exclusive, if a clash is in one that is not known to be a real room."""
+    """Say what to do if a clash is in a building, or in a place that is not known to be a real room."""
+    if comparison.separator_advice:
+        return comparison.separator_advice
     states = comparison.resources | {change.key: state for change, state in comparison.steps}
     names = _unsized(comparison.clashes, states, only_virtual=True) or _unsized(comparison.clashes, states)
     return f"{HOW_TO_SHARE.format(names[0])}." if names else ""
@@ -145,7 +163,9 @@ def _unsized(
         quoted(room.name)
         for room in (states.get(Key("location", id)) for id in ids)
         if isinstance(room, LocationState)
-        and (may_be_virtual(room.name) if only_virtual else not (room.capacity or room.building))
+        and (
+            may_be_virtual(room.name) if only_virtual else not (room.capacity or room.building or room.parts)
+        )
     ]
 
 

@@ -76,6 +76,7 @@ class Draft:
     staff: set[str] = field(default_factory=set)
     activities: list[DraftActivity] = field(default_factory=list)
     headings: dict[str, str] = field(default_factory=dict)  # The column that each field came from.
+    separator_advice: str = ""  # Said again if the clashes that it explains refuse the file.
     allocations: int = 0
     warnings: list[str] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)

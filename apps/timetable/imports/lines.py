@@ -45,7 +45,7 @@ def half_columns(headings: Sequence[str], rows: Sequence[Row], columns: Columns)
     taken = {position for found in columns.values() for position, _ in found}
     beside_times = {columns[field][0].position + 1 for field in ("start", "end") if field in columns}
     halves = []
-    for position, heading in enumerate(headings):
+    for position, heading in enumerate([*headings, ""]):  # The last may have no heading.
         if position not in taken and (position in beside_times or HALF_HEADING.search(heading)):
             texts = {_cell(row, position) for row in rows}
             if any(map(HALF.fullmatch, texts)) and (HALF_HEADING.search(heading) or _only_halves(texts)):

@@ -18,7 +18,7 @@ from apps.core.telemetry.correlation import correlated
 from apps.timetable.backfill.batches import ENVELOPE_OVERHEAD_BYTES
 from apps.timetable.imports.admission import PreviewOutdated as PreviewOutdated
 from apps.timetable.imports.admission import check_resources
-from apps.timetable.imports.clashes import conflicts_in_words, in_words
+from apps.timetable.imports.clashes import conflicts_in_words
 from apps.timetable.imports.comparison import Comparison, Step, Summary, compare, sharing_advice
 from apps.timetable.imports.drafts import MAX_FAULTS, Draft
 from apps.timetable.models import Origin, Receipt
@@ -91,7 +91,7 @@ class Plan:
             )
         # The ledger decides later. Asking now spares an import that would stop part of the way.
         if self.enforcing and clashes.pairs:
-            first = in_words(clashes.pairs[0])
+            first = clashes.described(clashes.pairs[0], self.comparison.places)
             yield ResourceConflict(
                 f"The scope enforces, so a file with clashes stores nothing. The first: {first}. "
                 f"{sharing_advice(self.comparison)}".strip()

@@ -1,6 +1,7 @@
 """The rooms and staff that a file would create, and what somebody should know before it does."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 
 from msgspec import Struct
 
@@ -38,9 +39,10 @@ def introduce(
 ) -> list[Newcomer]:
     """List new ids, given with their places, and warn of each near pair once. `names` knows them too."""
     newcomers, open_to_all, pairs = [], set(non_exclusive), dict[frozenset[str], str]()
+    near_to = cache(names.near)  # Thousands of rooms may have one name.
     for id, place in sorted(places.items()):
         own = names.known[id]
-        close = {each.id: each for text in dict.fromkeys((id, own.name)) for each in names.near(text)}
+        close = {each.id: each for text in dict.fromkeys((id, own.name)) for each in near_to(text)}
         near = [
             each
             for each in close.values()

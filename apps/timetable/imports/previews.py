@@ -82,7 +82,12 @@ def preview_of(plan: Plan) -> Preview:
 
 def listed_clashes(clashes: Clashes) -> list[tuple[str, str, str, str]]:
     return [
-        (*clash.owners, clash.resource, f"{clash.start:%a %Y-%m-%d %H:%M}")
+        (
+            clashes.named(clash.owners[0]),
+            clashes.named(clash.owners[1]),
+            clashes.named(clash.resource),
+            f"{clash.start:%a %Y-%m-%d %H:%M}",
+        )
         for clash in islice(clashes.pairs, MAX_LISTED)
     ]
 

@@ -23,6 +23,8 @@ from timetabler_bridge.states import MAX_WEEKS, WEEKDAYS
 EARLIEST_USUAL_START = 6 * 60
 MAX_CELL_LENGTH = 5000
 TOTAL = re.compile(r"(?:grand |sub-? ?)?totals?:?", re.IGNORECASE)
+STATUS = re.compile(r"status|state|comment|note|remark", re.IGNORECASE)
+CANCELLED = re.compile(r"cancell?ed\b|withdrawn\b", re.IGNORECASE)
 ONE_NUMBER = re.compile(r"\d,\d{1,3}|\d\d,\d{3}")  # As some spreadsheets write the rooms 1.10 and 1204.
 # A minus sign starts an offset only in an ISO time. Elsewhere it joins a start and an end.
 OFFSET = re.compile(r"(?:\dT[\d:.]+(-\d\d:?\d\d)|:\d\d(?:\.0+)? ?(Z|UTC|\+\d\d:?\d\d))$")
@@ -46,21 +48,30 @@ def read_table(
     body = [row for row in rows[index + 1 :] if row.cells != headings]
     columns |= half_columns(headings, body, columns)
     lines = [Line(row, columns) for row in body]
+    width = max(len(headings), *(position + 1 for found in columns.values() for position, _ in found))
     order = options.date_order or infer_order(
         (line.place, line[field]) for line in lines for field in ("date", "end_date", "start", "end")
     )
     reader = RowReader(draft, options, order, is_known_room, is_known_person)
     for line in lines:
         with draft.checking(line.place):
-            if line.width > len(headings):
+            if line.width > width:
                 raise Invalid("row", "Has more cells than there are headings. Quote a cell that holds a list")
             reader.read(line)
         reader.check_options()
     for message, places in reader.oddities.items():
         draft.warn(places, message)
+    draft.warn(_marked_cancelled(headings, lines), "Rows that are marked as cancelled, and were read too")
     if options.last_day and not reader.used_last_day:
         draft.warnings.append("--last-day was not used, as no row has days without weeks or an end date")
     warn_of_buildings(draft, reader.split_at_commas)
+
+
+def _marked_cancelled(headings: Sequence[str], lines: Sequence[Line]) -> Iterator[str]:
+    positions = [position for position, heading in enumerate(headings) if STATUS.search(heading)]
+    for line in lines if positions else ():
+        if any(CANCELLED.match(line.row.cells[at]) for at in positions if at < line.width):
+            yield line.place
 
 
 class RowReader:
@@ -128,8 +139,8 @@ class RowReader:
     def _staff(self, line: Line) -> list[str]:
         text, separator = line["staff"], self.options.separator
         listed = separator.join(line.cells("staff")) if separator else text
-        names = cells.read_staff(listed, separator, self.is_known_person)
-        if len(names) == 2 and re.fullmatch(r"[^\s,\d]+, [^\s,\d]+", text):
+        names = line.read("staff", cells.read_staff, separator, self.is_known_person, text=listed)
+        if len(names) == 2 and re.fullmatch(r"[^\s,\d]+, [^\s,\d]+", cells.BANNER_ROLE.sub("", text)):
             doubt = "Rows whose staff were read as two people, and may be one (see --separator)"
             self.oddities[doubt].append(line.place)
         return names

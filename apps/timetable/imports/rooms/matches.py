@@ -5,10 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from apps.core.errors import Invalid
 from apps.timetable.imports.drafts import Draft
-from apps.timetable.imports.known_names import room_resolver
+from apps.timetable.imports.known_names import named_room
 from apps.timetable.imports.newcomers import quoted
 from apps.timetable.imports.rooms.rows import RoomRow
-from timetabler_bridge.resolver import AmbiguousName, Named, in_building, normalised
+from timetabler_bridge.files.content import first_few
+from timetabler_bridge.resolver import AmbiguousName, Named, Resolver, in_building, normalised
 from timetabler_bridge.states import LocationState
 
 
@@ -16,12 +17,22 @@ class Directory:
     """Rooms by name, where one name in two buildings is two rooms."""
 
     def __init__(self, rooms: Mapping[str, LocationState]) -> None:
-        self.names = room_resolver(rooms)
-        self.buildings = {id: normalised(room.building or "") for id, room in rooms.items()}
+        self.names = Resolver()
+        self.buildings: dict[str, str] = {}
+        self._by_building: dict[str, Resolver] = defaultdict(Resolver)  # Hundreds may each have a 101.
+        for id, room in rooms.items():
+            self._learn(named_room(id, room))
 
     def add(self, id: str, row: RoomRow) -> None:
-        self.names.add(Named(id, row.name or id, [row.key, *row.aliases]))
-        self.buildings[id] = normalised(row.building)
+        self._learn(Named(id, row.name or id, [row.key, *row.aliases], row.building))
+
+    def _learn(self, room: Named) -> None:
+        self.buildings[room.id] = normalised(room.building)
+        self.names.add(room)
+        self._by_building[self.buildings[room.id]].add(room)
+
+    def namesakes_in(self, text: str, building: str) -> list[Named]:
+        return self._by_building[normalised(building)].namesakes(text)
 
     def are_apart(self, one: str, other: str) -> bool:
         return len({self.buildings[one], self.buildings[other]} - {""}) > 1
@@ -35,11 +46,10 @@ class Directory:
         """Look in the building, then for the name in full, and last among the rooms that have no building."""
         if not building:
             return self.names.candidates(text)
-        namesakes = self.names.namesakes(text)
         found = (
-            [each for each in namesakes if self.buildings[each.id] == normalised(building)]
+            self.namesakes_in(text, building)
             or self.names.candidates(in_building(building, text))
-            or [each for each in namesakes if not self.buildings[each.id]]
+            or self.namesakes_in(text, "")
         )
         return [each for each in found if each.id == text] or found
 
@@ -104,14 +114,18 @@ class Matcher:
         """A room that another row has by its id is not this row's, though the two share a name."""
         texts = [text for text in (row.name, *row.aliases) if text]
         found = {each.id: each for text in texts for each in self.stored.find(text, row.building)}
-        return _only(row, [each for id, each in found.items() if id not in claimed])
+        free = [each for id, each in found.items() if id not in claimed]
+        if row.id and len(free) > 1:
+            advice = "Write the id of one or, if it is another room, give those rooms rows of their own too"
+            rooms = first_few(list(map(quoted, free))).replace("', '", "' or '")
+            raise Invalid("id", f"{quoted(row.id)} is new, and could be {rooms}. {advice}")
+        return _only(row, free)
 
     def by_earlier_rows(self, row: RoomRow) -> str | None:
-        found = self.listed.names.namesakes(row.key)
         if row.building and (not row.id or self.is_in_several_buildings(row)):
-            found = [
-                each for each in found if self.listed.buildings[each.id] in ("", normalised(row.building))
-            ]
+            found = self.listed.namesakes_in(row.key, row.building) + self.listed.namesakes_in(row.key, "")
+        else:
+            found = self.listed.names.namesakes(row.key)
         if row.id:
             ids = {normalised(row.id), normalised(in_building(row.building, row.id))}
             found = [each for each in found if normalised(each.id) in ids]

@@ -11,10 +11,10 @@ from apps.core.errors import BridgeError, Invalid, ResourceConflict
 from apps.core.flags import read_flags
 from apps.core.models import Mode, Scope, Side
 from apps.timetable.catalogue.queries import floor_plan, location_ids
-from apps.timetable.imports.clashes import Clashes, find_clashes, in_words
+from apps.timetable.imports.clashes import Clashes, find_clashes
 from apps.timetable.imports.comparison import Summary
 from apps.timetable.imports.drafts import Draft, Options
-from apps.timetable.imports.known_names import named_room, stored_rooms
+from apps.timetable.imports.known_names import named_room, room_resolver, stored_rooms
 from apps.timetable.imports.newcomers import Newcomer, ids_of, introduce, quoted, warn_of_namesakes
 from apps.timetable.imports.rooms.matches import Directory, match_rows
 from apps.timetable.imports.rooms.rows import RoomRow, read_room_rows
@@ -52,9 +52,10 @@ class RoomsPlan:
 
     def refusals(self) -> Iterator[BridgeError]:
         if self.enforcing and self.clashes.pairs:
+            pairs = first_few(list(map(self.clashes.described, self.clashes.pairs)))
             yield ResourceConflict(
                 "The scope enforces, and with these parts a room is booked twice, so nothing is stored. "
-                f"Move one of each pair first: {first_few(list(map(in_words, self.clashes.pairs)))}."
+                f"Move one of each pair first: {pairs}."
             )
 
 
@@ -67,6 +68,7 @@ def plan_rooms(scope: Scope, content: bytes, options: Options, progress: Progres
         with draft.checking(row.place):
             after[parse_value(id, Id, "name")] = _described(id, row, before.get(id))
     draft.refuse_faults()
+    after |= _with_old_names(before, after)
     directory = Directory(after)
     for id, row in rows.items():
         with draft.checking(row.place):
@@ -81,7 +83,7 @@ def plan_rooms(scope: Scope, content: bytes, options: Options, progress: Progres
     _warn(draft, rows, before, after, directory)
     clashes = _exposed_clashes(scope, changed)
     if clashes.pairs:
-        pairs = first_few(list(map(in_words, clashes.pairs)))
+        pairs = first_few(list(map(clashes.described, clashes.pairs)))
         draft.warnings.append(f"Pairs of activities that clash with these parts: {clashes.amount} ({pairs})")
     summary = Summary(
         0, 0, len(new), len(changed) - len(new), 0, draft.warnings, ids_of(newcomers, "location")
@@ -106,7 +108,21 @@ def _described(id: str, row: RoomRow, stored: LocationState | None) -> LocationS
     if normalised(in_building(row.building, row.key)) not in named_room(id, room).spellings:
         aliases.setdefault(normalised(row.key), row.key)
     known = set(map(normalised, room.aliases or ()))
-    return replace(room, aliases=[*(room.aliases or ()), *(aliases[each] for each in aliases.keys() - known)])
+    return replace(
+        room, aliases=[*(room.aliases or ()), *(aliases[each] for each in sorted(aliases.keys() - known))]
+    )
+
+
+def _with_old_names(before: Rooms, after: Rooms) -> dict[str, LocationState]:
+    """A renamed room keeps its old name as an alias, unless a room still answers to that."""
+    if not (renamed := [id for id, room in before.items() if room.name != after[id].name]):
+        return {}
+    names = room_resolver(after)
+    return {
+        id: replace(after[id], aliases=[*(after[id].aliases or ()), before[id].name])
+        for id in renamed
+        if not names.namesakes(before[id].name)
+    }
 
 
 def _parts(row: RoomRow, directory: Directory, separator: str | None) -> list[str]:
@@ -154,8 +170,11 @@ def _warn(
             for place, id in known
             if normalised(before[id].name) not in directory.names.known[id].spellings
         ),
-        "Rooms that no longer answer to their old name. If a timetable uses it, list it as an alias",
+        "Rooms that no longer answer to their old name, which now means another room",
     )
+    if any(row.building for row in rows.values()):
+        unplaced = (row.place for id, row in rows.items() if after[id].exclusive and not after[id].building)
+        draft.warn(unplaced, "Rows with no building. An empty cell does not take the one above it")
     draft.warn(
         (place for place, id in known if before[id].building and before[id].building != after[id].building),
         "Rooms that move to another building. If one is another room with the same id, give it its own",
@@ -170,5 +189,5 @@ def _exposed_clashes(scope: Scope, changed: Rooms) -> Clashes:
         key.id: each for key, each in states_where(scope, "activity", Q(locations__overlap=ids)).items()
     }
     already = {clash.owners for clash in find_clashes(scope, None, inside, {}).pairs}
-    pairs, complete = find_clashes(scope, None, inside, states)
-    return Clashes([clash for clash in pairs if clash.owners not in already], complete)
+    found = find_clashes(scope, None, inside, states)
+    return found._replace(pairs=[clash for clash in found.pairs if clash.owners not in already])

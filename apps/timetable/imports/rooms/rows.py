@@ -25,7 +25,7 @@ USUAL = {
     "venue, space, location, room description, description",
     "capacity": "capacity, seats, seating capacity, room capacity, teaching capacity, seating, max capacity, "
     "maximum capacity, number of seats, no of seats, seat count, capacity seats, cap, places, "
-    "max occupancy, maximum occupancy, occupancy, size",
+    "capacity teaching, max occupancy, maximum occupancy, occupancy, size",
     "building": "building, building name, bldg, building code, block",
     "features": "features, room features, equipment, facilities, room facilities, room equipment, "
     "av equipment, amenities, suitabilities, attributes, resources",
