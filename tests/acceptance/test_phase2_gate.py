@@ -14,7 +14,9 @@ from timetabler_bridge.acceptance.errors import AcceptanceError
 from timetabler_bridge.acceptance.phase2 import plan
 from timetabler_bridge.acceptance.phase2.chaos import OUTAGES, plan_trouble
 from timetabler_bridge.acceptance.phase2.margin import lease_used
+from timetabler_bridge.evidence import InvalidEvidence
 from timetabler_bridge.evidence.checks import is_complete, measure
+from timetabler_bridge.evidence.requirements import check_plan
 from timetabler_bridge.evidence.seal import open_report, seal_report
 
 GOOD = passing_report(phase=2)
@@ -91,7 +93,8 @@ def test_a_hold_is_timed_to_its_commit_unless_the_clocks_disagree(committed_ms, 
 @pytest.mark.parametrize("name", [*OUTAGES, "outage_seconds", "clock_skews", "skew_seconds"])
 def test_a_run_that_leaves_out_an_outage_is_no_evidence(name):
     def planned(settings):
-        return replace(GOOD, plan=replace(GOOD.plan, version=plan.VERSION, settings=settings))
+        newest = passing_report(phase=2, newest=True)
+        return replace(newest, plan=replace(newest.plan, version=plan.VERSION, settings=settings))
 
     assert is_complete(planned(plan.FULL))
     assert not is_complete(planned(plan.FULL | {name: 0}))
@@ -112,6 +115,8 @@ def test_a_report_of_the_third_plan_which_had_no_divisible_room_is_still_evidenc
     assert "closed_time" not in {each.name for each in GOOD.invariants}
     report = replace(GOOD, plan=replace(GOOD.plan, version="3", settings=plan.FULL))
     assert is_complete(open_report(seal_report(report, key="k"), key="k"))
+    with pytest.raises(InvalidEvidence, match="FLOOR"):
+        check_plan(2, replace(report.plan, version="4"))
 
 
 @pytest.mark.parametrize("lighter", [{"operations": 19_999}, {"faults": 99}, {"broker_restarts": 0}])

@@ -12,8 +12,10 @@ from timetabler_bridge.evidence.seal import seal_report
 BEGAN = datetime(2024, 1, 8, 9, tzinfo=UTC)
 
 
-def passing_report(run_id="run-1", day=0, phase=1, **changes):
+def passing_report(run_id="run-1", day=0, phase=1, newest=False, **changes):
+    """Its plan is of version 1. With `newest`, it has the steps and invariants that came later too."""
     required, began = REQUIREMENTS[phase], BEGAN + timedelta(days=day)
+    required = required if newest else required.of_version("1")
     steps = [e.PlannedStep(id, kind) for id, kind in required.steps.items()]
     report = e.Report(
         phase=phase,

@@ -191,7 +191,7 @@ def test_a_run_of_code_that_nobody_can_name_is_no_evidence(commit):
 )
 def test_a_run_with_an_easier_setting_is_no_evidence(version, eased):
     def faults(settings):
-        report = passing_report(phase=2)
+        report = passing_report(phase=2, newest=version == phase2.VERSION)
         checks = judge(replace(report, plan=replace(report.plan, version=version, settings=settings)))
         return {check.name: check.detail for check in checks if check.standing != "present"}
 

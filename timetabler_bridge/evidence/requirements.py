@@ -131,10 +131,12 @@ REQUIREMENTS = {
     ),
     2: Requirements(
         steps={f"CROSS-{number:02}": "end_to_end" for number in range(1, 16)}
-        | {"CROSS-07": "restart", "CROSS-12": "load", "CROSS-15": "rollback", "CHAOS": "restart"},
+        | {"CROSS-07": "restart", "CROSS-12": "load", "CROSS-15": "rollback"}
+        | {"FLOOR": "end_to_end", "CHAOS": "restart"},
         invariants={
             "lost_acknowledgement": "Nothing acknowledged was lost",
             "double_booking": "Nothing was double-booked, at any sequence",
+            "closed_time": "Nothing took new time in a closure",
             "unclaimed_allocation": "Every allocation has its claim",
             "orphaned_claim": "Every claim has its allocation",
             "open_work": "No hold or workflow is left open",
@@ -181,7 +183,7 @@ REQUIREMENTS = {
             "site_lease_seconds": Bound(most=120),
             "site_booking_lease_seconds": Bound(most=600),
         },
-        since={"clock_skews": 3, "skew_seconds": 3},
+        since={"clock_skews": 3, "skew_seconds": 3, "FLOOR": 4, "closed_time": 4},
     ),
 }
 

@@ -101,7 +101,7 @@ SUITES: dict[str, tuple[str, Callable[[Run], None]]] = {
     "CHAOS": ("Traffic from both sides, under faults", chaos.chaos),
     "CROSS-15": ("Rollback", recovery.rollback),
 }
-KINDS = {"PREPARE": "provision", "FLOOR": "end_to_end"} | REQUIRED.steps
+KINDS = {"PREPARE": "provision"} | REQUIRED.steps
 CHECKED = ("CROSS-11", "CHAOS")  # These wait for the scope to be quiet. Each check covers its whole history.
 STEPS = [
     Step("PROVISION", "provision", "A scope is cut over", provision, checked=False),
