@@ -157,6 +157,7 @@ def test_a_cancellation_holds_nothing_and_withdraws_what_it_names():
         ("RDATE:", 1, "an empty RDATE"),
         ("RDATE;TZID=Europe/London: ", 1, "an empty RDATE"),
         ("EXDATE:", 1, "an empty EXDATE"),
+        ("RDATE;TZID=Europe/Paris:20270601T090000Z", 2, "both a TZID and a Z"),
         ("RRULE:", 1, "an empty RRULE"),
         ("EXDATE:20270317T090000Z,", 0, "every date is excluded"),
     ],

@@ -58,6 +58,11 @@ UNFINISHED = """
     UNION ALL SELECT state, reason FROM core_heldrecord WHERE scope_id = %(scope)s AND state <> 'processed'
     UNION ALL SELECT 'alert', name FROM core_alert WHERE scope_id = %(scope)s AND resolved_at IS NULL
 """
+# Rooms that were merged into another, and have since been made again under their old ids.
+MADE_AGAIN = """
+    SELECT again.key FROM timetable_location again JOIN timetable_location kept USING (scope_id)
+    WHERE scope_id = %(scope)s AND again.key = ANY(kept.aliases) AND again.id <> kept.id
+"""
 # The ledger and the booking's user must both have been told what Timetabler's receipt says.
 UNTOLD = """
     SELECT key, version FROM booking_bookingrequest
@@ -138,7 +143,11 @@ class Oracle:
 
     def check_at_rest(self, alerts=()):
         """What holds once everything has been delivered and settled."""
-        unfinished = set(self.ask(UNFINISHED)) - {("alert", name) for name in (*alerts, "booking_rejected")}
+        alerts = {*alerts, "booking_rejected"}
+        if self.ask(MADE_AGAIN):
+            assert ("alert", "room_listed_twice") in self.ask(UNFINISHED), "A merged room is back, unnoticed"
+            alerts.add("room_listed_twice")
+        unfinished = set(self.ask(UNFINISHED)) - {("alert", name) for name in alerts}
         assert not unfinished, f"Unfinished: {unfinished}"
         assert not self.ask(UNTOLD), f"Not one alert for each request turned down: {self.ask(UNTOLD)}"
         assert not self.ask(MISREPORTED), f"Misreported: {self.ask(MISREPORTED)}"

@@ -46,5 +46,7 @@ def _mended(line: str) -> Iterator[str]:
     parameters = BARE_ZONE.sub(lambda zone: ';TZID="{}"'.format(zone[1].replace("\\", "")), match[2] or "")
     if value or name.startswith("DT"):
         yield f"{name}{parameters}:{value}"
+    if "Z" in value and re.search(r';TZID="(?![^"]*(?:UTC|GMT)")', parameters, re.IGNORECASE):
+        yield f"{AS_WRITTEN}TWO-ZONES:{name}"
     if not value or name in ("DURATION", "RDATE"):
         yield f"{AS_WRITTEN}{name}:{value}"

@@ -110,6 +110,8 @@ class SeriesReader:
         is_free = event.text("X-MICROSOFT-CDO-BUSYSTATUS").upper() == "FREE"
         if rooms and (is_free or event.text("TRANSP").upper() == "TRANSPARENT"):
             self._note(event, "Events marked as free time (TRANSP:TRANSPARENT), which still hold their rooms")
+        if event.texts(f"{AS_WRITTEN}TWO-ZONES"):
+            self._note(event, "Events with a time that has both a TZID and a Z, read in the TZID's zone")
         for name in ("RRULE", "RDATE", "EXDATE", "RECURRENCE-ID"):
             if "" in event.texts(f"{AS_WRITTEN}{name}"):
                 self._note(event, f"Events with an empty {name}, which was passed over")
