@@ -27,6 +27,7 @@ RECORDS = """
     SELECT 'adapter', %(scope)s, '', 0, %(after)s + n, '', '', 0, '', 'processed', '', now()
     FROM generate_series(1, %(count)s) AS n
 """
+LAST_ID = "SELECT max(last_value) FROM pg_sequences WHERE sequencename ~ '_id_seq$'"
 
 
 def age(scope: Scope, members: int) -> None:
@@ -38,7 +39,7 @@ def age(scope: Scope, members: int) -> None:
     count = members // MEMBERS_A_CHANGE_SET
     after, commands = (position(scope, side).source_sequence for side in (Side.TIMETABLER, Side.BOOKING))
     # Copies of one number have one id, so that they can refer to each other.
-    base = 2 * count + 2 * ChangeSet.objects.latest("pk").pk + AuditEntry.objects.latest("pk").pk
+    base = count + run_sql(LAST_ID)[0][0]
     id, name = f"{base} + n", f"'old-' || {base} + n"
     unique = {"transaction_id": "gen_random_uuid()", "request_id": name}
 
