@@ -123,7 +123,7 @@ class Bridge(RuleBasedStateMachine):
         self.oracle = Oracle(scope.pk, non_exclusive=["location:online"])
         self.last_write, self.sent, self.sound = None, set(), True
         self.cancelled, self.edited, self.closed = set(), set(), []
-        self.paused_for, self.seeded = None, False
+        self.paused_for, self.rightful_alerts = None, set()
         self.undo = ExitStack()
         self.undo.enter_context(rolled_back())
         self.undo.enter_context(mock.patch("apps.core.ports._answer", self.network))
@@ -309,7 +309,7 @@ class Bridge(RuleBasedStateMachine):
     @precondition(lambda self: all(job.name != "seed" for job in self.network.standing))
     @rule(fates=fates)
     def seed_from_a_snapshot(self, fates):
-        self.seeded = True
+        self.rightful_alerts.add("reconciliation_failed")  # A seed that loses its snapshot asks for help.
         self.network.begin("seed", partial(seed_mirror, scope=self.scope, by=OPERATOR), fates)
 
     def come_to_rest(self):
@@ -324,8 +324,7 @@ class Bridge(RuleBasedStateMachine):
         ):
             step()
             self.oracle.check_safe()
-        # A seed that lost its snapshot has rightly asked for an operator.
-        self.oracle.check_at_rest(alerts=["reconciliation_failed"] if self.seeded else [])
+        self.oracle.check_at_rest(alerts=self.rightful_alerts)
         # A change of parts and a merge take a token for each activity in the room, as an edit does.
         self.edited |= {id for id in "ab" for key in self.oracle.rewritten if f":booking:{id}/" in key}
         for id in self.cancelled - self.edited:
@@ -353,6 +352,7 @@ class Bridge(RuleBasedStateMachine):
         self.network.begin("write", self.last_write, fates)
 
     def _edit_catalogue(self, fates, use_case, **arguments):
+        self.rightful_alerts.add("catalogue_fields_cleared")  # A program's write may leave this edit out.
         self.last_write = partial(
             use_case, scope=self.scope, form_id=str(uuid.uuid4()), by=OPERATOR, **arguments
         )
