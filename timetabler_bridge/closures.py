@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 from timetabler_bridge.errors import BridgeError, Invalid
 from timetabler_bridge.floor_plans import FloorPlan
 from timetabler_bridge.parsers import parse_instant
-from timetabler_bridge.periods import difference, whole_days
+from timetabler_bridge.periods import difference, union, whole_days
 from timetabler_bridge.references import StaffRef
 from timetabler_bridge.states import Closure, Period
 
@@ -33,10 +33,14 @@ class ClosedTime(NamedTuple):
             period.start, period.end, resource, name, "" if StaffRef.matches(resource) else closure.reason
         )
 
+    @property
+    def period(self) -> Period:
+        return Period(self.start, self.end)
+
     def in_words(self, zone: ZoneInfo) -> str:
         start, end = (f"{instant.astimezone(zone):%Y-%m-%d %H:%M}" for instant in (self.start, self.end))
         when = f"from {start} to {end}"
-        if days := whole_days(Period(self.start, self.end), zone):
+        if days := whole_days(self.period, zone):
             when = f"on {days[0]}" if days[0] == days[1] else f"from {days[0]} to {days[1]}"
         return f"{self.name} is {'away' if StaffRef.matches(self.resource) else 'closed'} {when}"
 
@@ -86,12 +90,16 @@ class Closures:
             kept = (
                 period for use in held if floor <= plan.footprint(*use.resources) for period in use.periods
             )
-            new = difference(wanted.periods, kept)
-            for closure in self.by_resource[key]:
-                index = bisect_right(new, closure.start, key=lambda period: period.end)
-                if index < len(new) and new[index].start < closure.end:
-                    entered.append(closure)
+            entered += closures_during(difference(wanted.periods, kept), self.by_resource[key])
         return entered
+
+
+def closures_during(periods: Iterable[Period], closures: Iterable[ClosedTime]) -> list[ClosedTime]:
+    """Keep the closures that overlap any of some periods."""
+    times = union(periods)
+    ends = [period.end for period in times]
+    nexts = ((each, bisect_right(ends, each.start)) for each in closures)
+    return [each for each, index in nexts if index < len(times) and times[index].start < each.end]
 
 
 def read_closure(closure: Closure, zone: ZoneInfo, prefix: str = "") -> Closure:

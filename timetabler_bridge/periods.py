@@ -35,8 +35,12 @@ def difference(periods: Iterable[Period], removed: Iterable[Period]) -> list[Per
     return left
 
 
+def midnight(day: date, zone: ZoneInfo) -> datetime:
+    return to_utc(datetime.combine(day, time()), zone)
+
+
 def whole_days(period: Period, zone: ZoneInfo) -> tuple[date, date] | None:
     """Give the first and the last day of a period that runs from midnight to midnight."""
     first, after = (instant.astimezone(zone).date() for instant in (period.start, period.end))
-    is_whole = period == Period(*(to_utc(datetime.combine(day, time()), zone) for day in (first, after)))
+    is_whole = period == Period(midnight(first, zone), midnight(after, zone))
     return (first, after - timedelta(days=1)) if is_whole else None

@@ -9,10 +9,10 @@ from django.db.models import Min, QuerySet
 from django.db.models.expressions import RawSQL
 
 from apps.booking.models import Allocation, Resource, Status
-from apps.booking.obstacles import Enquiry, met_by, multirange
+from apps.booking.obstacles import Enquiry, multirange
 from apps.booking.rooms import MAX_OFFERS, ROOMS, FreeRoom, RoomSearch
 from apps.core.models import Scope
-from timetabler_bridge.closures import ClosedTime, Closures
+from timetabler_bridge.closures import ClosedTime, Closures, closures_during
 from timetabler_bridge.references import OccurrenceRef
 from timetabler_bridge.states import LONGEST_OCCURRENCE, Period
 
@@ -29,7 +29,7 @@ def affected_among(scope: Scope, rows: QuerySet[Allocation], closures: Closures)
     keys = list(closures.plan.overlapping(*closures.by_resource))
     if not keys:
         return rows.none()
-    times = [multirange(Period(each.start, each.end) for each in closures.blocking(key)) for key in keys]
+    times = [multirange(each.period for each in closures.blocking(key)) for key in keys]
     return rows.filter(pk__in=RawSQL(IN_A_CLOSURE, [keys, times, scope.pk, LONGEST_OCCURRENCE]))
 
 
@@ -75,7 +75,7 @@ def describe_affected(
         pending = affected[owner, key][0].status == Status.PENDING
         # A class has one set of rooms, so a move takes all its dates along, even those that are past.
         moving = dates if OccurrenceRef.matches(owner) else every_date[owner]
-        entered = met_by(dates, closures.blocking(key))
+        entered = closures_during(dates, closures.blocking(key))
         return Affected(owner, key, resources.get(key), dates, entered, pending, moving)
 
     described = [describe(*use) for use in uses if use in affected]  # One may have moved meanwhile.

@@ -5,11 +5,8 @@ from itertools import pairwise
 from zoneinfo import ZoneInfo
 
 from timetabler_bridge.parsers import to_utc
+from timetabler_bridge.periods import midnight
 from timetabler_bridge.states import Period
-
-
-def midnight(day: date, zone: ZoneInfo) -> datetime:
-    return to_utc(datetime.combine(day, time()), zone)
 
 
 def whole_day(day: date, zone: ZoneInfo) -> Period:

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from apps.booking.catalogue.queries import closures_of
 from apps.booking.models import Allocation, Resource, Status
-from apps.booking.obstacles import met_by
 from apps.booking.queries import ALLOCATION_FIELDS, occupancy_between
 from apps.core.models import Scope
 from timetabler_bridge.claims import allocation_claims, clashes_in
+from timetabler_bridge.closures import closures_during
 from timetabler_bridge.floor_plans import FloorPlan
 from timetabler_bridge.references import OccurrenceRef, StaffRef
 from timetabler_bridge.states import Period
@@ -68,7 +68,7 @@ class Diaries:
                 kind = "pending" if row.status == Status.PENDING else kind
                 yield Entry(row.start, row.end, kind, row.owner), room
         kind = "away" if StaffRef.matches(key) else "closed"
-        for closure in met_by([self.window], self.closures.blocking(key)):
+        for closure in closures_during([self.window], self.closures.blocking(key)):
             yield Entry(closure.start, closure.end, kind, reason=closure.reason), closure.resource
 
     @cached_property

@@ -1,6 +1,5 @@
 """What stands in the way of using a resource at some times: allocations, claims and closures."""
 
-from bisect import bisect_right
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -13,7 +12,7 @@ from apps.booking.catalogue.queries import closures_of
 from apps.booking.queries import allocations_between
 from apps.core.models import Mode, Scope
 from apps.ledger.models import Claim
-from timetabler_bridge.closures import ClosedTime
+from timetabler_bridge.closures import closures_during
 from timetabler_bridge.floor_plans import FloorPlan
 from timetabler_bridge.periods import union
 from timetabler_bridge.states import Period
@@ -67,17 +66,10 @@ def blocked_resources(
                     keys.add(key)
     closures = [each for own in closures_of(scope, plan, among).by_resource.values() for each in own]
     return [
-        plan.rivals(*keys) | plan.overlapping(*(each.resource for each in met_by(enquiry.periods, closures)))
+        plan.rivals(*keys)
+        | plan.overlapping(*(each.resource for each in closures_during(enquiry.periods, closures)))
         for enquiry, keys in zip(enquiries, taken, strict=True)
     ]
-
-
-def met_by(periods: Iterable[Period], closures: Iterable[ClosedTime]) -> list[ClosedTime]:
-    """Keep the closures that overlap any of some periods."""
-    times = union(periods)
-    ends = [period.end for period in times]
-    nexts = ((each, bisect_right(ends, each.start)) for each in closures)
-    return [each for each, index in nexts if index < len(times) and times[index].start < each.end]
 
 
 def multirange(periods: Iterable[Period]) -> TimestamptzMultirange:

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from apps.booking.catalogue.queries import closures_of, floor_plan
-from apps.booking.clocks import hours_of, midnight, whole_day
+from apps.booking.clocks import hours_of, whole_day
 from apps.booking.models import Resource
 from apps.booking.obstacles import multirange
 from apps.booking.rooms import in_natural_order, rooms_in_use
@@ -24,7 +24,7 @@ from apps.core.db.sql import run_sql
 from apps.core.models import Scope
 from timetabler_bridge.floor_plans import FloorPlan
 from timetabler_bridge.parsers import to_utc
-from timetabler_bridge.periods import union
+from timetabler_bridge.periods import midnight, union
 from timetabler_bridge.resolver import normalised
 from timetabler_bridge.states import LONGEST_OCCURRENCE, Period
 
@@ -130,7 +130,7 @@ def utilisation_of(scope: Scope, opening: OpeningHours, building: str = "") -> U
     homes = {key: _building_of(key, rooms, plan) for key in rooms}
     chosen = [key for key in rooms if not building or normalised(homes[key]) == normalised(building)]
     usages, by_building = [], defaultdict(list)
-    closed = {key: union(Period(each.start, each.end) for each in closures.blocking(key)) for key in chosen}
+    closed = {key: union(each.period for each in closures.blocking(key)) for key in chosen}
     window = Period(midnight(opening.first_day, scope.zone), whole_day(opening.last_day, scope.zone).end)
     for key, spans in _used_times(scope, plan, closed, window):
         used, lost = week.seconds_in(spans), week.seconds_in(map(_span, closed[key]))

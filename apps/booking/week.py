@@ -6,9 +6,10 @@ from zoneinfo import ZoneInfo
 
 from apps.booking.blocks import Block, assign_lanes, fit_hours, times_on
 from apps.booking.catalogue.queries import floor_plan
-from apps.booking.clocks import clock_change, midnight, whole_day
+from apps.booking.clocks import clock_change, whole_day
 from apps.booking.diaries import Diaries, Entry
 from apps.booking.models import Resource
+from timetabler_bridge.periods import midnight
 from timetabler_bridge.states import Period
 
 MAX_ALLOCATIONS = 1000

@@ -1,7 +1,7 @@
 """What the forms that make and edit things in a scope have in common."""
 
 import re
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any
 from urllib.parse import urlencode
 from zoneinfo import ZoneInfo
@@ -18,8 +18,22 @@ from apps.core.admin.actions import Call, ReasonForm, typed
 from apps.core.admin.display import link
 from apps.core.errors import BridgeError, Invalid
 from apps.core.models import Scope
+from timetabler_bridge.parsers import check_year
 
 EDITED_SINCE = "It has changed since this form was opened, so nothing was saved. Open the form again."
+
+
+class DayField(forms.DateField):
+    def __init__(self, label: str, *, required: bool = False, help_text: str = "") -> None:
+        super().__init__(label=label, required=required, help_text=help_text, widget=typed("date"))
+
+    def validate(self, value: date | None) -> None:
+        super().validate(value)
+        try:
+            if value:
+                check_year(value, "day")
+        except Invalid as error:
+            raise forms.ValidationError(error.message) from None
 
 
 def wall_clock(instant: datetime, zone: ZoneInfo) -> str:

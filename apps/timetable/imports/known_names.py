@@ -6,8 +6,11 @@ from django.db.models import Q
 
 from apps.core.models import Scope
 from apps.timetable.catalogue.queries import resolver
+from apps.timetable.imports.drafts import Draft, Options
+from apps.timetable.imports.formats import read_file
 from apps.timetable.storage import states_where
 from timetabler_bridge.files.cells import IsKnown
+from timetabler_bridge.files.content import Progress, unheard
 from timetabler_bridge.resolver import Named, Resolver
 from timetabler_bridge.states import LocationState
 
@@ -24,7 +27,12 @@ def room_resolver(rooms: Mapping[str, LocationState]) -> Resolver:
     return Resolver(named_room(id, room) for id, room in rooms.items())
 
 
-def known_name_test(scope: Scope, kind: str) -> IsKnown:
+def read_in_scope(scope: Scope, content: bytes, options: Options, progress: Progress = unheard) -> Draft:
+    rooms, people = _known_name_test(scope, "location"), _known_name_test(scope, "staff")
+    return read_file(content, options, scope.zone, progress, rooms, people)
+
+
+def _known_name_test(scope: Scope, kind: str) -> IsKnown:
     """A name that fits two of a kind counts as known, so that it is refused whole and not split."""
     names = resolver(scope, kind)
     return lambda text: bool(names.candidates(text))

@@ -12,8 +12,7 @@ from apps.core.models import Scope
 from apps.timetable.imports.admission import PreviewOutdated
 from apps.timetable.imports.comparison import Source, Summary
 from apps.timetable.imports.drafts import Options
-from apps.timetable.imports.formats import read_file
-from apps.timetable.imports.known_names import known_name_test
+from apps.timetable.imports.known_names import read_in_scope
 from apps.timetable.imports.loader import Plan, apply_plan, import_lock, plan_import
 from apps.timetable.imports.previews import preview_of
 from apps.timetable.imports.rooms.loader import apply_rooms
@@ -54,8 +53,7 @@ def _plan(upload: Upload, progress: Progress) -> Plan | RoomsPlan:
     options = msgspec.msgpack.decode(upload.options, type=Options)
     if upload.kind == Upload.Kind.ROOMS:
         return plan_rooms(scope, content, options, progress)
-    rooms, people = known_name_test(scope, "location"), known_name_test(scope, "staff")
-    draft = read_file(content, options, scope.zone, progress, rooms, people)
+    draft = read_in_scope(scope, content, options, progress)
     return plan_import(scope, upload.source, draft, no_new_rooms=upload.no_new_rooms)
 
 

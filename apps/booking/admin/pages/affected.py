@@ -9,7 +9,7 @@ from django.http import HttpRequest
 from django.utils import timezone
 
 from apps.booking.admin.links import change_forms, describe_owners
-from apps.booking.admin.pages.filters import Context, DayField
+from apps.booking.admin.pages.filters import Context
 from apps.booking.admin.pickers import resource_choices
 from apps.booking.admin.resources import week_page
 from apps.booking.affected import Affected, affected_among, affected_uses, describe_affected
@@ -17,7 +17,7 @@ from apps.booking.catalogue.queries import closures_of
 from apps.booking.clocks import whole_day
 from apps.booking.queries import occupancy_between
 from apps.booking.rooms import RoomSearch
-from apps.core.admin.forms import span
+from apps.core.admin.forms import DayField, span
 from apps.core.admin.pickers import SinglePicker
 from apps.core.models import Scope
 from timetabler_bridge.references import OccurrenceRef, StaffRef

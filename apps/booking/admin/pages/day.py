@@ -10,12 +10,12 @@ from django.http import HttpRequest
 from django.utils import timezone
 
 from apps.booking.admin.links import booking_form, describe_owners
-from apps.booking.admin.pages.filters import NOT_BOOKABLE, Context, DayField, NeedsForm, asked_or
+from apps.booking.admin.pages.filters import NOT_BOOKABLE, Context, NeedsForm, asked_or
 from apps.booking.admin.resources import week_page
 from apps.booking.day import MAX_ALLOCATIONS, Row, day_across
 from apps.booking.rooms import RoomSearch, in_natural_order, rooms_in_use
 from apps.core.admin.actions import typed
-from apps.core.admin.forms import wall_clock
+from apps.core.admin.forms import DayField, wall_clock
 from apps.core.models import Scope
 
 ROOMS_PER_PAGE = 40

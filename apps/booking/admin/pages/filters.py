@@ -1,7 +1,6 @@
 """The fields that the office's pages share."""
 
 from collections.abc import Iterable, Sequence
-from datetime import date
 from typing import Any
 
 from django import forms
@@ -11,8 +10,7 @@ from unfold.widgets import UnfoldAdminSelectWidget
 from apps.booking.models import Resource
 from apps.booking.rooms import Needs
 from apps.core.admin.actions import typed
-from apps.core.errors import Invalid
-from timetabler_bridge.parsers import check_year, printable
+from timetabler_bridge.parsers import printable
 from timetabler_bridge.resolver import normalised
 
 Context = dict[str, Any]
@@ -27,18 +25,6 @@ def asked_or(request: HttpRequest, **defaults: Any) -> QueryDict:
         if not query.get(name, "").strip():
             query.setlist(name, value if isinstance(value, list) else [value])
     return query
-
-
-class DayField(forms.DateField):
-    def __init__(self, label: str) -> None:
-        super().__init__(label=label, required=False, widget=typed("date"))
-
-    def validate(self, value: date | None) -> None:
-        try:
-            if value:
-                check_year(value, "day")
-        except Invalid as error:
-            raise forms.ValidationError(error.message) from None
 
 
 class BuildingForm(forms.Form):

@@ -10,11 +10,12 @@ from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 from django.utils.dates import WEEKDAYS
 
-from apps.booking.admin.pages.filters import BuildingForm, Context, DayField, asked_or
+from apps.booking.admin.pages.filters import BuildingForm, Context, asked_or
 from apps.booking.admin.resources import week_page
 from apps.booking.rooms import rooms_in_use
 from apps.booking.utilisation import MAX_DAYS, Figure, OpeningHours, Usage, Utilisation, utilisation_of
 from apps.core.admin.actions import attachment, typed
+from apps.core.admin.forms import DayField
 from apps.core.models import Scope
 from timetabler_bridge import states
 from timetabler_bridge.csv_files import csv_file

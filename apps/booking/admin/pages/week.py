@@ -7,14 +7,15 @@ from django.http import HttpRequest
 from django.utils import timezone
 
 from apps.booking.admin.links import booking_form, describe_owners
-from apps.booking.admin.pages.filters import Context, DayField, asked_or
+from apps.booking.admin.pages.filters import Context, asked_or
 from apps.booking.admin.pickers import resource_choices
 from apps.booking.admin.resources import week_page
-from apps.booking.clocks import midnight
 from apps.booking.models import Allocation, Resource
 from apps.booking.week import MAX_ALLOCATIONS, week_of
+from apps.core.admin.forms import DayField
 from apps.core.admin.pickers import SinglePicker
 from apps.core.models import Scope
+from timetabler_bridge.periods import midnight
 from timetabler_bridge.references import LocationRef
 
 

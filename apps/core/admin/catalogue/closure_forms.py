@@ -1,6 +1,6 @@
 """A closure as a person types it, and as a screen shows it."""
 
-from datetime import date, datetime, time, timedelta
+from datetime import datetime, time, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -9,11 +9,10 @@ from unfold import widgets
 
 from apps.core.admin.actions import typed
 from apps.core.admin.catalogue.forms import OpenedForm
-from apps.core.admin.forms import span
+from apps.core.admin.forms import DayField, span
 from apps.core.errors import Invalid
 from apps.core.models import Scope
 from timetabler_bridge.closures import read_closure
-from timetabler_bridge.parsers import check_year
 from timetabler_bridge.periods import whole_days
 from timetabler_bridge.references import StaffRef
 from timetabler_bridge.states import Closure, Period
@@ -33,23 +32,11 @@ def token_of(closure: Closure) -> str:
     return digest(closure)[:16]
 
 
-def _in_range(day: date) -> None:
-    try:
-        check_year(day, "day")
-    except Invalid as error:
-        raise forms.ValidationError(error.message) from None
-
-
 class ClosureForm(OpenedForm):
     """Gives a `closure`. A room's has the audited reason. That of an absence may be private."""
 
-    first_day = forms.DateField(widget=typed("date"), validators=[_in_range])
-    last_day = forms.DateField(
-        required=False,
-        widget=typed("date"),
-        validators=[_in_range],
-        help_text="It is included. Leave it empty for one day.",
-    )
+    first_day = DayField("First day", required=True)
+    last_day = DayField("Last day", help_text="It is included. Leave it empty for one day.")
     start = forms.TimeField(
         label="From", required=False, widget=typed("time"), help_text="On the first day. Empty for its start."
     )

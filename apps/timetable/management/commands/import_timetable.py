@@ -11,9 +11,8 @@ from apps.core.management.base import ScopeCommand
 from apps.core.models import Side
 from apps.timetable.imports.clashes import in_words
 from apps.timetable.imports.drafts import Options
-from apps.timetable.imports.formats import read_file
 from apps.timetable.imports.headings import CLASSES, USUAL
-from apps.timetable.imports.known_names import known_name_test
+from apps.timetable.imports.known_names import read_in_scope
 from apps.timetable.imports.loader import apply_plan, import_lock, plan_import
 from apps.timetable.imports.previews import changes_in
 from apps.timetable.management.files import content_of
@@ -57,9 +56,7 @@ class Command(ScopeCommand):
             horizon=_day(options["horizon"], "--horizon"),
             **{name: options[name] for name in as_given},
         )
-        content = content_of(options["file"], "file")
-        rooms, people = known_name_test(scope, "location"), known_name_test(scope, "staff")
-        draft = read_file(content, reading, scope.zone, is_known_room=rooms, is_known_person=people)
+        draft = read_in_scope(scope, content_of(options["file"], "file"), reading)
         source = options["source"] or options["file"].name
         allowed = {"confirm_removals": options["confirm_removals"], "allow_chunks": options["chunks"]}
         if options["dry_run"]:
