@@ -15,6 +15,7 @@ from apps.booking.feeds import create_feed
 from apps.booking.models import Allocation, BookingRequest, Mirror, Resource, Workflow
 from apps.core.access.models import ScopeGrant
 from apps.core.audit import Operator
+from apps.core.imports.drafts import Options
 from apps.core.keys import create_key
 from apps.core.models import Side
 from apps.cutover.evidence import import_evidence
@@ -26,7 +27,6 @@ from apps.outbox.replay import replay_change_set
 from apps.reconciliation.models import Run
 from apps.reconciliation.reconciler import reconcile
 from apps.timetable.engine.responses import receive_responses
-from apps.timetable.imports.drafts import Options
 from apps.timetable.imports.uploads import preview_upload
 from apps.timetable.models import Owner, ReservationReceipt
 from tests.gate.reports import sealed

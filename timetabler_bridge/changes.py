@@ -2,14 +2,17 @@
 
 from typing import Annotated
 
-from msgspec import Meta
+from msgspec import UNSET, Meta, UnsetType
 
 from timetabler_bridge.states import (
     MAX_OCCURRENCES,
     ActivityFields,
+    Extensible,
     Id,
     Key,
     LocationState,
+    Replaces,
+    Skip,
     StaffState,
     Strict,
     TermState,
@@ -26,6 +29,8 @@ class ActivityRequest(ActivityFields):
     """An activity with a weekly `pattern` in a `term`, with dated `occurrences`, or with no times yet."""
 
     occurrences: Annotated[list[DatedOccurrence], Meta(max_length=MAX_OCCURRENCES)] = []
+    skip: Skip = UNSET
+    replaces: Replaces = UNSET
 
 
 class BaseChange(Strict, tag_field="type"):
@@ -55,8 +60,11 @@ class ActivityChange(BaseChange, tag="activity"):
 Change = TermChange | StaffChange | LocationChange | ActivityChange
 
 
-class ChangeRequest(Strict):
+class ChangeRequest(Extensible):
     """All-or-none, and judged on its final state. A `state` replaces the whole; `null` deletes."""
 
     request_id: Id
     changes: list[Change]
+    displace: (
+        Annotated[bool, Meta(description="Cancel the confirmed booking dates in its way.")] | UnsetType
+    ) = UNSET

@@ -128,8 +128,24 @@ class LocationState(Extensible):
     closures: ClosureList = UNSET
 
 
-class ActivityFields(Strict):
-    """What an activity's state and a request for one have in common: all but their occurrences."""
+class ClassDate(Struct, forbid_unknown_fields=True, frozen=True):
+    """One date of an activity, in the scope's zone."""
+
+    activity: Id
+    date: date
+
+
+Skip = (
+    Annotated[
+        list[date], Meta(max_length=MAX_OCCURRENCES, description="Local dates on which it does not meet.")
+    ]
+    | UnsetType
+)
+Replaces = ClassDate | None | UnsetType
+
+
+class ActivityFields(Extensible):
+    """What an activity's state and a request for one begin with."""
 
     name: Name
     term: Id | None = None
@@ -143,8 +159,11 @@ class ActivityState(ActivityFields):
     """Teaching that holds every one of its locations and staff for every one of its occurrences."""
 
     occurrences: Annotated[list[Period], Meta(max_length=MAX_OCCURRENCES)] = []
+    skip: Skip = UNSET
+    replaces: Replaces = UNSET
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         # Occupancy relies on these: it pages by the second, and looks back no further than the longest.
         for period in self.occurrences:
             if not period.start < period.end or period.end - period.start > LONGEST_OCCURRENCE:

@@ -12,14 +12,14 @@ import msgspec
 from apps.benchmarks.results import BULK_JOBS, TARGETS, Result, judge
 from apps.benchmarks.tools import BENCH, new_scope
 from apps.core.flags import set_mode
+from apps.core.imports.drafts import Options
+from apps.core.imports.itc import read_itc
 from apps.core.models import Mode, Scope, Side
 from apps.core.scopes import get_scope
 from apps.core.telemetry.stopwatch import Stopwatch
 from apps.cutover.steps import seed
 from apps.outbox.snapshot import snapshot_page
 from apps.reconciliation.reconciler import reconcile, seed_mirror
-from apps.timetable.imports.drafts import Options
-from apps.timetable.imports.itc import read_itc
 from apps.timetable.imports.loader import load_draft
 
 OCCURRENCES, WEEKS, CLASSES_A_ROOM = 250_000, 10, 50

@@ -15,8 +15,9 @@ from apps.core.db.sql import copy_rows, run_prepared
 from timetabler_bridge.references import occurrence_owner
 
 Outcome = BookingRequest.Outcome
+DISPLACED = "displaced"
 SLOT_FIELDS = ("title", "resources", "start", "end", "share_key")
-OCCURRENCE_FIELDS = ("status", "fencing_token", *SLOT_FIELDS)
+OCCURRENCE_FIELDS = ("status", "fencing_token", "reason", "taken_by", *SLOT_FIELDS)
 DERIVED_FIELDS = ("version", "shared", "status", "title", "resources", "start", "end", "rrule")
 
 VACATE = "DELETE FROM booking_allocation WHERE scope_id = %s AND owner = ANY(%s::text[]) AND status = %s"
@@ -80,8 +81,11 @@ class BookingAggregate:
         requested = {day for request in self.open for day, slot in request.wanted.items() if slot}
         return requested | {day for day in self.occurrences if self.acknowledged(day)}
 
-    def acknowledge(self, day: date, slot: Slot | None, token: int = 0) -> None:
+    def acknowledge(self, day: date, slot: Slot | None, token: int = 0, *, taken_by: str = "") -> None:
+        """`taken_by` is the owner that displaced the date."""
         occurrence = self._occurrence(day)
+        if slot or taken_by:
+            occurrence.reason, occurrence.taken_by = DISPLACED if taken_by else "", taken_by
         occurrence.fencing_token = max(occurrence.fencing_token, token)
         if slot:
             occurrence.status = Status.CONFIRMED

@@ -112,12 +112,26 @@ class Booking(Scoped):
     start = models.DateTimeField(null=True)
     end = models.DateTimeField(null=True)
     rrule = models.CharField(max_length=200, blank=True)
+    organiser = models.ForeignKey("Organiser", on_delete=models.SET_NULL, null=True, related_name="bookings")
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["scope", "key"], name="booking_once")]
 
     def __str__(self) -> str:
         return self.title
+
+
+class Organiser(Scoped):
+    """Who a booking is for. The name and address are kept nowhere else, so that one deletion erases them."""
+
+    name = models.CharField(max_length=200, blank=True)
+    email = models.CharField("e-mail address", max_length=254, blank=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["scope", "email", "name"], name="organiser_once")]
+
+    def __str__(self) -> str:
+        return self.name or self.email
 
 
 class Occurrence(models.Model):
@@ -132,6 +146,8 @@ class Occurrence(models.Model):
     end = models.DateTimeField(null=True)
     share_key = models.CharField(max_length=200, blank=True)
     fencing_token = models.BigIntegerField(default=0)
+    reason = models.CharField(max_length=64, blank=True, db_default="", help_text="Why it was cancelled.")
+    taken_by = models.CharField(max_length=240, blank=True, db_default="", help_text="What displaced it.")
 
     class Meta:
         ordering = ["day"]

@@ -25,6 +25,8 @@ class StoredOccurrence(Struct):
     start: datetime | None = None
     end: datetime | None = None
     share_key: str = ""
+    reason: str = ""
+    taken_by: str = ""
 
 
 class RecentRequest(Struct):

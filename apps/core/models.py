@@ -118,6 +118,7 @@ class Right(models.TextChoices):
     ALL = "all", "Every right, present and future"
     TIMETABLE_READ = "timetable.read", "Read the timetable and its receipts"
     TIMETABLE_WRITE = "timetable.write", "Change the timetable"
+    TIMETABLE_DISPLACE = "timetable.displace", "Let a change to the timetable displace bookings"
     ENGINE_REQUEST = "engine.request", "Send requests to the Scheduling Engine"
     OUTBOX_READ = "outbox.read", "Read change sets and snapshots"
     OCCUPANCY_READ = "occupancy.read", "Read resources and their occupancy"

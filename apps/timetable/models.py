@@ -1,7 +1,7 @@
 from django.contrib.postgres.fields import ArrayField
 from django.contrib.postgres.indexes import GinIndex
 from django.db import models
-from django.db.models import Q
+from django.db.models import F, Q
 from django.db.models.functions import Now
 from django.utils import timezone
 
@@ -67,6 +67,8 @@ class Activity(Entity):
     staff = ArrayField(models.CharField(max_length=200), default=list)
     pattern = models.JSONField(null=True)
     occurrences = models.JSONField(default=list)
+    skip = ArrayField(models.DateField(), default=list, db_default=[])
+    replaces = models.JSONField(null=True)
     source = models.CharField(max_length=200, blank=True, help_text="The import that made it, if any.")
 
     class Meta(Entity.Meta):
@@ -76,6 +78,12 @@ class Activity(Entity):
             GinIndex(fields=["staff"], name="activity_by_staff"),
             models.Index(fields=["scope", "term"], name="activity_by_term"),
             models.Index(fields=["scope", "source"], name="activity_by_source"),
+            models.Index(
+                F("scope"),
+                F("replaces__activity"),
+                condition=Q(replaces__isnull=False),
+                name="activity_by_replaced",
+            ),
         ]
 
 
@@ -107,6 +115,7 @@ class Receipt(Scoped):
     actor = models.TextField()
     correlation_id = models.CharField(max_length=200)
     lock_wait_ms = models.IntegerField(default=0)
+    displaced = ArrayField(models.CharField(max_length=240), default=list, db_default=[])
     created_at = models.DateTimeField(default=timezone.now)
 
     class Meta:

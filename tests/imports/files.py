@@ -6,8 +6,8 @@ from zoneinfo import ZoneInfo
 
 import openpyxl
 
-from apps.timetable.imports.drafts import Options
-from apps.timetable.imports.formats import read_file
+from apps.core.imports.drafts import Options
+from apps.core.imports.formats import read_file
 from apps.timetable.models import Activity
 
 DATED = "Name,Room,Date,Start,End"

@@ -5,7 +5,7 @@ from datetime import date
 import pytest
 from django.core.management import CommandError
 
-from apps.timetable.imports.drafts import BadFile
+from apps.core.imports.drafts import BadFile
 from apps.timetable.models import Location
 from tests.enforcing import enforce
 from tests.imports.files import DATED, draft_of, meetings, slots, table

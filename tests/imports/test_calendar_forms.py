@@ -4,7 +4,7 @@ from datetime import date, datetime, timedelta
 
 import pytest
 
-from apps.timetable.imports.drafts import BadFile
+from apps.core.imports.drafts import BadFile
 from tests.imports.files import draft_of, meetings
 from tests.imports.test_calendars import START, WEEKLY, calendar, event
 from timetabler_bridge.states import MAX_OCCURRENCES

@@ -6,7 +6,7 @@ import openpyxl
 import pytest
 from django.core.management import CommandError
 
-from apps.timetable.imports import drafts
+from apps.core.imports import drafts
 from apps.timetable.models import Activity, Location
 from tests.imports.files import DATED, slots, table, workbook
 from tests.support import change_sets

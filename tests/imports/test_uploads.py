@@ -101,7 +101,7 @@ def test_a_worker_reads_and_applies_a_big_upload_and_its_page_follows(scope, off
         seen.append(words_of(office.get(page)))
         apply_changes(**change)
 
-    monkeypatch.setattr("apps.timetable.imports.drafts.CHECKS_A_REPORT", 2)
+    monkeypatch.setattr("apps.core.imports.drafts.CHECKS_A_REPORT", 2)
     monkeypatch.setattr("apps.timetable.imports.jobs.PROGRESS_SECONDS", 0)
     monkeypatch.setattr("apps.timetable.imports.loader.apply_changes", write_and_look)
     page, seen = upload(office, scope, table(MATHS, "Art,B,,,")).url, []
@@ -127,7 +127,7 @@ def test_a_worker_reads_and_applies_a_big_upload_and_its_page_follows(scope, off
 def test_an_unread_upload_keeps_a_preview_that_release_1_can_show_and_will_not_apply(
     scope, office, monkeypatch
 ):
-    monkeypatch.setattr("apps.timetable.imports.formats.BIG_BYTES", 0)
+    monkeypatch.setattr("apps.core.imports.formats.BIG_BYTES", 0)
     upload(office, scope, table(MATHS))
     preview = Upload.objects.get(job=Upload.Job.READ).preview
     summary = preview["summary"]  # That release's screen needs every one of these keys.
@@ -145,7 +145,7 @@ def test_a_big_upload_that_fails_or_loses_its_worker_says_so(scope, office, load
         assert not Upload.objects.exclude(job="").exists()
         return words_of(office.get(page))
 
-    monkeypatch.setattr("apps.timetable.imports.formats.BIG_BYTES", 0)
+    monkeypatch.setattr("apps.core.imports.formats.BIG_BYTES", 0)
     assert list(upload(office, scope, table(MATHS), source="a\tb").context["form"].errors) == ["source"]
     told = after_the_worker(upload(office, scope, table(MATHS.replace("9:00", "9:75"))).url)
     assert "row 2, column 'Start'" in told
@@ -195,7 +195,7 @@ def test_a_preview_and_its_result_list_what_is_new_with_near_matches(scope, offi
 
 @pytest.mark.parametrize("big_bytes", [0, 10**6])
 def test_an_upload_with_no_new_rooms_ticked_cannot_create_one(scope, office, monkeypatch, big_bytes):
-    monkeypatch.setattr("apps.timetable.imports.formats.BIG_BYTES", big_bytes)
+    monkeypatch.setattr("apps.core.imports.formats.BIG_BYTES", big_bytes)
     address = upload(office, scope, table(MATHS), no_new_rooms="on").url
     sweep_uploads()
     page = office.get(address)
@@ -251,7 +251,7 @@ def test_a_room_list_does_not_overwrite_an_edit_made_since_its_preview(scope, of
 
 
 def test_a_worker_reads_and_applies_a_big_room_list(scope, office, monkeypatch):
-    monkeypatch.setattr("apps.timetable.imports.drafts.CHECKS_A_REPORT", 1)
+    monkeypatch.setattr("apps.core.imports.drafts.CHECKS_A_REPORT", 1)
     failed = upload_rooms(office, scope, "Room,Seats", "A,many").url
     upload_rooms(office, scope, "Room,Seats", "A,30")
     sweep_uploads()

@@ -4,7 +4,7 @@ import zipfile
 import pytest
 from openpyxl.worksheet._reader import WorkSheetParser
 
-from apps.timetable.imports.headings import CLASSES
+from apps.core.imports.headings import CLASSES
 from tests.imports.files import DATED, workbook
 from timetabler_bridge.files.sheets import Row, xlsx_rows
 from timetabler_bridge.files.workbooks import PIECE_BYTES

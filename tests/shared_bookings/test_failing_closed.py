@@ -7,9 +7,9 @@ import pytest
 from apps.adapter.hold_recovery import LOOKUP_SECONDS
 from apps.adapter.port import LocalAuthority
 from apps.core.errors import BridgeError, Unavailable
+from apps.core.imports.drafts import Draft
 from apps.core.models import Side
 from apps.timetable.engine.responses import receive_responses, response_runner
-from apps.timetable.imports.drafts import Draft
 from apps.timetable.imports.loader import load_draft
 from apps.timetable.models import Activity
 from tests.engine.support import receipts, response, states, switch

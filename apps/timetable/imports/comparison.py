@@ -8,10 +8,10 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from apps.core.errors import Invalid
+from apps.core.imports.drafts import BadFile, Draft, Fault
 from apps.core.models import Scope
 from apps.timetable.imports.admission import outdated
 from apps.timetable.imports.clashes import Clashes, find_clashes
-from apps.timetable.imports.drafts import BadFile, Draft, Fault
 from apps.timetable.imports.identities import assign_ids
 from apps.timetable.imports.newcomers import NOUNS, Newcomer, ids_of, quoted
 from apps.timetable.imports.resolution import FIELDS, resolve_names

@@ -11,8 +11,8 @@ from unfold import widgets
 from apps.core.access.submissions import FORM_ID
 from apps.core.admin.actions import ReasonForm, ScopeForm, typed
 from apps.core.errors import BridgeError, Invalid
-from apps.timetable.imports.drafts import Options
-from apps.timetable.imports.headings import CLASSES
+from apps.core.imports.drafts import Options
+from apps.core.imports.headings import CLASSES
 from apps.timetable.imports.rooms.rows import ROOMS
 from apps.timetable.models import Upload
 from timetabler_bridge.files.cells import MINUTES_A_DAY

@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from apps.core.audit import Operator
 from apps.core.errors import BridgeError, NotAllowedNow
-from apps.timetable.imports.drafts import BadFile, Fault
+from apps.core.imports.drafts import BadFile, Fault
 from apps.timetable.imports.loader import import_lock
 from apps.timetable.imports.uploads import apply_upload, preview_file
 from apps.timetable.models import Upload

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 from django.db.models import Q
 
+from apps.core.imports.drafts import Draft, Options
+from apps.core.imports.formats import read_file
 from apps.core.models import Scope
 from apps.timetable.catalogue.queries import resolver
-from apps.timetable.imports.drafts import Draft, Options
-from apps.timetable.imports.formats import read_file
 from apps.timetable.storage import states_where
 from timetabler_bridge.files.cells import IsKnown
 from timetabler_bridge.files.content import Progress, unheard

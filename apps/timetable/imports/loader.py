@@ -13,6 +13,7 @@ from apps.core.audit import Operator, audit_alone
 from apps.core.db import locks
 from apps.core.errors import BridgeError, NotAllowedNow, ResourceConflict, TooLarge
 from apps.core.flags import read_flags
+from apps.core.imports.drafts import MAX_FAULTS, Draft
 from apps.core.models import Flags, Mode, Scope, Side
 from apps.core.telemetry.correlation import correlated
 from apps.timetable.backfill.batches import ENVELOPE_OVERHEAD_BYTES
@@ -20,7 +21,6 @@ from apps.timetable.imports.admission import PreviewOutdated as PreviewOutdated
 from apps.timetable.imports.admission import check_resources
 from apps.timetable.imports.clashes import conflicts_in_words
 from apps.timetable.imports.comparison import Comparison, Step, Summary, compare, sharing_advice
-from apps.timetable.imports.drafts import MAX_FAULTS, Draft
 from apps.timetable.models import Origin, Receipt
 from apps.timetable.write.changes import apply_changes
 from timetabler_bridge.changes import Change, ChangeRequest

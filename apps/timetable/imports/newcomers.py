@@ -5,7 +5,7 @@ from functools import cache
 
 from msgspec import Struct
 
-from apps.timetable.imports.drafts import Draft
+from apps.core.imports.drafts import Draft
 from timetabler_bridge.files.content import first_few
 from timetabler_bridge.parsers import printable
 from timetabler_bridge.resolver import Resolver

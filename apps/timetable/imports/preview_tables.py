@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from apps.core.admin.display import Table
-from apps.timetable.imports.drafts import MAX_FAULTS, Fault
+from apps.core.imports.drafts import MAX_FAULTS, Fault
 from apps.timetable.imports.forms import in_form_terms
 from apps.timetable.imports.previews import Preview
 from apps.timetable.models import Upload

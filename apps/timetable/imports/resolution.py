@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
+from apps.core.imports.drafts import Draft, DraftActivity
 from apps.core.models import Scope
 from apps.timetable.catalogue.queries import resolver
-from apps.timetable.imports.drafts import Draft, DraftActivity
 from apps.timetable.imports.known_names import stored_rooms
 from apps.timetable.imports.newcomers import Newcomer, introduce, quoted, warn_of_namesakes
 from apps.timetable.imports.virtual_places import is_virtual

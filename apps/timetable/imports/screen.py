@@ -22,8 +22,8 @@ from apps.core.admin.screens import Screen
 from apps.core.audit import Operator
 from apps.core.errors import BridgeError
 from apps.core.flags import unpublished_note
+from apps.core.imports.drafts import BadFile, Options
 from apps.core.models import Side
-from apps.timetable.imports.drafts import BadFile, Options
 from apps.timetable.imports.forms import ApplyForm, FileForm, RoomsForm, UploadForm, as_typed, in_form_terms
 from apps.timetable.imports.job_requests import request_apply, request_preview
 from apps.timetable.imports.jobs import Failure, waiting_uploads

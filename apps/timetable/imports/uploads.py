@@ -8,10 +8,10 @@ from django.utils import timezone
 
 from apps.core.audit import Operator
 from apps.core.errors import NotAllowedNow
+from apps.core.imports.drafts import Options
 from apps.core.models import Scope
 from apps.timetable.imports.admission import PreviewOutdated
 from apps.timetable.imports.comparison import Source, Summary
-from apps.timetable.imports.drafts import Options
 from apps.timetable.imports.known_names import read_in_scope
 from apps.timetable.imports.loader import Plan, apply_plan, import_lock, plan_import
 from apps.timetable.imports.previews import preview_of

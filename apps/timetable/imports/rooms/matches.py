@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from apps.core.errors import Invalid
-from apps.timetable.imports.drafts import Draft
+from apps.core.imports.drafts import Draft
 from apps.timetable.imports.known_names import named_room
 from apps.timetable.imports.newcomers import quoted
 from apps.timetable.imports.rooms.rows import RoomRow

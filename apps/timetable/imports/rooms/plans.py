@@ -9,11 +9,11 @@ from msgspec.structs import replace
 
 from apps.core.errors import BridgeError, Invalid, ResourceConflict
 from apps.core.flags import read_flags
+from apps.core.imports.drafts import Draft, Options
 from apps.core.models import Mode, Scope, Side
 from apps.timetable.catalogue.queries import floor_plan, location_ids
 from apps.timetable.imports.clashes import Clashes, find_clashes
 from apps.timetable.imports.comparison import Summary
-from apps.timetable.imports.drafts import Draft, Options
 from apps.timetable.imports.known_names import named_room, room_resolver, stored_rooms
 from apps.timetable.imports.newcomers import Newcomer, ids_of, introduce, quoted, warn_of_namesakes
 from apps.timetable.imports.rooms.matches import Directory, match_rows

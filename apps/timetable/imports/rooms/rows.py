@@ -6,10 +6,10 @@ from typing import NamedTuple
 from django.conf import settings
 
 from apps.core.errors import Invalid, TooLarge
-from apps.timetable.imports.drafts import Draft, Options
-from apps.timetable.imports.lines import Line
+from apps.core.imports.drafts import Draft, Options
+from apps.core.imports.lines import Line
+from apps.core.imports.tables import MAX_CELL_LENGTH, TOTAL
 from apps.timetable.imports.newcomers import quoted
-from apps.timetable.imports.tables import MAX_CELL_LENGTH, TOTAL
 from timetabler_bridge.files.cells import Unreadable, is_placeholder, list_rooms
 from timetabler_bridge.files.headings import MAX_TITLE_ROWS, TableKind
 from timetabler_bridge.files.sheets import read_rows

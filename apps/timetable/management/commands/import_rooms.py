@@ -4,9 +4,9 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from apps.core.flags import unpublished_note
+from apps.core.imports.drafts import Options
 from apps.core.management.base import ScopeCommand
 from apps.core.models import Side
-from apps.timetable.imports.drafts import Options
 from apps.timetable.imports.rooms.loader import apply_rooms
 from apps.timetable.imports.rooms.plans import plan_rooms
 from apps.timetable.imports.rooms.previews import room_changes

@@ -7,11 +7,11 @@ from msgspec.structs import asdict
 
 from apps.core.errors import Invalid
 from apps.core.flags import unpublished_note
+from apps.core.imports.drafts import Options
+from apps.core.imports.headings import CLASSES, USUAL
 from apps.core.management.base import ScopeCommand
 from apps.core.models import Side
 from apps.timetable.imports.clashes import in_words
-from apps.timetable.imports.drafts import Options
-from apps.timetable.imports.headings import CLASSES, USUAL
 from apps.timetable.imports.known_names import read_in_scope
 from apps.timetable.imports.loader import apply_plan, import_lock, plan_import
 from apps.timetable.imports.previews import changes_in

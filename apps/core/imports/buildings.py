@@ -6,7 +6,7 @@ from datetime import datetime, time, timedelta
 from itertools import cycle
 from typing import Any
 
-from apps.timetable.imports.drafts import Draft
+from apps.core.imports.drafts import Draft
 from timetabler_bridge.files.cells import LIST_SIGN, Unreadable, list_rooms
 from timetabler_bridge.files.content import first_few
 from timetabler_bridge.parsers import printable

@@ -6,8 +6,8 @@ from zoneinfo import ZoneInfo
 from django.utils import timezone
 
 from apps.core.errors import Invalid
-from apps.timetable.imports.buildings import warn_of_buildings
-from apps.timetable.imports.drafts import Draft, Options, check_allocations
+from apps.core.imports.buildings import warn_of_buildings
+from apps.core.imports.drafts import Draft, Options, check_allocations
 from timetabler_bridge.files.calendars import parse_calendars
 from timetabler_bridge.files.cells import IsKnown, Unreadable, nothing_is_known, read_rooms
 from timetabler_bridge.files.content import Progress, unheard

@@ -7,11 +7,11 @@ from datetime import date, datetime, time, timedelta
 from typing import Any
 
 from apps.core.errors import Invalid
-from apps.timetable.imports.buildings import in_buildings, warn_of_buildings
-from apps.timetable.imports.clocks import read_clocks
-from apps.timetable.imports.drafts import Draft, Options
-from apps.timetable.imports.headings import CLASSES
-from apps.timetable.imports.lines import Line, half_columns
+from apps.core.imports.buildings import in_buildings, warn_of_buildings
+from apps.core.imports.clocks import read_clocks
+from apps.core.imports.drafts import Draft, Options
+from apps.core.imports.headings import CLASSES
+from apps.core.imports.lines import Line, half_columns
 from timetabler_bridge.files import cells
 from timetabler_bridge.files.cells import MINUTES_A_DAY, IsKnown, Unreadable, nothing_is_known
 from timetabler_bridge.files.dates import infer_order, read_date, read_dates, split_moment

@@ -7,7 +7,7 @@ from defusedxml import DefusedXmlException, ElementTree
 from msgspec import Meta
 
 from apps.core.errors import Invalid
-from apps.timetable.imports.drafts import Draft, Options
+from apps.core.imports.drafts import Draft, Options
 from timetabler_bridge.files.cells import MINUTES_A_DAY
 from timetabler_bridge.files.content import Progress, unheard
 from timetabler_bridge.parsers import check_year, parse_value

@@ -2,11 +2,11 @@
 
 from zoneinfo import ZoneInfo
 
-from apps.timetable.imports.calendars import read_calendar
-from apps.timetable.imports.drafts import Draft, Options
-from apps.timetable.imports.headings import CLASSES
-from apps.timetable.imports.itc import read_itc
-from apps.timetable.imports.tables import read_table
+from apps.core.imports.calendars import read_calendar
+from apps.core.imports.drafts import Draft, Options
+from apps.core.imports.headings import CLASSES
+from apps.core.imports.itc import read_itc
+from apps.core.imports.tables import read_table
 from timetabler_bridge.files.cells import IsKnown, nothing_is_known
 from timetabler_bridge.files.content import BIG_BYTES, Progress, unheard
 from timetabler_bridge.files.kinds import FileKind, kind_of

@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from apps.core.errors import Invalid
-from apps.timetable.imports.lines import Line
+from apps.core.imports.lines import Line
 from timetabler_bridge.files.cells import (
     HALF_DAY,
     MINUTES_A_DAY,
