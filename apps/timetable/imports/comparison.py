@@ -14,6 +14,7 @@ from apps.timetable.imports.admission import outdated
 from apps.timetable.imports.clashes import Clashes, find_clashes
 from apps.timetable.imports.identities import assign_ids
 from apps.timetable.imports.newcomers import NOUNS, Newcomer, ids_of, quoted
+from apps.timetable.imports.reports import Displaced, Skipped, Undone
 from apps.timetable.imports.resolution import FIELDS, resolve_names
 from apps.timetable.imports.virtual_places import may_be_virtual
 from apps.timetable.models import Activity, Term
@@ -47,6 +48,9 @@ class Summary(Struct):
     warnings: list[str]
     new_rooms: list[str] = []
     new_staff: list[str] = []
+    skipped: list[Skipped] = []
+    displaced: list[Displaced] = []
+    undone: list[Undone] = []
 
 
 class Step(NamedTuple):

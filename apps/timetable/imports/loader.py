@@ -21,6 +21,7 @@ from apps.timetable.imports.admission import PreviewOutdated as PreviewOutdated
 from apps.timetable.imports.admission import check_resources
 from apps.timetable.imports.clashes import conflicts_in_words
 from apps.timetable.imports.comparison import Comparison, Step, Summary, compare, sharing_advice
+from apps.timetable.imports.reports import OnClash
 from apps.timetable.models import Origin, Receipt
 from apps.timetable.write.changes import apply_changes
 from timetabler_bridge.changes import Change, ChangeRequest
@@ -59,6 +60,7 @@ class Plan:
     change_sets: list[list[Change]]
     headings: dict[str, str] = field(default_factory=dict)
     no_new_rooms: bool = False
+    on_clash: OnClash = "refuse"
 
     @property
     def removes_much(self) -> bool:
@@ -125,7 +127,9 @@ def import_lock(scope: Scope, source: str) -> AbstractContextManager[None]:
     return locks.session_lock(locks.IMPORT, id, busy=busy)
 
 
-def plan_import(scope: Scope, source: str, draft: Draft, *, no_new_rooms: bool = False) -> Plan:
+def plan_import(
+    scope: Scope, source: str, draft: Draft, *, no_new_rooms: bool = False, on_clash: OnClash = "refuse"
+) -> Plan:
     """Check all that can be checked before the first write, and store nothing."""
     comparison = compare(scope, source, draft)
     enforcing = read_flags(scope, Side.TIMETABLER).mode == Mode.ENFORCING
@@ -134,7 +138,7 @@ def plan_import(scope: Scope, source: str, draft: Draft, *, no_new_rooms: bool =
     # Under enforcement each change set is judged alone, so a swap works only if it is in one.
     budget = limits if enforcing else tuple(map(min, limits, CHUNK_BUDGET))
     chunks = list(_chunks(comparison.steps, limits, budget))
-    return Plan(scope, source, comparison, enforcing, chunks, draft.headings, no_new_rooms)
+    return Plan(scope, source, comparison, enforcing, chunks, draft.headings, no_new_rooms, on_clash)
 
 
 def apply_plan(
@@ -143,11 +147,13 @@ def apply_plan(
     by: Operator,
     confirm_removals: bool = False,
     allow_chunks: bool = False,
+    as_previewed: bool = False,
     progress: Callable[[str], None] = lambda message: None,
 ) -> Summary:
     """Make a source's activities match its file, and touch no other source.
 
-    An import that is cut short is finished by running it again.
+    An import that is cut short is finished by running it again. The summary says what really happened.
+    `as_previewed` means that a person approved this plan, so it displaces nothing that it did not show.
     """
     if refusal := next(plan.refusals(confirm_removals=confirm_removals, allow_chunks=allow_chunks), None):
         raise refusal
