@@ -1,3 +1,5 @@
+from datetime import datetime, timedelta
+
 from django.contrib.postgres.fields import ArrayField
 from django.contrib.postgres.indexes import GinIndex
 from django.db import models
@@ -222,12 +224,94 @@ class ReservationReceipt(Scoped):
         return self.reservation_id
 
 
+class ImportAlert(models.TextChoices):
+    """Each has a source's name as its subject."""
+
+    REFUSED = "import_refused"
+    SKIPPED = "import_rows_skipped"
+    OVERDUE = "import_overdue"
+
+
+class ImportSource(Scoped):
+    """A timetable that is imported again and again. Its activities, uploads and runs hold its name."""
+
+    LEAST_GRACE = timedelta(minutes=15)
+
+    name = models.CharField(max_length=200)
+    options = models.BinaryField(default=b"")
+    file_kind = models.CharField(max_length=16, blank=True, help_text="Of the last file that was applied.")
+    applied_at = models.DateTimeField(null=True)
+    skipped = models.JSONField(default=list, help_text="The rows that the last applied run skipped.")
+    expected_hours = models.IntegerField(default=0, help_text="Between two runs, or 0 if none is expected.")
+    expected_since = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        verbose_name = "source"
+        constraints = [models.UniqueConstraint(fields=["scope", "name"], name="importsource_once")]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def expected_at(self) -> datetime | None:
+        since = max(self.expected_since, self.applied_at or self.expected_since)
+        return since + timedelta(hours=self.expected_hours) if self.expected_hours else None
+
+    @property
+    def is_overdue(self) -> bool:
+        """A tenth more is allowed, which covers a slow export and the night on which the clocks go back."""
+        grace = max(timedelta(hours=self.expected_hours) / 10, self.LEAST_GRACE)
+        return bool(self.expected_at and timezone.now() > self.expected_at + grace)
+
+
+class ImportRun(Scoped):
+    """One try at importing a file into a source, which need not exist yet."""
+
+    class Origin(models.TextChoices):
+        COMMAND = "command", "The command line"
+        CONSOLE = "console", "The console"
+        API = "api", "The API"
+
+    class State(models.TextChoices):
+        QUEUED = "queued"
+        RUNNING = "running"
+        APPLIED = "applied"
+        CHECKED = "checked"  # A dry run that has its report.
+        REFUSED = "refused"
+        FAILED = "failed"
+
+    source = models.CharField(max_length=100)
+    filename = models.CharField("file", max_length=255, blank=True)
+    origin = models.CharField("started from", max_length=16, choices=Origin)
+    actor = models.TextField("started by")
+    dry_run = models.BooleanField(default=False)
+    state = models.CharField(max_length=16, choices=State, default=State.QUEUED)
+    attempts = models.IntegerField(default=0)
+    options = models.JSONField(default=dict, help_text="Those that it used, as text.")
+    remembered = models.JSONField(default=list, help_text="Those of them that came from the source.")
+    preview = models.JSONField(null=True)
+    report = models.JSONField(null=True)
+    problem = models.JSONField(null=True)
+    started_at = models.DateTimeField(default=timezone.now)
+    ended_at = models.DateTimeField(null=True)
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["scope", "source", "id"], name="importrun_by_source"),
+            models.Index(fields=["scope"], condition=Q(ended_at=None), name="importrun_open"),
+        ]
+
+    def __str__(self) -> str:
+        return f"Run {self.pk} of {self.source}"
+
+
 class Upload(Scoped):
-    """A file that was sent to the console, and what importing it would do. Applying it drops the file."""
+    """A file that was sent to the console or the API, and what it would do. Applying it drops the file."""
 
     class Job(models.TextChoices):
         READ = "read"
         APPLY = "apply"
+        RUN = "run"  # Both at once, with nobody to read a preview.
 
     class Kind(models.TextChoices):
         TIMETABLE = "timetable"
@@ -235,6 +319,10 @@ class Upload(Scoped):
 
     kind = models.CharField(max_length=16, choices=Kind, default=Kind.TIMETABLE, db_default=Kind.TIMETABLE)
     source = models.CharField(max_length=100)
+    source_named = models.BooleanField(
+        default=True, db_default=True, help_text="If not, it is the file's name."
+    )
+    run = models.OneToOneField(ImportRun, on_delete=models.PROTECT, null=True, related_name="upload")
     filename = models.CharField("file", max_length=255)
     content = models.BinaryField()
     options = models.BinaryField()
