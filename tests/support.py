@@ -78,6 +78,12 @@ def write(scope, *changes, request_id=None):
     return apply_changes(scope=scope, request=request, origin="api", actor="test")
 
 
+def displace(scope, *changes, only=None):
+    """Write, cancelling the booking dates in the way: all of them, or `only` some."""
+    request = msgspec.convert(request_body(*changes) | {"displace": True}, ChangeRequest)
+    return apply_changes(scope=scope, request=request, origin="api", actor="test", may_displace=only)
+
+
 def change_sets(scope, side=Side.TIMETABLER):
     return ChangeSet.objects.filter(scope=scope, side=side).order_by("sequence")
 

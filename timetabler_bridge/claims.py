@@ -18,6 +18,7 @@ from timetabler_bridge.states import (
     Instant,
     Period,
 )
+from timetabler_bridge.wire import OwnerName as OwnerName
 from timetabler_bridge.wire import digest
 
 OPEN_HOLDER = "open"
@@ -37,7 +38,9 @@ ClaimedParts = Annotated[
         description="The parts beneath those resources, claimed with them.",
     ),
 ]
-OwnerName = Annotated[str, Meta(min_length=1, max_length=240, pattern=ID_PATTERN)]
+Displaced = Annotated[
+    bool, Meta(description="It gives way to the others, unless a booking request for it is pending.")
+]
 
 
 class OccupancyRow(Struct, frozen=True, order=True):
@@ -60,6 +63,7 @@ class ClaimRequest(Extensible):
         ResourceKeys, Meta(description="Those resources that never have a conflict.")
     ] = []
     parts: ClaimedParts | UnsetType = UNSET
+    displaced: Displaced | UnsetType = UNSET
 
     @classmethod
     def of(cls, activity: ActivityState | None, non_exclusive: Iterable[str]) -> "ClaimRequest":

@@ -7,12 +7,13 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from timetabler_bridge.states import STATE_TYPES, Id, Instant, Key, State, in_range
+from timetabler_bridge.states import ID_PATTERN, STATE_TYPES, Id, Instant, Key, State, in_range
 
 SCHEMA_VERSION: Literal[1] = 1
 MAX_INTEGER = 2**53 - 1  # The largest that RFC 8785 writes exactly.
 
 Ordinal = Annotated[int, Meta(ge=1, le=MAX_INTEGER)]
+OwnerName = Annotated[str, Meta(min_length=1, max_length=240, pattern=ID_PATTERN)]
 
 # Sorted keys give the RFC 8785 form as long as keys are ASCII and no value is a float.
 _encoder = msgspec.json.Encoder(order="sorted")
@@ -44,6 +45,7 @@ class Member(Struct, omit_defaults=True):
     operation_key: Id | None = None
     fencing_token: Ordinal | None = None
     booking_version: Ordinal | None = None
+    displaced_by: Annotated[OwnerName, Meta(description="What took a deleted booking's place.")] | None = None
 
     @property
     def key(self) -> Key:

@@ -37,7 +37,9 @@ def acknowledge(scope: Scope, history: Iterable[tuple[int, Member]]) -> None:
             edits: dict[date, tuple[Slot | None, Slot | None]] = {}
             for _, day, member in members:
                 before, after = aggregate.acknowledged(day), slot_of(member)
-                aggregate.acknowledge(day, after, member.fencing_token or 0)
+                aggregate.acknowledge(
+                    day, after, member.fencing_token or 0, taken_by=member.displaced_by or ""
+                )
                 if member.origin != BOOKING_ORIGIN and before != after:
                     edits[day] = (before, after)
             if edits:

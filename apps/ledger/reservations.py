@@ -98,9 +98,22 @@ def place_hold(
         if reservation := load_row(Reservation, HOLD, hold):
             require_enforcing(flags)
             require_continuity(scope, Side.BOOKING)
-            grant_claims(scope, claims, ids, owners=wishes, hold=reservation)
+            owners = wishes.keys() - _standing_firm(scope, wishes)
+            grant_claims(scope, claims, ids, owners=owners, hold=reservation)
             note_rows(Claim, scope.pk, len(claims))
     return reservation
+
+
+def _standing_firm(scope: Scope, wishes: Mapping[str, ClaimRequest]) -> set[str]:
+    """Give the owners to be displaced that have a booking request under way. Their claims still conflict.
+
+    Passing over them would turn down an accepted request, which may be about to move or cancel the date.
+    """
+    if not (displaced := [owner for owner, request in wishes.items() if request.displaced]):
+        return set()
+    requests = Reservation.objects.filter(scope=scope, state=State.HELD, origin=Reservation.Origin.BOOKING)
+    named = requests.filter(owners__overlap=displaced).values_list("owners", flat=True)
+    return set(displaced).intersection(owner for owners in named for owner in owners)
 
 
 def renew(*, scope: Scope, key: str, token: int, lease_seconds: float) -> None:

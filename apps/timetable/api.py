@@ -4,7 +4,8 @@ from typing import Annotated, Any
 import msgspec
 from django.db.models import Q
 from django.urls import path
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
+from rest_framework.exceptions import PermissionDenied
 
 from apps.core.api.views import ApiView, endpoint
 from apps.core.errors import or_not_found
@@ -19,18 +20,26 @@ from timetabler_bridge.states import Id, Key, as_json
 LISTS = {"terms": "term", "staff": "staff", "locations": "location", "activities": "activity"}
 
 
-class ChangeReply(Struct):
+Displaced = Annotated[list[str], Meta(description="The dates of bookings that it cancelled.")] | UnsetType
+
+
+class RequestOutcome(Struct):
     request_id: str
     outcome: str
     source_sequence: int | None
 
 
-class ReceiptStatus(ChangeReply):
+class ChangeReply(RequestOutcome):
+    displaced: Displaced = UNSET
+
+
+class ReceiptStatus(RequestOutcome):
     reason: str
     origin: str
     correlation_id: str
     lock_wait_ms: int
     created_at: datetime
+    displaced: Displaced = UNSET
 
 
 class EntityQuery(Struct):
@@ -53,8 +62,11 @@ class ChangesView(ApiView):
     @endpoint(Right.TIMETABLE_WRITE, body=ChangeRequest, reply=ChangeReply)
     def post(self, body: ChangeRequest) -> ChangeReply:
         """Change the timetable, all or none. A repeat gets the same reply."""
+        if body.displace and not self.caller.may(Right.TIMETABLE_DISPLACE):
+            raise PermissionDenied(f"Displacing bookings needs the right {Right.TIMETABLE_DISPLACE}.")
         receipt = apply_changes(scope=self.scope, request=body, origin=Origin.API, actor=self.caller.name)
-        return ChangeReply(receipt.request_id, str(receipt.outcome), receipt.source_sequence)
+        displaced = receipt.displaced if body.displace else UNSET
+        return ChangeReply(receipt.request_id, str(receipt.outcome), receipt.source_sequence, displaced)
 
 
 class ReceiptView(ApiView):
@@ -62,7 +74,9 @@ class ReceiptView(ApiView):
     def get(self, request_id: str) -> ReceiptStatus:
         """Look up what became of a request or a reservation. A 404 proves nothing about one in flight."""
         if receipt := find_receipt(self.scope, request_id):
-            return msgspec.convert(receipt, ReceiptStatus, from_attributes=True)
+            status = msgspec.convert(receipt, ReceiptStatus, from_attributes=True)
+            status.displaced = status.displaced or UNSET
+            return status
         receipts = ReservationReceipt.objects.filter(scope=self.scope, reservation_id=request_id)
         known = {"request_id": request_id, "origin": "reservation", "lock_wait_ms": 0}
         return msgspec.convert(vars(or_not_found(receipts.first())) | known, ReceiptStatus)

@@ -11,6 +11,8 @@ VIEWER, TIMETABLER, BOOKER, OPERATOR = "Viewer", "Timetabler", "Booker", "Operat
 TIMETABLER_APPROVER, BOOKING_APPROVER = "Timetabler owner", "Resource Booking owner"
 EVERYONE = (VIEWER, TIMETABLER, BOOKER, OPERATOR, TIMETABLER_APPROVER, BOOKING_APPROVER)
 
+DISPLACE = "timetable.displace_booking"  # It has no button. It widens what the others may do.
+
 # The first pattern that matches a screen's permission says which groups have it.
 HOLDERS: tuple[tuple[str, tuple[str, ...]], ...] = (
     ("auth.*", ()),
@@ -41,6 +43,9 @@ def install_permissions_and_groups() -> None:
         for model, screen in screens.items()
         for action in getattr(screen, "operations", ())
     }
+    app, codename = DISPLACE.split(".")
+    if activities := next((each for each in types.values() if each.natural_key() == (app, "activity")), None):
+        labels[activities, codename] = "Can displace a booking with teaching"
     rows = [Permission(content_type=kind, codename=code, name=name) for (kind, code), name in labels.items()]
     Permission.objects.bulk_create(rows, ignore_conflicts=True)
     holders = {

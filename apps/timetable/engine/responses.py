@@ -75,6 +75,8 @@ class ResponseRunner(Runner):
             _link(rows[0], receipt)
 
         request = parse_json(bytes(rows[0].payload), ChangeRequest)
+        if request.displace:
+            raise Invalid("displace", "The Scheduling Engine has no right to displace a booking")
         apply_changes(scope=scope, request=request, origin=Origin.ENGINE, actor=ACTOR, admit=admit)
 
     def quarantine(self, scope: Scope, row: HeldRecord, reason: str) -> None:

@@ -1,6 +1,6 @@
 """Activities that came from bookings, and what Timetabler's own users may do to and around them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import islice
 
 from django.db.models import Q
@@ -12,7 +12,7 @@ from apps.timetable.models import Owner
 from apps.timetable.storage import exclusivity_changes, states_where
 from apps.timetable.write.fencing_tokens import claim_requests_for
 from apps.timetable.write.plan import RequestedState
-from timetabler_bridge.claims import MAX_CONFLICTS, claims_of, clashes_in, outermost
+from timetabler_bridge.claims import MAX_CONFLICTS, ClaimSpec, claims_of, clashes_in, outermost
 from timetabler_bridge.references import LocationRef, OccurrenceRef, owner_of
 from timetabler_bridge.states import ActivityState, Key, State
 
@@ -42,6 +42,16 @@ def check_booking_activities(
 
 def refuse_clashes_with_bookings(scope: Scope, changed: Mapping[Key, State | None]) -> None:
     """While mirror-only, Timetabler's activities may clash with each other, but never with a booking's."""
+    _, overlaps = overlaps_with_bookings(scope, changed)
+    obstacles = (obstacle.row("confirmed") for obstacle, _ in overlaps)
+    if conflicts := sorted(set(islice(obstacles, MAX_CONFLICTS))):
+        raise ResourceConflict(conflicts=conflicts)
+
+
+def overlaps_with_bookings(
+    scope: Scope, changed: Mapping[Key, State | None]
+) -> tuple[Mapping[Key, State | None], Iterable[tuple[ClaimSpec, ClaimSpec]]]:
+    """Give the final states nearby, and each clash with a booking that the changes make, obstacle first."""
     activities = {key: state for key, state in changed.items() if isinstance(state, ActivityState)}
     before, plan = floor_plan(scope), floor_plan(scope, changed)
     # Where a room becomes exclusive or a part of another, what is stored already may come to clash.
@@ -58,14 +68,11 @@ def refuse_clashes_with_bookings(scope: Scope, changed: Mapping[Key, State | Non
         nearby &= Q(key__startswith=OccurrenceRef.prefix)
     final = {**states_where(scope, "activity", nearby | Q(locations__overlap=rooms)), **changed}
     if not any(map(is_booking_activity, final)):
-        return
+        return final, ()
     written = {owner_of(key.id) for key in activities}
-    overlaps = clashes_in(sorted(claims_of(claim_requests_for(scope, final))))
-    obstacles = (
-        (later if earlier.owner in written else earlier).row("confirmed")
-        for earlier, later in outermost(overlaps, plan)
+    return final, (
+        (later, earlier) if earlier.owner in written else (earlier, later)
+        for earlier, later in outermost(clashes_in(sorted(claims_of(claim_requests_for(scope, final)))), plan)
         if (OccurrenceRef.matches(earlier.owner) or OccurrenceRef.matches(later.owner))
         and (earlier.owner in written or later.owner in written or plan.footprint(earlier.resource) & exposed)
     )
-    if conflicts := sorted(set(islice(obstacles, MAX_CONFLICTS))):
-        raise ResourceConflict(conflicts=conflicts)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import structlog
 
+from apps.core.audit import Operator, audit
 from apps.core.cleared_fields import report_cleared
 from apps.core.errors import Paused, RequestIdReused
 from apps.core.models import Flags, Mode, Scope, Side
@@ -13,6 +14,7 @@ from apps.outbox.capture import Head, check_member_count
 from apps.timetable.models import Receipt
 from apps.timetable.write.booking_activities import check_booking_activities, is_booking_activity
 from apps.timetable.write.closed_time import refuse_closed_time
+from apps.timetable.write.displacement import losses_in
 from apps.timetable.write.overwrites import PROGRAMS, cleared_entries
 from apps.timetable.write.pipeline import States
 from apps.timetable.write.plan import (
@@ -41,6 +43,7 @@ def apply_changes(
     actor: str,
     source: str = "",
     admit: Admit | None = None,
+    may_displace: Collection[str] | None = None,
 ) -> Receipt:
     """Apply a request whole or not at all, and once however often it is repeated.
 
@@ -48,6 +51,7 @@ def apply_changes(
     commit together. `source` names the import that any new activities come from.
     `admit` joins the transaction, a repeat's too, once the flags are locked and
     the receipt is known: what it writes commits with the request, and what it raises refuses it.
+    A request to `displace` takes only the owners in `may_displace`, if that is given. Others are conflicts.
     """
     wanted = read_changes(request.changes, scope.zone)
     write = ChangesWrite(
@@ -58,11 +62,14 @@ def apply_changes(
         actor=actor,
         # Activities are written side by side. A term or a resource is written alone, so that no activity
         # can come to depend on it between our finding its dependants and our commit. So is a booking's
-        # activity, which is checked for clashes here when there is no authority to ask.
-        alone=any(key.type != "activity" or is_booking_activity(key) for key in wanted),
+        # activity, which is checked for clashes here when there is no authority to ask, and a write that
+        # displaces, which has to find the bookings in its way before it can lock them.
+        alone=bool(request.displace)
+        or any(key.type != "activity" or is_booking_activity(key) for key in wanted),
         request_hash=digest(request),
         wanted=wanted,
         on_admit=admit,
+        may_displace=may_displace if request.displace else (),
     )
     return commit_changes(write)
 
@@ -89,6 +96,8 @@ class ChangesWrite(OwnWrite):
     request_hash: str
     wanted: dict[Key, RequestedState]
     on_admit: Admit | None
+    may_displace: Collection[str] | None = ()  # None allows any booking.
+    takers: Mapping[Key, str] = field(default_factory=dict, init=False)  # By the date that each displaces.
     redivided: States = field(default_factory=dict, init=False)
     cleared: Mapping[Key, list[str]] = field(default_factory=dict, init=False)
 
@@ -101,6 +110,8 @@ class ChangesWrite(OwnWrite):
         if flags.mode == Mode.PAUSED:
             raise Paused()
         self.wanted = with_indirect_changes(self.scope, self.requested())
+        if self.may_displace is None or self.may_displace:
+            self._displace()
         if flags.mode == Mode.ENFORCING:
             self.redivided = redivided_activities(self.scope, self.wanted)
         return self.wanted.keys() | self.redivided.keys()
@@ -121,10 +132,29 @@ class ChangesWrite(OwnWrite):
         check_member_count(len(states))
         return states
 
+    def fence(self, flags: Flags, states: States, members: Mapping[Key, Member]) -> None:
+        for key, taker in self.takers.items():
+            members[key].displaced_by = taker
+        super().fence(flags, states, members)
+
     def record(self, flags: Flags, members: Mapping[Key, Member]) -> None:
+        assert self.receipt, "`admit` claims the request id."
+        self.receipt.displaced = sorted(key.id for key in self.takers)
+        for key, taker in self.takers.items():
+            details = {"taken_by": taker, "request_id": self.request_id}
+            audit(self.scope, Side.TIMETABLER, "booking.displace", key.id, by=Operator(self.actor), **details)
         for key, fields in self.cleared.items():
             report_cleared(self.scope, Side.TIMETABLER, str(key), fields, self.actor)
         super().record(flags, members)
 
     def check_closures(self, changed: States) -> None:
         refuse_closed_time(self.scope, changed)
+
+    def _displace(self) -> None:
+        allowed = None if self.may_displace is None else set(self.may_displace)
+        self.takers = {
+            Key("activity", loss.owner): loss.taken_by
+            for loss in losses_in(self.scope, self.wanted)
+            if allowed is None or loss.owner in allowed
+        }
+        self.wanted |= dict.fromkeys(self.takers, RequestedState("", None))

@@ -1,6 +1,6 @@
 """What every reserved commit must pass, whether it is Timetabler's own write or a booking's command."""
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 
 from apps.core.db.rows import load_rows, upsert
 from apps.core.errors import BridgeError, MirrorOnly
@@ -39,6 +39,14 @@ def claim_requests_for(scope: Scope, states: Mapping[Key, State | None]) -> dict
     return {owner_of(id): activity_request(state, plan) for id, state in activities.items()}
 
 
+def wishes_for(
+    scope: Scope, states: Mapping[Key, State | None], members: Iterable[Member]
+) -> dict[str, ClaimRequest]:
+    """Return what a write must reserve."""
+    displaced = {each.aggregate_id: ClaimRequest(displaced=True) for each in members if each.displaced_by}
+    return claim_requests_for(scope, states) | displaced
+
+
 def take_tokens(
     scope: Scope,
     flags: Flags,
@@ -55,7 +63,7 @@ def take_tokens(
     ids = [member.aggregate_id for _, members in parts for member in members]
     owners = {id: Owner(scope=scope, key=id, fencing_token=0) for id in ids}
     owners |= {each.key: each for each in load_rows(Owner, OWNERS, [scope.pk, ids])}
-    requests = claim_requests_for(scope, states)
+    requests = wishes_for(scope, states, (member for _, members in parts for member in members))
     for reservation, members in parts:
         token = reservation.fencing_token
         if token <= max(flags.token_floor, *(owners[each.aggregate_id].fencing_token for each in members)):

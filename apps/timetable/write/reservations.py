@@ -18,7 +18,7 @@ from apps.timetable.catalogue.queries import floor_plan, location_ids
 from apps.timetable.models import Activity, Receipt
 from apps.timetable.storage import exclusivity_changes
 from apps.timetable.write.booking_activities import refuse_clashes_with_bookings
-from apps.timetable.write.fencing_tokens import ClaimsDiffer, Superseded, claim_requests_for, take_tokens
+from apps.timetable.write.fencing_tokens import ClaimsDiffer, Superseded, take_tokens, wishes_for
 from apps.timetable.write.holds import holding
 from apps.timetable.write.outcomes import AlreadyDecided, claim_reservations, record_sequences
 from apps.timetable.write.pipeline import States, Write
@@ -76,7 +76,7 @@ class OwnWrite(Write):
         versions = {key: member.event_version for key, member in members.items() if key.type == "activity"}
         if self.reservation is None:
             if versions:
-                raise ReservationNeeded(claim_requests_for(self.scope, states), versions)
+                raise ReservationNeeded(wishes_for(self.scope, states, members.values()), versions)
             return
         if versions != self.versions:
             raise Overtaken()
@@ -95,7 +95,7 @@ class OwnWrite(Write):
             record_sequences(self.scope, {reservation_id: sequence})
         receipt.outcome, receipt.source_sequence = Receipt.Outcome.APPLIED, sequence
         receipt.lock_wait_ms = self.waiting.milliseconds
-        update_rows([receipt], ["outcome", "source_sequence", "lock_wait_ms"])
+        update_rows([receipt], ["outcome", "source_sequence", "lock_wait_ms", "displaced"])
 
     def commit_reserving(self) -> tuple[Receipt, str]:
         """Commit, reserving first if that is needed. A write that is overtaken starts again from the read."""
