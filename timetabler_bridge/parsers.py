@@ -12,19 +12,12 @@ import msgspec
 from timetabler_bridge import states
 from timetabler_bridge.errors import Invalid
 from timetabler_bridge.states import FIRST_YEAR, LAST_YEAR, LONGEST_OCCURRENCE, MAX_OCCURRENCE_DAYS, Period
+from timetabler_bridge.validation_messages import as_sentence
 
 T = TypeVar("T")
 
 MAX_MESSAGE_LENGTH = 300
 NAMES_A_FIELD = re.compile(r"Object (?:missing required|contains unknown) field `(.*)`", re.DOTALL)
-PATTERN_MESSAGES = {
-    f"Expected `str` matching regex {pattern!r}": message
-    for pattern, message in {
-        states.ID_PATTERN: "Must not hold control characters",
-        states.TEXT_PATTERN: "Must not hold a NUL character",
-        states.CLOCK_PATTERN: "Must be a time of day, as HH:MM",
-    }.items()
-}
 
 
 def parse_json(body: bytes, shape: type[T]) -> T:
@@ -91,7 +84,7 @@ def _as_invalid(*, root: str) -> Iterator[None]:
         field = root + path.rstrip("`")
         if named := NAMES_A_FIELD.match(message):
             field += f".{named[1]}"
-        message = PATTERN_MESSAGES.get(message) or printable(message)
+        message = printable(as_sentence(message))
         raise Invalid(printable(field.lstrip(".")) or "body", message) from None
     except msgspec.DecodeError as error:
         raise Invalid(root or "body", str(error)) from None

@@ -181,7 +181,7 @@ def test_a_day_start_is_never_guessed_at(start, load):
         (placed("9", start="9" * 30), "class '9': start"),
         (placed("9", length=0), "class '9': pattern.minutes"),
         (placed("1"), "class '1': id: Is listed twice"),
-        (placed("x" * 201), "id: Expected `str` of length <= 200"),
+        (placed("x" * 201), "id: Must have at most 200 characters"),
     ],
 )
 def test_one_bad_class_at_the_end_stores_nothing(load, scope, settings, last, message):

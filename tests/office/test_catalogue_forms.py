@@ -153,7 +153,7 @@ def test_parts_or_a_merge_that_would_double_book_are_refused_in_names(clerk, cam
     for reply in (rooms.form("edit", "R")(parts=["S"]), rooms.form("merge", "R")(kept="S")):
         refusal = errors(reply)["__all__"]
         assert "would make a double booking" in refusal
-        assert "has Room S, 2027-02-01 09:00 to 10:00" in refusal
+        assert "has Room S, Mon 1 Feb 2027, 09:00 to 10:00" in refusal
         assert "activity:" not in refusal
 
 
@@ -232,7 +232,7 @@ def test_a_room_that_has_changed_since_its_merge_form_was_opened_is_not_merged(s
     side.add("Alpha"), side.add("Omega")
     merge = side.form("merge", "alpha")
     side.form("edit", "alpha")(capacity=9)
-    assert "edited_since" in errors(merge(kept="omega"))["__all__"]
+    assert "has changed since this form was opened" in errors(merge(kept="omega"))["__all__"]
 
 
 @pytest.mark.parametrize("building", ["", "MILL"])

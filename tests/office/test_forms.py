@@ -101,7 +101,7 @@ def test_a_conflicting_activity_is_told_who_is_in_the_way(clerk, campus):
     write(campus, activity("A", "R"))
     typed = {"id": "B", "name": "Botany", "locations": ["R"], "occurrences": "2027-02-01 09:30 to 11:00"}
     reply = opened(clerk, f"{ACTIVITIES}/create/")(**typed)
-    assert "Class A has Room R, 2027-02-01 09:00 to 10:00" in errors(reply)["__all__"]
+    assert "Class A has Room R, Mon 1 Feb 2027, 09:00 to 10:00" in errors(reply)["__all__"]
 
 
 def test_a_series_is_made_changed_and_cancelled_once_however_often_each_is_sent(clerk, campus, api):
@@ -126,7 +126,7 @@ def test_a_series_is_made_changed_and_cancelled_once_however_often_each_is_sent(
 
 def test_a_refused_booking_keeps_its_values_and_can_take_an_offer(clerk, campus):
     send = opened(clerk, f"{BOOKINGS}/create/")
-    assert "mirror_only" in errors(send(**NINE))["__all__"]
+    assert "cannot be booked here" in errors(send(**NINE))["__all__"]
     enforce(campus)
     write(campus, activity("A", "R"))
     deliver(campus)

@@ -9,10 +9,10 @@ from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
 from django.views.decorators.http import require_safe
 
-from apps.booking.admin.pages import scope_choice
 from apps.console.go_live.gate_steps import gate_steps
 from apps.console.go_live.steps import BLOCKED, DONE, RUNNING, TO_DO, WAITING, Step, Visit
 from apps.console.go_live.timetable_steps import timetable_steps
+from apps.core.access.scope_choice import scope_choice
 from apps.core.admin.display import REFRESH_SECONDS, badge
 from apps.core.models import Mode, Side
 from apps.cutover.admin.progress import latest_step, situation_shown

@@ -21,7 +21,7 @@ from apps.console.health.verdicts import NEW_SCOPE, Verdict, judge
 from apps.console.navigation import waiting_work
 from apps.console.overview.charts import CHANGE_SETS_DRAWN, charts
 from apps.console.overview.checks import checks
-from apps.core.access.models import scopes_for
+from apps.core.access.scope_choice import keep_scope
 from apps.core.admin.display import badge, page_of, runbook_of
 from apps.core.models import Alert, Scope, Side
 
@@ -53,7 +53,7 @@ def home(request: HttpRequest) -> HttpResponse:
 
 def first_page(request: HttpRequest, context: dict[str, Any]) -> dict[str, Any]:
     """Judge every scope that the user may see, and show one in full: the chosen one, or the worst."""
-    scopes = {scope.key: scope for scope in scopes_for(request.user)}
+    scopes = {scope.key: scope for scope in keep_scope(request)}
     alerts = _open_alerts(request)
     context |= {"title": "Home", "waiting": waiting_work(request), "alerts": alerts}
     if not scopes:

@@ -28,6 +28,11 @@ def typed(kind: str, **attrs: object) -> forms.Widget:
     return widget
 
 
+def refusal(message: str, error: BridgeError) -> forms.ValidationError:
+    """A page shows only the message. The code is for `has_error`."""
+    return forms.ValidationError(message, code=error.code)
+
+
 class ReasonForm(forms.Form):
     """Every action's form. The reason comes last, after the fields that a subclass adds."""
 
@@ -50,7 +55,7 @@ class ReasonForm(forms.Form):
         if isinstance(error, Invalid) and error.field in self.fields:
             self.add_error(error.field, error.message)
         else:
-            self.add_error(None, f"{error} [{error.code}]")
+            self.add_error(None, refusal(str(error), error))
 
 
 class ScopeForm(ReasonForm):

@@ -14,8 +14,9 @@ from django.shortcuts import redirect
 from django.utils.html import format_html, format_html_join
 
 from apps.core.access.models import scopes_for
-from apps.core.admin.actions import Call, ReasonForm, typed
+from apps.core.admin.actions import Call, ReasonForm, refusal, typed
 from apps.core.admin.display import link
+from apps.core.admin.names import names_in, with_names
 from apps.core.errors import BridgeError, Invalid
 from apps.core.models import Scope
 from timetabler_bridge.parsers import check_year
@@ -69,9 +70,12 @@ class EditingForm(ReasonForm):
         """Give the fields their choices and first values."""
 
     def refuse(self, error: BridgeError) -> None:
-        if isinstance(error, Invalid) and (name := self.field_named_in(error.field)):
-            error = Invalid(name, error.message)
-        super().refuse(error)
+        """Show a refusal with names for its ids. The path to a field that is not shown would mean nothing."""
+        message = error.message if isinstance(error, Invalid) else str(error)
+        if self.scope:
+            message = with_names(message, names_in(self.scope))
+        field = self.field_named_in(error.field) if isinstance(error, Invalid) else None
+        self.add_error(field, refusal(message, error))
 
     def field_named_in(self, path: str) -> str | None:
         """A refusal names a path, such as changes[0].state.pattern.weeks[3]."""
@@ -80,7 +84,7 @@ class EditingForm(ReasonForm):
 
     def _choose_scope(self) -> Scope | None:
         granted = scopes_for(self.user)
-        asked = self.data.get("scope") or self.query.get("scope")
+        asked = self.data.get("scope") or self.query.get("scope") or None
         scope = next((each for each in granted if asked in (None, each.key)), None)
         others = [(link(f"?{urlencode({'scope': s.key})}", s.key),) for s in granted if s != scope]
         self.fields["scope"] = forms.ModelChoiceField(

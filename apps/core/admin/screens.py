@@ -1,7 +1,7 @@
 """The base of every console screen: read-only, limited to the user's scopes, with actions as POSTs."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, cast
 from urllib.parse import urlencode
@@ -23,12 +23,16 @@ from django.views.decorators.http import require_http_methods
 from unfold.admin import ModelAdmin
 
 from apps.core.access.models import scopes_for
+from apps.core.access.scope_choice import keep_scope, remember_scope
 from apps.core.access.submissions import FORM_ID
 from apps.core.admin.actions import Action, Call, Outcome, ReasonForm, Secret
 from apps.core.admin.display import Queue, Table, page_of
 from apps.core.audit import Operator
 from apps.core.errors import BridgeError
 from apps.core.models import Side
+
+# Their lists keep to the chosen scope. Operators' lists show every scope, so that no trouble is hidden.
+OFFICE_SECTIONS = ("Timetabler", "Resource Booking")
 
 
 def with_reference(rows: QuerySet[Any]) -> QuerySet[Any]:
@@ -53,6 +57,13 @@ class ScopeFilter(admin.SimpleListFilter):
 
     def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
         return queryset.filter(**{f"{self.path}__key": self.value()}) if self.value() else queryset
+
+    def choices(self, changelist: Any) -> Iterator[Any]:
+        """Django's link to all of them names no scope, which here means the one that was chosen last."""
+        choices = super().choices(changelist)
+        address = changelist.get_query_string({self.parameter_name: ""})
+        yield {**next(choices), "query_string": address, "selected": not self.value()}
+        yield from choices
 
 
 class Screen(ModelAdmin):  # type: ignore[misc]
@@ -173,7 +184,13 @@ class Screen(ModelAdmin):  # type: ignore[misc]
         self.require(request)
         if "%00" in request.GET.urlencode():  # Django would pass it on, and PostgreSQL refuses it.
             raise BadRequest("A filter must not hold a NUL character.")
-        context = {"title": self.title, "buttons": self.buttons(request)}
+        context: dict[str, Any] = {"title": self.title}
+        if self.section in OFFICE_SECTIONS:
+            # A link that filters, as a queue's does, has counted the rows of every scope.
+            keeps = not request.GET or "scope" in request.GET
+            context["scopes"] = scopes = keep_scope(request) if keeps else scopes_for(request.user)
+            context["scope"] = next((each for each in scopes if each.key == request.GET.get("scope")), None)
+        context["buttons"] = self.buttons(request)
         return super().changelist_view(request, context | (extra_context or {}))
 
     def changeform_view(self, request: HttpRequest, *args: Any, **options: Any) -> Any:
@@ -182,6 +199,8 @@ class Screen(ModelAdmin):  # type: ignore[misc]
 
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], **options: Any) -> Any:
         row = options["obj"]
+        if self.section in OFFICE_SECTIONS and self.scope_path == "scope" and row.scope:
+            remember_scope(request, row.scope.key)
         context |= {"buttons": self.buttons(request, row), "tables": self.tables(row)}
         context["notices"] = self.notices(row)
         return super().render_change_form(request, context, **options)
@@ -200,6 +219,8 @@ class Screen(ModelAdmin):  # type: ignore[misc]
         self.require(request, action)
         user = cast(User, request.user)
         row = None if pk is None else self.get_row(request, pk)
+        if action.on_list and request.method == "GET":
+            keep_scope(request)
         back = page_of(row) if row else self.url("changelist")
         if (asked := request.GET.get("next", "")).startswith("/") and url_has_allowed_host_and_scheme(
             asked, None

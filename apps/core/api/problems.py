@@ -1,4 +1,4 @@
-"""The one error format: RFC 9457 problem details with a stable `code`."""
+"""Every refusal and failure of the API, answered with a problem document."""
 
 from http import HTTPStatus
 from typing import Any
@@ -13,6 +13,8 @@ from django.views.decorators.csrf import csrf_exempt
 from rest_framework.exceptions import APIException
 
 from apps.core.errors import BridgeError, Invalid, TooLarge, Unavailable
+from apps.core.problem_documents import Problem as Problem
+from apps.core.problem_documents import problem_document
 from apps.core.telemetry import metrics
 
 log = structlog.get_logger(__name__)
@@ -21,17 +23,8 @@ CONTENT_TYPE = "application/problem+json"
 FRAMEWORK_CODES = {401: "unauthenticated", 403: "forbidden", 404: "not_found", 405: "method_not_allowed"}
 
 
-class Problem(msgspec.Struct):
-    """A refusal. Programs act on `code`; some codes add fields, such as `field` or `conflicts`."""
-
-    title: str
-    status: int
-    code: str
-    detail: str
-
-
 def problem(status: int, code: str, detail: str, /, **details: object) -> HttpResponse:
-    body = details | msgspec.structs.asdict(Problem(HTTPStatus(status).phrase, status, code, detail))
+    body = problem_document(status, code, detail, details)
     response = HttpResponse(msgspec.json.encode(body), status=status, content_type=CONTENT_TYPE)
     if status == HTTPStatus.UNAUTHORIZED:
         response["WWW-Authenticate"] = "Bearer"

@@ -3,15 +3,17 @@
 import getpass
 import os
 from functools import cached_property
-from typing import Any
+from typing import Any, NoReturn
 
 import msgspec
 from django.conf import settings
 from django.core.management.base import BaseCommand, CommandError, CommandParser
+from django.db import InterfaceError, OperationalError
 
 from apps.core.audit import Operator
-from apps.core.errors import BridgeError
+from apps.core.errors import BridgeError, Invalid, NotAllowedNow, Unavailable
 from apps.core.models import Scope
+from apps.core.problem_documents import problem_of
 from apps.core.scopes import get_scope
 from apps.core.telemetry.correlation import correlated
 
@@ -22,6 +24,7 @@ class BridgeCommand(BaseCommand):
     """Subclasses implement `run`, which gets the options as keywords. Its result is printed."""
 
     side: str | None = None
+    options: dict[str, Any] = {}
     requires_system_checks: list[str] = []
 
     def run(self, *args: Any, **options: Any) -> object:
@@ -34,25 +37,47 @@ class BridgeCommand(BaseCommand):
     def create_parser(self, prog_name: str, subcommand: str, **kwargs: Any) -> CommandParser:
         parser = super().create_parser(prog_name, subcommand, **kwargs)
         parser.add_argument("--json", action="store_true", help="Print one JSON document.")
+        reject = parser.error
+
+        def error(message: str) -> NoReturn:
+            self._print_problem(Invalid("arguments", message))
+            reject(message)
+
+        parser.error = error  # type: ignore[method-assign]
         return parser
 
+    def run_from_argv(self, argv: list[str]) -> None:
+        self.options = {"json": "--json" in argv}  # For arguments that cannot be parsed.
+        super().run_from_argv(argv)
+
     def handle(self, *args: Any, **options: Any) -> None:
-        if self.side and self.side not in settings.BRIDGE_SIDES:
-            raise CommandError(f"Run this command on the {self.side} side.")
         self.options = options
+        if self.side and self.side not in settings.BRIDGE_SIDES:
+            self._refuse(NotAllowedNow(f"Run this command on the {self.side} side."))
         for name in ("by", "scope"):  # `call_command` may be given the same instance twice.
             vars(self).pop(name, None)
         try:
             with correlated():
                 report = self.run(**options)
         except BridgeError as error:
-            raise CommandError(f"{error} [{error.code}]") from None
+            self._refuse(error)
+        except (OperationalError, InterfaceError):
+            self._print_problem(Unavailable())
+            raise  # Only this names the cause.
         self._print(msgspec.to_builtins(report), as_json=options["json"])
         if message := self.failure(report):
             raise CommandError(message)
 
     def progress(self, message: str) -> None:
         self.stderr.write(message, style_func=str)
+
+    def _refuse(self, error: BridgeError) -> NoReturn:
+        self._print_problem(error)
+        raise CommandError(f"{error} [{error.code}]") from None
+
+    def _print_problem(self, error: BridgeError) -> None:
+        if self.options.get("json"):
+            self._print(problem_of(error), as_json=True)
 
     def _print(self, report: Any, *, as_json: bool) -> None:
         if as_json:

@@ -6,7 +6,7 @@ from typing import Any
 from django.conf import settings
 from django.contrib import admin
 from django.core.exceptions import PermissionDenied
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path, reverse
 from django.views.decorators.http import require_safe
@@ -20,7 +20,7 @@ from apps.booking.admin.pages.search import free_rooms
 from apps.booking.admin.pages.utilisation import heat_maps
 from apps.booking.admin.pages.week import week_grid
 from apps.booking.mirror_gaps import mirror_gap
-from apps.core.access.models import scopes_for
+from apps.core.access.scope_choice import scope_choice
 from apps.core.models import Scope, Side
 
 PAGES: dict[str, tuple[str, str, Callable[[HttpRequest, Scope], Context | HttpResponse]]] = {
@@ -43,15 +43,6 @@ def sidebar_links(request: HttpRequest) -> list[dict[str, Any]]:
         for name, (title, icon, _) in PAGES.items()
         if may_open(request)
     ]
-
-
-def scope_choice(request: HttpRequest) -> Context:
-    """Give the user's scopes, with the one that is asked for or else the first."""
-    scopes, asked = list(scopes_for(request.user)), request.GET.get("scope")
-    scope = next((each for each in scopes if asked in (None, each.key)), None)
-    if asked is not None and not scope:
-        raise Http404
-    return {"scope": scope, "scopes": scopes}
 
 
 def show(request: HttpRequest, name: str) -> HttpResponse:

@@ -13,7 +13,7 @@ from unfold import widgets
 
 from apps.core.admin.actions import typed
 from apps.core.admin.catalogue.base import Catalogue
-from apps.core.admin.catalogue.refusals import obstacles_of, with_names
+from apps.core.admin.catalogue.refusals import obstacles_of
 from apps.core.admin.display import link, page_of
 from apps.core.admin.forms import EDITED_SINCE, EditingForm
 from apps.core.admin.pickers import Picker, SinglePicker
@@ -47,12 +47,9 @@ class OpenedForm(EditingForm):
 
     def refuse(self, error: BridgeError) -> None:
         assert self.scope, "A form with no scope is not valid."
+        said = {EditedSince: EDITED_SINCE, ResourceConflict: self.conflict}.get(type(error))
+        super().refuse(type(error)(said) if said else error)
         names = partial(self.catalogue.names, self.scope)
-        if isinstance(error, Invalid):
-            self.add_error(self.field_named_in(error.field), with_names(error.message, names))
-        else:
-            message = {EditedSince: EDITED_SINCE, ResourceConflict: self.conflict}.get(type(error))
-            self.add_error(None, f"{message or with_names(str(error), names)} [{error.code}]")
         for obstacle in obstacles_of(error, self.scope.zone, names):
             self.add_error(None, obstacle)
 

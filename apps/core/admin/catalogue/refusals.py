@@ -1,34 +1,19 @@
-"""A use case's refusal, with names where it has ids."""
+"""What was in the way of a refused change, by name."""
 
-import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Iterator
 from zoneinfo import ZoneInfo
 
 import msgspec
 
-from apps.core.admin.forms import span
+from apps.core.admin.names import Names
+from apps.core.admin.names import with_names as with_names
+from apps.core.dates_in_words import period_in_words
 from apps.core.errors import BridgeError, ResourceConflict
 from timetabler_bridge.claims import OccupancyRow
 from timetabler_bridge.closures import ResourceClosed
 from timetabler_bridge.references import OccurrenceRef
 
-Names = Callable[[Collection[str]], dict[str, str]]
-
 MAX_OBSTACLES_SHOWN = 5
-REFERENCE_START = re.compile(r"\b(?=(?:location|staff|local|term|activity|booking):)")
-WORD_END = re.compile(r"[ ,.]|$")
-
-
-def with_names(message: str, names: Names) -> str:
-    """An id may hold spaces, so a reference is the longest run of words that is known."""
-
-    def named(piece: str) -> str:
-        known = names([piece[: end.start()] for end in WORD_END.finditer(piece)])
-        longest = max(known, key=len, default="")
-        return known.get(longest, "") + piece.removeprefix(longest)
-
-    before, *pieces = REFERENCE_START.split(message.replace("`", ""))
-    return before + "".join(map(named, pieces))
 
 
 def obstacles_of(error: BridgeError, zone: ZoneInfo, names: Names) -> Iterator[str]:
@@ -42,8 +27,9 @@ def obstacles_of(error: BridgeError, zone: ZoneInfo, names: Names) -> Iterator[s
         known = names({name for row in shown for name in (row.owner, row.resource)})
         for row in shown:
             unknown = "A booking" if OccurrenceRef.matches(row.owner) else "An activity"
-            owner = known.get(row.owner) or f"{unknown} that is being written ({row.owner})"
-            yield f"{owner} has {known.get(row.resource, row.resource)}, {span(row.start, row.end, zone)}."
+            owner = known.get(row.owner) or f"{unknown} that is being written"
+            when = period_in_words(row.start, row.end, zone)
+            yield f"{owner} has {known.get(row.resource, row.resource)}, {when}."
     else:
         return
     if count > MAX_OBSTACLES_SHOWN:
