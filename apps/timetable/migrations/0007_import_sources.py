@@ -6,76 +6,155 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('core', '0002_continuity'),
-        ('timetable', '0006_class_dates'),
+        ("core", "0002_continuity"),
+        ("timetable", "0006_class_dates"),
     ]
 
     operations = [
         migrations.AddField(
-            model_name='upload',
-            name='source_named',
-            field=models.BooleanField(db_default=True, default=True, help_text="If not, it is the file's name."),
+            model_name="upload",
+            name="source_named",
+            field=models.BooleanField(
+                db_default=True, default=True, help_text="If not, it is the file's name."
+            ),
         ),
         migrations.AlterField(
-            model_name='upload',
-            name='job',
-            field=models.CharField(blank=True, choices=[('read', 'Read'), ('apply', 'Apply'), ('run', 'Run')], db_default='', default='', max_length=8),
+            model_name="upload",
+            name="job",
+            field=models.CharField(
+                blank=True,
+                choices=[("read", "Read"), ("apply", "Apply"), ("run", "Run")],
+                db_default="",
+                default="",
+                max_length=8,
+            ),
         ),
         migrations.CreateModel(
-            name='ImportRun',
+            name="ImportRun",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('source', models.CharField(max_length=100)),
-                ('filename', models.CharField(blank=True, max_length=255, verbose_name='file')),
-                ('origin', models.CharField(choices=[('command', 'The command line'), ('console', 'The console'), ('api', 'The API')], max_length=16, verbose_name='started from')),
-                ('actor', models.TextField(verbose_name='started by')),
-                ('dry_run', models.BooleanField(default=False)),
-                ('state', models.CharField(choices=[('queued', 'Queued'), ('running', 'Running'), ('applied', 'Applied'), ('checked', 'Checked'), ('refused', 'Refused'), ('failed', 'Failed')], default='queued', max_length=16)),
-                ('attempts', models.IntegerField(default=0)),
-                ('options', models.JSONField(default=dict, help_text='Those that it used, as text.')),
-                ('remembered', models.JSONField(default=list, help_text='Those of them that came from the source.')),
-                ('preview', models.JSONField(null=True)),
-                ('report', models.JSONField(null=True)),
-                ('problem', models.JSONField(null=True)),
-                ('started_at', models.DateTimeField(default=django.utils.timezone.now)),
-                ('ended_at', models.DateTimeField(null=True)),
-                ('scope', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.PROTECT, related_name='+', to='core.scope')),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("source", models.CharField(max_length=100)),
+                ("filename", models.CharField(blank=True, max_length=255, verbose_name="file")),
+                (
+                    "origin",
+                    models.CharField(
+                        choices=[
+                            ("command", "The command line"),
+                            ("console", "The console"),
+                            ("api", "The API"),
+                        ],
+                        max_length=16,
+                        verbose_name="started from",
+                    ),
+                ),
+                ("actor", models.TextField(verbose_name="started by")),
+                ("dry_run", models.BooleanField(default=False)),
+                (
+                    "state",
+                    models.CharField(
+                        choices=[
+                            ("queued", "Queued"),
+                            ("running", "Running"),
+                            ("applied", "Applied"),
+                            ("checked", "Checked"),
+                            ("refused", "Refused"),
+                            ("failed", "Failed"),
+                        ],
+                        default="queued",
+                        max_length=16,
+                    ),
+                ),
+                ("attempts", models.IntegerField(default=0)),
+                ("options", models.JSONField(default=dict, help_text="Those that it used, as text.")),
+                (
+                    "remembered",
+                    models.JSONField(default=list, help_text="Those of them that came from the source."),
+                ),
+                ("preview", models.JSONField(null=True)),
+                ("report", models.JSONField(null=True)),
+                ("problem", models.JSONField(null=True)),
+                ("started_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("ended_at", models.DateTimeField(null=True)),
+                (
+                    "scope",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="core.scope",
+                    ),
+                ),
             ],
         ),
         migrations.AddField(
-            model_name='upload',
-            name='run',
-            field=models.OneToOneField(null=True, on_delete=django.db.models.deletion.PROTECT, related_name='upload', to='timetable.importrun'),
+            model_name="upload",
+            name="run",
+            field=models.OneToOneField(
+                null=True,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="upload",
+                to="timetable.importrun",
+            ),
         ),
         migrations.CreateModel(
-            name='ImportSource',
+            name="ImportSource",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('name', models.CharField(max_length=200)),
-                ('options', models.BinaryField(default=b'')),
-                ('file_kind', models.CharField(blank=True, help_text='Of the last file that was applied.', max_length=16)),
-                ('applied_at', models.DateTimeField(null=True)),
-                ('skipped', models.JSONField(default=list, help_text='The rows that the last applied run skipped.')),
-                ('expected_hours', models.IntegerField(default=0, help_text='Between two runs, or 0 if none is expected.')),
-                ('expected_since', models.DateTimeField(default=django.utils.timezone.now)),
-                ('scope', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.PROTECT, related_name='+', to='core.scope')),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.CharField(max_length=200)),
+                ("options", models.BinaryField(default=b"")),
+                (
+                    "file_kind",
+                    models.CharField(
+                        blank=True, help_text="Of the last file that was applied.", max_length=16
+                    ),
+                ),
+                ("applied_at", models.DateTimeField(null=True)),
+                (
+                    "skipped",
+                    models.JSONField(default=list, help_text="The rows that the last applied run skipped."),
+                ),
+                (
+                    "expected_hours",
+                    models.IntegerField(default=0, help_text="Between two runs, or 0 if none is expected."),
+                ),
+                ("expected_since", models.DateTimeField(default=django.utils.timezone.now)),
+                (
+                    "scope",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="core.scope",
+                    ),
+                ),
             ],
             options={
-                'verbose_name': 'source',
+                "verbose_name": "source",
             },
         ),
         migrations.AddIndex(
-            model_name='importrun',
-            index=models.Index(fields=['scope', 'source', 'id'], name='importrun_by_source'),
+            model_name="importrun",
+            index=models.Index(fields=["scope", "source", "id"], name="importrun_by_source"),
         ),
         migrations.AddIndex(
-            model_name='importrun',
-            index=models.Index(condition=models.Q(('ended_at', None)), fields=['scope'], name='importrun_open'),
+            model_name="importrun",
+            index=models.Index(
+                condition=models.Q(("ended_at", None)), fields=["scope"], name="importrun_open"
+            ),
         ),
         migrations.AddConstraint(
-            model_name='importsource',
-            constraint=models.UniqueConstraint(fields=('scope', 'name'), name='importsource_once'),
+            model_name="importsource",
+            constraint=models.UniqueConstraint(fields=("scope", "name"), name="importsource_once"),
         ),
     ]
