@@ -1,7 +1,7 @@
 """Expected refusals. Each has a code that never changes; its details hold ids, never payloads."""
 
-from collections.abc import Sequence
-from typing import TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 from timetabler_bridge.errors import BridgeError as BridgeError
 from timetabler_bridge.errors import Invalid as Invalid
@@ -41,6 +41,11 @@ class ResourceConflict(BridgeError):
 
     code = "resource_conflict"
     holds: Sequence[BlockingHold] = ()  # Ending these might free it. Clients are not shown them.
+
+    def __init__(self, message: str = "", **details: object) -> None:
+        super().__init__(message, **details)
+        # Lists the bookings that a refused change to the timetable could displace. Only a form asks.
+        self.losses: Callable[[], list[Any]] = list
 
 
 class MirrorOnly(BridgeError):
