@@ -43,3 +43,10 @@ def sweep_uploads() -> None:
     with single_flight("uploads") as is_ours:  # One file at a time bounds the worker's memory.
         if is_ours:
             work_on_uploads()
+
+
+@shared_task(name="apps.timetable.tasks.watch_imports")
+def watch_imports() -> None:
+    from apps.timetable.imports.sources.records import watch_sources
+
+    watch_sources()

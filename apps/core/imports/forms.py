@@ -25,13 +25,28 @@ ENCODINGS = {
 }
 OPTION = re.compile(
     r"--(sheet|separator|horizon|day-start|slot-minutes|map|first-day|last-day|date-order|encoding|solution"
-    r"|no-new-rooms|on-clash|source|confirm-removals|chunks|forget|since)\b"
+    r"|no-new-rooms|on-clash|source|confirm-removals|chunks|forget|since|expected-every)\b"
 )
+
+
+ON_CLASH = {"refuse": "Refuse the whole file", "skip": "Skip the row", "displace": "Displace bookings"}
+ADVICE = {
+    **{f"--on-clash {choice}": f'choose "{label}"' for choice, label in ON_CLASH.items()},
+    "--confirm-removals": 'tick "Remove them"',
+    "--chunks": 'tick "Write several change sets"',
+}
+ADVISED = re.compile(rf"(?:\b([Aa]dd|[Cc]hoose) )?({'|'.join(ADVICE)})\b")
 
 
 def in_form_terms(message: str) -> str:
     """Name the form's field where a message names the command's option."""
-    labels = {"map": "Headings", "since": "Only from"}
+
+    def advise(match: re.Match[str]) -> str:
+        verb, _, label = ADVICE[match[2]].partition(" ")
+        return f"{verb.title() if match[1].istitle() else verb} {label}" if match[1] else label
+
+    labels = {"map": "Headings", "since": "Only from", "on-clash": "On a clash"}
+    message = ADVISED.sub(advise, message)
     return OPTION.sub(
         lambda match: f'"{labels.get(match[1], match[1].replace("-", " ").capitalize())}"', message
     )
@@ -83,6 +98,23 @@ def headings_field(table: TableKind, example: str) -> forms.CharField:
     )
 
 
+def options_in(values: dict[str, Any], table: TableKind) -> Options:
+    """Read the options from a form's cleaned values. An empty field gives none."""
+    named = {field.name: values.get(field.name) for field in fields(Options)}
+    given = {name: value for name, value in named.items() if value not in (None, "")}
+    if "solution" in given:
+        given["solution"] = read_bounded(values["solution"], "solution")
+    pairs = filter(str.strip, values["map"].splitlines())
+    return Options(**given, mapping=table.read_mapping(list(pairs)))
+
+
+def for_form(error: BridgeError) -> BridgeError:
+    """Have a refusal name a form's fields in place of the command's options."""
+    if isinstance(error, Invalid):
+        return Invalid(error.field.removeprefix("--").replace("-", "_"), in_form_terms(error.message))
+    return error
+
+
 class FileForm(ScopeForm):
     """A file to preview. The fields that are not `USUAL` are folded away."""
 
@@ -114,14 +146,7 @@ class FileForm(ScopeForm):
         return any(field.errors or field.value() for field in self.unusual())
 
     def options(self) -> Options:
-        values = {field.name: self.cleaned_data.get(field.name) for field in fields(Options)}
-        given = {name: value for name, value in values.items() if value not in (None, "")}
-        if "solution" in given:
-            given["solution"] = read_bounded(self.cleaned_data["solution"], "solution")
-        pairs = filter(str.strip, self.cleaned_data["map"].splitlines())
-        return Options(**given, mapping=self.TABLE.read_mapping(list(pairs)))
+        return options_in(self.cleaned_data, self.TABLE)
 
     def refuse(self, error: BridgeError) -> None:
-        if isinstance(error, Invalid):
-            error = Invalid(error.field.removeprefix("--").replace("-", "_"), in_form_terms(error.message))
-        super().refuse(error)
+        super().refuse(for_form(error))

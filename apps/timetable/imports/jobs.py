@@ -1,4 +1,4 @@
-"""A worker's part in a big upload: reading it for its preview, and later applying it."""
+"""A worker's part in an upload: reading a big one and later applying it, or running one from the API."""
 
 import time
 from contextlib import suppress
@@ -13,24 +13,18 @@ from apps.core.audit import Operator
 from apps.core.errors import BridgeError, NotAllowedNow
 from apps.core.imports.drafts import BadFile, Fault
 from apps.timetable.imports.loader import import_lock
-from apps.timetable.imports.uploads import apply_upload, preview_file
+from apps.core.imports.progress import recorder
+from apps.timetable.imports.sources.importer import Approval, run_import
+from apps.timetable.imports.sources.records import Interrupted, fail_run
+from apps.timetable.imports.uploads import apply_upload, options_of, preview_file
 from apps.timetable.models import Upload
 from timetabler_bridge.files.content import Progress
 
 log = structlog.get_logger(__name__)
 
-PROGRESS_SECONDS = 0.5
+MAX_ATTEMPTS = 3  # The file may be what kills the worker.
 STOPPED = "The worker stopped before it had finished."
 CRASHED = "The worker met a fault in this application, which is in its log."
-
-
-class Approval(msgspec.Struct):
-    """What somebody put in the form that applies an import."""
-
-    operator: str
-    reason: str
-    confirm_removals: bool = False
-    allow_chunks: bool = False
 
 
 class Failure(msgspec.Struct):
@@ -44,11 +38,41 @@ def waiting_uploads() -> QuerySet[Upload]:
 
 
 def work_on_uploads() -> None:
-    """Do each job that waits, oldest first. One whose source is being imported waits for the next sweep."""
+    """Do each job that waits, oldest first. A source that is being imported waits for the next sweep."""
+    passed_over = set()
     for upload in waiting_uploads().select_related("scope").defer("content", "options", "preview"):
-        with suppress(NotAllowedNow), import_lock(upload.scope, upload.source):
-            if still_waiting := waiting_uploads().filter(pk=upload.pk).first():
-                _work_on(still_waiting)
+        source = (upload.scope_id, upload.source)
+        if source not in passed_over and not work_on_upload(upload):
+            passed_over.add(source)  # Its later files must not overtake this one.
+
+
+def work_on_upload(upload: Upload) -> bool:
+    """Do an upload's job, if it still has one. Say whether its source was free."""
+    with suppress(NotAllowedNow), import_lock(upload.scope, upload.source):
+        if waiting := waiting_uploads().filter(pk=upload.pk).first():
+            (_run if waiting.job == Upload.Job.RUN else _work_on)(waiting)
+        return True
+    return False
+
+
+def _run(upload: Upload) -> None:
+    """Nobody is there to send the file again, so a run that was cut short is tried a few more times."""
+    run, row = upload.run, Upload.objects.filter(pk=upload.pk)
+    assert run
+    if not run.ended_at and run.attempts >= MAX_ATTEMPTS:
+        fail_run(run, Interrupted())
+    if not run.ended_at:
+        progress = recorder(row)
+        progress("Opening the file")
+        with suppress(BridgeError):  # The run has recorded it.
+            run_import(
+                run=run,
+                content=bytes(upload.content),
+                options=options_of(upload),
+                approval=msgspec.convert(upload.approval, Approval),
+                progress=progress,
+            )
+    row.only("pk").delete()
 
 
 def _work_on(upload: Upload) -> None:
@@ -56,36 +80,24 @@ def _work_on(upload: Upload) -> None:
     if upload.progress:
         _end(upload, Failure(upload.job, STOPPED))
         return
-    progress = _recorder(upload)
+    progress = recorder(Upload.objects.filter(pk=upload.pk))
     progress("Opening the file")
     try:
         if upload.job == Upload.Job.READ:
             preview = preview_file(upload, progress)
             Upload.objects.filter(pk=upload.pk).update(preview=preview, job="", progress="")
         else:
-            allowed = msgspec.structs.asdict(msgspec.convert(upload.approval, Approval))
-            by = Operator(allowed.pop("operator"), allowed.pop("reason"))
-            apply_upload(upload=upload, by=by, progress=progress, **allowed)
+            approval = msgspec.convert(upload.approval, Approval)
+            by, may_displace = Operator(approval.operator, approval.reason), approval.may_displace
+            apply_upload(upload=upload, by=by, progress=progress, may_displace=may_displace, **approval.one_offs)
     except BadFile as error:
         _end(upload, Failure(upload.job, error.title(), list(error.faults)))
     except BridgeError as error:
-        _end(upload, Failure(upload.job, f"{error} [{error.code}]"))
+        _end(upload, Failure(upload.job, str(error)))
     except Exception:
         with suppress(DatabaseError):  # The next sweep then finds the job begun.
             _end(upload, Failure(upload.job, CRASHED))
         raise
-
-
-def _recorder(upload: Upload) -> Progress:
-    due = 0.0
-
-    def record(message: str) -> None:
-        nonlocal due
-        if time.monotonic() >= due:
-            due = time.monotonic() + PROGRESS_SECONDS
-            Upload.objects.filter(pk=upload.pk).update(progress=message, progressed_at=timezone.now())
-
-    return record
 
 
 def _end(upload: Upload, failure: Failure) -> None:

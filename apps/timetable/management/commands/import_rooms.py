@@ -11,7 +11,7 @@ from apps.timetable.imports.rooms.loader import apply_rooms
 from apps.timetable.imports.rooms.plans import plan_rooms
 from apps.timetable.imports.rooms.previews import room_changes
 from apps.timetable.imports.rooms.rows import ROOMS, USUAL
-from apps.timetable.management.files import content_of
+from apps.core.imports.options import content_of
 
 
 class Command(ScopeCommand):
