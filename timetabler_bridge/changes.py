@@ -6,6 +6,7 @@ from msgspec import UNSET, Meta, UnsetType
 
 from timetabler_bridge.states import (
     MAX_OCCURRENCES,
+    SKIPPED,
     ActivityFields,
     Extensible,
     Id,
@@ -31,6 +32,7 @@ class ActivityRequest(ActivityFields):
     occurrences: Annotated[list[DatedOccurrence], Meta(max_length=MAX_OCCURRENCES)] = []
     skip: Skip = UNSET
     replaces: Replaces = UNSET
+    skipped: Annotated[list[DatedOccurrence], SKIPPED] | UnsetType = UNSET
 
 
 class BaseChange(Strict, tag_field="type"):

@@ -142,6 +142,10 @@ Skip = (
     | UnsetType
 )
 Replaces = ClassDate | None | UnsetType
+SKIPPED = Meta(
+    max_length=MAX_OCCURRENCES,
+    description="The times of a dated activity's skipped dates, kept to bring them back. They hold nothing.",
+)
 
 
 class ActivityFields(Extensible):
@@ -161,6 +165,7 @@ class ActivityState(ActivityFields):
     occurrences: Annotated[list[Period], Meta(max_length=MAX_OCCURRENCES)] = []
     skip: Skip = UNSET
     replaces: Replaces = UNSET
+    skipped: Annotated[list[Period], SKIPPED] | UnsetType = UNSET
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -71,6 +71,7 @@ class Activity(Entity):
     occurrences = models.JSONField(default=list)
     skip = ArrayField(models.DateField(), default=list, db_default=[])
     replaces = models.JSONField(null=True)
+    skipped = models.JSONField(default=list, db_default=[])
     source = models.CharField(max_length=200, blank=True, help_text="The import that made it, if any.")
 
     class Meta(Entity.Meta):

@@ -21,7 +21,7 @@ from apps.outbox.models import ChangeSet, MemberEntry
 from apps.outbox.queries import Position, delivers, position
 from apps.timetable.backfill.batches import ENVELOPE_OVERHEAD_BYTES, current_states, member_bytes
 from apps.timetable.backfill.uncaptured import Selection, uncaptured
-from apps.timetable.calendar import expand_pattern
+from apps.timetable.calendar import scheduled
 from apps.timetable.models import Origin
 from timetabler_bridge.states import ActivityState, Key, TermState
 from timetabler_bridge.wire import SCHEMA_VERSION, Member, digest
@@ -242,7 +242,7 @@ def _timetable_faults(scope: Scope, activities: dict[Key, ActivityState]) -> Ite
         elif (pattern := activity.pattern) and not (
             isinstance(term, TermState)
             and max(pattern.weeks, default=0) <= term.weeks
-            and expand_pattern(pattern, term, scope.zone) == activity.occurrences
+            and scheduled(activity, term, scope.zone) == activity
         ):
             yield f"The occurrences of {key} are not those that its pattern and term give. Save it again."
 

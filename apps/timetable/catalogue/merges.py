@@ -9,7 +9,7 @@ from apps.core.audit import Operator
 from apps.core.edits import EditedSince, fingerprint
 from apps.core.errors import Invalid
 from apps.core.models import Scope
-from apps.timetable.calendar import expand_pattern
+from apps.timetable.calendar import scheduled
 from apps.timetable.catalogue.write import change_catalogue, existing_states
 from apps.timetable.models import Receipt
 from apps.timetable.storage import states_where
@@ -73,8 +73,7 @@ def _moved_to_term(scope: Scope, dropped: str, kept: str, term: TermState) -> di
     activities = states_where(scope, "activity", Q(term=dropped))
     for state in activities.values():
         if state.pattern and (
-            max(state.pattern.weeks, default=0) > term.weeks
-            or expand_pattern(state.pattern, term, scope.zone) != state.occurrences
+            max(state.pattern.weeks, default=0) > term.weeks or scheduled(state, term, scope.zone) != state
         ):
             advice = "Give both terms the same first day, weeks, breaks and closed days first"
             raise Invalid("kept", f"{state.name} would meet on other dates in {term.name}. {advice}")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
+from datetime import date
 
 import structlog
 
@@ -15,10 +16,11 @@ from apps.timetable.models import Receipt
 from apps.timetable.write.booking_activities import check_booking_activities, is_booking_activity
 from apps.timetable.write.closed_time import refuse_closed_time
 from apps.timetable.write.displacement import losses_in
-from apps.timetable.write.overwrites import PROGRAMS, cleared_entries
+from apps.timetable.write.overwrites import PROGRAMS, cleared_entries, report_undone, undone_dates
 from apps.timetable.write.pipeline import States
 from apps.timetable.write.plan import (
     RequestedState,
+    load_involved,
     plan_changes,
     read_changes,
     redivided_activities,
@@ -99,6 +101,7 @@ class ChangesWrite(OwnWrite):
     may_displace: Collection[str] | None = ()  # None allows any booking.
     takers: Mapping[Key, str] = field(default_factory=dict, init=False)  # By the date that each displaces.
     redivided: States = field(default_factory=dict, init=False)
+    undone: Mapping[Key, set[date]] = field(default_factory=dict, init=False)
     cleared: Mapping[Key, list[str]] = field(default_factory=dict, init=False)
 
     def admit(self, flags: Flags) -> Collection[Key] | None:
@@ -120,11 +123,13 @@ class ChangesWrite(OwnWrite):
         return self.wanted
 
     def plan(self, heads: Mapping[Key, Head]) -> States:
-        changed = plan_changes(self.scope, self.wanted)
+        stored = load_involved(self.scope, self.wanted)
+        changed = plan_changes(self.scope, self.wanted, stored)
         check_booking_activities(self.scope, self.wanted, changed)
         self.check_closures(changed)
         if self.origin in PROGRAMS:
-            asked = {key: state for key, state in changed.items() if self.wanted[key].field}
+            asked = {key: changed[key] for key, each in self.wanted.items() if each.field and key in changed}
+            self.undone = undone_dates(self.scope, asked, stored, changed, heads)
             self.cleared = cleared_entries(self.scope, asked, heads)
         # These are emitted unchanged, to take the token of the reservation that gives them their new claims.
         self.unedited = {key.id for key in self.redivided.keys() - changed.keys()}
@@ -145,6 +150,8 @@ class ChangesWrite(OwnWrite):
             audit(self.scope, Side.TIMETABLER, "booking.displace", key.id, by=Operator(self.actor), **details)
         for key, fields in self.cleared.items():
             report_cleared(self.scope, Side.TIMETABLER, str(key), fields, self.actor)
+        for key, dates in self.undone.items():
+            report_undone(self.scope, key, dates, self.actor)
         super().record(flags, members)
 
     def check_closures(self, changed: States) -> None:

@@ -17,10 +17,19 @@ from apps.core.telemetry import metrics
 from apps.core.telemetry.stopwatch import Stopwatch
 from apps.outbox.capture import Head, capture, lock_aggregates, next_member
 from apps.timetable.storage import store_states
+from apps.timetable.write.changed_dates import classes_of
 from timetabler_bridge.states import Key, State
 from timetabler_bridge.wire import Member
 
 States = Mapping[Key, State | None]
+
+
+class Unlocked(Exception):
+    """Rolls back a write whose plan reaches aggregates that it could not know of before it had its locks."""
+
+    def __init__(self, keys: Collection[Key]) -> None:
+        super().__init__()
+        self.keys = keys
 
 
 @dataclass(kw_only=True)
@@ -40,7 +49,10 @@ class Write(ABC):
 
     @abstractmethod
     def plan(self, heads: Mapping[Key, Head]) -> States:
-        """Return the final states to store and emit. If there are none, nothing changes."""
+        """Return the final states to store and emit. If there are none, nothing changes.
+
+        If one of them is not locked, or the class of a changed date, the write starts again and locks it.
+        """
 
     @abstractmethod
     def fence(self, flags: Flags, states: States, members: Mapping[Key, Member]) -> None:
@@ -65,6 +77,15 @@ class Write(ABC):
 
     def commit(self) -> str:
         """Run the write, and say what came of it: `applied`, `no_op` or `repeat`."""
+        reached: set[Key] = set()
+        while True:
+            try:
+                return self._commit(reached)
+            except Unlocked as unlocked:
+                # Locking them where we stood would break the sorted order that keeps writers from deadlock.
+                reached.update(unlocked.keys)
+
+    def _commit(self, reached: Collection[Key]) -> str:
         scope, waiting = self.scope, self.waiting
         with transaction.atomic(durable=True):
             with waiting:
@@ -74,9 +95,11 @@ class Write(ABC):
             if not self.mends_a_restore:
                 require_continuity(scope, Side.TIMETABLER)
             with waiting:
-                heads = lock_aggregates(scope, Side.TIMETABLER, keys)
+                heads = lock_aggregates(scope, Side.TIMETABLER, [*keys, *reached])
             if not (states := self.plan(heads)):
                 return "no_op"
+            if unlocked := (states.keys() | classes_of(states.values())) - heads.keys():
+                raise Unlocked(unlocked)
             members = {key: next_member(key, heads, state) for key, state in states.items()}
             self.fence(flags, states, members)
             store_states(scope, states, source=self.source)

@@ -1,6 +1,6 @@
 """Works out what a request changes, its indirect effects included, and judges the final state."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import combinations, pairwise
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
@@ -12,14 +12,25 @@ from msgspec.structs import replace
 from apps.core.errors import Invalid
 from apps.core.models import Scope
 from apps.outbox.capture import check_envelope_size, check_member_count, too_large
-from apps.timetable.calendar import expand_pattern
+from apps.timetable.calendar import local_date, meetings_of, scheduled
 from apps.timetable.catalogue.queries import floor_plan, location_ids
 from apps.timetable.storage import ids_by_type, load_states, states_where
-from timetabler_bridge.changes import ActivityRequest, Change
+from apps.timetable.write.changed_dates import class_of, classes_of, judge_changed_dates
+from timetabler_bridge.changes import ActivityRequest, Change, DatedOccurrence
 from timetabler_bridge.floor_plans import FloorPlan
 from timetabler_bridge.parsers import check_year, parse_period
+from timetabler_bridge.references import OccurrenceRef
 from timetabler_bridge.resource_states import parts_without, read_resource
-from timetabler_bridge.states import WEEKDAYS, ActivityState, Key, LocationState, State, TermState
+from timetabler_bridge.states import (
+    MAX_OCCURRENCES,
+    WEEKDAYS,
+    ActivityState,
+    Key,
+    LocationState,
+    Period,
+    State,
+    TermState,
+)
 
 OCCURRENCE_BYTES = 60  # The least that one occurrence adds to an envelope.
 
@@ -40,6 +51,7 @@ def read_changes(changes: Sequence[Change], zone: ZoneInfo) -> dict[Key, Request
             raise Invalid(f"changes[{index}].id", f"{change.key} is named twice")
         field, state = f"changes[{index}].state", change.state
         if isinstance(state, ActivityRequest):
+            _check_exceptions(change.id, state, field)
             wanted[change.key] = RequestedState(field, _read_activity(state, zone, field))
         elif isinstance(state, TermState):
             wanted[change.key] = RequestedState(field, _read_term(state, field))
@@ -50,6 +62,7 @@ def read_changes(changes: Sequence[Change], zone: ZoneInfo) -> dict[Key, Request
 
 def with_indirect_changes(scope: Scope, wanted: Mapping[Key, RequestedState]) -> dict[Key, RequestedState]:
     """Add the activities that lose a deleted resource or whose term is edited, and rooms that lose a part."""
+    wanted = {key: each for key, each in wanted.items() if each.field}  # An earlier try's may be out of date.
     terms = [key.id for key in wanted if key.type == "term"]
     gone = (key for key, (_, state) in wanted.items() if state is None and key.type != "activity")
     deleted = ids_by_type(gone)
@@ -79,11 +92,24 @@ def redivided_activities(scope: Scope, wanted: Mapping[Key, RequestedState]) -> 
     return states_where(scope, "activity", Q(locations__overlap=ids) & ~Q(occurrences=[])) if ids else {}
 
 
-def plan_changes(scope: Scope, wanted: Mapping[Key, RequestedState]) -> dict[Key, State | None]:
+def load_involved(scope: Scope, wanted: Mapping[Key, RequestedState]) -> dict[Key, State]:
+    """Load what is stored of the wanted aggregates, and of those that they refer to."""
+    states = [state for _, state in wanted.values()]
+    activities = [state for state in states if isinstance(state, ActivityState)]
+    referenced = {key for state in activities for key in state.resources} | classes_of(activities)
+    referenced |= {part for state in states for part in _parts_of(state)}
+    stored = load_states(scope, referenced | _terms_of(activities) | wanted.keys())
+    classes = (stored.get(key) for key in classes_of(activities))
+    return stored | load_states(scope, _terms_of(classes) - stored.keys())
+
+
+def plan_changes(
+    scope: Scope, wanted: Mapping[Key, RequestedState], stored: Mapping[Key, State] | None = None
+) -> dict[Key, State | None]:
     """Return the differences, if they fit in one change set."""
     changed: dict[Key, State | None] = {}
     occurrences = allocations = 0
-    for key, state in differences(scope, wanted):
+    for key, state in differences(scope, wanted, stored):
         changed[key] = state
         if isinstance(state, ActivityState):
             # Counted as we go: a few bytes of pattern can stand for a great many rows.
@@ -94,23 +120,38 @@ def plan_changes(scope: Scope, wanted: Mapping[Key, RequestedState]) -> dict[Key
     return changed
 
 
-def differences(scope: Scope, wanted: Mapping[Key, RequestedState]) -> Iterator[tuple[Key, State | None]]:
-    """Yield the final state of each aggregate that would differ from what is stored."""
-    activities = [state for _, state in wanted.values() if isinstance(state, ActivityState)]
-    referenced = {key for state in activities for key in state.resources}
-    referenced |= {Key("term", state.term) for state in activities if state.term}
-    divided = {key: state for key, (_, state) in wanted.items() if getattr(state, "parts", None)}
-    referenced |= {part for state in divided.values() for part in _parts_of(state)}
-    current = load_states(scope, referenced | wanted.keys())
+def differences(
+    scope: Scope, wanted: Mapping[Key, RequestedState], stored: Mapping[Key, State] | None = None
+) -> Iterator[tuple[Key, State | None]]:
+    """Yield the final state of each aggregate that would differ from what is stored.
+
+    A changed date that follows its class is among them, wanted or not. `stored` is from `load_involved`.
+    """
+    current = load_involved(scope, wanted) if stored is None else stored
     final: dict[Key, State | None] = {**current, **{key: state for key, (_, state) in wanted.items()}}
-    if divided:
-        _check_parts(scope, {key: wanted[key] for key in divided}, final)
+    if divided := {key: each for key, each in wanted.items() if _parts_of(each.state)}:
+        _check_parts(scope, divided, final)
+    changed_dates: dict[Key, State | None] = {}
     for key, (field, state) in wanted.items():
         if isinstance(state, ActivityState):
-            _check_resources(state, current.get(key), final, field)
-            state = _schedule(key, state, final, scope.zone, field)
-        if state != current.get(key):
+            before = current.get(key)
+            _check_resources(state, [before, *map(current.get, classes_of([state]))], final, field)
+            state = _schedule(key, state, before, final, scope.zone, field)
+            if state.skip:
+                final[key] = state
+        if class_of(state):
+            changed_dates[key] = state
+        elif state != current.get(key):
             yield key, state
+    fields = {key: field for key, (field, _) in wanted.items()}
+    changed_dates.update(judge_changed_dates(scope, fields, current, final))
+    yield from (
+        (key, state) for key, state in changed_dates.items() if key not in wanted or state != current.get(key)
+    )
+
+
+def _terms_of(states: Iterable[State | None]) -> set[Key]:
+    return {Key("term", state.term) for state in states if isinstance(state, ActivityState) and state.term}
 
 
 def _read_term(term: TermState, field: str) -> TermState:
@@ -126,8 +167,8 @@ def _read_term(term: TermState, field: str) -> TermState:
 
 def _read_activity(activity: ActivityRequest, zone: ZoneInfo, field: str) -> ActivityState:
     pattern = activity.pattern
-    if pattern and activity.occurrences:
-        raise Invalid(f"{field}.occurrences", "Give a pattern or occurrences, not both")
+    if pattern and activity.skipped:
+        raise Invalid(f"{field}.skipped", "Only a dated activity has these. A pattern gives its own")
     if pattern and not activity.term:
         raise Invalid(f"{field}.term", "A pattern needs a term")
     for name, ids in (("locations", activity.locations), ("staff", activity.staff)):
@@ -136,12 +177,13 @@ def _read_activity(activity: ActivityRequest, zone: ZoneInfo, field: str) -> Act
     if pattern:
         days = sorted(set(pattern.days), key=WEEKDAYS.index)
         pattern = replace(pattern, weeks=sorted(set(pattern.weeks)), days=days)
-    periods = sorted(
-        parse_period(dated.start, dated.end, zone, f"{field}.occurrences[{index}].")
-        for index, dated in enumerate(activity.occurrences)
-    )
-    if any(later.start < earlier.end for earlier, later in pairwise(periods)):
-        raise Invalid(f"{field}.occurrences", "Two occurrences overlap")
+    periods = _read_periods(activity.occurrences, zone, f"{field}.occurrences")
+    skipped = _read_periods(activity.skipped or (), zone, f"{field}.skipped")
+    if skipped:
+        given = {local_date(period, zone) for period in periods}
+        skipped = [period for period in skipped if local_date(period, zone) not in given]
+    if not pattern:
+        _check_dated(sorted(periods + skipped), field)
     return ActivityState(
         name=activity.name,
         term=activity.term,
@@ -150,7 +192,35 @@ def _read_activity(activity: ActivityRequest, zone: ZoneInfo, field: str) -> Act
         share_key=activity.share_key,
         pattern=pattern,
         occurrences=periods,
+        skip=sorted(set(activity.skip or ())),
+        replaces=activity.replaces,
+        skipped=skipped,
     )
+
+
+def _read_periods(dated: Iterable[DatedOccurrence], zone: ZoneInfo, field: str) -> list[Period]:
+    return sorted(
+        parse_period(at.start, at.end, zone, f"{field}[{index}].") for index, at in enumerate(dated)
+    )
+
+
+def _check_dated(periods: Sequence[Period], field: str) -> None:
+    if any(later.start < earlier.end for earlier, later in pairwise(periods)):
+        raise Invalid(f"{field}.occurrences", "Two occurrences overlap")
+    if len(periods) > MAX_OCCURRENCES:
+        raise Invalid(f"{field}.occurrences", f"At most {MAX_OCCURRENCES}, counting those that are skipped")
+
+
+def _check_exceptions(id: str, activity: ActivityRequest, field: str) -> None:
+    skips = activity.skip or activity.skipped
+    if skips and OccurrenceRef.matches(id):
+        raise Invalid(f"{field}.skip", "A booking's activity is one date. Delete it to cancel that date")
+    if not activity.replaces:
+        return
+    if OccurrenceRef.matches(id) or OccurrenceRef.matches(activity.replaces.activity):
+        raise Invalid(f"{field}.replaces", "A booking's activity is one date. Change that activity itself")
+    if skips or activity.pattern or not activity.occurrences:
+        raise Invalid(f"{field}.replaces", "A changed date has dated occurrences, and no pattern or skip")
 
 
 def _refuse_parting(plan: FloorPlan, lost: set[str], wholes: set[str]) -> None:
@@ -180,36 +250,71 @@ def _check_parts(
 
 
 def _check_resources(
-    activity: ActivityState, before: State | None, final: Mapping[Key, State | None], field: str
+    activity: ActivityState, stored: Sequence[State | None], final: Mapping[Key, State | None], field: str
 ) -> None:
-    already_held = before.resources if isinstance(before, ActivityState) else []
+    """What is archived may stay with the activity, and with a changed date of it. `stored` has the two."""
+    earlier = [state for state in stored if isinstance(state, ActivityState)]
+    already_held = [key for state in earlier for key in state.resources]
     for key in activity.resources:
-        where = f"{field}.{'locations' if key.type == 'location' else 'staff'}"
+        where = f"{field}.{'locations' if key.type == 'location' else 'staff'}" if field else "changes"
         if final.get(key) is None:
             raise Invalid(where, f"There is no {key}")
         if getattr(final[key], "archived", False) and key not in already_held:
             raise Invalid(where, f"{key} is archived")
     term = Key("term", activity.term or "")
-    if getattr(final.get(term), "archived", False) and activity.term != getattr(before, "term", None):
+    if getattr(final.get(term), "archived", False) and all(activity.term != each.term for each in earlier):
         raise Invalid(f"{field}.term", f"{term} is archived")
 
 
 def _schedule(
-    key: Key, activity: ActivityState, final: Mapping[Key, State | None], zone: ZoneInfo, field: str
+    key: Key,
+    activity: ActivityState,
+    before: State | None,
+    final: Mapping[Key, State | None],
+    zone: ZoneInfo,
+    field: str,
 ) -> ActivityState:
-    """Give a patterned activity its occurrences in the term's final state."""
+    """Give an activity the occurrences that it holds, in its term's final state."""
+    term = _term_of(key, activity, final, field)
+    if not (field and (activity.skip or (activity.pattern and activity.occurrences))):
+        return scheduled(activity, term, zone)
+    was = before if isinstance(before, ActivityState) else ActivityState(activity.name)
+    result = scheduled(_with_skipped_times(activity, was, zone), term, zone)
+    meetings = meetings_of(result, term, zone)
+    # A state that was read and is sent back has both, and its pattern or skip may have been edited since.
+    if activity.pattern and activity.occurrences not in ([], result.occurrences, meetings, was.occurrences):
+        raise Invalid(f"{field}.occurrences", "Give a pattern or occurrences, not both, unless they agree")
+    # A date that was skipped stays so while the class lacks it, in case an edit to the term is undone.
+    if unknown := set(activity.skip or ()) - set(was.skip or ()) - {local_date(at, zone) for at in meetings}:
+        raise Invalid(f"{field}.skip", f"{key} does not meet on {min(unknown)}")
+    if not activity.pattern:
+        _check_dated(meetings, field)
+    return result
+
+
+def _term_of(
+    key: Key, activity: ActivityState, final: Mapping[Key, State | None], field: str
+) -> TermState | None:
     if activity.term is None:
-        return activity
+        return None
     term = final.get(Key("term", activity.term))
     if not isinstance(term, TermState):
         where = f"{field}.term" if field else "changes"
         raise Invalid(where, f"{key} needs term:{activity.term}, which would not exist")
-    if activity.pattern is None:
-        return activity
-    if (week := max(activity.pattern.weeks, default=0)) > term.weeks:
+    if activity.pattern and (week := max(activity.pattern.weeks, default=0)) > term.weeks:
         where = f"{field}.pattern.weeks" if field else "changes"
         raise Invalid(where, f"{key} meets in week {week}, but its term has {term.weeks} weeks")
-    return replace(activity, occurrences=expand_pattern(activity.pattern, term, zone))
+    return term
+
+
+def _with_skipped_times(activity: ActivityState, before: ActivityState, zone: ZoneInfo) -> ActivityState:
+    """A dated activity that skips a date and gives no time for it keeps the time that it had."""
+    if activity.pattern:
+        return activity
+    given = {local_date(period, zone) for period in meetings_of(activity, None, zone)}
+    untimed = set(activity.skip or ()) - given
+    kept = [period for period in meetings_of(before, None, zone) if local_date(period, zone) in untimed]
+    return replace(activity, skipped=[*(activity.skipped or ()), *kept])
 
 
 def _check_size(occurrences: int, allocations: int) -> None:

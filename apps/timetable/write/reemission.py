@@ -48,7 +48,8 @@ class Reemission(OwnWrite):
     def plan(self, heads: Mapping[Key, Head]) -> States:
         stored = load_states(self.scope, heads)
         states: dict[Key, State | None] = {}
-        for key, head in heads.items():
+        for key in (Key("activity", id) for id in self.seen):
+            head = heads[key]
             if head.version != self.seen[key.id]:
                 raise NotAllowedNow(f"{key} has changed since it was inspected. Reconcile again.")
             states[key] = stored.get(key)
@@ -56,7 +57,7 @@ class Reemission(OwnWrite):
                 if not self.restore:
                     raise NotAllowedNow(f"{key} is gone with no tombstone. Restoring it needs approval.")
                 states[key] = state_of(last_members(self.scope, {key: head})[key])
-        wanted = {key: RequestedState(str(key), state) for key, state in states.items()}
+        wanted = {key: RequestedState("", state) for key, state in states.items()}
         return states | plan_changes(self.scope, wanted)
 
     def fence(self, flags: Flags, states: States, members: Mapping[Key, Member]) -> None:
