@@ -306,6 +306,20 @@ class ImportRun(Scoped):
         return f"Run {self.pk} of {self.source}"
 
 
+class ImportedRow(Scoped):
+    """The row that a class last took from its source. It outlives a class that is deleted here."""
+
+    source = models.CharField(max_length=100)
+    key = models.CharField("activity", max_length=200)
+    state = models.JSONField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["scope", "source", "key"], name="importedrow_once")]
+
+    def __str__(self) -> str:
+        return self.key
+
+
 class Upload(Scoped):
     """A file that was sent to the console or the API, and what it would do. Applying it drops the file."""
 
