@@ -7,16 +7,16 @@ from django.db import transaction
 from django.utils import timezone
 
 from apps.core.audit import Operator
-from apps.core.errors import BridgeError, NotAllowedNow
 from apps.core.db import locks
 from apps.core.db.sql import run_sql
+from apps.core.errors import BridgeError, NotAllowedNow
 from apps.core.imports.progress import Big, give_up
 from apps.core.task_dispatch import dispatch_on_commit
 from apps.timetable.imports.jobs import work_on_upload
+from apps.timetable.imports.previews import UNREAD
 from apps.timetable.imports.sources.adoption import find_source
 from apps.timetable.imports.sources.importer import Approval, check_may_displace
 from apps.timetable.imports.sources.options import SourceOptions
-from apps.timetable.imports.previews import UNREAD
 from apps.timetable.imports.uploads import check_approval, keep_upload, preview_upload
 from apps.timetable.models import ImportRun, Upload
 from apps.timetable.tasks import sweep_uploads
@@ -65,7 +65,9 @@ def request_apply(*, upload: Upload, by: Operator, **allowed: bool) -> None:
 def request_run(*, run: ImportRun, content: bytes, options: SourceOptions, approval: Approval) -> None:
     """Keep a file for a worker to import. A scope's runs are numbered in the order in which they commit."""
     known = find_source(run.scope, run.source)
-    check_may_displace(options.over(SourceOptions.unpacked(known.options if known else b"")).on_clash, approval)
+    check_may_displace(
+        options.over(SourceOptions.unpacked(known.options if known else b"")).on_clash, approval
+    )
     with transaction.atomic():
         run_sql("SELECT pg_advisory_xact_lock(%s::int, %s::int)", [locks.IMPORT_QUEUE, run.scope_id])
         if Upload.objects.filter(scope=run.scope, job=Upload.Job.RUN).count() >= MAX_QUEUED_RUNS:

@@ -1,24 +1,21 @@
 """A worker's part in an upload: reading a big one and later applying it, or running one from the API."""
 
-import time
 from contextlib import suppress
 
 import msgspec
 import structlog
 from django.db import Error as DatabaseError
 from django.db.models import QuerySet
-from django.utils import timezone
 
 from apps.core.audit import Operator
 from apps.core.errors import BridgeError, NotAllowedNow
 from apps.core.imports.drafts import BadFile, Fault
-from apps.timetable.imports.loader import import_lock
 from apps.core.imports.progress import recorder
+from apps.timetable.imports.loader import import_lock
 from apps.timetable.imports.sources.importer import Approval, run_import
 from apps.timetable.imports.sources.records import Interrupted, fail_run
 from apps.timetable.imports.uploads import apply_upload, options_of, preview_file
 from apps.timetable.models import Upload
-from timetabler_bridge.files.content import Progress
 
 log = structlog.get_logger(__name__)
 
@@ -89,7 +86,9 @@ def _work_on(upload: Upload) -> None:
         else:
             approval = msgspec.convert(upload.approval, Approval)
             by, may_displace = Operator(approval.operator, approval.reason), approval.may_displace
-            apply_upload(upload=upload, by=by, progress=progress, may_displace=may_displace, **approval.one_offs)
+            apply_upload(
+                upload=upload, by=by, progress=progress, may_displace=may_displace, **approval.one_offs
+            )
     except BadFile as error:
         _end(upload, Failure(upload.job, error.title(), list(error.faults)))
     except BridgeError as error:

@@ -17,7 +17,13 @@ from apps.timetable.imports.previews import UNREAD, preview_of
 from apps.timetable.imports.rooms.loader import apply_rooms
 from apps.timetable.imports.rooms.plans import plan_rooms
 from apps.timetable.imports.rooms.previews import preview_of_rooms
-from apps.timetable.imports.sources.importer import Approval, SourceNotNamed, check_may_displace, plan_file, run_import
+from apps.timetable.imports.sources.importer import (
+    Approval,
+    SourceNotNamed,
+    check_may_displace,
+    plan_file,
+    run_import,
+)
 from apps.timetable.imports.sources.options import SourceOptions
 from apps.timetable.imports.sources.records import fail_run, new_run
 from apps.timetable.models import ImportRun, Upload

@@ -111,7 +111,12 @@ class ImportsView(ApiView):
         """Queue a file for import. It is the body, or a form's part `file`, beside an ITC `solution`."""
         origin, may_displace = ImportRun.Origin.API, self.caller.may(Right.TIMETABLE_DISPLACE)
         run = new_run(
-            scope=self.scope, source=query.source, filename="", origin=origin, by=self.by, dry_run=query.dry_run
+            scope=self.scope,
+            source=query.source,
+            filename="",
+            origin=origin,
+            by=self.by,
+            dry_run=query.dry_run,
         )
         approval = Approval(
             self.caller.name, query.reason, query.confirm_removals, query.chunks, may_displace, query.list
@@ -128,7 +133,9 @@ class ImportView(ApiView):
     @endpoint(Right.TIMETABLE_READ, reply=ImportStatus)
     def get(self, id: int) -> ImportStatus:
         """Look up how a run of an import stands."""
-        return _status(or_not_found(ImportRun.objects.defer("preview").filter(scope=self.scope, pk=id).first()))
+        return _status(
+            or_not_found(ImportRun.objects.defer("preview").filter(scope=self.scope, pk=id).first())
+        )
 
 
 def _files_in(request: Request) -> dict[str, bytes]:
@@ -147,7 +154,9 @@ def _files_in(request: Request) -> dict[str, bytes]:
             with part:
                 files.append((name, part.read()))
     if fields or sorted(name for name, _ in files) not in (["file"], ["file", "solution"]):
-        advice = 'Must have a file in the part "file", and at most a "solution" besides. Put options in the URL'
+        advice = (
+            'Must have a file in the part "file", and at most a "solution" besides. Put options in the URL'
+        )
         raise Invalid("body", advice)
     return dict(files)
 

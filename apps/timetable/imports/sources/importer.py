@@ -14,11 +14,11 @@ from apps.core.errors import BridgeError, Invalid
 from apps.core.imports.drafts import BadFile, Draft
 from apps.core.models import Scope
 from apps.timetable.imports.admission import PreviewOutdated
+from apps.timetable.imports.clashes import in_words
 from apps.timetable.imports.comparison import Summary
 from apps.timetable.imports.known_names import read_in_scope
 from apps.timetable.imports.loader import Plan, apply_plan, import_lock, plan_import
 from apps.timetable.imports.previews import changes_in, preview_of
-from apps.timetable.imports.clashes import in_words
 from apps.timetable.imports.resemblance import resembled_source
 from apps.timetable.imports.sources.adoption import find_source
 from apps.timetable.imports.sources.options import FLAGS, NAMES, TABLES, SourceOptions
@@ -209,7 +209,9 @@ def _read(scope: Scope, source: str, content: bytes, given: SourceOptions, progr
     lost = {field for field, heading in remembered.mapping.items() if heading} - draft.headings.keys()
     if "mapping" in misfits and lost and kind == last_kind:
         raise refusals["mapping"]
-    draft.warnings += [f"The remembered --{FLAGS[name]} does not fit this file, and is dropped" for name in misfits]
+    draft.warnings += [
+        f"The remembered --{FLAGS[name]} does not fit this file, and is dropped" for name in misfits
+    ]
     return Reading(draft, kind, replace(given, forget=(*given.forget, *misfits)), used)
 
 

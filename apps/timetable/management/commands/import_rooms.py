@@ -5,13 +5,13 @@ from django.core.management.base import CommandParser
 
 from apps.core.flags import unpublished_note
 from apps.core.imports.drafts import Options
+from apps.core.imports.options import content_of
 from apps.core.management.base import ScopeCommand
 from apps.core.models import Side
 from apps.timetable.imports.rooms.loader import apply_rooms
 from apps.timetable.imports.rooms.plans import plan_rooms
 from apps.timetable.imports.rooms.previews import room_changes
 from apps.timetable.imports.rooms.rows import ROOMS, USUAL
-from apps.core.imports.options import content_of
 
 
 class Command(ScopeCommand):

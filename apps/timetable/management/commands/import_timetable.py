@@ -34,7 +34,13 @@ class Command(ScopeCommand):
         add("--no-new-rooms", action="store_true", default=None, help="Refuse a room that is not known.")
         add("--on-clash", choices=get_args(OnClash), help="What a clash does once the scope enforces.")
         add("--expected-every", metavar="TIME", help='Alert if no file comes within, say, a "day".')
-        add("--forget", action="append", default=[], metavar="OPTION", help='Clear one, such as map, or "all".')
+        add(
+            "--forget",
+            action="append",
+            default=[],
+            metavar="OPTION",
+            help='Clear one, such as map, or "all".',
+        )
         add("--dry-run", action="store_true", help="Check and count, and store nothing.")
         add("--list", action="store_true", help="Also list each change and clash.")
         add("--confirm-removals", action="store_true", help="Allow removing over a fifth.")
