@@ -22,6 +22,7 @@ API_MODULES = {
     "timetabler": [
         "apps.timetable.api",
         "apps.timetable.engine.api",
+        "apps.timetable.imports.sources.api",
         "apps.outbox.api",
         "apps.timetable.port",
     ],

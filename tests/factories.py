@@ -15,6 +15,7 @@ from apps.booking.feeds import create_feed
 from apps.booking.models import Allocation, BookingRequest, Mirror, Resource, Workflow
 from apps.core.access.models import ScopeGrant
 from apps.core.audit import Operator
+from apps.core.errors import Invalid
 from apps.core.imports.drafts import Options
 from apps.core.keys import create_key
 from apps.core.models import Side
@@ -27,8 +28,9 @@ from apps.outbox.replay import replay_change_set
 from apps.reconciliation.models import Run
 from apps.reconciliation.reconciler import reconcile
 from apps.timetable.engine.responses import receive_responses
+from apps.timetable.imports.sources.records import fail_run, new_run
 from apps.timetable.imports.uploads import preview_upload
-from apps.timetable.models import Owner, ReservationReceipt
+from apps.timetable.models import ImportRun, ImportSource, Owner, ReservationReceipt
 from tests.gate.reports import sealed
 from tests.support import Api, activity, change_sets, deliver, location, record, staff, term, write
 
@@ -189,6 +191,12 @@ def furnish(scope, text="Algebra"):
     change_sets(scope).update(status=ChangeSet.Status.DEAD_LETTER, last_error="KafkaTimeoutError")
     table = f"Name,Date,Start,End\n'{text},2027-02-01,09:00,10:00".encode()
     preview_upload(scope=scope, source=text, filename=text, content=table, options=Options(), by=by)
+    skipped = [{"name": text, "place": "row 2", "reason": text, "stays": True}]
+    ImportSource.objects.create(scope=scope, name=text, skipped=skipped)
+    run = new_run(
+        scope=scope, source=text, filename=text, origin=ImportRun.Origin.COMMAND, by=by, dry_run=True
+    )
+    fail_run(run, Invalid("file", text))
     import_evidence(scope=scope, document=sealed(hardware=text), by=by)
     # Phase 2's rows are written directly, so that the scope stays mirror-only for the other screens.
     hold = WorkflowFactory(scope=scope, reservation__key=text).reservation

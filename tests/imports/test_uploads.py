@@ -16,6 +16,7 @@ from tests.support import location, write
 
 SCREEN = "/admin/timetable/upload/"
 PERMISSIONS = ("timetable.view_upload", "timetable.apply_upload")
+OUTDATED = "The timetable has changed since the preview"
 MATHS = "Maths,A,2027-02-01,9:00,10:00"
 
 
@@ -60,7 +61,7 @@ def test_a_difference_or_clash_that_was_not_previewed_is_not_applied(
     load_file(table(meanwhile, "Art,B,,,"), "--source", source)
     before = slots(scope)
 
-    assert "preview_outdated" in apply(office).text
+    assert OUTDATED in apply(office).text
     assert slots(scope) == before
 
 
@@ -84,14 +85,14 @@ def test_under_enforcement_a_preview_with_clashes_cannot_be_applied(scope, offic
     page = office.get(upload(office, scope, table(MATHS, MATHS.replace("Maths", "Art"))).url)
     assert page.context["buttons"] == []
     assert "cannot be applied" in page.text
-    assert "resource_conflict" in apply(office).text
+    assert apply(office).context["form"].has_error("__all__", "resource_conflict")
 
 
 def test_an_oversize_upload_is_not_kept_and_nor_is_an_abandoned_one(scope, office, monkeypatch):
     upload(office, scope, table(MATHS), source="abandoned")
     Upload.objects.update(uploaded_at=timezone.now() - timedelta(days=8))
     monkeypatch.setattr("timetabler_bridge.files.content.MAX_FILE_BYTES", len(table(MATHS)))
-    assert "too_large" in upload(office, scope, table(MATHS, MATHS)).text
+    assert "Must be at most" in upload(office, scope, table(MATHS, MATHS)).text
     upload(office, scope, table(MATHS))
     assert Upload.objects.get().source == "t"
 
@@ -102,7 +103,7 @@ def test_a_worker_reads_and_applies_a_big_upload_and_its_page_follows(scope, off
         apply_changes(**change)
 
     monkeypatch.setattr("apps.core.imports.drafts.CHECKS_A_REPORT", 2)
-    monkeypatch.setattr("apps.timetable.imports.jobs.PROGRESS_SECONDS", 0)
+    monkeypatch.setattr("apps.core.imports.progress.PROGRESS_SECONDS", 0)
     monkeypatch.setattr("apps.timetable.imports.loader.apply_changes", write_and_look)
     page, seen = upload(office, scope, table(MATHS, "Art,B,,,")).url, []
     assert "Refresh" in office.get(page)
@@ -150,7 +151,7 @@ def test_a_big_upload_that_fails_or_loses_its_worker_says_so(scope, office, load
     told = after_the_worker(upload(office, scope, table(MATHS.replace("9:00", "9:75"))).url)
     assert "row 2, column 'Start'" in told
     assert not Upload.objects.get().content
-    page = upload(office, scope, table(MATHS), map="locations=Sala", first_day="2027-02-01").url
+    page = upload(office, scope, table(MATHS), source="t", map="locations=Sala", first_day="2027-02-01").url
     assert 'could not be read "Headings": ' in after_the_worker(page)
     [(_, again)] = office.get(page).context["buttons"]
     typed = office.get(again).context["form"]
@@ -167,7 +168,7 @@ def test_a_big_upload_that_fails_or_loses_its_worker_says_so(scope, office, load
     after_the_worker(page := upload(office, scope, table(MATHS)).url)
     apply(office)
     load_file(table(MATHS.replace(",A,", ",B,")))
-    assert "preview_outdated" in after_the_worker(page)
+    assert OUTDATED in after_the_worker(page)
     assert slots(scope) == ["B 2027-02-01T09:00-10:00"]
 
 
@@ -209,7 +210,7 @@ def test_an_upload_with_no_new_rooms_ticked_cannot_create_one(scope, office, mon
 def test_a_room_made_since_the_preview_gets_no_twin(scope, office):
     upload(office, scope, table(MATHS))
     write(scope, location("first", name="a"))
-    assert "preview_outdated" in apply(office).text
+    assert OUTDATED in apply(office).text
     assert Location.objects.get().key == "first"
 
 
@@ -246,7 +247,7 @@ def test_a_room_list_does_not_overwrite_an_edit_made_since_its_preview(scope, of
     write(scope, location("A", capacity=20))
     upload_rooms(office, scope, "Room,Seats", "A,30", "B,10")
     write(scope, location("A", capacity=25))
-    assert "preview_outdated" in apply(office).text
+    assert OUTDATED in apply(office).text
     assert Location.objects.get().capacity == 25
 
 

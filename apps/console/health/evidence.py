@@ -48,6 +48,7 @@ class SideFacts(Struct):
     parked: dict[str, Pile] = {}  # By consumer.
     queued: dict[str, Pile] = {}  # By kind of work.
     alerts: list[str] = []
+    sources: dict[str, list[str]] = {}  # The subjects of the open alerts about imports, by alert.
 
 
 class Lag(Struct):

@@ -21,9 +21,10 @@ from apps.ledger.models import Reservation
 from apps.outbox.models import ChangeSet, Replay, Stream
 from apps.outbox.queries import next_change_sets
 from apps.reconciliation.models import Run
-from apps.timetable.models import EngineRequest
+from apps.timetable.models import EngineRequest, ImportAlert, ImportRun, Upload
 
 STEPS, RUNS, REPLAYS, ENGINE_REQUESTS = "cutover_steps", "reconciliations", "replays", "engine_requests"
+IMPORTS = "imports"
 # No index has the times of publication, so a few change sets are sampled at doubling distances from the
 # newest. In a steady stream the sample that is old enough may be up to twice as old as the limit.
 STEPS_BACK = [0, *(2**power for power in range(18))]
@@ -65,6 +66,11 @@ class _Reading:
         alerts = Alert.objects.filter(resolved_at=None).values_list("scope", "side", "name")
         for scope, side, name in alerts.distinct().order_by("name"):
             self._of(scope, side).alerts.append(name)
+        of_imports = alerts.filter(name__in=ImportAlert.values).values_list(
+            "scope", "side", "name", "subject"
+        )
+        for scope, side, name, source in of_imports.order_by("subject"):
+            self._of(scope, side).sources.setdefault(name, []).append(source)
 
     def _of(self, scope: int | None, side: str) -> SideFacts:
         """What belongs to no scope, to one made a moment ago or to a side that is elsewhere, is left out."""
@@ -116,7 +122,10 @@ class _Reading:
             self._of(scope, side).queued[REPLAYS] = pile
         # A worker reconciles one scope at a time, so runs may wait while one is getting on.
         is_busy = Exists(Run.objects.filter(state=Run.State.RUNNING, progressed_at__gte=self._limit))
+        is_importing = Exists(Upload.objects.exclude(job="").exclude(progress=""))
+        imports = ImportRun.objects.filter(~is_importing, ended_at=None, state=ImportRun.State.QUEUED)
         for kind, side, rows, since in (
+            (IMPORTS, Side.TIMETABLER, imports, "started_at"),
             (STEPS, Side.BOOKING, StepRecord.objects.filter(outcome=StepRecord.Outcome.QUEUED), "started_at"),
             (RUNS, Side.BOOKING, Run.objects.filter(~is_busy, state=Run.State.QUEUED), "started_at"),
             (ENGINE_REQUESTS, Side.TIMETABLER, EngineRequest.objects.filter(sent_at=None), "accepted_at"),

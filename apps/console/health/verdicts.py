@@ -6,7 +6,7 @@ from typing import NamedTuple
 from django.db.models import Model
 
 from apps.console.health.evidence import AVAILABLE, Pile, SideFacts, Survey
-from apps.console.health.facts import ENGINE_REQUESTS, REPLAYS, RUNS, STEPS
+from apps.console.health.facts import ENGINE_REQUESTS, IMPORTS, REPLAYS, RUNS, STEPS
 from apps.console.health.faults import ATTENTION, BLOCKED, WELL, Fault, Remedy, counted, duration, level_of
 from apps.console.health.site_faults import PROCESS_STOPPED, PROCESSES, site_faults
 from apps.core.flags import PUBLISHING_SWITCHES
@@ -15,7 +15,8 @@ from apps.cutover.models import Cutover
 from apps.ledger.models import Reservation
 from apps.outbox.models import ChangeSet
 from apps.reconciliation.models import Run
-from apps.timetable.models import EngineRequest
+from apps.timetable.models import EngineRequest, ImportAlert, ImportRun, ImportSource
+from timetabler_bridge.files.content import first_few
 
 Sides = Mapping[str, SideFacts]
 
@@ -27,6 +28,13 @@ QUEUES: dict[str, tuple[str, str, type[Model], dict[str, object]]] = {
     RUNS: ("reconciliation", "worker", Run, {"state__exact": Run.State.QUEUED}),
     REPLAYS: ("replay", "publisher", ChangeSet, {}),
     ENGINE_REQUESTS: ("request to the Scheduling Engine", "worker", EngineRequest, {}),
+    IMPORTS: ("file to import", "worker", ImportRun, {"state__exact": ImportRun.State.QUEUED}),
+}
+SOURCES = Remedy("See the sources", ImportSource)
+IMPORT_FAULTS: dict[str, tuple[str, Remedy]] = {
+    ImportAlert.REFUSED: ("The last import of {} was not applied", Remedy("See the runs", ImportRun)),
+    ImportAlert.SKIPPED: ("The last import of {} skipped some rows", SOURCES),
+    ImportAlert.OVERDUE: ("The next import of {} is overdue", SOURCES),
 }
 
 
@@ -70,7 +78,7 @@ def judge(survey: Survey, scope_key: str) -> Verdict:
         *(stage.fault for stage in stages if stage.fault),
         *_mode_faults(sides),
         *(fault for side in Side if side in sides for fault in _waiting_work(side, sides[side])),
-        *(_open_alerts(side, sides[side]) for side in Side if side in sides and sides[side].alerts),
+        *(fault for side in Side if side in sides for fault in _open_alerts(side, sides[side])),
     ]
     return Verdict(scope_key, sides, stages, sorted(faults, key=lambda fault: fault.level != BLOCKED))
 
@@ -233,7 +241,12 @@ def _waiting_work(side: str, facts: SideFacts) -> Iterator[Fault]:
             yield Fault("work_not_taken", BLOCKED, text, side, kind, Remedy("See what waits", model, lookups))
 
 
-def _open_alerts(side: Side, facts: SideFacts) -> Fault:
-    text = f"{side.label} has open alerts: {', '.join(name.replace('_', ' ') for name in facts.alerts)}."
-    remedy = Remedy("See the alerts", Alert, {"resolved_at__isnull": True})
-    return Fault("alerts_open", ATTENTION, text, side, remedy=remedy)
+def _open_alerts(side: Side, facts: SideFacts) -> Iterator[Fault]:
+    for name, (what, remedy) in IMPORT_FAULTS.items():
+        if sources := facts.sources.get(name):
+            text = f"{what.format(first_few(sources))}, so the timetable here may be out of date."
+            yield Fault(str(name), ATTENTION, text, side, remedy=remedy)
+    if others := [name.replace("_", " ") for name in facts.alerts if name not in facts.sources]:
+        text = f"{side.label} has open alerts: {', '.join(others)}."
+        remedy = Remedy("See the alerts", Alert, {"resolved_at__isnull": True})
+        yield Fault("alerts_open", ATTENTION, text, side, remedy=remedy)

@@ -7,7 +7,6 @@ from urllib.parse import urlencode
 
 import msgspec
 from django.conf import settings
-from django.core.exceptions import RequestDataTooBig
 from drf_spectacular.utils import extend_schema
 from msgspec import Struct
 from rest_framework.request import Request
@@ -18,7 +17,7 @@ from apps.core.api.authentication import Caller
 from apps.core.api.problems import CONTENT_TYPE, Problem
 from apps.core.api.schema import query_parameters
 from apps.core.audit import Operator
-from apps.core.errors import Invalid
+from apps.core.errors import Invalid, TooLarge
 from apps.core.models import Scope
 from timetabler_bridge.parsers import parse_json, parse_value, printable
 from timetabler_bridge.states import Id
@@ -98,10 +97,11 @@ def _read_query(request: Request, repeatable: Container[str]) -> dict[str, str |
     }
 
 
-def read_body(request: Request) -> bytes:
-    limit, length = settings.DATA_UPLOAD_MAX_MEMORY_SIZE, request.META.get("CONTENT_LENGTH")
+def read_body(request: Request, *, limit: int | None = None) -> bytes:
+    limit, length = limit or settings.DATA_UPLOAD_MAX_MEMORY_SIZE, request.META.get("CONTENT_LENGTH")
+    too_large = TooLarge(f"body: Must be at most {limit} bytes", field="body")
     if length and int(length) > limit * MAX_DRAINED_LIMITS:
-        raise RequestDataTooBig
+        raise too_large
     # Django takes a chunked body, which states no length, for an empty one.
     chunked = not length and request.META.get("wsgi.input_terminated")
     stream = request.META["wsgi.input"] if chunked else request
@@ -111,7 +111,7 @@ def read_body(request: Request) -> bytes:
             # Many clients send all before they read, and would see a broken pipe in place of the refusal.
             for _ in range(MAX_DRAINED_LIMITS):
                 stream.read(limit)
-            raise RequestDataTooBig
+            raise too_large
     except OSError:
         raise Invalid("body", "Did not arrive whole") from None
     return body

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, cast
 
 import msgspec
-from django.contrib import admin
+from django.contrib import admin, messages
 from django.contrib.auth.models import User
 from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
@@ -14,22 +14,27 @@ from django.template.response import TemplateResponse
 from django.urls import URLPattern, path
 from django.utils import timezone
 from django.utils.http import urlencode
-from django.views.decorators.http import require_http_methods
+from django.views.decorators.http import require_http_methods, require_POST
 
+from apps.core.access.groups import DISPLACE
 from apps.core.admin.actions import Call, action
 from apps.core.admin.display import REFRESH_SECONDS, USUAL_WAIT, Panel, Table, badge, page_of
-from apps.core.admin.screens import Screen
+from apps.core.admin.screens import Screen, in_listed_scope
 from apps.core.audit import Operator
 from apps.core.errors import BridgeError
 from apps.core.flags import unpublished_note
-from apps.core.imports.drafts import BadFile, Options
+from apps.core.imports.drafts import BadFile
+from apps.core.imports.forms import FileForm, in_form_terms
 from apps.core.models import Side
-from apps.timetable.imports.forms import ApplyForm, FileForm, RoomsForm, UploadForm, as_typed, in_form_terms
-from apps.timetable.imports.job_requests import request_apply, request_preview
+from apps.timetable.imports.forms import ApplyForm, RoomsForm, UploadForm
+from apps.timetable.imports.job_requests import name_source, request_apply, request_preview
 from apps.timetable.imports.jobs import Failure, waiting_uploads
 from apps.timetable.imports.preview_tables import faults_table, preview_tables
 from apps.timetable.imports.previews import Preview
-from apps.timetable.imports.uploads import apply_upload
+from apps.timetable.imports.sources.forms import typed_options
+from apps.timetable.imports.sources.screens import source_buttons
+from apps.timetable.imports.sources.words import options_table, rows_in_words
+from apps.timetable.imports.uploads import apply_upload, options_of
 from apps.timetable.models import Upload
 from timetabler_bridge.files.content import first_few, read_bounded
 
@@ -55,7 +60,7 @@ def _panel(upload: Upload) -> Panel | None:
         if failure.job == Upload.Job.READ:
             return Panel("blocked", "The file could not be read", [in_form_terms(failure.message)])
         rest = "Part of it may have been written. Upload the file again to see what is left."
-        return Panel("blocked", "The import did not finish", [failure.message, rest])
+        return Panel("blocked", "The import did not finish", [in_form_terms(failure.message), rest])
     if not (upload.job and upload.progressed_at):
         return None
     title = "Reading the file" if upload.job == Upload.Job.READ else "Applying the import"
@@ -88,7 +93,8 @@ class ImportScreen(Screen):
         return upload and Upload.objects.defer("content", "options").get(pk=upload.pk)
 
     def get_queryset(self, request: HttpRequest) -> Any:
-        return super().get_queryset(request).annotate(has_failed=Q(failure__isnull=False))
+        uploads = super().get_queryset(request).filter(run=None)  # One from the API is shown as its run.
+        return uploads.annotate(has_failed=Q(failure__isnull=False))
 
     def state(self, upload: Any) -> str:
         if upload.job:
@@ -102,27 +108,35 @@ class ImportScreen(Screen):
     )
     def apply(self, call: Call) -> str:
         """Makes the changes that the preview lists. If they are no longer the difference, it makes none."""
+        allowed: dict[str, Any] = call.values | {"may_displace": call.user.has_perm(DISPLACE)}
         if call.row.is_big:
-            request_apply(upload=call.row, by=call.by, **call.values)
+            request_apply(upload=call.row, by=call.by, **allowed)
             return f"The import is queued for a worker. {unpublished_note(call.row.scope)}".strip()
-        done = apply_upload(upload=call.row, by=call.by, **call.values)
+        done = apply_upload(upload=call.row, by=call.by, **allowed)
         told = [f"Imported: {done.created} created, {done.updated} changed and {done.removed} removed."]
         if call.row.kind == Upload.Kind.ROOMS:
             told = [f"The room list is imported: {done.created} created and {done.updated} changed."]
+        if done.skipped:
+            told.append(f"Skipped: {rows_in_words(len(done.skipped))}.")
+        if done.displaced:
+            told.append(f"Booked dates that were displaced: {len(done.displaced):,}.")
         for title, ids in (("New rooms", done.new_rooms), ("New staff", done.new_staff)):
             told += [f"{title}: {first_few(ids)}."] if ids else []
         return " ".join([*told, unpublished_note(call.row.scope)]).strip()
 
     def buttons(self, request: HttpRequest, row: Any = None) -> list[tuple[str, str]]:
         if row is None and self.may(request, self.apply):
-            return [(form.TITLE, self.url(name)) for name, form in FORMS.items()]
+            return [(form.TITLE, in_listed_scope(request, self.url(name))) for name, form in FORMS.items()]
+        buttons = super().buttons(request, row)
         if row and row.failure and self.may(request, self.apply):
-            typed = as_typed(msgspec.msgpack.decode(row.options, type=Options))
-            typed |= {"no_new_rooms": "on"} if row.no_new_rooms else {}
+            typed = typed_options(options_of(row)) | ({"source": row.source} if row.source_named else {})
             page = self.url("rooms" if row.kind == Upload.Kind.ROOMS else "upload")
-            again = f"{page}?{urlencode({'scope': row.scope.key, 'source': row.source, **typed})}"
-            return [("Upload the file again", again), *super().buttons(request, row)]
-        return super().buttons(request, row)
+            buttons.insert(
+                0, ("Upload the file again", f"{page}?{urlencode({'scope': row.scope.key, **typed})}")
+            )
+        if row and row.kind == Upload.Kind.TIMETABLE:
+            buttons += source_buttons(request, row)
+        return buttons
 
     def get_urls(self) -> list[URLPattern]:
         def route(name: str) -> URLPattern:
@@ -130,10 +144,18 @@ class ImportScreen(Screen):
             guarded: Callable[..., Any] = self.admin_site.admin_view(view)
             return path(f"{name}/", guarded, name=self._url_name(name))
 
-        return [*map(route, FORMS), *super().get_urls()]
+        answer: Callable[..., Any] = self.admin_site.admin_view(require_POST(self._answer_view))
+        return [
+            path("<int:pk>/answer/", answer, name=self._url_name("answer")),
+            *map(route, FORMS),
+            *super().get_urls(),
+        ]
 
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], **options: Any) -> Any:
         upload = options["obj"]
+        if "resembles" in upload.preview:
+            context["answer_address"] = self.may(request, self.apply) and self.url("answer", upload.pk)
+            return TemplateResponse(request, "imports/question.html", context | {"opts": self.opts})
         context["panel"] = _panel(upload)
         context["heading"] = "Applied" if upload.applied_at else "Preview" if upload.is_read else "File"
         if upload.is_read:
@@ -153,7 +175,18 @@ class ImportScreen(Screen):
         if not row.is_read:
             faults = msgspec.convert(row.failure, Failure).faults if row.failure else []
             return [faults_table(faults)] if faults else []
-        return preview_tables(msgspec.convert(row.preview, Preview), row.kind)
+        tables = preview_tables(msgspec.convert(row.preview, Preview), row.kind)
+        used = row.preview.get("options")
+        return [*tables, options_table(used, row.preview["remembered"])] if used else tables
+
+    def _answer_view(self, request: HttpRequest, pk: int) -> HttpResponse:
+        self.require(request, self.apply)
+        upload = self.get_row(request, pk)
+        try:
+            name_source(upload=upload, replaces=request.POST.get("replaces") != "no")
+        except BridgeError as error:
+            messages.error(request, str(error))
+        return redirect(page_of(upload))
 
     def _upload_view(self, form_class: type[FileForm], request: HttpRequest) -> HttpResponse:
         self.require(request, self.apply)

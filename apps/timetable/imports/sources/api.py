@@ -64,7 +64,7 @@ class ImportProblem(Struct):
 
 
 class ImportStatus(Struct):
-    """A run that is `applied` or `checked` has the command's report, and any other that has ended a problem."""
+    """A run that has ended has either the fields of the command's report or a `problem`."""
 
     id: int
     state: ImportRun.State

@@ -65,7 +65,7 @@ class SourceOptions(Options):
     def over(self, remembered: "SourceOptions") -> "SourceOptions":
         """Headings are overridden one by one, so that naming a further column does not lose the rooms."""
         kept = remembered.without(self.forget)
-        return replace(kept, **self.given() | {"mapping": kept.mapping | self.mapping})
+        return replace(replace(kept, **self.given()), mapping=kept.mapping | self.mapping)
 
     def not_in(self, given: "SourceOptions") -> "SourceOptions":
         """Give what is left of these options when a run's own are taken out."""
