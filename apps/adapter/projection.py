@@ -82,7 +82,7 @@ def write_mirrors(scope: Scope, history: Sequence[Sourced]) -> None:
         )
         for sequence, member in members
     )
-    upsert(Mirror, mirrors, key=MIRROR_KEY, update=["version", "sequence", "state"])
+    upsert(Mirror, mirrors, key=MIRROR_KEY, update=["version", "sequence", "state", "changed_at"])
     _project(scope, {member.key: state_of(member) for _, member in members})
     acknowledge(scope, history)
 

@@ -11,6 +11,7 @@ from msgspec import Struct
 from apps.adapter.rejections import report_rejections, resolve_rejections
 from apps.booking.aggregate import BookingAggregate, wanted_by
 from apps.booking.models import BookingRequest, Workflow
+from apps.booking.organisers import restore_organisers
 from apps.booking.storage import lock_bookings
 from apps.core.db.sql import run_prepared
 from apps.core.models import Scope
@@ -59,7 +60,9 @@ def close_workflows(
     closed = run_prepared(CLOSE, [[pk for pk, _ in due]])
     applied = [request for request, outcome in closed if outcome == BookingRequest.Outcome.APPLIED]
     if len(applied) < len(closed):
-        report_rejections(scope, {request for request, _ in closed}.difference(applied))
+        turned_down = {request for request, _ in closed}.difference(applied)
+        report_rejections(scope, turned_down)
+        restore_organisers(bookings.values(), turned_down)
     aggregates = BookingAggregate.of_all(bookings.values())
     for aggregate in aggregates:
         aggregate.note_applied(applied)

@@ -5,10 +5,11 @@ from datetime import date
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from apps.booking.models import Allocation, Booking, BookingRequest, Occurrence, Status
 from apps.booking.queries import ALLOCATION_FIELDS
-from apps.booking.slots import Series, Slot, Wanted
+from apps.booking.slots import Margins, Series, Slot, Wanted
 from apps.booking.storage import Parts, RecentRequest, StoredOccurrence, load_parts
 from apps.core.db.rows import insert_row, update_rows, upsert
 from apps.core.db.sql import copy_rows, run_prepared
@@ -16,8 +17,16 @@ from timetabler_bridge.references import occurrence_owner
 
 Outcome = BookingRequest.Outcome
 DISPLACED = "displaced"
+ROOM_LOST = "room_lost"
 SLOT_FIELDS = ("title", "resources", "start", "end", "share_key")
-OCCURRENCE_FIELDS = ("status", "fencing_token", "reason", "taken_by", *SLOT_FIELDS)
+OCCURRENCE_FIELDS = (
+    "status",
+    "fencing_token",
+    "reason",
+    "taken_by",
+    *Margins.__struct_fields__,
+    *SLOT_FIELDS,
+)
 DERIVED_FIELDS = ("version", "shared", "status", "title", "resources", "start", "end", "rrule")
 
 VACATE = "DELETE FROM booking_allocation WHERE scope_id = %s AND owner = ANY(%s::text[]) AND status = %s"
@@ -81,10 +90,24 @@ class BookingAggregate:
         requested = {day for request in self.open for day, slot in request.wanted.items() if slot}
         return requested | {day for day in self.occurrences if self.acknowledged(day)}
 
+    def unheld(self, day: date) -> Slot:
+        """Give what a date that holds nothing goes without: what was taken from it, or else the usual."""
+        occurrence = self.occurrences.get(day)
+        if occurrence and occurrence.reason == DISPLACED:
+            return replace(msgspec.convert(occurrence, Slot, from_attributes=True), share_key="")
+        return self.series.slot(day)
+
+    def being_redefined(self) -> set[date]:
+        """Give the dates that open requests change as part of a new definition."""
+        return {day for request in self.open if request.defines for day in request.wanted}
+
+    def has_lost_room(self, day: date) -> bool:
+        return day in self.occurrences and self.occurrences[day].reason == ROOM_LOST
+
     def acknowledge(self, day: date, slot: Slot | None, token: int = 0, *, taken_by: str = "") -> None:
         """`taken_by` is the owner that displaced the date."""
         occurrence = self._occurrence(day)
-        if slot or taken_by:
+        if slot or taken_by or occurrence.reason == ROOM_LOST:
             occurrence.reason, occurrence.taken_by = DISPLACED if taken_by else "", taken_by
         occurrence.fencing_token = max(occurrence.fencing_token, token)
         if slot:
@@ -114,6 +137,8 @@ class BookingAggregate:
         request_hash: str = "",
         series: Series | None = None,
         by_date: bool = False,
+        stays_cancelled: Sequence[date] = (),
+        names_organiser: bool = False,
     ) -> BookingRequest:
         """Use up the next version."""
         self.booking.version += 1
@@ -126,11 +151,14 @@ class BookingAggregate:
             series=msgspec.to_builtins(series),
             wanted=msgspec.to_builtins(wanted, str_keys=True),
             by_date=by_date,
+            stays_cancelled=list(stays_cancelled),
+            names_organiser=names_organiser,
+            organiser_id=self.booking.organiser_id if names_organiser else None,
         )
         insert_row(request)
         self._series = series or self._series
         if outcome == Outcome.PENDING:
-            self._recent.append(RecentRequest(outcome, wanted))
+            self._recent.append(RecentRequest(outcome, wanted, defines=series is not None))
             for day in wanted:
                 self._occurrence(day)
         return request
@@ -158,6 +186,11 @@ class BookingAggregate:
             copy_rows(Allocation, ("scope_id", *ALLOCATION_FIELDS, "status"), rows)
 
     def _take_changed(self) -> list[Occurrence]:
+        for day, each in self.occurrences.items():
+            given = self.series.earlier.get(day) or self.series
+            if (each.setup_minutes, each.clear_minutes) != (given.setup_minutes, given.clear_minutes):
+                each.setup_minutes, each.clear_minutes = given.setup_minutes, given.clear_minutes
+                self._changed.add(day)
         changed, self._changed = [self.occurrences[day] for day in self._changed], set()
         return [Occurrence(booking_id=self.booking.pk, **msgspec.structs.asdict(each)) for each in changed]
 
@@ -171,9 +204,10 @@ class BookingAggregate:
         booking.status = Status.PENDING if self.open else final
         series = self.series
         # A single booking is its one date, however that was last changed.
-        single = None if series.rrule else self.expected().get(min(series.periods))
+        if not series.rrule and (slot := self.expected().get(day := min(series.periods))):
+            series = series.as_single(day, slot)
         for name in ("title", "resources", "start", "end"):
-            setattr(booking, name, getattr(single or series, name))
+            setattr(booking, name, getattr(series, name))
         booking.rrule = series.rrule
         return booking
 

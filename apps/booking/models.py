@@ -1,6 +1,7 @@
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.db.models import F, Q
+from django.db.models.functions import Now
 from django.utils import timezone
 
 from apps.core.models import Scoped
@@ -17,6 +18,7 @@ class Mirror(Scoped):
     version = models.BigIntegerField()
     sequence = models.BigIntegerField()
     state = models.JSONField(null=True)
+    changed_at = models.DateTimeField(db_default=Now())
 
     class Meta:
         constraints = [
@@ -148,6 +150,8 @@ class Occurrence(models.Model):
     fencing_token = models.BigIntegerField(default=0)
     reason = models.CharField(max_length=64, blank=True, db_default="", help_text="Why it was cancelled.")
     taken_by = models.CharField(max_length=240, blank=True, db_default="", help_text="What displaced it.")
+    setup_minutes = models.IntegerField(db_default=0, help_text="Copied from its series, for the grids.")
+    clear_minutes = models.IntegerField(db_default=0, help_text="Copied from its series, for the grids.")
 
     class Meta:
         ordering = ["day"]
@@ -173,6 +177,13 @@ class BookingRequest(models.Model):
     series = models.JSONField(null=True, help_text="The booking's definition, if this request replaces it.")
     wanted = models.JSONField(default=dict, help_text="A slot, or null, for each date that it changes.")
     by_date = models.BooleanField(default=False, help_text="It decides which dates stay cancelled.")
+    stays_cancelled = ArrayField(
+        models.DateField(), db_default=[], help_text="New dates that take over an old one's cancellation."
+    )
+    names_organiser = models.BooleanField(db_default=False)
+    organiser = models.ForeignKey(
+        Organiser, on_delete=models.SET_NULL, null=True, related_name="+", db_index=False
+    )
     outcome = models.CharField(max_length=16, choices=Outcome)
     reason = models.CharField(max_length=64, blank=True)
     created_at = models.DateTimeField(default=timezone.now)
@@ -189,6 +200,9 @@ class BookingRequest(models.Model):
                 fields=["booking", "version"], condition=Q(series__isnull=False), name="request_defining"
             ),
             models.Index(fields=["booking"], condition=Q(by_date=True), name="request_by_date"),
+            models.Index(
+                fields=["organiser"], condition=Q(organiser__isnull=False), name="request_organiser"
+            ),
         ]
 
 

@@ -53,13 +53,11 @@ def blocked_resources(
     taken: list[set[str]] = [set() for _ in enquiries]
     for rows, resource, during in sources:
         tests = {
-            f"enquiry_{n}": BoolOr(_overlaps(during, enquiry.periods), filter=~Q(owner=enquiry.owner))
+            f"enquiry_{n}": BoolOr(overlaps(during, enquiry.periods), filter=~Q(owner=enquiry.owner))
             for n, enquiry in enumerate(enquiries)
         }
         nearby = Q() if among is None else Q(**{f"{resource}__in": plan.rivals(*among)})
-        found = (
-            rows.filter(nearby, _overlaps(during, ever)).order_by().values_list(resource).annotate(**tests)
-        )
+        found = rows.filter(nearby, overlaps(during, ever)).order_by().values_list(resource).annotate(**tests)
         for key, *answers in found:
             for keys, answer in zip(taken, answers, strict=True):
                 if answer:
@@ -76,6 +74,6 @@ def multirange(periods: Iterable[Period]) -> TimestamptzMultirange:
     return TimestamptzMultirange([Range(period.start, period.end) for period in periods])
 
 
-def _overlaps(during: F | Func, periods: Iterable[Period]) -> Func:
+def overlaps(during: F | Func, periods: Iterable[Period]) -> Func:
     times = Value(multirange(periods))
     return Func(during, times, template="%(expressions)s", arg_joiner=" && ", output_field=BooleanField())

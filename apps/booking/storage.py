@@ -27,11 +27,14 @@ class StoredOccurrence(Struct):
     share_key: str = ""
     reason: str = ""
     taken_by: str = ""
+    setup_minutes: int = 0
+    clear_minutes: int = 0
 
 
 class RecentRequest(Struct):
     outcome: str
     wanted: Wanted
+    defines: bool = False  # It replaces the booking's definition.
 
 
 class Parts(Struct):
@@ -55,7 +58,8 @@ PARTS = """
     )), 'occurrences', ARRAY(
         SELECT occurrence FROM booking_occurrence occurrence WHERE booking_id = booking.id ORDER BY day
     ), 'recent', ARRAY(
-        SELECT json_build_object('outcome', outcome, 'wanted', wanted) FROM booking_bookingrequest
+        SELECT json_build_object('outcome', outcome, 'wanted', wanted, 'defines', series IS NOT NULL)
+        FROM booking_bookingrequest
         WHERE booking_id = booking.id AND outcome IN ('pending', 'applied') AND action <> 'timetabler_edit'
           AND version >= (
             SELECT version FROM booking_bookingrequest WHERE booking_id = booking.id AND outcome = 'pending'
@@ -72,10 +76,12 @@ LOCK_BOOKINGS = """
 LOCK_BOOKING = "SELECT {columns} FROM booking_booking WHERE scope_id = %s AND key = %s FOR NO KEY UPDATE"
 # A date that merely fell out of a new definition was not cancelled by itself.
 CANCELLED_DATES = """
-    SELECT day::date FROM booking_bookingrequest, jsonb_each(wanted) AS asked (day, slot)
+    SELECT day FROM booking_bookingrequest, LATERAL (
+        SELECT key::date, value = 'null' FROM jsonb_each(wanted) WHERE value <> 'null' OR series IS NULL
+        UNION ALL SELECT unnest(stays_cancelled), true
+    ) AS asked (day, cancels)
     WHERE booking_id = %s AND by_date AND outcome IN ('pending', 'applied')
-      AND (slot <> 'null' OR series IS NULL)
-    GROUP BY day HAVING max(version) = max(version) FILTER (WHERE slot = 'null')
+    GROUP BY day HAVING max(version) = max(version) FILTER (WHERE cancels)
 """
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from apps.booking.recurrence import expand_series
 from apps.core.errors import Invalid
-from timetabler_bridge.parsers import parse_instant, parse_moment
+from timetabler_bridge.parsers import parse_instant, parse_moment, parse_period
 from timetabler_bridge.states import Period
 
 LONDON = ZoneInfo("Europe/London")
@@ -32,11 +32,45 @@ def expand(rule, start="2027-02-01T09:00"):
         ("2027-02-01T09:00", "FREQ=WEEKLY;INTERVAL=2;COUNT=2", ["02-01 09:00", "02-15 09:00"]),
     ],
 )
-def test_a_series_keeps_its_wall_clock_time_and_its_length(start, rule, expected):
+def test_a_series_keeps_its_wall_clock_start(start, rule, expected):
     periods = expand(rule, start).values()
 
     assert [f"{period.start:%m-%d %H:%M}" for period in periods] == expected
-    assert {period.end - period.start for period in periods} == {HOUR}
+
+
+@pytest.mark.parametrize(
+    ("start", "end", "rule", "ends"),
+    [
+        ("10-24T00:00", "10-25T00:00", "WEEKLY", ["10-25 00:00", "11-01 00:00", "11-08 00:00"]),
+        ("03-27T00:00", "03-28T00:00", "DAILY", ["03-28 00:00", "03-29 00:00", "03-30 00:00"]),
+        ("03-28T00:00", "03-29T00:00", "DAILY", ["03-29 00:00", "03-30 00:00", "03-31 00:00"]),
+        ("10-22T18:00", "10-25T08:00", "WEEKLY", ["10-25 08:00", "11-01 08:00", "11-08 08:00"]),
+        ("03-28T00:00", "03-28T01:30", "DAILY", ["03-28 02:30", "03-29 01:30", "03-30 01:30"]),
+        ("03-27T01:15", "03-27T02:00", "DAILY", ["03-27 02:00", "03-28 03:00", "03-29 02:00"]),
+    ],
+)
+def test_ends_keep_their_wall_clock_time_when_the_clocks_change(start, end, rule, ends):
+    start, end = f"2027-{start}", f"2027-{end}"
+    written = {"written": parse_moment(start, "start"), "written_end": parse_moment(end, "end")}
+
+    series = expand_series(parse_period(start, end, LONDON), f"FREQ={rule};COUNT=3", LONDON, **written)
+
+    assert [f"{period.end.astimezone(LONDON):%m-%d %H:%M}" for period in series.values()] == ends
+
+
+@pytest.mark.parametrize(
+    ("start", "rule", "days"),
+    [
+        (
+            "2027-02-01",
+            "FREQ=MONTHLY;BYDAY=1MO,FR;COUNT=6",
+            ["02-01", "02-05", "02-12", "02-19", "02-26", "03-01"],
+        ),
+        ("2027-01-06", "FREQ=WEEKLY;BYDAY=MO,WE,FR;BYSETPOS=2;COUNT=2", ["01-06", "01-13"]),
+    ],
+)
+def test_rules_that_dateutil_misreads_give_the_dates_of_rfc_5545(start, rule, days):
+    assert [f"{day:%m-%d}" for day in expand(rule, f"{start}T09:00")] == days
 
 
 @pytest.mark.parametrize(

@@ -2,11 +2,11 @@ from datetime import date
 from http import HTTPStatus
 
 from django.urls import path
-from msgspec import Struct
+from msgspec import Struct, field
 from rest_framework.response import Response
 
 from apps.booking import bookings
-from apps.booking.bookings import BookingBody, OccurrenceBody, Version
+from apps.booking.bodies import BookingBody, BookingPatch, OccurrenceBody, Version
 from apps.booking.models import Status
 from apps.booking.offers import Obstructed
 from apps.booking.statuses import BookingStatus, booking_status
@@ -21,9 +21,14 @@ class VersionQuery(Struct):
     version: Version
 
 
+class CancellationQuery(VersionQuery):
+    from_: date | None = field(default=None, name="from")
+
+
 class BookingWriteView(ApiView):
     def handle_exception(self, exc: Exception) -> Response:
         if isinstance(exc, Obstructed) and self.caller.may(Right.OCCUPANCY_READ):
+            exc.details["cause"] = exc.cause
             exc.details["free_rooms"] = exc.free_rooms(self.scope)
         return super().handle_exception(exc)
 
@@ -34,6 +39,8 @@ class BookingWriteView(ApiView):
 
 
 class BookingView(BookingWriteView):
+    http_method_names = [*ApiView.http_method_names, "patch"]
+
     @endpoint(Right.BOOKINGS_READ, reply=BookingStatus)
     def get(self, id: str) -> BookingStatus:
         """Look up a booking, with its occurrences and the outcome of its last request."""
@@ -48,10 +55,21 @@ class BookingView(BookingWriteView):
         bookings.place_booking(scope=self.scope, key=id, body=body, by=self.by)
         return self.reply(id)
 
-    @endpoint(Right.BOOKINGS_WRITE, query=VersionQuery, reply=BookingStatus, statuses=WRITTEN)
-    def delete(self, id: str, query: VersionQuery) -> Response:
-        """Cancel a booking. `version` names its next version."""
-        bookings.cancel_booking(scope=self.scope, key=id, version=query.version, by=self.by)
+    @endpoint(Right.BOOKINGS_WRITE, body=BookingPatch, reply=BookingStatus, statuses=WRITTEN)
+    def patch(self, id: str, body: BookingPatch) -> Response:
+        """Change only what is named, for every date or for those `from` one on. A repeat is harmless.
+
+        Dates changed one by one keep what they changed, and cancelled dates stay cancelled.
+        """
+        bookings.patch_booking(scope=self.scope, key=id, body=body, by=self.by)
+        return self.reply(id)
+
+    @endpoint(Right.BOOKINGS_WRITE, query=CancellationQuery, reply=BookingStatus, statuses=WRITTEN)
+    def delete(self, id: str, query: CancellationQuery) -> Response:
+        """Cancel a booking, or its dates `from` one on. `version` names its next version."""
+        bookings.cancel_booking(
+            scope=self.scope, key=id, version=query.version, by=self.by, from_=query.from_
+        )
         return self.reply(id)
 
 
