@@ -1,6 +1,6 @@
 """The clashes that a source would have, within itself and with all else that is stored."""
 
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Collection, Iterator, Mapping, Set
 from contextlib import contextmanager
 from itertools import islice
 from typing import NamedTuple
@@ -9,6 +9,7 @@ import msgspec
 from django.db.models import Q
 from msgspec.structs import replace
 
+from apps.core.dates_in_words import day_in_words
 from apps.core.errors import ResourceConflict
 from apps.core.models import Scope
 from apps.timetable.catalogue.queries import floor_plan, location_ids
@@ -24,6 +25,8 @@ from timetabler_bridge.claims import (
     outermost,
 )
 from timetabler_bridge.files.content import first_few
+from timetabler_bridge.floor_plans import FloorPlan
+from timetabler_bridge.references import OccurrenceRef
 from timetabler_bridge.states import ActivityState, Key, State
 
 MAX_OVERLAPS = 200_000  # Classes in one room at one time make pairs by the square of their number.
@@ -41,28 +44,34 @@ class Clashes(NamedTuple):
         return f"{'' if self.complete else 'at least '}{len(self.pairs)}"
 
     def named(self, id: str) -> str:
-        return _named(id, self.names)
+        return self.in_place(id, {}) if OccurrenceRef.matches(id) else _named(id, self.names)
 
-    def described(self, clash: Clash, places: Mapping[str, str] = {}) -> str:
-        """Tell a clash by its names and its `places` in the file, and then by its ids."""
-        one, other = (
-            quoted(self.names[id]) + (f" in {places[id]}" if id in places else "") for id in clash.owners
-        )
+    def in_place(self, id: str, places: Mapping[str, str]) -> str:
+        """Name a class or a booking, with its place in the file if it has one."""
+        booking = "the booking " if OccurrenceRef.matches(id) else ""
+        return f"{booking}{quoted(self.names[id])}" + (f" in {places[id]}" if id in places else "")
+
+    def described(self, clash: Clash, places: Mapping[str, str] = {}, *, with_ids: bool = True) -> str:
+        """Tell a clash by its names and its `places` in the file, and then by its ids or its time."""
+        one, other = (self.in_place(id, places) for id in clash.owners)
         shared = quoted(self.names.get(clash.resource, clash.resource))
-        return f"{one} and {other} share {shared} ({in_words(clash)})"
+        return f"{one} and {other} share {shared} ({in_words(clash) if with_ids else start_of(clash)})"
+
+
+def start_of(clash: Clash) -> str:
+    return f"{day_in_words(clash.start.date())}, {clash.start:%H:%M}"
 
 
 def find_clashes(
     scope: Scope, source: str | None, final: Mapping[str, ActivityState], changed: Mapping[Key, State | None]
 ) -> Clashes:
-    """`final` is some activities, or all of a source, as they would be. `changed` has rooms that differ."""
+    """`final` is some activities, or all of a source, as they would be.
+
+    `changed` has the rooms that differ, and any other activities that go.
+    """
     plan = floor_plan(scope, changed)
-    rooms = location_ids(plan.overlapping(*{str(key) for state in final.values() for key in state.resources}))
-    staff = list({id for state in final.values() for id in state.staff})
-    nearby = Q(locations__overlap=rooms) | Q(staff__overlap=staff)
-    if source is not None:
-        nearby &= ~Q(source=source)
-    others = {key.id: state for key, state in states_where(scope, "activity", nearby).items()}
+    nearby = activities_near(scope, final.values(), plan, Q() if source is None else ~Q(source=source))
+    others = {id: state for id, state in nearby.items() if changed.get(Key("activity", id), state)}
     requests = {id: activity_request(state, plan) for id, state in (others | dict(final)).items()}
     overlaps = clashes_in(sorted(claims_of(requests)))
     pairs = [
@@ -73,6 +82,20 @@ def find_clashes(
     names = {id: (final.get(id) or others[id]).name for clash in pairs for id in clash.owners}
     names |= _resource_names(scope, {clash.resource for clash in pairs}, changed)
     return Clashes(pairs, next(overlaps, None) is None, names)
+
+
+def activities_near(
+    scope: Scope, states: Collection[ActivityState], plan: FloorPlan, *conditions: Q
+) -> dict[str, ActivityState]:
+    """Load the activities that use any of the staff of these, or any of their floor."""
+    rooms = location_ids(plan.overlapping(*{str(key) for state in states for key in state.resources}))
+    staff = list({id for state in states for id in state.staff})
+    nearby = Q(Q(locations__overlap=rooms) | Q(staff__overlap=staff), *conditions)
+    return {key.id: state for key, state in states_where(scope, "activity", nearby).items()}
+
+
+def conflicts_of(error: ResourceConflict) -> list[OccupancyRow]:
+    return msgspec.convert(msgspec.to_builtins(error.details.get("conflicts", [])), list[OccupancyRow])
 
 
 def _resource_names(scope: Scope, resources: Set[str], changed: Mapping[Key, State | None]) -> dict[str, str]:
@@ -97,7 +120,7 @@ def conflicts_in_words(scope: Scope) -> Iterator[None]:
     try:
         yield
     except ResourceConflict as error:
-        rows = msgspec.convert(msgspec.to_builtins(error.details.get("conflicts", [])), list[OccupancyRow])
+        rows = conflicts_of(error)
         names = _resource_names(scope, {row.resource for row in rows}, {})
         taken = [
             f"{row.owner} has {_named(row.resource, names)} "

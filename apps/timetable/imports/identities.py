@@ -6,12 +6,15 @@ Rows are matched by what they say and never by where they stand, so their order 
 import hashlib
 import re
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from itertools import islice
 from typing import NamedTuple
 
+from timetabler_bridge.resolver import normalised
 from timetabler_bridge.states import ActivityState
 
 MAX_STEM_LENGTH = 90  # With a source and a suffix, an id stays within its 200 characters.
+MAX_CANDIDATES = 100  # Tried for one row. Any number of classes may be online at one time.
 
 
 class Traits(NamedTuple):
@@ -24,6 +27,7 @@ class Traits(NamedTuple):
 
 
 Likeness = Callable[[Traits], Hashable]
+Fit = Callable[[Traits, Traits], bool]
 
 # Among namesakes, from the surest match to the last resort.
 LIKENESSES: tuple[Likeness, ...] = (
@@ -39,39 +43,53 @@ LIKENESSES: tuple[Likeness, ...] = (
 
 
 def assign_ids(
-    rows: Sequence[tuple[str | None, ActivityState]], stored: Mapping[str, ActivityState]
+    rows: Sequence[tuple[str | None, ActivityState]],
+    stored: Mapping[str, ActivityState],
+    imported: Mapping[str, ActivityState] = {},
 ) -> list[str]:
-    """Return an id for each row, given its own id if any. Ids here lack the source's prefix."""
+    """Return an id for each row, given its own id if any. Ids here lack the source's prefix.
+
+    A class that was edited or deleted here is also known by the row that it was last `imported` from.
+    """
     traits = [_traits(state) for _, state in rows]
     stems = [_stem(id or state.name) for id, state in rows]
     stated = {stem for stem, (id, _) in zip(stems, rows, strict=True) if id}
-    free = {id: _traits(state) for id, state in stored.items()}
-    free = dict(sorted(free.items(), key=lambda item: (item[1], item[0])))
+    known = [
+        *sorted((_traits(state), id) for id, state in {**stored, **imported}.items()),
+        *sorted((_traits(state), id) for id, state in stored.items() if imported.get(id, state) != state),
+    ]
+    free = {id for _, id in known}
     stem_of = {id: id if id in stated else re.sub(r"~\d+$", "", id) for id in free}
     order = sorted(range(len(rows)), key=lambda index: (traits[index], stems[index]))
     ids: dict[int, str] = {}
 
-    def match(likeness: Likeness, *, by_id: bool) -> None:
+    def match(likeness: Likeness, *, by_id: bool, fits: Fit = lambda old, new: True) -> None:
         if not free:
             return
-        waiting: dict[Hashable, deque[str]] = defaultdict(deque)
-        for id, known in free.items():
-            waiting[by_id and stem_of[id], likeness(known)].append(id)
+        waiting: dict[Hashable, deque[tuple[Traits, str]]] = defaultdict(deque)
+        for old, id in known:
+            if id in free:
+                waiting[by_id and stem_of[id], likeness(old)].append((old, id))
         for index in order:
-            if index not in ids and bool(rows[index][0]) == by_id:
-                alike = likeness(traits[index])
-                if alike is not None and (candidates := waiting.get((by_id and stems[index], alike))):
-                    ids[index] = candidates.popleft()
-                    del free[ids[index]]
+            if index in ids or bool(rows[index][0]) != by_id or (alike := likeness(traits[index])) is None:
+                continue
+            candidates = waiting[by_id and stems[index], alike]
+            while candidates and candidates[0][1] not in free:
+                candidates.popleft()
+            for old, id in islice(candidates, MAX_CANDIDATES):
+                if id in free and fits(old, traits[index]):
+                    ids[index] = id
+                    free.remove(id)
+                    break
 
     for likeness in LIKENESSES:
         match(likeness, by_id=True)
     for likeness in LIKENESSES:
         match(_named(likeness), by_id=False)
-    match(_same_slot, by_id=False)
+    match(_slot, by_id=False, fits=_is_renamed)
 
-    taken, counts = {*stored, *stated}, Counter[str]()
-    unclaimed = stated - stored.keys()
+    taken, counts = {*stem_of, *stated}, Counter[str]()
+    unclaimed = stated - stem_of.keys()
     for index in order:
         if index in ids:
             continue
@@ -91,9 +109,24 @@ def _named(likeness: Likeness) -> Likeness:
     return lambda traits: (traits.name, likeness(traits))
 
 
-def _same_slot(traits: Traits) -> Hashable:
-    """A class in the very room and time of one that has gone has been renamed."""
+def count_succeeded(removed: Iterable[ActivityState], created: Iterable[ActivityState]) -> int:
+    """Count the removed classes whose very room and time a created one takes."""
+    left, taken = (Counter(filter(None, map(_slot, map(_traits, each)))) for each in (removed, created))
+    return (left & taken).total()
+
+
+def _slot(traits: Traits) -> Hashable:
     return (traits.days, traits.times, traits.locations) if traits.days and traits.locations else None
+
+
+def _is_renamed(old: Traits, new: Traits) -> bool:
+    """A class in the slot of one that has gone is that one, unless all else that tells them apart differs."""
+    shorter, longer = sorted((set(re.findall(r"\w+", normalised(each.name))) for each in (old, new)), key=len)
+    if set(old.staff) & set(new.staff) or shorter <= longer:
+        return True
+    if old.share_key and new.share_key:
+        return old.share_key == new.share_key
+    return not (old.staff or new.staff)
 
 
 def _traits(state: ActivityState) -> Traits:

@@ -1,13 +1,16 @@
 """Applying a draft's difference through the one write path."""
 
+import dataclasses
 import uuid
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from itertools import count
 from operator import add
 
 from django.conf import settings
+from msgspec.structs import replace
 
 from apps.core.audit import Operator, audit_alone
 from apps.core.db import locks
@@ -18,9 +21,20 @@ from apps.core.models import Flags, Mode, Scope, Side
 from apps.core.telemetry.correlation import correlated
 from apps.timetable.backfill.batches import ENVELOPE_OVERHEAD_BYTES
 from apps.timetable.imports.admission import PreviewOutdated as PreviewOutdated
-from apps.timetable.imports.admission import check_resources
-from apps.timetable.imports.clashes import conflicts_in_words
-from apps.timetable.imports.comparison import Comparison, Step, Summary, compare, sharing_advice
+from apps.timetable.imports.admission import check_classes, check_resources
+from apps.timetable.imports.clashes import conflicts_in_words, conflicts_of
+from apps.timetable.imports.comparison import (
+    COUNTS,
+    Comparison,
+    Step,
+    Summary,
+    compare,
+    counted,
+    sharing_advice,
+)
+from apps.timetable.imports.identities import count_succeeded
+from apps.timetable.imports.local_edits import remember_rows
+from apps.timetable.imports.obstacles import REFUSE, Policy
 from apps.timetable.imports.reports import OnClash
 from apps.timetable.models import Origin, Receipt
 from apps.timetable.write.changes import apply_changes
@@ -35,6 +49,9 @@ CHUNK_BYTES = 512 * 1024
 CHUNK_ALLOCATIONS = 10_000
 CHUNK_BUDGET = (CHUNK_MEMBERS, CHUNK_BYTES, CHUNK_ALLOCATIONS)
 MEMBER_OVERHEAD_BYTES = 200
+FOLLOWER_BYTES = 1000  # Allowed for a changed date or a booking that is written with its class.
+MAX_PLANS = 20  # A refusal names only its first conflicts, and more may come while the import plans again.
+HOW_TO_SKIP = "To apply the other rows, add --on-clash skip."
 
 
 class RemovalsNotConfirmed(BridgeError):
@@ -60,24 +77,36 @@ class Plan:
     change_sets: list[list[Change]]
     headings: dict[str, str] = field(default_factory=dict)
     no_new_rooms: bool = False
-    on_clash: OnClash = "refuse"
+    policy: Policy = REFUSE
+    draft: Draft = field(default_factory=Draft)  # As it was read, to be planned again.
+
+    @property
+    def on_clash(self) -> OnClash:
+        return self.policy.on_clash
 
     @property
     def removes_much(self) -> bool:
-        return self.comparison.summary.removed * 5 > len(self.comparison.before)
+        """A class whose slot another takes is no sign of a file that was cut short."""
+        summary, _, before, after, *_ = self.comparison
+        gone, come = (
+            [one[id] for id in one.keys() - other] for one, other in ((before, after), (after, before))
+        )
+        return bool(gone) and (summary.removed - count_succeeded(gone, come)) * 5 > len(before)
 
     @property
     def needs_chunks(self) -> bool:
-        return self.enforcing and len(self.change_sets) > 1
+        """Where rows may be skipped, each change set can stand alone, and no swap is split between two."""
+        return self.enforcing and len(self.change_sets) > 1 and self.on_clash == "refuse"
 
     def fingerprint(self) -> str:
         """Identify what a preview shows: what each step replaces and writes, the clashes, and how it goes."""
-        _, steps, before, _, clashes, *_ = self.comparison
+        summary, steps, before, _, clashes, *_ = self.comparison
         writes = sorted((change.key, before.get(change.id), state) for change, state in steps)
-        return digest([writes, clashes.pairs, self.enforcing])
+        skipped = [(each.id, each.cause) for each in summary.skipped]
+        return digest([writes, clashes.pairs, self.enforcing, *skipped, *summary.displaced])
 
     def refusals(
-        self, *, confirm_removals: bool = False, allow_chunks: bool = False
+        self, *, confirm_removals: bool = False, allow_chunks: bool = False, with_ids: bool = True
     ) -> Iterator[BridgeError]:
         summary, steps, before, _, clashes, *_ = self.comparison
         if self.no_new_rooms and summary.new_rooms:
@@ -92,11 +121,11 @@ class Plan:
                 "If that is right, add --confirm-removals."
             )
         # The ledger decides later. Asking now spares an import that would stop part of the way.
-        if self.enforcing and clashes.pairs:
-            first = clashes.described(clashes.pairs[0], self.comparison.places)
+        if self.enforcing and clashes.pairs and self.on_clash == "refuse":
+            first = clashes.described(clashes.pairs[0], self.comparison.places, with_ids=with_ids)
             yield ResourceConflict(
-                f"The scope enforces, so a file with clashes stores nothing. The first: {first}. "
-                f"{sharing_advice(self.comparison)}".strip()
+                f"The scope enforces, so a file with clashes stores nothing. {HOW_TO_SKIP} "
+                f"The first clash: {first}. {sharing_advice(self.comparison)}".strip()
             )
         if self.needs_chunks and not allow_chunks:
             yield TooLarge(
@@ -110,7 +139,9 @@ class Plan:
         refusal = ResourceClosed((closure for each in closed.values() for closure in each), zone)
         rows = [f"{place}: {min(closures).in_words(zone)}" for place, closures in closed.items()]
         refusal.args = (
-            _with_lines("The file would take new time in a closure, so it stores nothing.", rows),
+            _with_lines(
+                f"The file would take new time in a closure, so it stores nothing. {HOW_TO_SKIP}", rows
+            ),
         )
         return refusal
 
@@ -131,14 +162,7 @@ def plan_import(
     scope: Scope, source: str, draft: Draft, *, no_new_rooms: bool = False, on_clash: OnClash = "refuse"
 ) -> Plan:
     """Check all that can be checked before the first write, and store nothing."""
-    comparison = compare(scope, source, draft)
-    enforcing = read_flags(scope, Side.TIMETABLER).mode == Mode.ENFORCING
-    max_bytes = settings.BRIDGE_MAX_ENVELOPE_BYTES - ENVELOPE_OVERHEAD_BYTES
-    limits = (settings.BRIDGE_MAX_MEMBERS, max_bytes, settings.BRIDGE_MAX_ALLOCATIONS)
-    # Under enforcement each change set is judged alone, so a swap works only if it is in one.
-    budget = limits if enforcing else tuple(map(min, limits, CHUNK_BUDGET))
-    chunks = list(_chunks(comparison.steps, limits, budget))
-    return Plan(scope, source, comparison, enforcing, chunks, draft.headings, no_new_rooms, on_clash)
+    return _plan(scope, source, draft, no_new_rooms, Policy(on_clash))
 
 
 def apply_plan(
@@ -152,21 +176,30 @@ def apply_plan(
 ) -> Summary:
     """Make a source's activities match its file, and touch no other source.
 
-    An import that is cut short is finished by running it again. The summary says what really happened.
+    An import that is cut short is finished by running it again. The summary says what really happened:
+    one that may skip rows plans again when it meets a pending hold, or anything newer than its plan.
     `as_previewed` means that a person approved this plan, so it displaces nothing that it did not show.
     """
-    if refusal := next(plan.refusals(confirm_removals=confirm_removals, allow_chunks=allow_chunks), None):
-        raise refusal
-    scope, source, summary, chunks = plan.scope, plan.source, plan.comparison.summary, plan.change_sets
-    if not chunks:
-        return summary
+    shown = frozenset(each.owner for each in plan.comparison.summary.displaced) if as_previewed else None
+    done: list[Summary] = []
     with correlated(f"import-{uuid.uuid4()}") as run:
-        counts = {name: getattr(summary, name) for name in ("created", "updated", "removed")}
-        audit_alone(scope, Side.TIMETABLER, "import.start", source, by=by, change_sets=len(chunks), **counts)
-        for number, chunk in enumerate(chunks, 1):
-            _write(plan, ChangeRequest(f"{run}-{number}", chunk), by)
-            progress(f"Wrote change set {number} of {len(chunks)}")
-    return summary
+        request_ids = (f"{run}-{number}" for number in count(1))
+        for plans_left in reversed(range(MAX_PLANS)):
+            allowed = {"confirm_removals": confirm_removals, "allow_chunks": allow_chunks}
+            if refusal := next(plan.refusals(**allowed), None):
+                raise refusal
+            try:
+                done.extend(_write_all(plan, request_ids, by, progress))
+                break
+            except (ResourceConflict, ResourceClosed, PreviewOutdated) as error:
+                is_unseen = as_previewed and isinstance(error, PreviewOutdated)
+                if plan.on_clash == "refuse" or is_unseen or not plans_left:
+                    raise
+                met = conflicts_of(error) if isinstance(error, ResourceConflict) else []
+            progress("Something has come in the way. Planning again")
+            policy = plan.policy._replace(conflicts=plan.policy.conflicts.union(met), may_displace=shown)
+            plan = _plan(plan.scope, plan.source, plan.draft, plan.no_new_rooms, policy)
+    return _total(plan.comparison.summary, done)
 
 
 def load_draft(*, scope: Scope, source: str, draft: Draft, by: Operator) -> Summary:
@@ -175,34 +208,121 @@ def load_draft(*, scope: Scope, source: str, draft: Draft, by: Operator) -> Summ
         return apply_plan(plan=plan_import(scope, source, draft), by=by)
 
 
-def _write(plan: Plan, request: ChangeRequest, by: Operator) -> None:
+def _plan(scope: Scope, source: str, draft: Draft, no_new_rooms: bool, policy: Policy) -> Plan:
+    enforcing = read_flags(scope, Side.TIMETABLER).mode == Mode.ENFORCING
+    policy = policy._replace(enforcing=enforcing)
+    own = dataclasses.replace(draft, warnings=[*draft.warnings], faults=[*draft.faults])
+    comparison = compare(scope, source, own, policy)
+    max_bytes = settings.BRIDGE_MAX_ENVELOPE_BYTES - ENVELOPE_OVERHEAD_BYTES
+    limits = (settings.BRIDGE_MAX_MEMBERS, max_bytes, settings.BRIDGE_MAX_ALLOCATIONS)
+    # Under enforcement each change set is judged alone, so a swap works only if it is in one.
+    budget = limits if enforcing else tuple(map(min, limits, CHUNK_BUDGET))
+    chunks = list(_chunks(comparison, limits, budget))
+    return Plan(scope, source, comparison, enforcing, chunks, draft.headings, no_new_rooms, policy, draft)
+
+
+def _write_all(
+    plan: Plan, request_ids: Iterator[str], by: Operator, progress: Callable[[str], None]
+) -> Iterator[Summary]:
+    """Write each change set, and yield what it did."""
+    scope, source, chunks = plan.scope, plan.source, plan.change_sets
+    summary, _, before, after, *_ = plan.comparison
+    if chunks:
+        counts = {name: getattr(summary, name) for name in COUNTS}
+        audit_alone(scope, Side.TIMETABLER, "import.start", source, by=by, change_sets=len(chunks), **counts)
+    rows = dict(plan.comparison.rows)
+    for number, chunk in enumerate(chunks, 1):
+        ids = {change.id for change in chunk if change.key.type == "activity"}
+        losers = {each.owner for each in summary.displaced if each.taken_by in ids}
+        request = ChangeRequest(next(request_ids), chunk, displace=bool(losers))
+        receipt = _write(plan, request, by, losers, {id: rows.pop(id) for id in ids & rows.keys()})
+        displaced = set(receipt.displaced)
+        yield replace(
+            summary,
+            **counted(ids, before, after),
+            displaced=[each for each in summary.displaced if each.owner in displaced],
+            undone=[each for each in summary.undone if each.id in ids],
+        )
+        progress(f"Wrote change set {number} of {len(chunks)}")
+    remember_rows(scope, source, rows)  # The timetable agreed with these already.
+
+
+def _write(
+    plan: Plan,
+    request: ChangeRequest,
+    by: Operator,
+    losers: Collection[str],
+    rows: Mapping[str, ActivityState | None],
+) -> Receipt:
     scope = plan.scope
 
     def admit(flags: Flags, receipt: Receipt) -> None:
         check_resources(scope, request.changes, plan.comparison.resources)
+        check_classes(scope, request.changes, plan.comparison.before)
+        remember_rows(scope, plan.source, rows)
 
     with conflicts_in_words(scope):
-        apply_changes(
-            scope=scope, request=request, origin=Origin.IMPORT, actor=by.name, source=plan.source, admit=admit
+        return apply_changes(
+            scope=scope,
+            request=request,
+            origin=Origin.IMPORT,
+            actor=by.name,
+            source=plan.source,
+            admit=admit,
+            may_displace=losers,
         )
+
+
+def _total(last: Summary, done: Sequence[Summary]) -> Summary:
+    """Add up the change sets that were written, by the `last` plan and by any before it."""
+    texts = {
+        name: list(dict.fromkeys(text for each in (*done, last) for text in getattr(each, name)))
+        for name in ("warnings", "new_rooms", "new_staff")
+    }
+    return replace(
+        last,
+        **{name: sum(getattr(each, name) for each in done) for name in COUNTS},
+        **texts,
+        displaced=[entry for each in done for entry in each.displaced],
+        undone=[entry for each in done for entry in each.undone],
+    )
 
 
 def _exceeds(amounts: Iterable[int], limits: Iterable[int]) -> bool:
     return any(amount > limit for amount, limit in zip(amounts, limits, strict=True))
 
 
-def _chunks(steps: Sequence[Step], limits: Sequence[int], budget: Sequence[int]) -> Iterator[list[Change]]:
+def _chunks(comparison: Comparison, limits: Sequence[int], budget: Sequence[int]) -> Iterator[list[Change]]:
     chunk: list[Change] = []
     used = [0, 0, 0]
-    for change, state in steps:
-        allocations = len(state.occurrences) * len(state.resources) if isinstance(state, ActivityState) else 0
-        cost = (1, len(canonical_json([change.id, state])) + MEMBER_OVERHEAD_BYTES, allocations)
+    for steps in _inseparable(comparison):
+        costs = (_cost(step, comparison.followers) for step in steps)
+        cost = list(map(sum, zip(*costs, strict=True)))
         if _exceeds(cost, limits):
-            raise TooLarge(f"{change.key} alone is too large for a change set. Nothing was stored.")
+            what = f"with the {len(steps) - 1} that it changes places with" if len(steps) > 1 else "alone"
+            raise TooLarge(f"{steps[0].change.key} {what} is too large for a change set. Nothing was stored.")
         if chunk and _exceeds(map(add, used, cost), budget):
             yield chunk
             chunk, used = [], [0, 0, 0]
-        chunk.append(change)
+        chunk += (step.change for step in steps)
         used = list(map(add, used, cost))
     if chunk:
         yield chunk
+
+
+def _inseparable(comparison: Comparison) -> list[list[Step]]:
+    groups: list[list[Step]] = []
+    for step in comparison.steps:
+        if not (isinstance(step.state, ActivityState) and step.change.id in comparison.tied):
+            groups.append([])
+        groups[-1].append(step)
+    return groups
+
+
+def _cost(step: Step, followers: Mapping[str, int]) -> tuple[int, int, int]:
+    """Give a step's members, bytes and allocations."""
+    change, state = step
+    allocations = len(state.occurrences) * len(state.resources) if isinstance(state, ActivityState) else 0
+    others = followers.get(change.id, 0)
+    size = len(canonical_json([change.id, state])) + MEMBER_OVERHEAD_BYTES + others * FOLLOWER_BYTES
+    return 1 + others, size, allocations

@@ -4,19 +4,37 @@ from collections.abc import Iterator, Sequence
 
 from apps.core.admin.display import Table
 from apps.core.imports.drafts import MAX_FAULTS, Fault
+from apps.timetable.imports.comparison import Summary
 from apps.timetable.imports.forms import in_form_terms
-from apps.timetable.imports.previews import Preview
+from apps.timetable.imports.previews import MAX_LISTED, MAX_NAMES_LISTED, Preview
 from apps.timetable.models import Upload
 
 
 def preview_tables(preview: Preview, kind: str) -> list[Table]:
     title = _title("Clashes", len(preview.clashes), preview.clash_count)
     tables = [
+        *_consequences(preview.summary),
         Table(title, ["Activity", "With", "Resource", "First at"], preview.clashes),
         *(_of_rooms(preview) if kind == Upload.Kind.ROOMS else _of_timetable(preview)),
         Table("Columns that were read", ["Field", "Heading"], preview.headings),
     ]
     return [table for table in tables if table.rows]
+
+
+def _consequences(summary: Summary) -> Iterator[Table]:
+    """What nobody would expect of an import comes first."""
+    undone = [(each.name, f"It {each.detail}.", each.place) for each in summary.undone[:MAX_LISTED]]
+    title = _title("Edits made here that the file undoes", len(undone), len(summary.undone))
+    yield Table(title, ["Class", "What happens", "In the file"], undone)
+    skipped = [
+        (each.name, each.reason, "Stays as it was" if each.stays else "Not created", each.place)
+        for each in summary.skipped[:MAX_NAMES_LISTED]
+    ]
+    title = _title("Rows that are skipped", len(skipped), len(summary.skipped))
+    yield Table(title, ["Class", "Why", "So", "In the file"], skipped)
+    # Whoever applies the import approves these, so none is left out.
+    lost = [(each.title, each.room, each.when, each.taken_by_name) for each in summary.displaced]
+    yield Table(f"Bookings that are displaced: {len(lost)}", ["Booking", "Loses", "When", "To"], lost)
 
 
 def _of_timetable(preview: Preview) -> Iterator[Table]:
@@ -42,16 +60,20 @@ def _of_rooms(preview: Preview) -> Iterator[Table]:
     rows = [(each.name, near[each.id], each.after, each.id) for each in preview.changes if each.id in near]
     rows.sort(key=lambda row: not row[1])
     yield Table(f"New rooms: {len(rows)}", ["Name", "Close to", "Details", "Id"], rows)
-    yield _differences(preview, "changed", preview.summary.updated, "Was", "Becomes")
+    edits = [
+        (each.name, each.before, each.after, each.id) for each in preview.changes if each.kind == "changed"
+    ]
+    yield Table(
+        _title("Changed", len(edits), preview.summary.updated), ["Name", "Was", "Becomes", "Id"], edits
+    )
 
 
 def _differences(preview: Preview, kind: str, total: int, *headers: str) -> Table:
-    rows = [
-        (change.name, *filter(None, (change.before, change.after)), change.id)
-        for change in preview.changes
-        if change.kind == kind
-    ]
-    return Table(_title(kind.title(), len(rows), total), ["Name", *headers, "Id"], rows)
+    skipped = {each.id for each in preview.summary.skipped}  # A row may have been skipped since the plan.
+    changes = [change for change in preview.changes if change.kind == kind and change.id not in skipped]
+    places = ["In the file"] if any(change.place for change in changes) else []
+    rows = [(change.name, *filter(None, (change.before, change.after, change.place))) for change in changes]
+    return Table(_title(kind.title(), len(rows), total), ["Name", *headers, *places], rows)
 
 
 def _title(title: str, listed: int, total: object) -> str:

@@ -1,22 +1,20 @@
 """What an import would do, in words."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import islice
-from zoneinfo import ZoneInfo
 
 from msgspec import Struct
 
-from apps.timetable.imports.clashes import Clashes
+from apps.timetable.imports.clashes import Clashes, start_of
 from apps.timetable.imports.comparison import Summary
+from apps.timetable.imports.descriptions import Describer
 from apps.timetable.imports.loader import Plan
 from apps.timetable.imports.newcomers import Newcomer
-from timetabler_bridge.files.cells import write_weeks
 from timetabler_bridge.states import ActivityState
 
 MAX_LISTED = 100  # Of each kind.
 MAX_NAMES_LISTED = 5000
-NAMED_OCCURRENCES = 3
 
 
 class Difference(Struct):
@@ -27,6 +25,7 @@ class Difference(Struct):
     name: str
     before: str
     after: str
+    place: str = ""
 
     def __str__(self) -> str:
         return f"{self.kind} {self.id}: {' -> '.join(filter(None, (self.before, self.after)))}"
@@ -63,13 +62,13 @@ def preview_of(plan: Plan) -> Preview:
         if listed[change.kind] <= MAX_LISTED:
             changes.append(change)
     clashes = plan.comparison.clashes
-    refusals = list(map(str, plan.refusals(confirm_removals=True, allow_chunks=True)))
+    refusals = list(map(str, plan.refusals(confirm_removals=True, allow_chunks=True, with_ids=False)))
     return Preview(
         summary=plan.comparison.summary,
         fingerprint=plan.fingerprint(),
         headings=list(plan.headings.items()),
         changes=changes,
-        clashes=listed_clashes(clashes),
+        clashes=listed_clashes(clashes, plan.comparison.places),
         clash_count=clashes.amount,
         removes_much=plan.removes_much,
         needs_chunks=plan.needs_chunks,
@@ -80,63 +79,27 @@ def preview_of(plan: Plan) -> Preview:
     )
 
 
-def listed_clashes(clashes: Clashes) -> list[tuple[str, str, str, str]]:
+def listed_clashes(clashes: Clashes, places: Mapping[str, str] = {}) -> list[tuple[str, str, str, str]]:
     return [
         (
-            clashes.named(clash.owners[0]),
-            clashes.named(clash.owners[1]),
-            clashes.named(clash.resource),
-            f"{clash.start:%a %Y-%m-%d %H:%M}",
+            clashes.in_place(clash.owners[0], places),
+            clashes.in_place(clash.owners[1], places),
+            clashes.names.get(clash.resource, clash.resource),
+            start_of(clash),
         )
         for clash in islice(clashes.pairs, MAX_LISTED)
     ]
 
 
 def changes_in(plan: Plan) -> Iterator[Difference]:
-    zone = plan.scope.zone
+    words, places = Describer(plan.scope), plan.comparison.places
     for change, state in plan.comparison.steps:
         if change.key.type != "activity":
             continue
         old, new = plan.comparison.before.get(change.id), state if isinstance(state, ActivityState) else None
         if old and new:
-            pairs = zip(_facts(old, new, zone), _facts(new, old, zone), strict=True)
-            differing = [pair for pair in pairs if pair[0] != pair[1]]
-            before, after = ("; ".join(pair[side] for pair in differing) for side in (0, 1))
-            yield Difference("changed", change.id, new.name, before, after)
+            yield Difference("changed", change.id, new.name, *words.contrast(old, new), places[change.id])
         elif new:
-            yield Difference("created", change.id, new.name, "", _outline(new, zone))
+            yield Difference("created", change.id, new.name, "", words.outline(new), places[change.id])
         elif old:
-            yield Difference("removed", change.id, old.name, _outline(old, zone), "")
-
-
-def _outline(state: ActivityState, zone: ZoneInfo) -> str:
-    return "; ".join(filter(None, (_when(state, None, zone), _rooms(state), ", ".join(state.staff))))
-
-
-def _facts(state: ActivityState, other: ActivityState, zone: ZoneInfo) -> list[str]:
-    return [
-        state.name,
-        _when(state, other, zone),
-        _rooms(state),
-        ", ".join(state.staff) or "no staff",
-        f"share key {state.share_key}" if state.share_key else "no share key",
-        f"term {state.term}" if state.term else "no term",
-    ]
-
-
-def _rooms(state: ActivityState) -> str:
-    return ", ".join(state.locations) or "no room"
-
-
-def _when(state: ActivityState, other: ActivityState | None, zone: ZoneInfo) -> str:
-    """Of dated occurrences, name those that the other state lacks."""
-    if pattern := state.pattern:
-        days = ", ".join(map(str.title, pattern.days))
-        return f"{days} {pattern.start} for {pattern.minutes} min, weeks {write_weeks(pattern.weeks)}"
-    own = sorted(set(state.occurrences) - set(other.occurrences if other else ()))
-    named = [
-        f"{each.start.astimezone(zone):%a %Y-%m-%d %H:%M}-{each.end.astimezone(zone):%H:%M}"
-        for each in own[:NAMED_OCCURRENCES]
-    ]
-    total = len(state.occurrences)
-    return ", ".join([*named, *([f"{total} in all"] if total > len(named) else [])]) or "no time"
+            yield Difference("removed", change.id, old.name, words.outline(old), "")

@@ -8,7 +8,7 @@ from msgspec import Struct
 from apps.timetable.imports.newcomers import quoted
 
 OnClash = Literal["refuse", "skip", "displace"]
-Cause = Literal["class", "booking", "pending", "closure"]
+Cause = Literal["class", "booking", "pending", "closure", "archived"]
 Undoing = Literal["changed_back", "removed", "brought_back", "date_dropped"]
 
 
@@ -20,7 +20,7 @@ class Skipped(Struct):
     name: str
     cause: Cause
     reason: str
-    in_the_way: list[str]  # Owners, as in occupancy rows, or the resources that are closed.
+    in_the_way: list[str]  # Owners, as in occupancy rows, or the resources that are closed or archived.
     stays: bool
 
     def __str__(self) -> str:

@@ -24,10 +24,10 @@ class Outline(NamedTuple):
 
 
 # A file that is read without its options may lose its rooms, its times or its names, but hardly two of them.
-# Each view has the fewest rows that must match. A few classes may well clash with a few others.
+# Each view has the fewest rows that must match. One class may be in two sources, and a few may clash.
 VIEWS: Sequence[tuple[Callable[[Outline], Hashable], int]] = (
-    (lambda each: (each.name, each.days, each.start), 1),
-    (lambda each: each.rooms and (each.name, each.days, each.rooms), 1),
+    (lambda each: (each.name, each.days, each.start), 2),
+    (lambda each: each.rooms and (each.name, each.days, each.rooms), 2),
     (lambda each: each.rooms and (each.days, each.start, each.rooms), 10),
 )
 
@@ -39,8 +39,8 @@ def resembled_source(scope: Scope, draft: Draft) -> str | None:
     sizes = imported.values("source").annotate(size=Count("pk")).filter(size__gt=size // 2, size__lt=size * 2)
     rows = imported.filter(source__in=[each["source"] for each in sizes])
     stored: dict[str, list[Outline]] = defaultdict(list)
-    for source, *fields in rows.values_list("source", "name", "pattern", "occurrences__0", "locations"):
-        stored[source].append(_outline(scope, *fields))
+    for row in rows.values_list("source", "name", "pattern", "occurrences__0", "locations"):
+        stored[row[0]].append(_outline(scope, *row[1:]))
     if not stored:
         return None
     names = resolver(scope, "location")

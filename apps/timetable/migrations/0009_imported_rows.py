@@ -5,24 +5,38 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('core', '0002_continuity'),
-        ('timetable', '0008_skipped_times'),
+        ("core", "0002_continuity"),
+        ("timetable", "0008_skipped_times"),
     ]
 
     operations = [
         migrations.CreateModel(
-            name='ImportedRow',
+            name="ImportedRow",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('source', models.CharField(max_length=100)),
-                ('key', models.CharField(max_length=200, verbose_name='activity')),
-                ('state', models.JSONField()),
-                ('scope', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.PROTECT, related_name='+', to='core.scope')),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("source", models.CharField(max_length=100)),
+                ("key", models.CharField(max_length=200, verbose_name="activity")),
+                ("state", models.JSONField()),
+                (
+                    "scope",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="core.scope",
+                    ),
+                ),
             ],
             options={
-                'constraints': [models.UniqueConstraint(fields=('scope', 'source', 'key'), name='importedrow_once')],
+                "constraints": [
+                    models.UniqueConstraint(fields=("scope", "source", "key"), name="importedrow_once")
+                ],
             },
         ),
     ]
