@@ -170,6 +170,9 @@ class Api:
     def put(self, path, body):
         return self.client.put(f"/api/v1/{path}", body, content_type="application/json")
 
+    def patch(self, path, body):
+        return self.client.patch(f"/api/v1/{path}", body, content_type="application/json")
+
     def delete(self, path, **query):
         return self.client.delete(f"/api/v1/{path}", query_params=query)
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, time, timedelta
 from typing import Any, TypeVar
 from zoneinfo import ZoneInfo
 
@@ -17,6 +17,7 @@ from timetabler_bridge.validation_messages import as_sentence
 T = TypeVar("T")
 
 MAX_MESSAGE_LENGTH = 300
+END_OF_DAY = re.compile(r"^([\dW-]{7,10})[Tt ]24(?::?00(?::?00(?:[.,]0+)?)?)?(?=[Z+-]|$)")
 NAMES_A_FIELD = re.compile(r"Object (?:missing required|contains unknown) field `(.*)`", re.DOTALL)
 
 
@@ -43,10 +44,19 @@ def to_utc(moment: datetime, zone: ZoneInfo) -> datetime:
     return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).astimezone(UTC)
 
 
+def read_moment(text: str) -> datetime:
+    """Do what `datetime.fromisoformat` does, and take 24:00 for the midnight that ends its day."""
+    midnight, ends_a_day = END_OF_DAY.subn(r"\1T00:00", text)
+    moment = datetime.fromisoformat(midnight)
+    if ends_a_day and moment.date() == date.max:
+        return datetime.combine(date.max, time.max, moment.tzinfo)
+    return moment + timedelta(days=ends_a_day)
+
+
 def parse_moment(text: str, field: str) -> datetime:
     """Read an ISO 8601 time as it is written, with or without an offset."""
     try:
-        return datetime.fromisoformat(parse_value(text, states.Id, field))
+        return read_moment(parse_value(text, states.Id, field))
     except ValueError:
         raise Invalid(field, "Must be a date and time such as 2027-02-01T09:00") from None
 

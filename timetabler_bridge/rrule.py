@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 from dateutil.rrule import rrulestr
 
 from timetabler_bridge.errors import Invalid
-from timetabler_bridge.parsers import check_year, to_utc
+from timetabler_bridge.parsers import check_year, read_moment, to_utc
 
 # dateutil looks for a date that never comes (30 February) until the year 9999. The calendar repeats
 # every 400 years, so we run the rule in its last full cycle, where that search is short.
@@ -60,7 +60,7 @@ def read_rule(rule: str) -> dict[str, str]:
 
 def read_until(text: str, zone: ZoneInfo) -> datetime:
     try:
-        until = datetime.fromisoformat(text if "T" in text else f"{text}T235959")
+        until = read_moment(text if "T" in text else f"{text}T235959")
     except ValueError:
         raise Invalid("rrule", "UNTIL is not a date") from None
     check_year(until, "rrule")

@@ -112,7 +112,7 @@ def _project(scope: Scope, states: Mapping[Key, State | None]) -> None:
         Resource.objects.filter(scope=scope, key__in=gone).delete()
     resources = {key: state for key, state in states.items() if isinstance(state, LocationState | StaffState)}
     rewritten = (resource_of(scope, key, state) for key, state in resources.items())
-    upsert(Resource, rewritten, key=["scope", "key"], update=RESOURCE_FIELDS)
+    upsert(Resource, rewritten, key=["scope", "key"], update=[*RESOURCE_FIELDS, "changed_at"])
     if gone or resources:
         report_lookalikes(scope)
     if owners := [owner_of(key.id) for key in states if key.type == "activity"]:

@@ -42,6 +42,7 @@ class Resource(Scoped):
     parts = ArrayField(models.CharField(max_length=200), default=list, db_default=[])
     aliases = ArrayField(models.CharField(max_length=500), default=list, db_default=[])
     closures = models.JSONField(default=list, db_default=[])
+    changed_at = models.DateTimeField(db_default=Now())
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["scope", "key"], name="resource_once")]

@@ -91,7 +91,7 @@ def existing_states(scope: Scope, ids: Collection[str]) -> dict[str, LocationSta
 
 def store_resources(scope: Scope, states: Mapping[str, LocationState]) -> None:
     rows = (Resource(scope=scope, key=str(LocalRef(id)), **as_json(state)) for id, state in states.items())
-    upsert(Resource, rows, key=["scope", "key"], update=FIELDS)
+    upsert(Resource, rows, key=["scope", "key"], update=[*FIELDS, "changed_at"])
 
 
 def dates_in(scope: Scope, keys: Collection[str]) -> dict[str, Wanted]:
