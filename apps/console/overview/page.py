@@ -21,6 +21,7 @@ from apps.console.health.verdicts import NEW_SCOPE, Verdict, judge
 from apps.console.navigation import waiting_work
 from apps.console.overview.charts import CHANGE_SETS_DRAWN, charts
 from apps.console.overview.checks import checks
+from apps.console.overview.imports import skipped_rows
 from apps.core.access.scope_choice import keep_scope
 from apps.core.admin.display import badge, page_of, runbook_of
 from apps.core.models import Alert, Scope, Side
@@ -75,6 +76,7 @@ def first_page(request: HttpRequest, context: dict[str, Any]) -> dict[str, Any]:
         "level": level,
         "headline": HEADLINES[level],
         "advice": [_advise(request, scope, fault) for scope, fault in faults[:MAX_FAULTS_SHOWN]],
+        "skipped_rows": skipped_rows(request),
         "more_faults": len(faults[MAX_FAULTS_SHOWN:]),
         "verdicts": verdicts,
         "shown": shown,

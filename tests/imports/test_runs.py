@@ -1,0 +1,170 @@
+"""Every run is recorded, and what it leaves undone is an alert until a later run cures it."""
+
+import multiprocessing
+import os
+import signal
+from datetime import timedelta
+
+import pytest
+from django.core.management import CommandError
+from django.db import connections
+from django.utils import timezone
+
+from apps.core.admin.display import page_of
+from apps.core.models import Alert
+from apps.timetable.imports import loader
+from apps.timetable.imports.jobs import MAX_ATTEMPTS
+from apps.timetable.models import ImportRun, ImportSource, Upload
+from apps.timetable.tasks import sweep_uploads, watch_imports
+from tests.admin.people import make_user, signed_in
+from tests.admin.screens import words_of
+from tests.enforcing import enforce, pump
+from tests.imports.files import slots, table
+from tests.imports.test_import_api import send, status
+from tests.imports.test_uploads import MATHS, apply, upload
+from tests.support import booking, eventually, manage
+
+CLASH = table(MATHS.replace("9:00,10:00", "11:00,12:00"))
+
+
+def runs():
+    return [(run.state, run.problem and run.problem["code"]) for run in ImportRun.objects.order_by("pk")]
+
+
+def alerts():
+    return sorted(Alert.objects.filter(resolved_at=None).values_list("name", "subject"))
+
+
+def faults(api):
+    return [fault["code"] for fault in api.get("health").json()["faults"]]
+
+
+def test_each_way_of_ending_is_recorded_and_a_later_run_resolves_the_alert(
+    scope, load_file, tmp_path, monkeypatch
+):
+    load_file(table(MATHS))
+    for content in (table(MATHS.replace("9:00", "9:\x0075")), b"%PDF-1.7", ""):
+        with pytest.raises(CommandError):
+            load_file(content)
+    with pytest.raises(CommandError):
+        manage("import_timetable", tmp_path / "missing", "--scope", scope.key, "--source", "t")
+    with monkeypatch.context() as patch, pytest.raises(TypeError):
+        patch.setattr(loader, "apply_changes", None)
+        load_file(CLASH)
+    assert alerts() == [("import_refused", "t")]
+    assert Alert.objects.get().details.keys() == {"environment", "scope", "import_run", "code"}
+
+    load_file(table(MATHS))
+
+    assert alerts() == []
+    assert runs() == [
+        ("applied", None),
+        *(("refused", code) for code in ("bad_file", "invalid", "removals_not_confirmed", "invalid")),
+        ("failed", "internal_error"),
+        ("applied", None),
+    ]
+
+
+def test_an_upload_is_recorded_and_a_refused_preview_is_only_a_trial(scope, office):
+    upload(office, scope, table(MATHS.replace("9:00", "9:75")))
+    assert alerts() == []
+    upload(office, scope, table(MATHS))
+    apply(office)
+    assert list(ImportRun.objects.order_by("pk").values_list("origin", "dry_run", "state")) == [
+        ("console", True, "refused"),
+        ("console", False, "applied"),
+    ]
+
+
+def test_a_skipped_row_is_on_the_first_page_until_a_run_applies_it(scope, api, load_file, well_site):
+    enforce(scope)
+    load_file(table(MATHS))
+    pump(scope)
+    api.put(
+        "bookings/chess", booking("location:A", at=("2027-02-01T11:00", "2027-02-01T12:00"), title="Chess")
+    )
+    pump(scope)
+    viewer = signed_in(make_user("timetable.view_importsource", "timetable.view_importrun", scopes=[scope]))
+    with pytest.raises(CommandError, match="resource_conflict"):
+        load_file(CLASH)
+    assert faults(api) == ["import_refused"]
+    told = words_of(viewer.get(page_of(ImportRun.objects.latest("pk"))))
+    assert '"Skip the row"' in told
+    assert "--on-clash" not in told
+
+    [skipped] = load_file(CLASH, "--on-clash", "skip")["skipped"]
+
+    assert faults(api) == ["import_rows_skipped"]
+    home = viewer.get("/admin/")
+    assert "Chess" in skipped["reason"]
+    assert f"Maths row 2 {skipped['reason']} It keeps its old time and room." in words_of(home)
+    assert f'href="{page_of(ImportSource.objects.get())}"' in home.text
+    assert "Maths" not in signed_in(make_user(scopes=[])).get("/admin/").text
+    Alert.objects.update(resolved_at=timezone.now())
+    watch_imports()
+    assert alerts() == [("import_rows_skipped", "t")]
+
+    assert load_file(CLASH, "--on-clash", "displace")["displaced"][0]["title"] == "Chess"
+    assert faults(api) == []
+    assert not viewer.get("/admin/").context["skipped_rows"]
+
+
+def test_a_source_is_overdue_until_a_file_is_applied(api, load_file, well_site):
+    def pass_hours(hours):
+        then = timezone.now() - timedelta(hours=hours)
+        ImportSource.objects.update(applied_at=then, expected_since=then)
+        watch_imports()
+
+    load_file(table(MATHS), "--expected-every", "day")
+    pass_hours(25)
+    assert alerts() == []
+    pass_hours(27)
+    load_file(table(MATHS), "--dry-run")
+    assert faults(api) == ["import_overdue"]
+
+    load_file(table(MATHS))
+
+    assert alerts() == []
+    load_file(table(MATHS), "--expected-every", "never")
+    pass_hours(1000)
+    assert alerts() == []
+
+
+def killed(work):
+    """Do some work in a process that is killed as it is about to write."""
+
+    def child():
+        loader.apply_changes = lambda **_: os.kill(os.getpid(), signal.SIGKILL)
+        work()
+
+    connections.close_all()
+    process = multiprocessing.get_context("fork").Process(target=child)
+    process.start()
+    process.join()
+    assert process.exitcode == -signal.SIGKILL
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_killed_command_is_noticed_and_a_killed_worker_is_made_up_for(
+    transactional_db, scope, api, load_file
+):
+    killed(lambda: load_file(table(MATHS)))
+    assert runs() == [("running", None)]
+    eventually(lambda: watch_imports() or alerts())
+    assert runs() == [("failed", "import_interrupted")]
+
+    first, second = send(api, CLASH), send(api, table(MATHS))
+    killed(sweep_uploads)
+    watch_imports()
+    assert [status(api, each)["state"] for each in (first, second)] == ["running", "queued"]
+    sweep_uploads()
+    assert "An earlier try was stopped" in status(api, first)["warnings"][0]
+    assert (slots(scope), alerts()) == (["A 2027-02-01T09:00-10:00"], [])
+
+    fatal = send(api, CLASH)
+    for _ in range(MAX_ATTEMPTS):
+        killed(sweep_uploads)
+    sweep_uploads()
+    assert status(api, fatal)["problem"]["code"] == "import_interrupted"
+    assert alerts() == [("import_refused", "t")]
+    assert not Upload.objects.exists()
