@@ -1,20 +1,13 @@
-"""A term's numbered weeks, and weekly patterns turned into absolute times."""
+"""Weekly patterns turned into absolute times, and the dates that an activity skips taken out."""
 
 from datetime import date, datetime, time, timedelta
-from itertools import count, islice
 from zoneinfo import ZoneInfo
 
 from msgspec.structs import replace
 
 from timetabler_bridge.parsers import to_utc
 from timetabler_bridge.states import WEEKDAYS, ActivityState, Pattern, Period, TermState
-
-
-def week_starts(term: TermState) -> list[date]:
-    """Return the first day of week 1, of week 2, and so on."""
-    breaks = set(term.breaks)
-    every_week = (term.first_day + timedelta(weeks=weeks) for weeks in count())
-    return list(islice((day for day in every_week if day not in breaks), term.weeks))
+from timetabler_bridge.terms import week_starts as week_starts
 
 
 def expand_pattern(pattern: Pattern, term: TermState, zone: ZoneInfo) -> list[Period]:

@@ -20,7 +20,7 @@ from tests.admin.screens import SCREENS, hidden_inputs, name_of, rows_of
 from tests.factories import furnish
 from tests.gate.reports import sealed
 from tests.reconciliation.tools import lose_an_activity
-from tests.support import OPERATOR, change_sets, location, staff, stored_rows, term, write
+from tests.support import OPERATOR, activity, change_sets, location, staff, stored_rows, term, write
 from timetabler_bridge.states import Closure, LocationState, as_json
 
 ACTIONS = {
@@ -81,6 +81,12 @@ CASES = {
     "timetable.create_activity": ({"id": "B", "name": "Botany"}, lambda _: Activity.objects.get(key="B")),
     "timetable.edit_activity": ({"name": "Botany"}, lambda _: Activity.objects.get().name == "Botany"),
     "timetable.remove_activity": ({}, lambda _: not Activity.objects.exists()),
+    "timetable.change_date_activity": (
+        {"on": "2027-02-02", "start": "09:00", "end": "10:00"},
+        lambda _: Activity.objects.get(replaces__isnull=False),
+    ),
+    "timetable.cancel_date_activity": ({}, lambda _: not Activity.objects.get().occurrences),
+    "timetable.restore_date_activity": ({}, lambda _: Activity.objects.get().occurrences),
     "booking.create_booking": (LATER, lambda _: Booking.objects.get(title="Later").version == 1),
     "booking.edit_booking": (LATER, lambda _: Booking.objects.get().start.hour == 14),
     "booking.cancel_booking": ({}, lambda _: Booking.objects.get().status == "cancelled"),
@@ -131,6 +137,8 @@ for model in (Term, Staff, Location, Resource):
 def furnish_for(permission, scope):
     screen, action = ACTIONS[permission]
     (lose_an_activity if permission == "reconciliation.restore_finding" else furnish)(scope)
+    if permission == "timetable.restore_date_activity":
+        write(scope, activity("Algebra", skip=[THE_DAY["day"]]))
     if not issubclass(action.form, OpenedForm) or screen.model is Activity:
         return
     last = {"name": "Last", "archived": action.name == "unarchive"}

@@ -71,7 +71,7 @@ def test_a_viewer_follows_a_clash_to_the_grid_and_is_offered_no_write(page, sign
     assert first["y"] < second["y"] < first["y"] + first["height"] < second["y"] + second["height"]
     assert page.get_by_role("link", name="Book", exact=True).count() == 0
     entries.get_by_role("link", name="Class A").click()
-    page.get_by_text("2027-02-01 09:00 to 10:00").wait_for()
+    page.get_by_role("cell", name="Mon 1 Feb 2027, 09:00 to 10:00").wait_for()
     page.wait_for_load_state()
     assert page.get_by_role("link", name="Edit the activity").count() == 0
     assert page.goto("/admin/booking/booking/create/").status == 403

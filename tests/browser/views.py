@@ -1,9 +1,10 @@
 """What the week grid, the free-room search and the calendar feed say of a scope's rooms."""
 
 import re
-from datetime import date, datetime, timedelta
+from datetime import datetime, timedelta
 
 from django.urls import reverse
+from django.utils import timezone
 from icalendar import Calendar
 
 from apps.booking.feeds import create_feed
@@ -86,5 +87,5 @@ class Views:
 
 def coming_monday():
     """A feed shows only the months around today."""
-    today = date.today()
+    today = timezone.localdate()
     return today + timedelta(14 - today.weekday())

@@ -75,7 +75,7 @@ def test_a_class_is_offered_rooms_free_on_all_its_dates_and_its_own_other_half(c
 
     page = open_page(clerk)
     [shown] = page.context["uses"]
-    assert shown["dates"] == ["2027-02-01 09:00 to 10:00", "2027-02-08 09:00 to 10:00"]
+    assert [words for words, _ in shown["dates"]] == [f"Mon {day} Feb 2027, 09:00 to 10:00" for day in (1, 8)]
     assert shown["closures"] == [("Room east is closed from 2027-02-01 to 2027-02-08", "Rewiring")]
     assert "on all 4 dates of the class, 25 January 2027 to 15 February 2027" in page.text
     assert [room.name for room, _ in shown["offers"]] == ["Room west", "Room R", "Room T"]
@@ -119,7 +119,8 @@ def test_an_absence_is_offered_no_room_and_the_past_is_shown_only_if_asked_for(c
         "apps.booking.admin.pages.affected.timezone.now", lambda: datetime(2027, 2, 2, tzinfo=UTC)
     )
     clerk = signed_in(make_user(is_superuser=True))
-    assert open_page(clerk, first_day="").context["uses"][0]["dates"] == ["2027-02-08 09:00 to 10:00"]
+    [(words, _)] = open_page(clerk, first_day="").context["uses"][0]["dates"]
+    assert words == "Mon 8 Feb 2027, 09:00 to 10:00"
 
 
 def test_a_link_to_move_needs_the_right_and_timetablers_side(clerk, scope, settings):

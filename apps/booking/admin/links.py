@@ -74,6 +74,16 @@ def change_forms(user: Any, scope: Scope, owners: Collection[str]) -> dict[str, 
     return forms
 
 
+def date_forms(user: Any, scope: Scope, owners: Collection[str]) -> dict[str, ChangeForm]:
+    """Give the forms that change one date of those owners that are classes. Each link names its `day`."""
+    if not user.has_perms(["timetable.view_activity", "timetable.change_date_activity"]):
+        return {}
+    return {
+        owner: ChangeForm(reverse("admin:timetable_activity_change_date", args=[pk]))
+        for owner, pk in _activities(scope, owners).items()
+    }
+
+
 def booking_form(user: Any, scope: Scope, **values: str) -> str:
     """Link to a new booking with some values filled in, if this user may make one."""
     if not user.has_perms(["booking.view_booking", "booking.create_booking"]):

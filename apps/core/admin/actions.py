@@ -4,7 +4,7 @@ Unfold's own row and detail actions run on GET and check no permission, so no sc
 """
 
 import secrets
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -37,6 +37,7 @@ class ReasonForm(forms.Form):
     """Every action's form. The reason comes last, after the fields that a subclass adds."""
 
     aside = ""  # A template to show beside the form.
+    lead: Sequence[str] = ()  # What it says of its row, above the fields.
 
     def __init__(self, *args: Any, user: User, row: Any, query: Mapping[str, Any] | None = None) -> None:
         super().__init__(*args)

@@ -20,7 +20,7 @@ ACTIVITY_FORMS = ("timetable.create_activity", "timetable.edit_activity")
 
 class EntityScreen(Screen):
     section, side = "Timetabler", Side.TIMETABLER
-    ordering = ("scope_id", "key")
+    ordering: tuple[str, ...] = ("scope_id", "key")
     search_fields: tuple[str, ...] = ("key", "name")
 
 

@@ -1,5 +1,6 @@
 """A term as a person types it, and what a change to it does to its classes."""
 
+from collections.abc import Mapping
 from datetime import date, timedelta
 from itertools import chain, islice
 from typing import Any
@@ -7,16 +8,21 @@ from typing import Any
 from django import forms
 from django.db.models import Q
 from django.template.defaultfilters import pluralize
+from msgspec.structs import replace
 from unfold import widgets
 
 from apps.core.admin.actions import typed
 from apps.core.admin.catalogue.forms import EntityForm
+from apps.core.dates_in_words import day_in_words
 from apps.core.errors import Invalid
 from apps.core.models import Scope
-from apps.timetable.calendar import expand_pattern, week_starts
+from apps.timetable.calendar import dates_of, scheduled
 from apps.timetable.forms.days import break_weeks, order_of, read_runs, spelt, write_runs
 from apps.timetable.storage import states_where
-from timetabler_bridge.states import MAX_WEEKS, TermState
+from apps.timetable.write.changed_dates import changed_dates_of, replaced_date
+from timetabler_bridge.files.content import first_few
+from timetabler_bridge.states import MAX_WEEKS, ActivityState, Key, TermState
+from timetabler_bridge.terms import week_starts
 from timetabler_bridge.wire import digest
 
 MAX_CLASSES_NAMED = 3
@@ -84,16 +90,32 @@ class TermForm(EntityForm):
         effects = self.cleaned_data["effects"] = [f"It runs from {spelt(state.first_day)} to {spelt(last)}."]
         if outside := [day for day in (*state.breaks, *state.closed) if not state.first_day <= day <= last]:
             self.cleaned_data["doubts"] = [f"{spelt(min(outside))} is outside the term, so it has no effect."]
-        if self.row and (effect := self._effect_on_classes(state)):
-            effects.append(effect)
-            self.ask_to_confirm({digest([state, effect]): effect}, "Tick this if it is what you mean.")
+        if not self.row:
+            return
+        weekly = states_where(self.row.scope, "activity", Q(term=self.row.key, pattern__isnull=False))
+        if told := " ".join(
+            filter(None, [self._effect_on_classes(state, weekly), self._changes_lost(state, weekly)])
+        ):
+            effects.append(told)
+            self.ask_to_confirm({digest([state, told]): told}, "Tick this if it is what you mean.")
 
-    def _effect_on_classes(self, term: TermState) -> str:
+    def _changes_lost(self, term: TermState, weekly: Mapping[Key, ActivityState]) -> str:
+        scope, lost = self.row.scope, []
+        for id, changed in changed_dates_of(
+            scope, [key.id for key, each in weekly.items() if each.skip]
+        ).items():
+            whole = scheduled(replace(weekly[Key("activity", id)], skip=[]), term, scope.zone)
+            days = set(map(replaced_date, changed.values())) - dates_of(whole, scope.zone)
+            lost += [(day, whole.name) for day in days]
+        named = first_few([f"{name} of {day_in_words(day)}" for day, name in sorted(lost)])
+        return named and f"Dates that were changed one by one are dropped, wherever they moved to: {named}."
+
+    def _effect_on_classes(self, term: TermState, weekly: Mapping[Key, Any]) -> str:
         scope, names, lost, gained = self.row.scope, [], 0, 0
-        for each in states_where(scope, "activity", Q(term=self.row.key, pattern__isnull=False)).values():
+        for each in weekly.values():
             if (week := max(each.pattern.weeks, default=0)) > term.weeks:
                 raise Invalid("weeks", f"{each.name} meets in week {week}. Change its weeks first")
-            before, after = set(each.occurrences), set(expand_pattern(each.pattern, term, scope.zone))
+            before, after = set(each.occurrences), set(scheduled(each, term, scope.zone).occurrences)
             if before != after:
                 names.append(each.name)
                 lost, gained = lost + len(before - after), gained + len(after - before)

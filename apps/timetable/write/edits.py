@@ -1,4 +1,4 @@
-"""A change to one activity, room, person or term, from a form that may be out of date or sent twice."""
+"""A change to one room, person or term, from a form that may be out of date or sent twice."""
 
 from apps.core.audit import Operator, audit
 from apps.core.edits import EditedSince, fingerprint
@@ -12,7 +12,7 @@ from timetabler_bridge.changes import Change, ChangeRequest
 from timetabler_bridge.wire import digest
 
 
-def request_id_of(form_id: str, typed: Change | None) -> str:
+def request_id_of(form_id: str, typed: object) -> str:
     """A form that is sent twice is one request. Sent again with other values, it is another."""
     return f"admin-{digest([form_id, typed])[:32]}"
 

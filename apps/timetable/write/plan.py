@@ -183,7 +183,7 @@ def _read_activity(activity: ActivityRequest, zone: ZoneInfo, field: str) -> Act
         given = {local_date(period, zone) for period in periods}
         skipped = [period for period in skipped if local_date(period, zone) not in given]
     if not pattern:
-        _check_dated(sorted(periods + skipped), field)
+        check_dated(sorted(periods + skipped), field)
     return ActivityState(
         name=activity.name,
         term=activity.term,
@@ -204,7 +204,7 @@ def _read_periods(dated: Iterable[DatedOccurrence], zone: ZoneInfo, field: str) 
     )
 
 
-def _check_dated(periods: Sequence[Period], field: str) -> None:
+def check_dated(periods: Sequence[Period], field: str) -> None:
     if any(later.start < earlier.end for earlier, later in pairwise(periods)):
         raise Invalid(f"{field}.occurrences", "Two occurrences overlap")
     if len(periods) > MAX_OCCURRENCES:
@@ -275,7 +275,7 @@ def _schedule(
     field: str,
 ) -> ActivityState:
     """Give an activity the occurrences that it holds, in its term's final state."""
-    term = _term_of(key, activity, final, field)
+    term = check_term(key, activity, final, field)
     if not (field and (activity.skip or (activity.pattern and activity.occurrences))):
         return scheduled(activity, term, zone)
     was = before if isinstance(before, ActivityState) else ActivityState(activity.name)
@@ -288,13 +288,14 @@ def _schedule(
     if unknown := set(activity.skip or ()) - set(was.skip or ()) - {local_date(at, zone) for at in meetings}:
         raise Invalid(f"{field}.skip", f"{key} does not meet on {min(unknown)}")
     if not activity.pattern:
-        _check_dated(meetings, field)
+        check_dated(meetings, field)
     return result
 
 
-def _term_of(
+def check_term(
     key: Key, activity: ActivityState, final: Mapping[Key, State | None], field: str
 ) -> TermState | None:
+    """Give an activity's term, which must exist and have its weeks."""
     if activity.term is None:
         return None
     term = final.get(Key("term", activity.term))

@@ -8,7 +8,7 @@ from django.core.paginator import Paginator
 from django.http import HttpRequest
 from django.utils import timezone
 
-from apps.booking.admin.links import change_forms, describe_owners
+from apps.booking.admin.links import change_forms, date_forms, describe_owners
 from apps.booking.admin.pages.filters import Context
 from apps.booking.admin.pickers import resource_choices
 from apps.booking.admin.resources import week_page
@@ -17,8 +17,9 @@ from apps.booking.catalogue.queries import closures_of
 from apps.booking.clocks import whole_day
 from apps.booking.queries import occupancy_between
 from apps.booking.rooms import RoomSearch
-from apps.core.admin.forms import DayField, span
+from apps.core.admin.forms import DayField
 from apps.core.admin.pickers import SinglePicker
+from apps.core.dates_in_words import period_in_words
 from apps.core.models import Scope
 from timetabler_bridge.references import OccurrenceRef, StaffRef
 from timetabler_bridge.states import LAST_YEAR
@@ -60,10 +61,14 @@ def affected_list(request: HttpRequest, scope: Scope) -> Context:
     uses = describe_affected(search, rows, closures, [(owner, resource) for owner, resource, _ in page])
     keys = {use.owner for use in uses}
     owners, editors = describe_owners(request.user, scope, keys), change_forms(request.user, scope, keys)
+    date_editors = date_forms(request.user, scope, keys)
     here = request.get_full_path()
 
     def shown(use: Affected) -> Context:
-        editor = editors.get(use.owner)
+        editor, dates = editors.get(use.owner), use.dates[:MAX_LINES]
+        words = [period_in_words(each.start, each.end, zone) for each in dates]
+        one_date = date_editors.get(use.owner) if len(use.checked) > 1 else None
+        links = [one_date and one_date.link(day=str(scope.day_of(each.start)), next=here) for each in dates]
         return {
             "use": use,
             "owner": owners[use.owner],
@@ -74,7 +79,7 @@ def affected_list(request: HttpRequest, scope: Scope) -> Context:
             else "teaching",
             "person": StaffRef.matches(use.key),
             "week": week_page(scope, use.key, day=scope.day_of(use.dates[0].start)),
-            "dates": [span(each.start, each.end, zone) for each in use.dates[:MAX_LINES]],
+            "dates": list(zip(words, links, strict=True)),
             "more_dates": len(use.dates[MAX_LINES:]),
             "closures": [(each.in_words(zone), each.reason) for each in use.closures[:MAX_LINES]],
             "more_closures": len(use.closures[MAX_LINES:]),
