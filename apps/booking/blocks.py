@@ -36,12 +36,18 @@ class Block:
 
 
 def times_on(day: Period, entry: Entry, zone: ZoneInfo) -> str:
-    if (entry.start, entry.end) == (day.start, day.end):
+    """Give an entry's times, and those of the event inside it if it has set-up or clear-down minutes."""
+    claimed = _span_on(day, Period(entry.start, entry.end), zone)
+    return f"{_span_on(day, entry.event, zone)} (held {claimed})" if entry.event else claimed
+
+
+def _span_on(day: Period, period: Period, zone: ZoneInfo) -> str:
+    if period == day:
         return "All day"
     # On the day that the clocks change, a time of day alone can mean two instants.
     clock = "%H:%M %Z" if clock_change(day) else "%H:%M"
-    start, end = entry.start.astimezone(zone), entry.end.astimezone(zone)
-    if entry.start < day.start or entry.end > day.end:
+    start, end = period.start.astimezone(zone), period.end.astimezone(zone)
+    if period.start < day.start or period.end > day.end:
         clock = f"%d %b {clock}" if start.year == end.year else f"%d %b %Y {clock}"
     return f"{start:{clock}}\N{EN DASH}{end:{clock}}"
 

@@ -8,13 +8,15 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from apps.booking.catalogue.queries import closures_of
-from apps.booking.models import Allocation, Resource, Status
+from apps.booking.models import Allocation, Occurrence, Resource, Status
+from apps.booking.occurrences import among
 from apps.booking.queries import ALLOCATION_FIELDS, occupancy_between
+from apps.booking.slots import Margins
 from apps.core.models import Scope
 from timetabler_bridge.claims import allocation_claims, clashes_in
 from timetabler_bridge.closures import closures_during
 from timetabler_bridge.floor_plans import FloorPlan
-from timetabler_bridge.references import OccurrenceRef, StaffRef
+from timetabler_bridge.references import OccurrenceRef, StaffRef, occurrence_owner
 from timetabler_bridge.states import Period
 
 
@@ -27,6 +29,7 @@ class Entry(NamedTuple):
     owner: str = ""
     reason: str = ""
     elsewhere: str = ""  # The names of the rooms that have it, unless the diary's own does.
+    event: Period | None = None  # A booking's own time, if it also claims set-up or clear-down minutes.
 
 
 class Diaries:
@@ -35,7 +38,7 @@ class Diaries:
     def __init__(
         self, scope: Scope, plan: FloorPlan, keys: Collection[str], window: Period, limit: int
     ) -> None:
-        self.plan, self.closures = plan, closures_of(scope, plan, keys)
+        self.scope, self.plan, self.closures = scope, plan, closures_of(scope, plan, keys)
         found = occupancy_between(scope, window.start, window.end)
         rows = list(found.filter(resource__in={*keys, *plan.rivals(*keys)})[: limit + 1])
         self.window, self.cut_at = window, rows.pop().start if len(rows) > limit else None
@@ -66,10 +69,22 @@ class Diaries:
             for row in self.rows.get(room, ()):
                 kind = "booking" if OccurrenceRef.matches(row.owner) else "teaching"
                 kind = "pending" if row.status == Status.PENDING else kind
-                yield Entry(row.start, row.end, kind, row.owner), room
+                yield Entry(row.start, row.end, kind, row.owner, event=self._event_in(row)), room
         kind = "away" if StaffRef.matches(key) else "closed"
         for closure in closures_during([self.window], self.closures.blocking(key)):
             yield Entry(closure.start, closure.end, kind, reason=closure.reason), closure.resource
+
+    def _event_in(self, row: Allocation) -> Period | None:
+        claimed, margins = Period(row.start, row.end), self._margins.get(row.owner)
+        return event if margins and (event := margins.inside(claimed)) != claimed else None
+
+    @cached_property
+    def _margins(self) -> dict[str, Margins]:
+        owners = {row.owner for rows in self.rows.values() for row in rows}
+        dates = Occurrence.objects.filter(among(owners), booking__scope=self.scope).order_by()
+        columns = ("booking__key", "day", "setup_minutes", "clear_minutes")
+        widened = dates.exclude(setup_minutes=0, clear_minutes=0).values_list(*columns)
+        return {occurrence_owner(key, day): Margins(*minutes) for key, day, *minutes in widened}
 
     @cached_property
     def _clashing(self) -> set[tuple[str, datetime]]:

@@ -2,8 +2,8 @@
 
 import secrets
 import uuid
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import date, datetime, timedelta
 
 from django.db import IntegrityError, transaction
@@ -18,11 +18,14 @@ from apps.booking.catalogue.queries import current_resource, floor_plan
 from apps.booking.diaries import Diaries, Entry
 from apps.booking.models import Feed, Resource
 from apps.booking.owner_titles import OwnerTitle, owner_titles
+from apps.booking.queries import occupancy_between
+from apps.booking.revisions import Revision, revision_of_closures, revisions_of
 from apps.core.audit import Operator, audit
+from apps.core.dates_in_words import period_in_words
 from apps.core.errors import Invalid
 from apps.core.keys import hash_secret
 from apps.core.models import Scope, Side
-from timetabler_bridge.references import OccurrenceRef, StaffRef
+from timetabler_bridge.references import LocationRef, OccurrenceRef, StaffRef
 from timetabler_bridge.states import Period
 
 DAYS_BACK = 60
@@ -55,9 +58,13 @@ def revoke_feed(*, feed: Feed, by: Operator) -> None:
 def calendar_of(scope: Scope, resource: Resource, now: datetime, linked_as: str = "") -> bytes:
     """`linked_as` is the key that the link was made for. UIDs rest on it, so that they outlast a merge."""
     window = Period(now - timedelta(DAYS_BACK), now + timedelta(DAYS_AHEAD))
-    diaries = Diaries(scope, floor_plan(scope), [resource.key], window, MAX_EVENTS)
+    plan = floor_plan(scope)
+    diaries = Diaries(scope, plan, [resource.key], window, MAX_EVENTS)
     entries, end = diaries.of(resource.key), diaries.cut_at or window.end
-    names = owner_titles(scope, (entry.owner for entry in entries if entry.owner))
+    owners = {entry.owner for entry in entries if entry.owner}
+    names, revisions = owner_titles(scope, owners), revisions_of(scope, owners)
+    revisions[""] = revision_of_closures(scope, plan.overlapping(resource.key))
+    rooms = _rooms_of(scope, owners, window) if StaffRef.matches(resource.key) else None
     place = resource.name.translate(UNWRITABLE)
     calendar = Calendar()
     calendar.add("prodid", "-//Timetabler Bridge//Resource feed//EN")
@@ -65,16 +72,22 @@ def calendar_of(scope: Scope, resource: Resource, now: datetime, linked_as: str 
     calendar.add("name", place)
     calendar.add("x-wr-calname", place)
     calendar.add("x-wr-caldesc", f"From {window.start:%Y-%m-%d} to {end:%Y-%m-%d}")
-    for entry, uid in _with_uids(scope, linked_as or resource.key, entries):
+    for entry, uid in _with_uids(scope, linked_as or resource.key, entries, revisions):
+        revision = revisions.get(entry.owner) or Revision(0, now)
         event = Event()
         event.add("uid", uid)
+        event.add("sequence", revision.number)
+        event.add("last-modified", revision.changed_at)
         event.add("dtstamp", now)
         event.add("dtstart", entry.start)
         event.add("dtend", entry.end)
         event.add("summary", _summary(entry, names).translate(UNWRITABLE))
         event.add("status", "TENTATIVE" if entry.kind == "pending" else "CONFIRMED")
-        if not StaffRef.matches(resource.key):
-            event.add("location", entry.elsewhere.translate(UNWRITABLE) or place)
+        if where := (entry.elsewhere or place) if rooms is None else rooms.get((entry.owner, entry.start)):
+            event.add("location", where.translate(UNWRITABLE))
+        if entry.event:
+            own_time = period_in_words(entry.event.start, entry.event.end, scope.zone)
+            event.add("description", f"The event itself: {own_time}. The rest is set-up and clear-down.")
         calendar.add_component(event)
     return bytes(calendar.to_ical())
 
@@ -88,13 +101,31 @@ def _summary(entry: Entry, names: Mapping[str, OwnerTitle]) -> str:
     return f"{closed}: {entry.reason}" if entry.reason else closed
 
 
-def _with_uids(scope: Scope, key: str, entries: Sequence[Entry]) -> Iterator[tuple[Entry, str]]:
+def _rooms_of(scope: Scope, owners: Collection[str], window: Period) -> dict[tuple[str, datetime], str]:
+    """Name the rooms that some owners have, by owner and start."""
+    rows = occupancy_between(scope, window.start, window.end)
+    rows = rows.filter(owner__in=owners, resource__startswith=LocationRef.prefix)
+    keys = defaultdict(set)
+    for owner, start, key in rows.values_list("owner", "start", "resource"):
+        keys[owner, start].add(key)
+    rooms = Resource.objects.filter(scope=scope, key__in=set().union(*keys.values()))
+    names = dict(rooms.values_list("key", "name"))
+    return {when: ", ".join(sorted(names[key] for key in own & names.keys())) for when, own in keys.items()}
+
+
+def _with_uids(
+    scope: Scope, key: str, entries: Sequence[Entry], revisions: Mapping[str, Revision]
+) -> Iterator[tuple[Entry, str]]:
     """A booking's date keeps its UID wherever it moves. A class or a closure keeps its own within its day."""
     seen: Counter[tuple[str, date | None]] = Counter()
     for entry in entries:
-        day = None if OccurrenceRef.matches(entry.owner) else scope.day_of(entry.start)
-        seen[entry.owner, day] += 1
-        identity = f"{scope.key}\n{key}\n{entry.owner}\n{day}\n{seen[entry.owner, day]}"
+        revision = revisions.get(entry.owner)
+        if revision and revision.is_leaving:
+            continue
+        owner = (revision and revision.known_as) or entry.owner
+        day = None if OccurrenceRef.matches(owner) else scope.day_of(entry.start)
+        seen[owner, day] += 1
+        identity = f"{scope.key}\n{key}\n{owner}\n{day}\n{seen[owner, day]}"
         yield entry, str(uuid.uuid5(UID_NAMESPACE, identity))
 
 

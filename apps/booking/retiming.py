@@ -37,8 +37,9 @@ def retimed(old: Series, patch: BookingPatch, since: date, zone: ZoneInfo) -> tu
     first_day = wall_clock(parse_moment(start, "start"), zone).date()
     rule = old.rrule if patch.rrule is UNSET else patch.rrule or ""
     if old.rrule:
-        # Dates that an earlier rule gave are replaced only by a start that reaches back to them.
-        since = max(since, min(first_day, _written(old, zone)[0].date()))
+        # Dates that an earlier rule gave are replaced only by a start that reaches back to their week.
+        begins, reached = _written(old, zone)[0].date(), round_of(first_day, old.rrule)
+        since = max(since, reached if reached < round_of(begins, old.rrule) else min(first_day, begins))
     staying = {day: period for day, period in old.periods.items() if day < since}
     if first_day > max(staying, default=date.min) and patch.start is not UNSET:
         since = min(since, first_day)  # Such as the Wednesday before the Thursday that it replaces.

@@ -1,6 +1,7 @@
 import re
 import uuid
 from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 
 import pytest
 from django.test import Client
@@ -8,9 +9,10 @@ from django.utils import timezone
 from icalendar import Calendar
 
 from apps.booking.feeds import UID_NAMESPACE, calendar_of, create_feed
-from apps.booking.models import Feed, Resource
+from apps.booking.models import Feed, Mirror, Resource
 from tests.enforcing import enforce, pump
 from tests.office.campus import closure, hall
+from tests.shared_bookings.tools import TOO_LONG, hour, sweep
 from tests.support import OPERATOR, activity, booking, deleted, deliver, location, staff, stored_rows, write
 
 pytestmark = pytest.mark.usefixtures("campus")
@@ -107,3 +109,73 @@ def test_the_link_of_a_merged_room_follows_it_with_the_same_uids(scope):
     write(scope, activity("A", "S", at=at), location("S", aliases=["R"]), deleted("location", "R"))
     deliver(scope)
     assert fetch() == (uid, "Room S")
+
+
+@pytest.mark.parametrize("way", ["put", "patch", "timetabler"])
+def test_a_single_booking_keeps_its_uid_on_another_day_and_its_sequence_rises(scope, api, way):
+    enforce(scope)
+    api.put("bookings/b", booking("location:R"))
+    seen = events(scope)
+    pump(scope)
+    seen += events(scope)
+    released = f"{scope.key}\nlocation:R\nbooking:b/2027-02-01\nNone\n1"
+
+    start, end = at = ("2027-02-03T11:00", "2027-02-03T12:00")
+    if way == "timetabler":
+        write(scope, activity("booking:b/2027-02-01", "R", at=at))
+    else:
+        body = (
+            booking("location:R", version=2, at=at)
+            if way == "put"
+            else {"version": 2, "start": start, "end": end}
+        )
+        getattr(api, way)("bookings/b", body)
+        seen += events(scope)
+    pump(scope)
+    seen += events(scope)
+
+    assert [event.start.day for event in seen] == [1, 1, 3, 3][: len(seen)]
+    assert {event.uid for event in seen} == {str(uuid.uuid5(UID_NAMESPACE, released))}
+    for earlier, later in pairwise(seen):
+        assert earlier["SEQUENCE"] < later["SEQUENCE"]
+        assert earlier["LAST-MODIFIED"].dt <= later["LAST-MODIFIED"].dt
+
+
+def test_a_move_that_is_turned_down_goes_back_under_a_higher_sequence(scope, api):
+    enforce(scope)
+    api.put("bookings/b", booking("location:R"))
+    pump(scope)
+    api.patch("bookings/b", {"version": 2, "start": "2027-02-03T09:00"})
+    [asked] = events(scope)
+    sweep(scope, after_seconds=TOO_LONG)
+    [back] = events(scope)
+    assert (asked.start.day, back.start.day, back.uid) == (3, 1, asked.uid)
+    assert back["SEQUENCE"] > asked["SEQUENCE"]
+
+
+def test_classes_and_closures_say_when_they_last_changed(scope):
+    long_ago, shut = datetime(2021, 1, 1, tzinfo=UTC), closure("02-02T00:00", "02-03T00:00", "Painting")
+    write(scope, activity("A", "R"), location("R", closures=[shut]))
+    deliver(scope)
+    for model in (Mirror, Resource):
+        model.objects.update(changed_at=long_ago)
+    before = events(scope)
+    assert [event["LAST-MODIFIED"].dt for event in before] == [long_ago] * 2
+
+    write(scope, activity("A", "R", name="New"), location("R", closures=[shut | {"reason": "Drying"}]))
+    deliver(scope)
+
+    for old, new in zip(before, events(scope), strict=True):
+        assert (new.uid, new["SEQUENCE"] > old["SEQUENCE"]) == (old.uid, True)
+        assert new["LAST-MODIFIED"].dt > long_ago
+
+
+def test_a_persons_events_say_where_they_are(scope, api):
+    write(scope, staff("1"))
+    enforce(scope)
+    write(scope, activity("A", "R", "S", staff=["1"], at=hour(9)), activity("B", staff=["1"], at=hour(10)))
+    api.put("bookings/b", booking("location:R", "staff:1", at=hour(12)))
+    pump(scope)
+    api.patch("bookings/b", {"version": 2, "resources": ["location:S", "staff:1"]})
+
+    assert [event.get("LOCATION") for event in events(scope, "staff:1")] == ["Room R, Room S", None, "Room S"]

@@ -27,9 +27,12 @@ class FreeRoomQuery(Struct):
     limit: PageSize = 1000
 
 
-class FreeRoomPage(Struct):
+class FreeRoomPage(Struct, omit_defaults=True):
+    """`unknown_size` has the free rooms that may have the seats asked for, since nobody has counted them."""
+
     results: list[FreeRoom]
     next: str | None
+    unknown_size: list[FreeRoom] = []
 
 
 class FreeRoomsView(ApiView):
@@ -42,9 +45,18 @@ class FreeRoomsView(ApiView):
             raise Invalid("to", "Must be after from")
         needs, search = Needs(query.capacity, query.building or "", query.feature), RoomSearch(self.scope)
         rest = rooms_in_use(self.scope).filter(key__gt=query.after or "").order_by("key")
-        free = search.free(Enquiry([period]), filter(needs.met_by, rest))
-        rooms = search.describe(free[: query.limit])
-        return FreeRoomPage(rooms, self.next_page(after=rooms[-1].key) if len(free) > len(rooms) else None)
+        free = search.free(
+            Enquiry([period]), (each for each in rest if needs.met_by(each) or needs.may_be_met_by(each))
+        )
+        places = [place for place, room in enumerate(free) if needs.met_by(room)]
+        is_last = len(places) <= query.limit
+        page = free if is_last else free[: places[query.limit - 1] + 1]
+        rooms, unsized = search.describe(page), {room.key for room in page if needs.may_be_met_by(room)}
+        return FreeRoomPage(
+            [room for room in rooms if room.key not in unsized],
+            None if is_last else self.next_page(after=page[-1].key),
+            [room for room in rooms if room.key in unsized],
+        )
 
 
 class AffectedQuery(Struct):

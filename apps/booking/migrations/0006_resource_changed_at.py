@@ -5,15 +5,14 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('booking', '0005_series'),
+        ("booking", "0005_series"),
     ]
 
     operations = [
         migrations.AddField(
-            model_name='resource',
-            name='changed_at',
+            model_name="resource",
+            name="changed_at",
             field=models.DateTimeField(db_default=django.db.models.functions.datetime.Now()),
         ),
     ]
