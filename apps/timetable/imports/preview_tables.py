@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from apps.core.admin.display import Table
 from apps.core.imports.drafts import MAX_FAULTS, Fault
+from apps.core.imports.forms import in_form_terms
 from apps.timetable.imports.comparison import Summary
-from apps.timetable.imports.forms import in_form_terms
 from apps.timetable.imports.previews import MAX_LISTED, MAX_NAMES_LISTED, Preview
 from apps.timetable.models import Upload
 
