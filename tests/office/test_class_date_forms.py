@@ -166,10 +166,7 @@ def test_a_class_and_its_dates_are_one_page_in_words(clerk, campus):
     assert page.redirect_chain == [(f"{page_of(row())}?day={SECOND}", 302)]
     words = words_of(page)
     assert "Mondays, 09:00 to 10:00, in weeks 1-3 of spring" in words
-    assert (
-        "Room S - Changed from Mon 18 Jan 2027, 09:00 to 10:00, in Room R, with Tutor 1 Change Cancel Put"
-        in words
-    )
+    assert "Room S - Changed. Usually in Room R, with Tutor 1 Change Cancel Put back" in words
     assert "Cancelled Change Bring back" in words
     assert ("Change Mon 18 Jan 2027", form_of("change_date")) in page.context["buttons"]
     assert clerk.get(f"{ACTIVITIES}/{row('A2').pk}/edit/").url == form_of("change_date")

@@ -30,9 +30,6 @@ def dates_table(whole: WholeClass, addresses: Mapping[str, str], chosen: date | 
     def cells(dated: DateOfClass) -> list[str]:
         day, held = day_in_words(dated.day), dated.held
         when = names.when(held) if held else format_html("<s>{}</s>", names.when(dated.usual))
-        note = (
-            "" if dated.is_usual else f"Changed from {names.in_words(dated.usual)}" if held else "Cancelled"
-        )
         buttons = format_html_join(
             " ",
             '<a class="row-button" href="{}" aria-label="{} {}">{}</a>',
@@ -42,9 +39,22 @@ def dates_table(whole: WholeClass, addresses: Mapping[str, str], chosen: date | 
             format_html("<mark>{}</mark>", when) if dated.day == chosen else when,
             names.rooms(held) if held else "",
             names.staff(held) if held else "",
-            note,
+            _note(dated, names),
             *([buttons] if addresses else []),
         ]
 
     headers = ["When", "Rooms", "Staff", "Note", *(["This date"] if addresses else [])]
     return Table(f"Dates, in {whole.scope.zone}", headers, map(cells, dates))
+
+
+def _note(dated: DateOfClass, names: Names) -> str:
+    usual, held = dated.usual, dated.held
+    if not (held and dated.changed):
+        return "" if held else "Cancelled"
+    parts = [
+        f"on {names.when(usual)}",
+        f"in {names.rooms(usual) or 'no room'}",
+        f"with {names.staff(usual) or 'nobody'}",
+    ]
+    differing = [words for words, was, now in zip(parts, usual, held, strict=True) if was != now]
+    return f"Changed. Usually {', '.join(differing)}" if differing else "Changed"

@@ -15,7 +15,7 @@ from apps.timetable.forms.terms import TermForm, break_days
 from apps.timetable.imports.forms import RoomsForm
 from apps.timetable.models import Location, Staff, Term, Upload
 
-ACTIVITY_FORMS = ("timetable.create_activity", "timetable.edit_activity")
+ACTIVITY_FORMS = ("timetable.create_activity", "timetable.edit_activity", "timetable.change_date_activity")
 
 
 class EntityScreen(Screen):
