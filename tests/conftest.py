@@ -1,5 +1,7 @@
 import gc
 import uuid
+from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import pytest
 from django.conf import settings
@@ -28,6 +30,15 @@ def pytest_collection_finish():
     """What is loaded by now lasts for the whole run, so the garbage collector need not look at it again."""
     gc.freeze()
     gc.set_threshold(20_000)
+
+
+@pytest.fixture(autouse=True)
+def form_clock(monkeypatch):
+    """A booking's screens treat the past apart, so for them it is always before the dates that tests book."""
+    clock = SimpleNamespace(time=datetime(2026, 12, 1, tzinfo=UTC), now=lambda: clock.time)
+    for module in ("bookings", "booking_page", "forms"):
+        monkeypatch.setattr(f"apps.booking.admin.{module}.timezone", clock)
+    return clock
 
 
 @pytest.fixture

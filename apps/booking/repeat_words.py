@@ -5,9 +5,11 @@ from collections.abc import Iterator, Mapping
 from datetime import date, datetime
 from zoneinfo import ZoneInfo
 
-from apps.booking.repeats import DAY_OF, last_day_of
-from apps.booking.terms import Term
+from apps.booking.repeats import DAY_OF, last_day_of, repeat_of, within_term
+from apps.booking.slots import Series
+from apps.booking.terms import Term, terms_of
 from apps.core.dates_in_words import day_in_words, listed, weekdays_in_words
+from apps.core.models import Scope
 from timetabler_bridge.rrule import read_rule
 from timetabler_bridge.states import WEEKDAYS
 
@@ -31,6 +33,18 @@ def rule_in_words(rule: str, start: datetime, zone: ZoneInfo, term: Term | None 
     elif "COUNT" in parts:
         clauses.append({"1": "once", "2": "twice"}.get(parts["COUNT"], f"{parts['COUNT']} times"))
     return ", ".join(clauses)
+
+
+def series_in_words(scope: Scope, series: Series) -> str:
+    """Describe a stored series. Unlike its rule alone, it can show that it follows a term."""
+    first, repeat = (
+        scope.day_of(series.start),
+        series.rrule and repeat_of(series.rrule, series.start, scope.zone),
+    )
+    term = within_term(repeat, first, series.skipped, terms_of(scope)).term if repeat else None
+    words = rule_in_words(series.rrule, series.start, scope.zone, term)
+    earlier = sum(day < first for day in series.periods) if series.rrule else 0
+    return f"{words}, after {earlier} earlier date{'s' * (earlier > 1)}" if earlier else words
 
 
 def _days(parts: Mapping[str, str], first: date) -> Iterator[str]:

@@ -1,10 +1,11 @@
 """The repeats that people choose in words, to and from the RFC 5545 rules that bookings store."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import date, datetime, time, timedelta
 from enum import StrEnum
 from itertools import takewhile
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from apps.booking.terms import Term
@@ -42,9 +43,15 @@ class Repeat:
     def days_in_term(self, first: date) -> dict[date, bool]:
         """Give the rule's dates to the end of the term, and say of each whether it is a teaching day."""
         assert self.term
-        term, starts = self.term, local_starts(self._pattern(first), datetime.combine(first, time()))
-        days = takewhile(lambda day: day <= term.last_day, (start.date() for start in starts))
+        term = self.term
+        days = takewhile(lambda day: day <= term.last_day, self.endless_days(first))
         return {day: day in term.teaching_days for day in days}
+
+    def endless_days(self, first: date) -> Iterator[date]:
+        return (start.date() for start in local_starts(self._pattern(first), datetime.combine(first, time())))
+
+    def differs_only_in_ending(self, other: "Repeat") -> bool:
+        return (self.frequency, self.days, self.interval) == (other.frequency, other.days, other.interval)
 
     def _pattern(self, first: date) -> dict[str, str]:
         weekday = WEEKDAYS[first.weekday()]
@@ -61,6 +68,15 @@ class Repeat:
         # Most months have no fifth Tuesday, so whoever starts on one means the last.
         nth = -1 if nth == 5 or self.frequency == Frequency.LAST_WEEKDAY else nth
         return {"FREQ": "MONTHLY", "BYDAY": f"{nth}{CODE_OF[weekday]}"}
+
+
+class Recurrence(NamedTuple):
+    """A rule with the day on which it starts, and the repeat that it stands for if there is one."""
+
+    rule: str
+    first: date
+    repeat: Repeat | None = None
+    holidays: frozenset[date] = frozenset()  # The rule's dates on which its term has no teaching.
 
 
 def repeat_of(rule: str, start: datetime, zone: ZoneInfo) -> Repeat | None:

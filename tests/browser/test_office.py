@@ -42,7 +42,7 @@ def test_a_booker_goes_from_search_to_booking_to_grid_by_keyboard(page, sign_in,
     press(page, "button", "Book Room S instead")
     assert Booking.objects.get().resources == ["location:S", "staff:1"]
 
-    press(page, "link", "location:S")
+    press(page, "link", "Room S")
     monday = page.get_by_role("region", name="Monday 1 February").get_by_role("link")
     assert monday.inner_text().split("\n") == ["Choir <b>practice</b>", "09:00\N{EN DASH}10:00 Pending"]
     pump(scope)

@@ -119,7 +119,7 @@ def test_a_series_is_made_changed_and_cancelled_once_however_often_each_is_sent(
     assert twice("edit_date", day="2027-02-02", resources=["location:S"]) == [("R", "01T09"), ("S", "02T09")]
     assert "changed since this form was opened" in stale(title="Unaware").text
     assert twice("cancel_date", day="2027-02-01") == [("S", "02T09")]
-    assert twice("edit", start="2027-02-01T08:00") == [("R", "02T08")]
+    assert twice("edit", start="2027-02-01T08:00") == [("S", "02T08")]  # It keeps its own room.
     assert twice("cancel") == []
     assert Booking.objects.get().version == 5
 

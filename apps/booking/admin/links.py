@@ -44,6 +44,12 @@ def describe_owners(user: Any, scope: Scope, owners: Iterable[str]) -> dict[str,
     return {owner: OwnerLink(named.title, page(owner)) for owner, named in names.items()}
 
 
+def seen_titles(user: Any, scope: Scope, owners: Iterable[str]) -> dict[str, str]:
+    """Link to those owners that have a title here, if this user may see who has which room."""
+    seen = describe_owners(user, scope, owners) if user.has_perm(SEE_OCCUPANCY) else {}
+    return {owner: each.link for owner, each in seen.items() if each.title != owner}
+
+
 class ChangeForm(NamedTuple):
     """The form that changes a class, or one date of a booking."""
 

@@ -15,9 +15,12 @@ from django.db.models import QuerySet
 from django.http import Http404, HttpRequest, JsonResponse
 from django.template.defaultfilters import pluralize
 from django.urls import URLPattern, path
+from django.utils.html import format_html, format_html_join
+from django.utils.safestring import SafeString
 from django.views.decorators.http import require_safe
 
 from apps.core.access.models import scopes_for
+from apps.core.admin import actions
 from apps.core.admin.screens import Screen
 from apps.core.models import Scope
 from timetabler_bridge.parsers import printable
@@ -25,6 +28,7 @@ from timetabler_bridge.resolver import AmbiguousName, Named, Resolver, normalise
 from timetabler_bridge.states import MAX_RESOURCES
 
 RESULTS_PER_PAGE = 30
+TYPING_BOXES = 2
 MAX_TYPED = 500  # Characters. No name is longer.
 
 
@@ -124,7 +128,16 @@ class SearchingSelect(forms.Select):
 
 
 class SearchingSelectMultiple(SearchingSelect, forms.SelectMultiple):
-    pass
+    """Without scripts nothing can be searched, so names are typed in boxes beneath the list."""
+
+    def use_required_attribute(self, initial: Any) -> bool:
+        return False
+
+    def render(self, name: str, value: Any, attrs: Any = None, renderer: Any = None) -> SafeString:
+        hint = {"placeholder": "Add one by name", "aria-label": "Add one by name"}
+        boxes = [(actions.typed("text", **hint).render(name, ""),)] * TYPING_BOXES
+        chosen = super().render(name, value, attrs, renderer)
+        return format_html("{}<noscript>{}</noscript>", chosen, format_html_join("", "{}", boxes))
 
 
 class SinglePicker(forms.Field):
