@@ -84,7 +84,7 @@ def test_a_bad_parameter_is_refused_at_once(api, query):
 def test_a_refusal_is_the_runs_problem_and_a_dry_run_leaves_no_trace(api):
     assert imported(api, table(MATHS), "dry_run=true&on_clash=skip")["state"] == "checked"
     assert imported(api, WEEKLY, "dry_run=true")["state"] == "refused"
-    assert not (Activity.objects.exists() or ImportSource.objects.exists() or Alert.objects.exists())
+    assert [model.objects.count() for model in (Activity, ImportSource, Alert)] == [0, 0, 0]
 
     refused = imported(api, table(MATHS.replace("9:00", "9:75")))
 

@@ -55,6 +55,10 @@ def test_a_class_keeps_its_wall_clock_time_across_a_clock_change(load, scope, ap
         "warnings": ["Activities with no room: 1 (class '2')"],
         "new_rooms": ["1", "2"],
         "new_staff": [],
+        "undone": [],
+        "skipped": [],
+        "displaced": [],
+        "remembered": {},
     }
     deliver(scope)
     assert [(row["resource"], row["start"], row["end"]) for row in api.occupancy()] == [

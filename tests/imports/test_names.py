@@ -100,7 +100,7 @@ def test_twins_that_an_earlier_release_made_are_kept_and_pointed_out(load_file, 
 def test_a_file_whose_buildings_once_went_unread_keeps_its_rooms(load_file):
     file = table("Maths,12,2027-02-01,9:00,10:00,Mill Hall", headings=f"{DATED},Building")
     load_file(file, "--map", "building=")
-    report = load_file(file)
+    report = load_file(file, "--forget", "map")
     assert (counts(report), report["new_rooms"]) == ((0, 0, 0), [])
     assert "'Mill Hall 12' as '12'" in report["warnings"][-1]
     assert load_file(f"{file}Art,12,2027-02-01,9:00,10:00,North")["new_rooms"] == ["North 12"]

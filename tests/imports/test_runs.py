@@ -48,9 +48,10 @@ def test_each_way_of_ending_is_recorded_and_a_later_run_resolves_the_alert(
             load_file(content)
     with pytest.raises(CommandError):
         manage("import_timetable", tmp_path / "missing", "--scope", scope.key, "--source", "t")
-    with monkeypatch.context() as patch, pytest.raises(TypeError):
-        patch.setattr(loader, "apply_changes", None)
+    monkeypatch.setattr(loader, "apply_changes", None)
+    with pytest.raises(TypeError):
         load_file(CLASH)
+    monkeypatch.undo()
     assert alerts() == [("import_refused", "t")]
     assert Alert.objects.get().details.keys() == {"environment", "scope", "import_run", "code"}
 
@@ -90,7 +91,7 @@ def test_a_skipped_row_is_on_the_first_page_until_a_run_applies_it(scope, api, l
     assert faults(api) == ["import_refused"]
     told = words_of(viewer.get(page_of(ImportRun.objects.latest("pk"))))
     assert '"Skip the row"' in told
-    assert "--on-clash" not in told
+    assert [text for text in ("--on-clash", "location:", "booking:") if text in told] == []
 
     [skipped] = load_file(CLASH, "--on-clash", "skip")["skipped"]
 

@@ -22,6 +22,7 @@ from tests.support import manage, stored_rows
 SOURCES = "/admin/timetable/importsource/"
 EDITING = (*PERMISSIONS, "timetable.view_importsource", "timetable.edit_importsource")
 WEEKLY = table("Maths,A,Mon,2,9:00-10:00", headings="Name,Sala,Day,Weeks,Time")
+TERM = f"{WEEKLY}Art,A,Tue,2,9:00-10:00\n"
 OPTIONS = ("--first-day", "2027-02-01", "--map", "locations=Sala")
 REMEMBERED = {"first-day": "2027-02-01", "map": "locations=Sala"}
 CALENDAR = (
@@ -132,26 +133,26 @@ def test_an_interval_that_is_not_one_is_refused(load_file, text):
 
 @pytest.mark.parametrize("options", [OPTIONS, ()], ids=["with its options", "unreadable alone"])
 def test_the_command_asks_whether_a_renamed_file_replaces_its_source(scope, load_file, tmp_path, options):
-    load_file(WEEKLY, *OPTIONS)
-    (copy := tmp_path / "t (1)").write_text(WEEKLY)
+    load_file(TERM, *OPTIONS)
+    (copy := tmp_path / "t (1)").write_text(TERM)
     line = ("import_timetable", copy, "--scope", scope.key, *options)
 
     with pytest.raises(CommandError, match=r"add --source t\. To keep both, add --source 't \(1\)'"):
         manage(*line)
 
-    assert (Activity.objects.count(), ImportSource.objects.count()) == (1, 1)
+    assert (Activity.objects.count(), ImportSource.objects.count()) == (2, 1)
     assert Alert.objects.get(resolved_at=None).name == "import_refused"
     assert counts(manage(*line, "--source", "t")) == (0, 0, 0)
     assert not Alert.objects.filter(resolved_at=None).exists()
     assert "looks like a new version" in manage(*line, *OPTIONS, "--dry-run")["warnings"][-1]
-    assert counts(manage(*line, *OPTIONS, "--source", "t (1)")) == (1, 0, 0)
+    assert counts(manage(*line, *OPTIONS, "--source", "t (1)")) == (2, 0, 0)
 
 
-@pytest.mark.parametrize(("answer", "activities", "big_bytes"), [("yes", 1, 0), ("no", 2, 10**6)])
+@pytest.mark.parametrize(("answer", "activities", "big_bytes"), [("yes", 2, 0), ("no", 4, 10**6)])
 def test_the_console_asks_it_too(scope, load_file, office, monkeypatch, answer, activities, big_bytes):
-    load_file(WEEKLY, *OPTIONS, "--source", "term")
+    load_file(TERM, *OPTIONS, "--source", "term")
     monkeypatch.setattr("apps.core.imports.formats.BIG_BYTES", big_bytes)
-    address = upload(office, scope, WEEKLY, first_day="2027-02-01").url
+    address = upload(office, scope, TERM, first_day="2027-02-01").url
     sweep_uploads()
     assert "Replace term Keep it as a new source" in words_of(office.get(address))
     assert "has no preview" in apply(office).text
@@ -222,6 +223,7 @@ def test_the_form_edits_and_clears_options(scope, load_file):
     assert "Expected Every day First day Mon 1 Feb 2027" in words_of(
         editor.get(page_of(ImportSource.objects.get()))
     )
+    assert "Activities 1 " in words_of(editor.get(page_of(ImportSource.objects.get())))
     assert AuditEntry.objects.filter(action="source.edit", reason="Term").count() == 2
 
 

@@ -16,13 +16,13 @@ from apps.core.imports.forms import (
     choice_field,
     file_field,
     headings_field,
-    in_form_terms,
     text_field,
 )
 from apps.core.imports.headings import CLASSES
 from apps.timetable.imports.rooms.rows import ROOMS
 from apps.timetable.imports.sources.adoption import adopt_sources, find_source
 from apps.timetable.imports.sources.forms import OptionFields
+from apps.timetable.imports.sources.words import refusal_in_words
 from apps.timetable.models import ImportSource, Upload
 
 
@@ -92,7 +92,7 @@ class ApplyForm(ReasonForm):
     )
 
     def prepare(self, user: User, row: Any) -> None:
-        removed = row.preview["summary"]["removed"]
+        self.row, removed = row, row.preview["summary"]["removed"]
         self.fields[
             "confirm_removals"
         ].help_text = f"Over a fifth of this source would be removed: {removed}."
@@ -101,4 +101,5 @@ class ApplyForm(ReasonForm):
                 del self.fields[name]
 
     def refuse(self, error: BridgeError) -> None:
-        self.add_error(None, refusal(in_form_terms(str(error)), error))
+        message = refusal_in_words(self.row.scope, error.code, str(error), self.row.preview)
+        self.add_error(None, refusal(message, error))

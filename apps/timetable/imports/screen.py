@@ -17,6 +17,7 @@ from django.utils.http import urlencode
 from django.views.decorators.http import require_http_methods, require_POST
 
 from apps.core.access.groups import DISPLACE
+from apps.core.access.scope_choice import keep_scope
 from apps.core.admin.actions import Call, action
 from apps.core.admin.display import REFRESH_SECONDS, USUAL_WAIT, Panel, Table, badge, page_of
 from apps.core.admin.screens import Screen, in_listed_scope
@@ -33,7 +34,12 @@ from apps.timetable.imports.preview_tables import faults_table, preview_tables
 from apps.timetable.imports.previews import Preview
 from apps.timetable.imports.sources.forms import typed_options
 from apps.timetable.imports.sources.screens import source_buttons
-from apps.timetable.imports.sources.words import options_table, rows_in_words
+from apps.timetable.imports.sources.words import (
+    moment_in_words,
+    options_table,
+    refusal_in_words,
+    rows_in_words,
+)
 from apps.timetable.imports.uploads import apply_upload, options_of
 from apps.timetable.models import Upload
 from timetabler_bridge.files.content import first_few, read_bounded
@@ -51,6 +57,7 @@ COUNTS = {
     "updated": "Changed",
     "removed": "Removed",
 }
+LISTS = {"undone": "Edits undone", "skipped": "Skipped", "displaced": "Displaced"}
 
 
 def _panel(upload: Upload) -> Panel | None:
@@ -60,7 +67,11 @@ def _panel(upload: Upload) -> Panel | None:
         if failure.job == Upload.Job.READ:
             return Panel("blocked", "The file could not be read", [in_form_terms(failure.message)])
         rest = "Part of it may have been written. Upload the file again to see what is left."
-        return Panel("blocked", "The import did not finish", [in_form_terms(failure.message), rest])
+        return Panel(
+            "blocked",
+            "The import did not finish",
+            [refusal_in_words(upload.scope, "", failure.message, None), rest],
+        )
     if not (upload.job and upload.progressed_at):
         return None
     title = "Reading the file" if upload.job == Upload.Job.READ else "Applying the import"
@@ -157,6 +168,8 @@ class ImportScreen(Screen):
             context["answer_address"] = self.may(request, self.apply) and self.url("answer", upload.pk)
             return TemplateResponse(request, "imports/question.html", context | {"opts": self.opts})
         context["panel"] = _panel(upload)
+        context["uploaded_at"] = moment_in_words(upload.uploaded_at, upload.scope)
+        context["applied_at"] = upload.applied_at and moment_in_words(upload.applied_at, upload.scope)
         context["heading"] = "Applied" if upload.applied_at else "Preview" if upload.is_read else "File"
         if upload.is_read:
             summary = upload.preview["summary"]
@@ -165,7 +178,8 @@ class ImportScreen(Screen):
             of_rooms = upload.kind == Upload.Kind.ROOMS
             labels, clashes = (ROOM_COUNTS, "Clashes from new parts") if of_rooms else (COUNTS, "Clashes")
             counts = [(label, summary[name]) for name, label in labels.items()]
-            context["counts"] = [*counts, (clashes, upload.preview["clash_count"])]
+            others = [(label, len(summary[name])) for name, label in LISTS.items() if summary.get(name)]
+            context["counts"] = [*counts, (clashes, upload.preview["clash_count"]), *others]
         response = super().render_change_form(request, context, **options)
         if upload.job:
             response["Refresh"] = REFRESH_SECONDS
@@ -191,6 +205,8 @@ class ImportScreen(Screen):
     def _upload_view(self, form_class: type[FileForm], request: HttpRequest) -> HttpResponse:
         self.require(request, self.apply)
         user = cast(User, request.user)
+        if request.method == "GET":
+            keep_scope(request)
         posted = (request.POST, request.FILES) if request.method == "POST" else ()
         form, tables = form_class(*posted, user=user, row=None, query=request.GET), []
         if form.is_valid():

@@ -57,12 +57,6 @@ class ImportQuery(Struct, forbid_unknown_fields=True):
     reason: Name = "Sent to the API"
 
 
-class ImportProblem(Struct):
-    status: int
-    code: str
-    detail: str
-
-
 class ImportStatus(Struct):
     """A run that has ended has either the fields of the command's report or a `problem`."""
 
@@ -71,7 +65,7 @@ class ImportStatus(Struct):
     source: str
     started_at: datetime
     ended_at: datetime | None
-    problem: ImportProblem | None
+    problem: dict[str, Any] | None
     undone: list[Undone] | UnsetType = UNSET
     activities: int | UnsetType = UNSET
     occurrences: int | UnsetType = UNSET

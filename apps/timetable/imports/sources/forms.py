@@ -36,7 +36,7 @@ class OptionFields(forms.Form):
     map = headings_field(CLASSES, "locations=Sala")
     on_clash = choice_field(
         {"": "As before, or else refuse the whole file"} | ON_CLASH,
-        "Once the scope enforces. A skipped class stays as it was. Displacing skips what it cannot move.",
+        "A skipped class stays as it was. Displacing cancels booked dates, and skips other clashes.",
     )
     no_new_rooms = choice_field(
         {"": "As before, or else add unknown rooms"} | NEW_ROOMS, "Choose Yes after loading a room list."

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
 
 import msgspec
 import structlog
@@ -15,7 +14,8 @@ from apps.core.alerts import raise_alert, resolve_alert
 from apps.core.audit import Operator, audit
 from apps.core.errors import BridgeError, NotAllowedNow
 from apps.core.imports.drafts import BadFile
-from apps.core.models import Alert, Scope, Side
+from apps.core.models import Scope, Side
+from apps.core.problem_documents import problem_of
 from apps.timetable.imports.comparison import Source
 from apps.timetable.imports.loader import import_lock
 from apps.timetable.imports.sources.adoption import find_source
@@ -26,6 +26,9 @@ from timetabler_bridge.parsers import parse_value, printable
 log = structlog.get_logger(__name__)
 
 State = ImportRun.State
+REFUSED_ALERT = ImportAlert.REFUSED.value
+SKIPPED_ALERT = ImportAlert.SKIPPED.value
+OVERDUE_ALERT = ImportAlert.OVERDUE.value
 
 
 class Interrupted(BridgeError):
@@ -83,7 +86,7 @@ def begin_run(run: ImportRun) -> None:
 
 
 def fail_run(run: ImportRun, error: BridgeError) -> None:
-    run.problem = {"status": error.status, "code": error.code, "detail": _storable(str(error))}
+    run.problem = msgspec.to_builtins(problem_of(error)) | {"detail": _storable(str(error))}
     if isinstance(error, BadFile):
         run.problem["faults"] = [[_storable(text) for text in fault] for fault in error.faults]
     with transaction.atomic():
@@ -167,27 +170,26 @@ def _alert_on_run(run: ImportRun) -> None:
     if runs.filter(source=run.source, pk__gt=run.pk).exists():
         return
     if run.problem:
-        _open(run.scope, ImportAlert.REFUSED, run.source, import_run=run.pk, code=run.problem["code"])
+        code = run.problem["code"]
+        raise_alert(run.scope, Side.TIMETABLER, REFUSED_ALERT, run.source, import_run=run.pk, code=code)
         return
-    resolve_alert(run.scope, Side.TIMETABLER, ImportAlert.REFUSED, run.source)
+    resolve_alert(run.scope, Side.TIMETABLER, REFUSED_ALERT, run.source)
     # A file that was refused under its own name has now gone in under its source's.
     if not ImportSource.objects.filter(scope=run.scope, name=run.filename).exists():
-        resolve_alert(run.scope, Side.TIMETABLER, ImportAlert.REFUSED, run.filename)
+        resolve_alert(run.scope, Side.TIMETABLER, REFUSED_ALERT, run.filename)
 
 
 def _alert_on_source(source: ImportSource) -> None:
-    for name, is_open, details in (
-        (ImportAlert.SKIPPED, bool(source.skipped), {"rows": len(source.skipped)}),
-        (ImportAlert.OVERDUE, source.is_overdue, {"expected_at": msgspec.to_builtins(source.expected_at)}),
-    ):
-        if is_open:
-            _open(source.scope, name, source.name, import_source=source.pk, **details)
-        else:
-            resolve_alert(source.scope, Side.TIMETABLER, name, source.name)
-
-
-def _open(scope: Scope, name: ImportAlert, source: str, **details: Any) -> None:
-    raise_alert(scope, Side.TIMETABLER, name.value, source, severity=Alert.Severity.HIGH, **details)
+    scope, name, id = source.scope, source.name, source.pk
+    if source.skipped:
+        raise_alert(scope, Side.TIMETABLER, SKIPPED_ALERT, name, import_source=id, rows=len(source.skipped))
+    else:
+        resolve_alert(scope, Side.TIMETABLER, SKIPPED_ALERT, name)
+    if source.is_overdue:
+        due = msgspec.to_builtins(source.expected_at)
+        raise_alert(scope, Side.TIMETABLER, OVERDUE_ALERT, name, import_source=id, expected_at=due)
+    else:
+        resolve_alert(scope, Side.TIMETABLER, OVERDUE_ALERT, name)
 
 
 def _storable(text: str) -> str:

@@ -77,7 +77,8 @@ class SourceScreen(Screen):
         return words.moment_in_words(source.applied_at, source.scope) if source.applied_at else "Not recorded"
 
     def activities(self, source: ImportSource) -> str:
-        return f"{Activity.objects.filter(scope=source.scope, source=source.name, replaces=None).count():,}"
+        classes = Activity.objects.filter(scope=source.scope, source=source.name, replaces__isnull=True)
+        return f"{classes.count():,}"
 
     def notices(self, row: Any) -> list[str]:
         return (
@@ -158,16 +159,17 @@ class RunScreen(Screen):
         return words.changes_of(run) or "-"
 
     def notices(self, row: ImportRun) -> list[str]:
+        told = [in_form_terms(warning) for warning in row.report["warnings"]] if row.report else []
         if row.problem:
-            return [BadFile.title()] if "faults" in row.problem else words.problem_of(row).splitlines()
-        return [in_form_terms(warning) for warning in row.report["warnings"]] if row.report else []
+            told = [BadFile.title()] if "faults" in row.problem else words.problem_of(row).splitlines()
+        if row.preview and row.state != ImportRun.State.APPLIED:
+            told.append("The tables below show what this run planned, and not what it did.")
+        return told
 
     def tables(self, row: ImportRun) -> list[Table]:
         tables = [faults_table(row.problem.get("faults", []))] if row.problem else []
         if row.preview:
             tables += preview_tables(msgspec.convert(row.preview, Preview), Upload.Kind.TIMETABLE)
-        for table in tables if row.preview and row.state != ImportRun.State.APPLIED else ():
-            table.title = f"{table.title} (not applied)"
         return [table for table in (*tables, words.options_table(row.options, row.remembered)) if table.rows]
 
     def buttons(self, request: HttpRequest, row: Any = None) -> list[tuple[str, str]]:

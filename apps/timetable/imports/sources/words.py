@@ -7,7 +7,9 @@ from typing import Any
 from django.template.loader import render_to_string
 
 from apps.core.admin.display import Table
+from apps.core.admin.names import names_in, with_names
 from apps.core.dates_in_words import day_in_words, listed
+from apps.core.errors import ResourceConflict
 from apps.core.imports.forms import ENCODINGS, ON_CLASH, in_form_terms
 from apps.core.models import Scope
 from apps.timetable.imports.sources.options import write_interval
@@ -60,7 +62,14 @@ def changes_of(run: ImportRun) -> str:
 
 
 def problem_of(run: ImportRun) -> str:
-    return in_form_terms(run.problem["detail"]) if run.problem else ""
+    return refusal_in_words(run.scope, run.problem["code"], run.problem["detail"], run.preview)
+
+
+def refusal_in_words(scope: Scope, code: str, message: str, preview: Mapping[str, Any] | None) -> str:
+    """A preview tells a clash by names alone, where a script is given ids too."""
+    if code == ResourceConflict.code and preview and preview.get("refusals"):
+        message = "\n".join(preview["refusals"])
+    return in_form_terms(with_names(message, names_in(scope)))
 
 
 def expectation_of(source: ImportSource) -> str:
@@ -98,4 +107,6 @@ def _value_in_words(name: str, text: str) -> str:
 def skipped_in_words(skipped: Iterable[Mapping[str, Any]]) -> list[tuple[str, str, str, str]]:
     """Give each row's class, its place in the file, the cause, and what holds meanwhile."""
     meanwhile = {True: "It keeps its old time and room.", False: "It is not in the timetable."}
-    return [(row["name"], row["place"], row["reason"], meanwhile[row["stays"]]) for row in skipped]
+    return [
+        (row["name"], row["place"], in_form_terms(row["reason"]), meanwhile[row["stays"]]) for row in skipped
+    ]

@@ -32,7 +32,7 @@ class Command(ScopeCommand):
         add("--day-start", metavar="HH:MM", help="When an ITC day's first slot starts.")
         add("--slot-minutes", type=int, metavar="N", help="The length of an ITC slot.")
         add("--no-new-rooms", action="store_true", default=None, help="Refuse a room that is not known.")
-        add("--on-clash", choices=get_args(OnClash), help="What a clash does once the scope enforces.")
+        add("--on-clash", choices=get_args(OnClash), help="What to do with a row that clashes.")
         add("--expected-every", metavar="TIME", help='Alert if no file comes within, say, a "day".')
         add(
             "--forget",
