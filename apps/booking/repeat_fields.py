@@ -7,7 +7,6 @@ sheet can hide the others. What a field holds while it does not matter is ignore
 from collections.abc import Collection
 from dataclasses import replace
 from datetime import date, datetime, timedelta
-from typing import Any
 
 from django import forms
 
@@ -166,7 +165,6 @@ class RepeatFields(forms.Form):
             raise Invalid("until", "Must not be before the start.")
         check_year(until, "until")
         return replace(repeat, until=until)
-
 
 
 def _following(before: Repeat, was: date, repeat: Repeat, first: date, earliest: date) -> tuple[Repeat, date]:
