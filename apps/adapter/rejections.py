@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from apps.booking.models import BookingRequest
+from apps.booking.patches import PATCH
 from apps.core.alerts import raise_alert, resolve_alert
 from apps.core.db.sql import run_prepared
 from apps.core.models import Scope, Side
@@ -67,8 +68,8 @@ def resolve_rejections(scope: Scope, booking_keys: Collection[str], applied_ids:
 
 
 def _replaces(later: BookingRequest, rejected: BookingRequest) -> bool:
-    """A change to one date says nothing about a request for the others."""
-    is_whole = later.series is not None or later.action == "cancel"
+    """A change to some dates says nothing about a request for the others."""
+    is_whole = (later.series is not None and later.action != PATCH) or later.action == "cancel"
     return later.version > rejected.version and (is_whole or rejected.wanted.keys() <= later.wanted.keys())
 
 

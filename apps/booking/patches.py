@@ -18,6 +18,7 @@ from apps.booking.storage import cancelled_dates
 from apps.core.errors import Invalid
 from apps.core.models import Scope
 
+PATCH = "patch"
 TIMING = ("start", "end", "rrule")
 PARTICULARS = Particulars.__struct_fields__
 
@@ -25,7 +26,7 @@ PARTICULARS = Particulars.__struct_fields__
 def plan_patching(scope: Scope, aggregate: BookingAggregate, patch: BookingPatch) -> Plan:
     """Only the dates that come to differ are wanted, so nothing about the others can refuse the request."""
     if not patch.given(*TIMING, *PARTICULARS, "skip"):
-        return Plan("change", {})
+        return Plan(PATCH, {})
     return finished(aggregate, _Patching(scope, aggregate, patch).plan())
 
 
@@ -69,7 +70,7 @@ class _Patching:
         self._check_newly_taken(wanted)
         known = self.old.periods.keys() | self.new.skipped.keys()
         carried = [day for day, slot in final.items() if not slot and day not in known]
-        action = "reactivate" if not self.held and any(wanted.values()) else "change"
+        action = "reactivate" if not self.held and any(wanted.values()) else PATCH
         return Plan(action, wanted, self.new, self.is_retimed or self.revives, self.was, carried)
 
     @cached_property

@@ -212,6 +212,20 @@ def test_the_series_can_be_changed_and_its_cancelled_date_stays_cancelled_and_fr
     ]
 
 
+def test_released_bookings_keep_their_changed_and_cancelled_dates_through_a_patch(client, campus):
+    for key in ("series", "moved"):
+        assert client.patch(f"bookings/{key}", {"version": 3, "title": "New"}).status_code == 202
+    later = {"version": 4, "from": "2100-02-08", "start": hour(9, 16)[0]}
+    assert client.patch("bookings/series", later).status_code == 202
+
+    assert_all_agree(campus)
+    assert occupancy(client, "location:R1", "booking:") == [
+        ("02-01T14", "confirmed"),
+        ("02-16T16", "confirmed"),
+    ]
+    assert occupancy(client, "location:R2", "booking:moved") == [("02-02T16", "confirmed")]
+
+
 def test_what_the_release_placed_still_refuses_a_clash(client):
     for resource, at, owner in [
         ("location:R1", hour(1, 9), "activity:algebra"),
