@@ -149,6 +149,7 @@ INSTALLED_APPS = [
     "apps.ledger",
     "apps.timetable",
     "apps.booking",
+    "apps.booking.imports",
     "apps.adapter",
     "apps.reconciliation",
     "apps.cutover",

@@ -3,6 +3,8 @@
 Every other row comes from the product's own use cases. No value is drawn from Faker, so each run is the same.
 """
 
+import csv
+import io
 from datetime import UTC, datetime, timedelta
 
 from django.contrib.auth.models import Group, Permission, User
@@ -12,6 +14,8 @@ from factory.django import DjangoModelFactory, Password
 
 from apps.adapter.inbox import receive_records
 from apps.booking.feeds import create_feed
+from apps.booking.imports import uploads as booking_uploads
+from apps.booking.imports.loader import import_bookings
 from apps.booking.models import Allocation, BookingRequest, Mirror, Resource, Workflow
 from apps.core.access.models import ScopeGrant
 from apps.core.audit import Operator
@@ -197,6 +201,18 @@ def furnish(scope, text="Algebra"):
         scope=scope, source=text, filename=text, origin=ImportRun.Origin.COMMAND, by=by, dry_run=True
     )
     fail_run(run, Invalid("file", text))
+    rows = io.StringIO()
+    csv.writer(rows).writerows(
+        [
+            ("Title", "Room", "Date", "Start", "End", "Booked by"),
+            (text, f"location:{text}", "2027-02-02", "09:00", "10:00", text),
+        ]
+    )
+    file = {"filename": text, "content": rows.getvalue().encode(), "options": Options(), "since": None}
+    import_bookings(scope=scope, by=by, **file)
+    booking_uploads.preview_upload(
+        scope=scope, by=by, **file | {"content": file["content"].replace(b"02-02", b"02-03")}
+    )
     import_evidence(scope=scope, document=sealed(hardware=text), by=by)
     # Phase 2's rows are written directly, so that the scope stays mirror-only for the other screens.
     hold = WorkflowFactory(scope=scope, reservation__key=text).reservation

@@ -28,8 +28,8 @@ class Busy(BridgeError):
     status = 503
 
 
-def require_room_in_backlog(scope: Scope) -> None:
-    limit = settings.BRIDGE_MAX_WAITING_BOOKINGS
+def require_room_in_backlog(scope: Scope, limit: int = 0) -> None:
+    limit = limit or settings.BRIDGE_MAX_WAITING_BOOKINGS
     if run_prepared(WAITING, [scope.pk, limit])[0][0] >= limit:
         raise Busy()
 

@@ -1,4 +1,4 @@
-"""The clash list: the owners whose mirrored allocations could not both be claimed."""
+"""The clash list: the owners whose allocations, mirrored or waiting, could not both be claimed."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 from django.db.models import CharField, Func, QuerySet
 
 from apps.booking.catalogue.queries import floor_plan
+from apps.booking.imports.waiting import WaitingAllocation, waiting_allocations
 from apps.booking.occurrences import OCCURRENCE_AS_OWNER, unmirrored_occurrences
 from apps.booking.queries import ALLOCATION_FIELDS, mirrored_allocations
 from apps.core.db.sql import run_sql
@@ -26,7 +27,10 @@ OVERLAPPING = """
         SELECT *, max(finish) OVER earlier > start OR lead(start) OVER earlier < finish AS overlaps_another
         FROM (
             SELECT owner, coalesce(part, named) AS resource, start, finish, share_key
-            FROM ({rows}) allocation (owner, named, start, finish, share_key)
+            FROM (
+                ({rows}) UNION ALL
+                SELECT *, '' FROM unnest(%s::text[], %s::text[], %s::timestamptz[], %s::timestamptz[])
+            ) allocation (owner, named, start, finish, share_key)
             LEFT JOIN unnest(%s::text[], %s::text[]) AS footprint (room, part) ON room = named
         ) claim
         WHERE resource <> ALL(%s::text[])
@@ -49,14 +53,19 @@ def mirrored_claims(scope: Scope) -> Iterator[ClaimSpec]:
     yield from sorted(nested)
 
 
-def find_clashes(scope: Scope) -> list[Clash]:
-    """List each pair of owners that clash once, in order of their first overlap. Any mode will do."""
+def find_clashes(scope: Scope, *, with_waiting: bool = True) -> list[Clash]:
+    """List each pair of owners that clash once, in order of their first overlap. Any mode will do.
+
+    A date of an imported booking that waits is an owner too.
+    """
+    waiting = waiting_allocations(scope, shared_only=True) if with_waiting else []
+    columns = [[row[index] for row in waiting] for index in range(len(WaitingAllocation._fields))]
     rows, parameters = _rows(scope).query.sql_with_params()
     plan = floor_plan(scope)
     footprints = [(room, part) for room in plan.parts for part in plan.footprint(room)]
     rooms, parts = [room for room, _ in footprints], [part for _, part in footprints]
     overlapping = run_sql(
-        OVERLAPPING.format(rows=rows), [*parameters, rooms, parts, list(plan.non_exclusive)]
+        OVERLAPPING.format(rows=rows), [*parameters, *columns, rooms, parts, list(plan.non_exclusive)]
     )
     clashes = clashing_owners(outermost(clashes_in(allocation_claims(overlapping, FloorPlan())), plan))
     return sorted(clashes, key=lambda clash: (clash.start, clash.resource, clash.owners))

@@ -5,16 +5,18 @@ from typing import NamedTuple
 
 from django.db.models.fields.json import KT
 
+from apps.booking.imports.models import ImportedDate
 from apps.booking.models import Mirror, Occurrence
 from apps.booking.occurrences import among
 from apps.core.models import Scope
-from timetabler_bridge.references import ActivityRef, occurrence_owner
+from timetabler_bridge.references import ActivityRef, occurrence_of, occurrence_owner
 
 
 class OwnerTitle(NamedTuple):
     title: str
-    booking: int | None = None  # Primary keys. An owner has one or the other.
+    booking: int | None = None  # Primary keys. An owner has one of the three.
     mirror: int | None = None
+    waiting: int | None = None
 
 
 def activity_ids(owners: Iterable[str]) -> set[str]:
@@ -34,4 +36,8 @@ def owner_titles(scope: Scope, owners: Iterable[str]) -> dict[str, OwnerTitle]:
     columns = ("booking", "booking__key", "day", "title", "booking__title")
     for pk, key, day, title, series_title in occurrences.values_list(*columns):
         names[occurrence_owner(key, day)] = OwnerTitle(title or series_title, booking=pk)
+    if unplaced := [owner for owner, named in names.items() if not named.booking and occurrence_of(owner)]:
+        waiting = ImportedDate.objects.filter(among(unplaced), booking__scope=scope)
+        for pk, key, day, title in waiting.values_list(*columns[:4]):
+            names[occurrence_owner(key, day)] = OwnerTitle(title, waiting=pk)
     return names

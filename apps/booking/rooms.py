@@ -9,6 +9,7 @@ from django.db.models import Q, QuerySet
 from msgspec import Struct, field
 
 from apps.booking.catalogue.queries import floor_plan
+from apps.booking.imports.waiting import awaited_resources
 from apps.booking.models import Resource
 from apps.booking.obstacles import Enquiry, blocked_resources
 from apps.booking.queries import unopened_resources
@@ -91,7 +92,7 @@ class RoomSearch:
         self.scope, self.flags, self.plan = scope, read_flags(scope, Side.BOOKING), floor_plan(scope)
 
     def free(self, enquiry: Enquiry, rooms: Iterable[Resource]) -> list[Resource]:
-        [blocked] = blocked_resources(self.scope, self.plan, self.flags.mode, [enquiry])
+        [blocked] = self._blocked([enquiry])
         return [room for room in rooms if room.key not in blocked]
 
     def describe(self, rooms: Sequence[Resource]) -> list[FreeRoom]:
@@ -106,7 +107,7 @@ class RoomSearch:
         """For each room that an owner must leave, list the free ones of its source, the most alike first."""
         rooms = self.describe(list(rooms_in_use(self.scope)))
         labels = {room.key: (normalised(room.building), _labels(room.features)) for room in rooms}
-        blocked = blocked_resources(self.scope, self.plan, self.flags.mode, [enquiry for _, enquiry in lost])
+        blocked = self._blocked([enquiry for _, enquiry in lost])
 
         def like(old: Resource, enquiry: Enquiry, blocked: set[str]) -> list[FreeRoom]:
             size, building, features = old.capacity or 0, normalised(old.building), _labels(old.features)
@@ -123,6 +124,12 @@ class RoomSearch:
             return sorted((room for room in alike if room.key not in useless), key=unlikeness)
 
         return [like(old, enquiry, keys) for (old, enquiry), keys in zip(lost, blocked, strict=True)]
+
+    def _blocked(self, enquiries: Sequence[Enquiry]) -> list[set[str]]:
+        """A room that an imported booking waits for is not free, though nothing holds it yet."""
+        held = blocked_resources(self.scope, self.plan, self.flags.mode, enquiries)
+        awaited = awaited_resources(self.scope, [enquiry.periods for enquiry in enquiries])
+        return [keys | self.plan.rivals(*more) for keys, more in zip(held, awaited, strict=True)]
 
     def _refusal(self, room: Resource, unopened: Collection[str]) -> str | None:
         if LocalRef.matches(room.key):

@@ -148,7 +148,7 @@ def _forget_lost_records(recovery: Recovery, losses: Losses) -> None:
 
 def _end(recovery: Recovery, by: Operator) -> None:
     scope = recovery.scope
-    clashes = find_clashes(scope) if recovery.enforces else []
+    clashes = find_clashes(scope, with_waiting=False) if recovery.enforces else []
     uncaptured = timetabler().uncaptured(scope.key) if recovery.enforces else 0
     enforces = recovery.enforces and not (clashes or uncaptured)
     if enforces:

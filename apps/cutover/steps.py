@@ -15,6 +15,8 @@ from apps.adapter.waiting_requests import lapsed
 from apps.adapter.workflows import close_workflows
 from apps.booking.catalogue.lookalikes import report_lookalikes
 from apps.booking.clashes import find_clashes, mirrored_claims
+from apps.booking.imports.placing import settle_sent
+from apps.booking.imports.waiting import waiting_bookings
 from apps.booking.models import Opening, Resource
 from apps.core.audit import Operator, audit
 from apps.core.errors import BridgeError, Invalid
@@ -25,6 +27,7 @@ from apps.cutover import modes
 from apps.cutover.canary import remove_canary
 from apps.cutover.gates import gate_status
 from apps.cutover.status import StepFailed, commands_in_flight, read_status, wait_for_none
+from apps.cutover.waiting_bookings import count_outcomes, place_waiting_bookings
 from apps.ledger.reservations import next_token
 from apps.ledger.seed import seed_claims
 from apps.reconciliation.models import Finding
@@ -49,8 +52,9 @@ class ClashesFound(BridgeError):
 
     code = "clashes_found"
 
-    def __init__(self, clashes: list[Clash]) -> None:
-        message = f"{self.title()} Pairs of owners that clash: {len(clashes)}. Fix them in Timetabler."
+    def __init__(self, clashes: list[Clash], *, some_wait: bool = False) -> None:
+        advice = "Fix them in Timetabler" + ", or withdraw any waiting booking among them" * some_wait
+        message = f"{self.title()} Pairs of owners that clash: {len(clashes)}. {advice}."
         super().__init__(message, pairs=len(clashes), conflicts=to_builtins(clashes[:MAX_CONFLICTS]))
         self.clashes = clashes
 
@@ -102,9 +106,10 @@ def verify(scope: Scope, by: Operator) -> Details:
     Rooms that may be listed twice are only reported, since two real rooms can share a name.
     """
     lookalikes = report_lookalikes(scope)
+    settle_sent(scope)  # What a rollback voided waits again, and counts.
     if clashes := find_clashes(scope):
         modes.return_to_mirror_only(scope, by)
-        raise ClashesFound(clashes)
+        raise ClashesFound(clashes, some_wait=waiting_bookings(scope).exists())
     return {"rooms_listed_twice": list(map(str, lookalikes))} if lookalikes else {}
 
 
@@ -132,12 +137,27 @@ def check_patterns(scope: Scope, patterns: Sequence[str]) -> None:
         raise Invalid("patterns", f"{unknown[0]!r} is not a resource of Timetabler's, nor {groups}")
 
 
-def open_resources(scope: Scope, by: Operator, patterns: Sequence[str]) -> None:
+def open_resources(scope: Scope, by: Operator, patterns: Sequence[str]) -> Details:
+    """Every waiting booking is placed first, whichever resources are opened, so that none loses its room."""
+    modes.require_gates(scope)
+    waited = place_waiting_bookings(scope)
+    while not _open_if_none_waits(scope, by, patterns):
+        waited |= place_waiting_bookings(scope)
+    return count_outcomes(scope, waited)
+
+
+def _open_if_none_waits(scope: Scope, by: Operator, patterns: Sequence[str]) -> bool:
     rows = [Opening(scope=scope, pattern=pattern) for pattern in patterns]
     with transaction.atomic(durable=True):
+        lock_flags(
+            scope, Side.BOOKING, exclusive=True
+        )  # An import stores its bookings before this, or after.
+        if waiting_bookings(scope).exists():
+            return False
         modes.require_gates(scope)
         Opening.objects.bulk_create(rows, ignore_conflicts=True)
         audit(scope, Side.BOOKING, "resources.open", by=by, patterns=list(patterns))
+    return True
 
 
 def settle_everything(scope: Scope, by: Operator) -> None:

@@ -5,6 +5,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.test import Client
 
 from apps.booking.catalogue.own_resources import save_resource
+from apps.booking.imports.models import BookingUpload, ImportedBooking
 from apps.booking.models import Booking, Feed, Occurrence, Resource
 from apps.core.admin.catalogue.closure_forms import token_of
 from apps.core.admin.catalogue.forms import OpenedForm
@@ -94,6 +95,13 @@ CASES = {
     "booking.cancel_date_booking": (THE_DAY, lambda _: Occurrence.objects.get().status == "cancelled"),
     "booking.create_feed_resource": ({"name": "Door"}, lambda response: "/feeds/" in response.text),
     "booking.revoke_feed": ({}, lambda _: Feed.objects.get().revoked_at),
+    "booking_imports.apply_bookingupload": ({}, lambda _: ImportedBooking.objects.count() == 2),
+    "booking_imports.discard_bookingupload": ({}, lambda _: not BookingUpload.objects.get().content),
+    "booking_imports.withdraw_importedbooking": (
+        {},
+        lambda _: ImportedBooking.objects.get(state="withdrawn"),
+    ),
+    "booking_imports.try_again_importedbooking": ({}, lambda _: ImportedBooking.objects.get(state="waiting")),
     "reconciliation.start_run": ({}, queued("report")),
     "reconciliation.repair_run": ({}, queued("repair")),
     "reconciliation.restore_finding": ({}, lambda _: Activity.objects.filter(key="lost").exists()),
@@ -139,6 +147,8 @@ def furnish_for(permission, scope):
     (lose_an_activity if permission == "reconciliation.restore_finding" else furnish)(scope)
     if permission == "timetable.restore_date_activity":
         write(scope, activity("Algebra", skip=[THE_DAY["day"]]))
+    if permission == "booking_imports.try_again_importedbooking":
+        ImportedBooking.objects.update(state="withdrawn")
     if not issubclass(action.form, OpenedForm) or screen.model is Activity:
         return
     last = {"name": "Last", "archived": action.name == "unarchive"}

@@ -33,6 +33,7 @@ class TableKind:
     lists: Sequence[str] = ()  # Fields that may take several columns.
     keys: Sequence[str] = ()  # Fields that can be mapped to a column which also holds another field.
     exact: Sequence[str] = ()  # Fields that take all of a stored value, though its cell shows it rounded.
+    row_by_row: bool = False  # A row that cannot be read is refused alone, and does not refuse its file.
 
     @cached_property
     def _spellings(self) -> dict[str, list[str]]:

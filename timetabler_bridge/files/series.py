@@ -68,11 +68,16 @@ class SeriesReader:
         self.rooms_of, self.horizon, self.today, self.check_repeats = rooms_of, horizon, today, check_repeats
         self.oddities: dict[str, dict[str, None]] = defaultdict(dict)  # The events that each is true of.
         self.horizons: dict[str, date] = {}
+        self.changed: dict[datetime, datetime] = {}  # See `read`.
         self.fruitless = False
         self.repeats = 0
 
     def read(self, events: Sequence[Event]) -> Iterator[dict[str, Any]]:
-        """Read the events that share a UID. Of several versions of one, the highest SEQUENCE counts."""
+        """Read the events that share a UID. Of several versions of one, the highest SEQUENCE counts.
+
+        `changed` then has the new start of each instance that was changed alone, with its old one.
+        """
+        self.changed = {}
         by_version = sorted(events, key=_version)
         masters = [event for event in by_version if not event.replaces]
         masters = [event for event in masters if _version(event) == _version(masters[-1])]
@@ -154,6 +159,8 @@ class SeriesReader:
                 continue
             if edit:
                 start = edit.start if edit.has_start else start
+                if not edit.and_future:
+                    self.changed[_utc(start)] = instant
                 yield edit, start, edit.end_of(start)
             elif onward:
                 start = start.astimezone(starts.zone) + onward[1]

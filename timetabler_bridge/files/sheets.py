@@ -135,7 +135,7 @@ def _checked(rows: list[Row], kind: TableKind, mapping: Mapping[str, str]) -> li
             text = cells[position] if position < len(cells) else ""
             if isinstance(text, Abridged):
                 cells[position] = text.whole if position in exact else str(text)
-            elif ERROR.fullmatch(text):
+            elif not kind.row_by_row and ERROR.fullmatch(text):
                 place = (
                     f"{get_column_letter(position + 1)}{number} (row {number}, column {printable(heading)!r})"
                 )

@@ -27,6 +27,7 @@ COMMAND_SIDES: dict[str, Sequence[str]] = {
     "scripted_engine": TIMETABLER,
     "cutover": BOOKING,
     "evidence": BOOKING,
+    "import_bookings": BOOKING,
     "reconcile": BOOKING,
     "recover": BOOKING,
     "rollback": BOOKING,

@@ -36,12 +36,16 @@ def describe_owners(user: Any, scope: Scope, owners: Iterable[str]) -> dict[str,
             ("booking", "booking", names[owner].booking),
             ("timetable", "activity", activities.get(owner)),
             ("booking", "mirror", names[owner].mirror),
+            ("booking_imports", "importedbooking", names[owner].waiting),
         ):
             if pk and user.has_perm(f"{app}.view_{model}"):
                 return reverse(f"admin:{app}_{model}_change", args=[pk])
         return ""
 
-    return {owner: OwnerLink(named.title, page(owner)) for owner, named in names.items()}
+    return {
+        owner: OwnerLink(named.title + " (waiting)" * bool(named.waiting), page(owner))
+        for owner, named in names.items()
+    }
 
 
 def seen_titles(user: Any, scope: Scope, owners: Iterable[str]) -> dict[str, str]:

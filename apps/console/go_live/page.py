@@ -9,6 +9,8 @@ from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
 from django.views.decorators.http import require_safe
 
+from apps.booking.imports.notes import waiting_notes
+from apps.booking.imports.waiting import waiting_bookings
 from apps.console.go_live.gate_steps import gate_steps
 from apps.console.go_live.steps import BLOCKED, DONE, RUNNING, TO_DO, WAITING, Step, Visit
 from apps.console.go_live.timetable_steps import timetable_steps
@@ -44,6 +46,8 @@ def go_live(request: HttpRequest) -> HttpResponse:
         "is_live": steps and steps[-1].is_over,
         "next": next((step for step in steps if not step.is_over), None),
     }
+    if context["scope"]:
+        context["waiting_notes"] = waiting_notes(request.user, context["scope"])
     response = TemplateResponse(request, "console/go_live.html", admin.site.each_context(request) | context)
     if any(step.state == RUNNING for step in steps):
         response["Refresh"] = REFRESH_SECONDS
@@ -82,4 +86,6 @@ def _cutover(visit: Visit, now: Situation, gates: dict[int, GateStatus], *, is_r
     if not (is_ready and CutoverStep.GATES in now.allowed):
         return Step(title, WAITING, ["It can start when every step above is done.", *latest], [details])
     effect = "Timetable edits pause while it runs. Then all of Timetabler's rooms and staff can be booked."
+    if waiting := waiting_bookings(scope).count():
+        effect += f" Before that, it places the imported bookings that wait: {waiting:,}."
     return Step(title, TO_DO, [effect, *latest], [start, details])

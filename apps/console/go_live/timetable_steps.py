@@ -9,6 +9,7 @@ from django.urls import reverse
 
 from apps.booking.admin.pages import may_open
 from apps.booking.clashes import find_clashes
+from apps.booking.imports.waiting import waiting_bookings
 from apps.booking.mirror_gaps import EMPTY, SILENT, mirror_gap, uncaptured_gap
 from apps.booking.models import Mirror
 from apps.console.go_live.steps import BLOCKED, DONE, RUNNING, TO_DO, WAITING, Button, Step, Visit
@@ -97,6 +98,8 @@ def _clashes(visit: Visit, seen: CutoverStatus, *, is_whole: bool) -> Step:
     if clashes := find_clashes(visit.scope):
         found = f"Pairs that have one room or person at once: {len(clashes):,}."
         advice = "Move one of each pair, or give both the same share key."
+        if waiting_bookings(visit.scope).exists():
+            advice += " Where one is a waiting booking, move the class or withdraw the booking."
         address = visit.page("clashes") if may_open(visit.request) else ""
         return Step(title, TO_DO, [f"{found} {advice}"], [Button("Open the clash list", address)])
     if not is_whole:

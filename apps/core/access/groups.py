@@ -25,6 +25,7 @@ HOLDERS: tuple[tuple[str, tuple[str, ...]], ...] = (
     ("cutover.download_evidence", (OPERATOR, TIMETABLER_APPROVER, BOOKING_APPROVER)),
     ("timetable.*", (TIMETABLER,)),
     ("booking.*", (BOOKER,)),
+    ("booking_imports.*", (BOOKER,)),
     ("*", (OPERATOR,)),
 )
 

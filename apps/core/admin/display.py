@@ -13,11 +13,17 @@ from django.utils.html import format_html
 TONES = {
     "success": (
         "published acknowledged processed applied confirmed present passed open repaired complete "
-        "enforcing done"
+        "enforcing done placed"
     ),
-    "warning": "voided released retrying parked warning missing paused unrepaired to_do",
-    "danger": "blocked interrupted dead_letter failed quarantined rejected high failing closed",
-    "info": "queued held awaiting_publication awaiting_timetabler awaiting_echo pending running",
+    "warning": "voided released retrying parked warning missing paused unrepaired to_do waiting left_out partly_displaced",
+    "danger": (
+        "blocked interrupted dead_letter failed quarantined rejected high failing closed not_placed "
+        "displaced no_room lost_its_room"
+    ),
+    "info": (
+        "queued held awaiting_publication awaiting_timetabler awaiting_echo pending running "
+        "sent reading applying"
+    ),
 }
 TONE_OF = {value: tone for tone, values in TONES.items() for value in values.split()}
 

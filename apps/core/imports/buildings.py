@@ -1,17 +1,14 @@
 """Buildings in the names of rooms: given in a column of their own, or perhaps before a comma."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Set
-from datetime import datetime, time, timedelta
+from collections.abc import Set
 from itertools import cycle
-from typing import Any
 
 from apps.core.imports.drafts import Draft
 from timetabler_bridge.files.cells import LIST_SIGN, Unreadable, list_rooms
 from timetabler_bridge.files.content import first_few
 from timetabler_bridge.parsers import printable
 from timetabler_bridge.resolver import in_building
-from timetabler_bridge.states import WEEKDAYS
 
 
 def in_buildings(text: str, rooms: list[str], separator: str | None) -> list[str]:
@@ -31,7 +28,7 @@ def warn_of_buildings(draft: Draft, split_at_commas: Set[str]) -> None:
     uses: dict[str, list[tuple[str, str, str, list[str], str]]] = defaultdict(list)
     for place, _, state in draft.activities:
         if place in split_at_commas and len(rooms := state["locations"]) > 1:
-            periods = list(_periods(draft, state))
+            periods = list(draft.times_of(state))
             for room in rooms:
                 uses[room] += [(*period, place, rooms, state.get("share_key") or place) for period in periods]
     shared: dict[str, None] = {}
@@ -49,15 +46,3 @@ def warn_of_buildings(draft: Draft, split_at_commas: Set[str]) -> None:
             "part of your rooms' names, give another sign as --separator."
         )
         draft.warn(places, f"{draft.separator_advice} Classes that share it at one time")
-
-
-def _periods(draft: Draft, state: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    """Give each start and end as text that sorts by time."""
-    for each in state.get("occurrences", ()):
-        yield each["start"], each["end"]
-    if (pattern := state.get("pattern")) and draft.first_day:
-        first = datetime.combine(draft.first_day, time.fromisoformat(pattern["start"]))
-        for week in pattern["weeks"]:
-            for day in pattern["days"]:
-                start = first + timedelta(weeks=week - 1, days=(WEEKDAYS.index(day) - first.weekday()) % 7)
-                yield start.isoformat(), (start + timedelta(minutes=pattern["minutes"])).isoformat()

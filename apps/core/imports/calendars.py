@@ -1,6 +1,8 @@
 """iCalendar files. A series is one activity, and so is each part of it that has other rooms or a new name."""
 
+import re
 from collections import defaultdict
+from collections.abc import Sequence
 from zoneinfo import ZoneInfo
 
 from django.utils import timezone
@@ -13,11 +15,12 @@ from timetabler_bridge.files.cells import IsKnown, Unreadable, nothing_is_known,
 from timetabler_bridge.files.content import Progress, unheard
 from timetabler_bridge.files.events import Event
 from timetabler_bridge.files.series import SeriesReader
-from timetabler_bridge.files.zones import Zones
+from timetabler_bridge.files.zones import Zones, listed
 from timetabler_bridge.parsers import printable
 
 STATEMENTS = ("", "PUBLISH", "REQUEST", "ADD", "CANCEL")  # The other methods only propose or answer.
 OTHER_ENTRIES = ("VTODO", "VJOURNAL", "VFREEBUSY")
+FRUITLESS_SEARCHES = 10
 
 
 def read_calendar(
@@ -26,9 +29,11 @@ def read_calendar(
     zone: ZoneInfo,
     progress: Progress = unheard,
     is_known_room: IsKnown = nothing_is_known,
+    *,
+    of_bookings: bool = False,
 ) -> Draft:
-    draft = Draft(progress=progress)
-    split_at_commas = set()
+    draft = Draft(progress=progress, of_bookings=of_bookings)
+    split_at_commas, searches_left = set(), FRUITLESS_SEARCHES if of_bookings else 1
 
     def rooms_of(event: Event) -> tuple[str, ...]:
         rooms: set[str] = set()
@@ -46,8 +51,11 @@ def read_calendar(
     for events in series.values():
         with draft.checking(events[0].place):
             for state in reader.read(events):
+                if of_bookings:
+                    state |= {"organiser": _organiser(events), "changed": reader.changed}
                 draft.add(events[0].place, events[0].uid or None, state)
-        if reader.fruitless:  # Finding that out is slow, so a file gets one such search.
+        searches_left, reader.fruitless = searches_left - reader.fruitless, False
+        if not searches_left:  # Finding that a rule's days never come is slow.
             draft.refuse_faults()
     for message, places in reader.oddities.items():
         draft.warn(places, message)
@@ -59,6 +67,16 @@ def read_calendar(
         draft.warnings.append("No event names a room in its LOCATION, so this calendar holds no rooms")
     warn_of_buildings(draft, split_at_commas)
     return draft
+
+
+def _organiser(events: Sequence[Event]) -> tuple[str, str]:
+    """Give a series' name and address. An ORGANIZER may be another kind of URI, which is no address."""
+    for event in sorted(events, key=lambda event: (bool(event.replaces), -event.sequence)):
+        for value in listed(event.component.get("ORGANIZER")):
+            address = str(value.params.get("EMAIL") or value).strip()
+            is_address = not re.match(r"(?!mailto:)[a-z]+:|/", address, re.IGNORECASE)
+            return ", ".join(listed(value.params.get("CN"))), address if is_address else ""
+    return "", ""
 
 
 def _events_by_series(

@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from datetime import date, time
+from datetime import date, datetime, time, timedelta
 from typing import Any, NamedTuple
 
 from apps.core.errors import BridgeError, Invalid, TooLarge
 from timetabler_bridge.files.content import Progress, first_few, unheard
+from timetabler_bridge.states import WEEKDAYS
 
 MAX_FAULTS = 50
 MAX_ACTIVITIES = 300_000
@@ -83,6 +84,7 @@ class Draft:
     progress: Progress = unheard
     stage: str = "Reading the file"
     checks: int = 0
+    of_bookings: bool = False  # Each stands alone, so a fault refuses only its row. States name an organiser.
 
     def add(self, place: str, id: str | None, state: dict[str, Any]) -> None:
         """Add an activity and the resources that it names, unless that makes the file too large."""
@@ -100,6 +102,19 @@ class Draft:
             self.locations.setdefault(room, None)
         self.staff.update(staff)
 
+    def times_of(self, state: dict[str, Any]) -> Iterator[tuple[str, str]]:
+        """Give each start and end as text that sorts by time."""
+        for each in state.get("occurrences", ()):
+            yield each["start"], each["end"]
+        if (pattern := state.get("pattern")) and self.first_day:
+            first = datetime.combine(self.first_day, time.fromisoformat(pattern["start"]))
+            for week in pattern["weeks"]:
+                for day in pattern["days"]:
+                    start = first + timedelta(
+                        weeks=week - 1, days=(WEEKDAYS.index(day) - first.weekday()) % 7
+                    )
+                    yield start.isoformat(), (start + timedelta(minutes=pattern["minutes"])).isoformat()
+
     @contextmanager
     def checking(self, place: str) -> Iterator[None]:
         """Note a refusal and go on, so that one run reports many of a file's errors."""
@@ -114,7 +129,7 @@ class Draft:
                 self.faults.append(Fault(f"{place}, column {heading!r}", error.message))
             else:
                 self.faults.append(Fault(place, f"{name}: {error.message}"))
-            if len(self.faults) >= MAX_FAULTS:
+            if len(self.faults) >= MAX_FAULTS and not self.of_bookings:
                 self.refuse_faults()
 
     def begin(self, stage: str) -> None:

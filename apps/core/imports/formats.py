@@ -4,7 +4,7 @@ from zoneinfo import ZoneInfo
 
 from apps.core.imports.calendars import read_calendar
 from apps.core.imports.drafts import Draft, Options
-from apps.core.imports.headings import CLASSES
+from apps.core.imports.headings import BOOKINGS, CLASSES
 from apps.core.imports.itc import read_itc
 from apps.core.imports.tables import read_table
 from timetabler_bridge.files.cells import IsKnown, nothing_is_known
@@ -21,6 +21,8 @@ def read_file(
     progress: Progress = unheard,
     is_known_room: IsKnown = nothing_is_known,
     is_known_person: IsKnown = nothing_is_known,
+    *,
+    of_bookings: bool = False,
 ) -> Draft:
     """A text that is known as a room or a person is one name, even if it holds a comma."""
     kind = kind_of(content)
@@ -28,14 +30,14 @@ def read_file(
         check_year(options.horizon, "--horizon")
     if len(content) + len(options.solution or b"") > BIG_BYTES:
         progress("Opening the file")
-    if kind == FileKind.XML:
+    if kind == FileKind.XML and not of_bookings:
         return read_itc(content, options, progress)
     if kind == FileKind.CALENDAR:
-        return read_calendar(content, options, zone, progress, is_known_room)
-    draft = Draft(progress=progress)
+        return read_calendar(content, options, zone, progress, is_known_room, of_bookings=of_bookings)
+    draft = Draft(progress=progress, of_bookings=of_bookings)
     rows = read_rows(
         content,
-        CLASSES,
+        BOOKINGS if of_bookings else CLASSES,
         options.mapping,
         warn=draft.warnings.append,
         sheet=options.sheet,

@@ -1,4 +1,6 @@
-"""The fields of a table of classes, and the headings by which each is known."""
+"""The fields of a table of classes or of bookings, and the headings by which each is known."""
+
+from dataclasses import replace
 
 from timetabler_bridge.files.headings import TableKind
 
@@ -35,4 +37,30 @@ CLASSES = TableKind(
     lists=("locations", "building", "staff"),
     keys=("id", "share_key"),
     exact=("date", "end_date", "start", "end", "duration"),
+)
+
+BOOKINGS = replace(
+    CLASSES,
+    usual={
+        **USUAL,
+        "id": f"booking id, booking ref, booking reference, booking number, reference, ref, {USUAL['id']}",
+        "name": "title, event title, event name, event, booking title, booking name, meeting title, "
+        "meeting name, subject, summary, purpose, meeting, booking, brief description, " + USUAL["name"],
+        "locations": f"{USUAL['locations']}, resource, resources, resource name, space, spaces, space name, "
+        "room booked, facility",
+        "staff": USUAL["staff"].removesuffix(", person"),
+        "date": f"{USUAL['date']}, event date",
+        "end_date": f"{USUAL['end_date']}, repeat until, repeats until",
+        "start": f"{USUAL['start']}, event start, booking start, start date time, starts at",
+        "end": f"{USUAL['end']}, event end, booking end, end date time, ends at",
+        "organiser": "organiser, organizer, organiser name, organizer name, meeting organiser, "
+        "meeting organizer, booked for, booked by, contact name, contact, requested by, requester, "
+        "requestor, booker, host, owner, created by, person, name",
+        "email": "email, email address, organiser email, organizer email, contact email, booked by email, "
+        "booker email, requester email, requestor email, owner email, mail",
+        "status": "status, booking status, event status, confirmation status, approval status, state",
+        "cancelled": "cancelled, canceled, is cancelled, is canceled",
+        "repeat": "repeat, repeats, repeat type, recurrence, recurring, frequency",
+    },
+    row_by_row=True,
 )

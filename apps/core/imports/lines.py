@@ -7,7 +7,7 @@ from typing import TypeVar
 from apps.core.errors import Invalid
 from timetabler_bridge.files.cells import Unreadable, is_placeholder
 from timetabler_bridge.files.headings import Column, Columns
-from timetabler_bridge.files.sheets import Row
+from timetabler_bridge.files.sheets import ERROR, Row
 from timetabler_bridge.parsers import printable
 
 T = TypeVar("T")
@@ -32,6 +32,10 @@ class Line:
         """Give the text of each of a field's columns."""
         texts = (_cell(self.row, position) for position, _ in self.columns.get(field, ()))
         return [text if field == "name" or not is_placeholder(text) else "" for text in texts]
+
+    def shows_error(self, field: str) -> bool:
+        """Say whether a formula failed in one of a field's cells, where `#N/A` would pass for "none"."""
+        return any(ERROR.fullmatch(_cell(self.row, position)) for position, _ in self.columns[field])
 
     def read(self, field: str, reader: Callable[..., T], *arguments: object, text: str | None = None) -> T:
         try:

@@ -1,4 +1,4 @@
-"""A table of classes. Each row is one activity, which meets on dates, in numbered weeks or every week."""
+"""A table of classes or bookings. Each row meets on dates, in numbered weeks or every week."""
 
 import re
 from collections import defaultdict
@@ -7,10 +7,18 @@ from datetime import date, datetime, time, timedelta
 from typing import Any
 
 from apps.core.errors import Invalid
+from apps.core.imports.booking_rows import (
+    CALLED_OFF,
+    days_between_repeats,
+    in_repeating_weeks,
+    is_called_off,
+    oddities_of_booking,
+    says_it_repeats,
+)
 from apps.core.imports.buildings import in_buildings, warn_of_buildings
 from apps.core.imports.clocks import read_clocks
 from apps.core.imports.drafts import Draft, Options
-from apps.core.imports.headings import CLASSES
+from apps.core.imports.headings import BOOKINGS, CLASSES
 from apps.core.imports.lines import Line, half_columns
 from timetabler_bridge.files import cells
 from timetabler_bridge.files.cells import MINUTES_A_DAY, IsKnown, Unreadable, nothing_is_known
@@ -39,9 +47,12 @@ def read_table(
 ) -> None:
     if not rows:
         return
-    index, columns = CLASSES.best_headings([row.cells for row in rows[:MAX_TITLE_ROWS]], options.mapping)
+    kind = BOOKINGS if draft.of_bookings else CLASSES
+    index, columns = kind.best_headings([row.cells for row in rows[:MAX_TITLE_ROWS]], options.mapping)
     headings = rows[index].cells
-    CLASSES.check_headings(headings, columns, options.mapping)
+    if columns.get("organiser") == columns.get("name") and "organiser" not in options.mapping:
+        columns.pop("organiser", None)  # Name heads the titles, unless another column has them.
+    kind.check_headings(headings, columns, options.mapping)
     draft.headings = {field: printable(found[0].heading) for field, found in columns.items()}
     if "locations" not in columns and "locations" not in options.mapping:
         draft.warnings.append("No column is known to hold the rooms. Name it, as locations=HEADING")
@@ -61,7 +72,8 @@ def read_table(
         reader.check_options()
     for message, places in reader.oddities.items():
         draft.warn(places, message)
-    draft.warn(_marked_cancelled(headings, lines), "Rows that are marked as cancelled, and were read too")
+    read = [line for line in lines if not (draft.of_bookings and is_called_off(line))]
+    draft.warn(_marked_cancelled(headings, read), "Rows that are marked as cancelled, and were read too")
     if options.last_day and not reader.used_last_day:
         draft.warnings.append("--last-day was not used, as no row has days without weeks or an end date")
     warn_of_buildings(draft, reader.split_at_commas)
@@ -85,12 +97,18 @@ class RowReader:
         self.lacking: Invalid | None = None
         self.split_at_commas: set[str] = set()
         self.used_last_day = False
+        self.noun = "booking" if draft.of_bookings else "class"
 
     def read(self, line: Line) -> None:
         if _is_no_class(line):
-            self.oddities["Rows left out, as they are totals or name no class"].append(line.place)
+            self.oddities[f"Rows left out, as they are totals or name no {self.noun}"].append(line.place)
+            return
+        if self.draft.of_bookings and is_called_off(line):
+            self.oddities[CALLED_OFF].append(line.place)
             return
         for field, text in line.text.items():
+            if self.draft.of_bookings and line.shows_error(field):
+                raise Invalid(field, "Is a formula that gives no value. Correct or clear it")
             if len(text) > MAX_CELL_LENGTH:
                 raise Invalid(field, f"Is over {MAX_CELL_LENGTH} characters long")
         if not (line["name"] or line["id"]):
@@ -102,6 +120,10 @@ class RowReader:
             "share_key": line["share_key"] or None,
             **self._when(line),
         }
+        if self.draft.of_bookings:
+            state["organiser"] = line["organiser"], line["email"]
+            for oddity in oddities_of_booking(line, state):
+                self.oddities[oddity].append(line.place)
         # Exports list a class once for each of its cohorts. It must not clash with itself.
         content = repr((line["id"], state))
         if content in self.seen and (state["locations"] or state["staff"]):
@@ -159,7 +181,8 @@ class RowReader:
         dated = (start_date or line["date"]) and not (line["day"] and re.search(r"\d\D+\d", line["weeks"]))
         field = "start" if start_date else "date"
         days = line.read(field, read_dates, self.order, text=start_date or None) if dated else []
-        within_a_day = not (last and days) or last == days[0] or bool(line["day"] and not end_date)
+        is_series = bool((line["day"] or says_it_repeats(line)) and not end_date)
+        within_a_day = not (last and days) or last == days[0] or is_series
         start, end, is_doubtful = read_clocks(line, start_text, end_text, within_a_day=within_a_day)
         if is_doubtful:
             self.oddities["Rows that last for over 12 hours, and may lack an am or pm"].append(line.place)
@@ -237,7 +260,11 @@ class RowReader:
             raise Invalid("end_date" if repeats else "end", "Is before the first date")
         overnight = extra_days == 1 and end is not None and end <= start
         if extra_days and repeats and line["day"] and not overnight:
-            days, extra_days = _meeting_days(line, days[0], extra_days), 0
+            days, extra_days = in_repeating_weeks(line, _meeting_days(line, days[0], extra_days)), 0
+        elif extra_days and repeats and (step := days_between_repeats(line)) and not overnight:
+            if extra_days > 7 * MAX_WEEKS:
+                raise Invalid("end_date", f"Must be within {MAX_WEEKS} weeks of the first date")
+            days, extra_days = [days[0] + timedelta(days=n) for n in range(0, extra_days + 1, step)], 0
         else:
             _check_weekdays(line, days)
         minutes = _minutes(line, start, end if end is None else end + extra_days * MINUTES_A_DAY)

@@ -14,7 +14,9 @@ from unfold.widgets import UnfoldAdminCheckboxSelectMultipleWidget, UnfoldAdminT
 
 from apps.booking.admin.links import describe_owners
 from apps.booking.clashes import find_clashes
+from apps.booking.imports.notes import waiting_notes
 from apps.booking.mirror_gaps import mirror_gap
+from apps.booking.models import Resource
 from apps.core.admin.actions import Action, Call, ReasonForm, action
 from apps.core.admin.display import REFRESH_SECONDS, Table, badge, link, page_of
 from apps.core.admin.screens import Screen
@@ -28,6 +30,7 @@ from apps.cutover.modes import PHASES
 from apps.cutover.procedures import Situation, perform_step, queue_cutover, queue_step
 from apps.cutover.status import UNKNOWN, CutoverStatus
 from apps.cutover.steps import EVERYTHING
+from apps.cutover.waiting_bookings import has_bookings_to_place
 from timetabler_bridge.claims import Clash
 from timetabler_bridge.references import LocationRef, StaffRef
 
@@ -48,7 +51,7 @@ EFFECTS = {
     Step.ENFORCE_BOOKING: "Starts granting reservations, so timetable edits work again.",
     Step.INGRESS_ON: "Lets booking commands reach Timetabler.",
     Step.CANARY: "Creates, changes and cancels a booking in a room that nobody else uses.",
-    Step.OPEN: "Lets people book a group of Timetabler's resources. Repeat it to open more.",
+    Step.OPEN: "Places any waiting bookings, then opens a group of resources. Repeat it to open more.",
     Step.ROLLBACK_PAUSE: "Stops timetable edits and bookings of its resources. Every claim stays protected.",
     Step.SETTLE: "Waits for every hold and workflow to end, and voids those that are stuck.",
     Step.INGRESS_OFF: "Stops booking commands from reaching Timetabler.",
@@ -90,11 +93,11 @@ class OpenForm(ReasonForm):
 
 def _action_for(step: Step) -> Action:
     def run(screen: Screen, call: Call) -> str | HttpResponse:
-        if step in SLOW:
-            queue_step(scope=call.row, step=step, by=call.by)
-            return f"{step.label}: queued for a worker."
         typed = filter(None, map(str.strip, call.values.get("patterns", "").splitlines()))
         patterns = [*call.values.get("groups", ()), *typed]
+        if step in SLOW or (step == Step.OPEN and has_bookings_to_place(call.row)):
+            queue_step(scope=call.row, step=step, by=call.by, patterns=patterns)
+            return f"{step.label}: queued for a worker."
         tries = StepRecord.objects.filter(scope=call.row, step=step, operator=call.by.name)
         earlier = tries.count()
         try:
@@ -163,6 +166,7 @@ class CutoverScreen(Screen):
             ],
             "facts": [_sides_table(now.status), _gates_table(scope, gates)],
             "behind": max(now.status.timetabler.sequence - now.status.booking.sequence, 0),
+            "waiting_notes": waiting_notes(request.user, scope),
             "clash_count": len(clashes),
             "clashes": _clashes_table(request.user, scope, clashes[:MAX_CLASHES_SHOWN]),
             "record": _record_table(now.record),
@@ -244,9 +248,11 @@ def _gates_table(scope: Cutover, gates: dict[int, GateStatus]) -> Table:
 
 def _clashes_table(user: Any, scope: Cutover, clashes: Sequence[Clash]) -> Table:
     owners = describe_owners(user, scope, (owner for clash in clashes for owner in clash.owners))
+    resources = Resource.objects.filter(scope=scope, key__in={clash.resource for clash in clashes})
+    names = dict(resources.values_list("key", "name"))
     rows = (
         (
-            clash.resource,
+            names.get(clash.resource, clash.resource),
             f"{clash.start.astimezone(scope.zone):%a %d %b %Y, %H:%M %Z}",
             *(owners[owner].link for owner in clash.owners),
             clash.count,

@@ -13,6 +13,7 @@ from apps.cutover.models import Step
 from apps.cutover.procedures import perform_step, situation_of
 from apps.cutover.status import read_status
 from apps.cutover.steps import ClashesFound
+from apps.cutover.waiting_bookings import not_placed
 
 STEPS_SHOWN = 20
 
@@ -49,6 +50,8 @@ class ProcedureCommand(ScopeCommand):
         report = {"mode": read_status(scope).mode, "conflicts": self.blocked.clashes if self.blocked else []}
         if Step.VERIFY in self.steps and (lookalikes := find_lookalikes(scope)):
             report["rooms_listed_twice"] = list(map(str, lookalikes))
+        if Step.OPEN in self.steps and (left := not_placed(scope)):
+            report["bookings_not_placed"] = left
         return report
 
     def failure(self, report: Any) -> str | None:

@@ -19,6 +19,7 @@ from apps.booking.admin.pages.filters import Context
 from apps.booking.admin.pages.search import free_rooms
 from apps.booking.admin.pages.utilisation import heat_maps
 from apps.booking.admin.pages.week import week_grid
+from apps.booking.imports.notes import waiting_notes
 from apps.booking.mirror_gaps import mirror_gap
 from apps.core.access.scope_choice import scope_choice
 from apps.core.models import Scope, Side
@@ -56,7 +57,7 @@ def show(request: HttpRequest, name: str) -> HttpResponse:
         described = describe(request, scope)
         if isinstance(described, HttpResponse):
             return described
-        context |= described
+        context |= described | {"waiting_notes": waiting_notes(request.user, scope)}
         context["gap"] = gap or context.get("gap")
     return TemplateResponse(request, f"booking/{name}.html", context)
 

@@ -1,0 +1,5 @@
+from django.apps import AppConfig
+
+
+class BookingImportsConfig(AppConfig):
+    name, label, verbose_name = "apps.booking.imports", "booking_imports", "Booking imports"
