@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import date, datetime
+from itertools import chain, pairwise
 
 from django.db.models import F, Func
 from msgspec import Struct
@@ -25,6 +26,7 @@ from timetabler_bridge.periods import union
 from timetabler_bridge.references import occurrence_owner
 
 MAX_PER_DATE = 10
+OURS = "ours"  # A holder that no owner or share key can be.
 
 
 class Blockage(Struct):
@@ -106,9 +108,15 @@ def _conflicts(
     # Nothing keeps the ledger's claims on Timetabler's resources up to date until the scope enforces.
     is_current = not aggregate.booking.shared or read_flags(scope, Side.BOOKING).mode == Mode.ENFORCING
     others = (_claimed if is_current else _allocated)(scope, floor, wanted)
-    named |= {claim: row for claim, row in others if claim.owner not in days}
+    # Our own dates can all overlap each other. Comparing neighbours shows it without listing every pair.
+    neighbours = [pair for pair in pairwise(sorted(named)) if any(clashes_in(pair))]
+    as_one = {
+        claim._replace(holder=OURS) if claim.holder in days else claim: row for claim, row in named.items()
+    }
+    theirs = {claim: row for claim, row in others if claim.owner not in days}
+    named |= as_one | theirs
     found: dict[date, set[OccupancyRow]] = defaultdict(set)
-    for pair in clashes_in(sorted(named)):
+    for pair in chain(neighbours, clashes_in(sorted(as_one | theirs))):
         for ours, other in (pair, pair[::-1]):
             if ours.owner in days and len(found[days[ours.owner]]) < MAX_PER_DATE:
                 found[days[ours.owner]].add(named[other])
