@@ -15,7 +15,10 @@ TONES = {
         "published acknowledged processed applied confirmed present passed open repaired complete "
         "enforcing done placed"
     ),
-    "warning": "voided released retrying parked warning missing paused unrepaired to_do waiting left_out partly_displaced",
+    "warning": (
+        "voided released retrying parked warning missing paused unrepaired to_do waiting "
+        "left_out partly_displaced"
+    ),
     "danger": (
         "blocked interrupted dead_letter failed quarantined rejected high failing closed not_placed "
         "displaced no_room lost_its_room"
