@@ -38,7 +38,7 @@ class Block:
 def times_on(day: Period, entry: Entry, zone: ZoneInfo) -> str:
     """Give an entry's times, and those of the event inside it if it has set-up or clear-down minutes."""
     claimed = _span_on(day, Period(entry.start, entry.end), zone)
-    return f"{_span_on(day, entry.event, zone)} (held {claimed})" if entry.event else claimed
+    return f"{_span_on(day, entry.event, zone)} (booked {claimed})" if entry.event else claimed
 
 
 def _span_on(day: Period, period: Period, zone: ZoneInfo) -> str:

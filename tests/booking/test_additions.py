@@ -123,7 +123,7 @@ def test_minutes_widen_what_is_claimed_and_the_event_is_shown_inside(campus):
     assert refusal(campus.ask(key="next", **at("02-04", 10)))[1] == "resource_conflict"
     room = Resource.objects.get(key=campus.A)
     [block] = week_of(room, date(2027, 2, 1)).blocks
-    assert block.times == "09:00\N{EN DASH}10:00 (held 08:30\N{EN DASH}10:15)"
+    assert block.times == "09:00\N{EN DASH}10:00 (booked 08:30\N{EN DASH}10:15)"
     [shown] = Calendar.from_ical(calendar_of(campus.scope, room, datetime(2027, 2, 1, tzinfo=UTC))).events
     assert (f"{shown.start:%H:%M}", "09:00 to 10:00" in shown["DESCRIPTION"]) == ("08:30", True)
 
