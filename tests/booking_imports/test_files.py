@@ -131,6 +131,18 @@ def test_a_calendars_series_is_one_booking_with_its_exceptions(campus, load):
     assert (counts(again), warned(again, "changed here")) == ((0, 0, 1, 1), False)
 
 
+def test_a_date_that_was_moved_to_an_unknown_room_is_refused_alone(campus, load):
+    series = f"UID:u SUMMARY:Chess LOCATION:Den {EVENING} RRULE:FREQ=WEEKLY;COUNT=2"
+    moved = "UID:u SUMMARY:Chess LOCATION:Attic RECURRENCE-ID:20270208T180000 DURATION:PT1H"
+    [refusal] = load(calendar(series, moved))["refused"]
+    assert refusal["cause"].endswith("This leaves out only Mon 8 Feb 2027.")
+    assert (refusal["code"], booked(campus)) == ("unknown_resource", ["den 02-01 18:00-19:00"])
+
+
+def test_an_empty_file_says_so(load):
+    assert load(b"")["warnings"] == load(HEADINGS.encode())["warnings"] == ["The file holds no bookings"]
+
+
 def test_a_series_too_long_for_one_booking_becomes_several(campus, load):
     report = load(calendar(f"SUMMARY:Daily LOCATION:Den {EVENING} RRULE:FREQ=DAILY;COUNT=1001"))
     assert (report["created"], report["dates"], warned(report, "several bookings")) == (2, 1001, True)

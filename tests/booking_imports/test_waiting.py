@@ -58,7 +58,7 @@ def test_they_wait_and_are_confirmed_before_any_room_is_opened(carried, api, loa
 def test_a_clash_with_a_class_blocks_cutover_until_that_date_is_withdrawn(carried, api, load):
     row = "Talk,Hall,Mon,2027-02-01,2027-02-15,09:30,10:30"
     report = load(row, headings=WEEKLY)
-    assert (counts(report), warned(report, "clash with a class", "row 2")) == ((1, 1, 0, 0), True)
+    assert (counts(report), warned(report, "row 2 with the class “Algebra”")) == ((1, 1, 0, 0), True)
     waiting = ImportedBooking.objects.get()
     [clash] = api.get("clashes").json()["results"]
     assert clash["owners"] == ["activity:A1", f"booking:{waiting.key}/2027-02-01"]

@@ -2,4 +2,4 @@ from django.apps import AppConfig
 
 
 class BookingImportsConfig(AppConfig):
-    name, label, verbose_name = "apps.booking.imports", "booking_imports", "Booking imports"
+    name, label, verbose_name = "apps.booking.imports", "booking_imports", "Booking"

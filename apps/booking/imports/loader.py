@@ -67,10 +67,10 @@ def _store(plan: Plan, filename: str, by: Operator) -> list[ImportedBooking]:
     if not plan.bookings:
         return []
     scope, now = plan.scope, timezone.now()
+    people = {(each.name, each.email): each for new in plan.bookings if (each := new.entry.organiser)}
+    organisers = {key: organiser_for(scope, each) for key, each in people.items()}
     with transaction.atomic(durable=True):
         lock_flags(scope, Side.BOOKING)  # Opening rooms takes this exclusively, to see that nothing waits.
-        people = {(each.name, each.email): each for new in plan.bookings if (each := new.entry.organiser)}
-        organisers = {key: organiser_for(scope, each) for key, each in sorted(people.items())}
         stored = ImportedBooking.objects.bulk_create(
             (
                 ImportedBooking(

@@ -18,7 +18,7 @@ from apps.booking.bookings import place_booking, place_occurrence
 from apps.booking.history_words import request_in_words
 from apps.booking.imports.models import ImportedBooking, ImportedDate, new_booking_key
 from apps.booking.imports.series import BookingDate, define, into_bookings
-from apps.booking.imports.taken_time import TakenTime
+from apps.booking.imports.taken_time import TakenTime, sentence
 from apps.booking.imports.waiting import State, dates_of, waiting_bookings
 from apps.booking.models import Booking, BookingRequest
 from apps.booking.queries import archived_flags, unopened_resources
@@ -213,7 +213,7 @@ def _cause(scope: Scope, dates: Sequence[BookingDate], refusals: Sequence[str]) 
         return "A room or person that it names has been deleted or archived."
     taken = TakenTime(scope, read_flags(scope, Side.BOOKING).mode, dates)
     obstacles = [found[0] for each in dates if (found := taken.in_the_way(each))][:PLACES_NAMED]
-    causes = [f"{words}." for words in taken.in_words(obstacles).values()] or refusals[:1]
+    causes = [sentence(*each) for each in taken.in_words(obstacles).items()] or refusals[:1]
     return " ".join(causes) or "Its time was taken, or the booking was changed, while it was being placed."
 
 

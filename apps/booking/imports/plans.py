@@ -13,7 +13,7 @@ from apps.booking.imports.earlier import EarlierImports, may_be_one
 from apps.booking.imports.reading import Entry, read_bookings
 from apps.booking.imports.reports import Accepted, Refusal, Report
 from apps.booking.imports.series import BookingDate, into_bookings
-from apps.booking.imports.taken_time import Obstacle, TakenTime, Taker, code_of
+from apps.booking.imports.taken_time import Obstacle, TakenTime, Taker, code_of, sentence
 from apps.booking.mirror_gaps import EMPTY, mirror_gap
 from apps.booking.models import Resource
 from apps.booking.queries import unopened_resources
@@ -30,7 +30,7 @@ TOO_EARLY = "Rows with dates before the day of --since, which were left out"
 REPEATS = "Rows with dates that repeat another row's, which were left out"
 CHANGED_HERE = "Rows that were imported before and then cancelled, withdrawn or changed here, which stay so"
 DROPPED = "Rows that have lost some dates since they were imported. An import cancels no date"
-MEETS_CLASS = "Rows that clash with a class. They wait, and cutover is blocked while the clash list has them"
+MEETS_CLASS = "Rows that wait although they clash with a class, which blocks cutover until one gives way"
 SPLIT = "Rows that became several bookings, as no one series can have all their dates"
 
 
@@ -102,6 +102,7 @@ class Planner:
         self.shut = set(unopened_resources(self.scope, shared)) if is_open else shared
         self.accepted: dict[Hashable, Entry] = {}
         self.blocked: list[tuple[Entry, dict[BookingDate, Obstacle], int]] = []
+        self.meeting_classes: dict[str, Obstacle] = {}
         self.oddities: dict[str, dict[str, None]] = defaultdict(dict)
 
     def judge(self, entry: Entry) -> None:
@@ -137,12 +138,14 @@ class Planner:
         words = self.taken.in_words({each for obstacles in shown for each in obstacles})
         for entry, blocked, kept in self.blocked:
             obstacles = list(blocked.values())[:PLACES_NAMED]
-            cause = " ".join(dict.fromkeys(f"{words[each]}." for each in obstacles))
+            cause = " ".join(dict.fromkeys(sentence(each, words[each]) for each in obstacles))
             if len(entry.dates) > 1:
                 days = first_few([day_in_words(self.scope.day_of(each.start)) for each in blocked])
                 rest = f"The other {'date is' if kept == 1 else f'{kept} dates are'} accepted."
                 cause += f" Left out: {days}. {rest}" if kept else " None of its dates can be booked."
             self._refuse(entry, list(blocked), code_of(obstacles[0]), cause)
+        met = self.taken.in_words(list(self.meeting_classes.values())[:PLACES_NAMED])
+        draft.warn((f"{row} with {met.get(each)}" for row, each in self.meeting_classes.items()), MEETS_CLASS)
         for message, rows in self.oddities.items():
             draft.warn(rows, message)
         if waiting := sum(each.waits for each in self.plan.bookings):
@@ -168,7 +171,8 @@ class Planner:
             if firm:
                 blocked[each] = firm[0]
                 continue
-            self._note(entry, MEETS_CLASS, bool(obstacles))
+            if obstacles:
+                self.meeting_classes.setdefault(entry.row, obstacles[0])
             self._note(entry, PAST, each.end <= self.now)
             self.accepted[content] = entry
             self.plan.superseded += self.earlier.not_placed(entry, each)

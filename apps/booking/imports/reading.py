@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from datetime import date
 from functools import cache
 from typing import NamedTuple
 
@@ -15,12 +16,12 @@ from apps.booking.catalogue.queries import resolver
 from apps.booking.imports.reports import Refusal
 from apps.booking.imports.series import BookingDate
 from apps.booking.models import Resource
-from apps.core.dates_in_words import listed
+from apps.core.dates_in_words import day_in_words, listed
 from apps.core.errors import BridgeError, Invalid
 from apps.core.imports.drafts import BadFile, Draft, DraftActivity, Fault, Options
 from apps.core.imports.formats import read_file
 from apps.core.models import Scope
-from timetabler_bridge.files.content import Progress
+from timetabler_bridge.files.content import Progress, first_few
 from timetabler_bridge.parsers import parse_period, parse_value, printable
 from timetabler_bridge.references import LocalRef, StaffRef
 from timetabler_bridge.resolver import AmbiguousName
@@ -82,13 +83,10 @@ def read_bookings(scope: Scope, content: bytes, options: Options, progress: Prog
     draft.begin("Looking up the rooms")
     for row, parts in by_row.items():
         with draft.checking(row):
-            try:
-                entries.append(_entry(scope, draft, names, parts))
-            except BridgeError as error:
-                code = UNREADABLE if type(error) is Invalid else error.code
-                code = "ambiguous_resource" if isinstance(error, AmbiguousName) else code
-                cause = _impersonal(error.message if isinstance(error, Invalid) else str(error))
-                refused.append(Refusal(row, printable(parts[0].state["name"]), code, _sentence(cause)))
+            if entry := _entry(scope, draft, names, parts, refused):
+                entries.append(entry)
+    if not (entries or refused or draft.warnings):
+        draft.warnings.append("The file holds no bookings")
     return Reading(draft, entries, refused)
 
 
@@ -142,19 +140,42 @@ class Names:
         return (self.rooms.known.get(key) or self.people.known[key]).name
 
 
-def _entry(scope: Scope, draft: Draft, names: Names, parts: Sequence[DraftActivity]) -> Entry:
-    dates = []
+def _entry(
+    scope: Scope, draft: Draft, names: Names, parts: Sequence[DraftActivity], refused: list[Refusal]
+) -> Entry | None:
+    """A calendar's series has a part for each title and room. One that is refused does not stop the others."""
+    (row, id, first), dates = parts[0], []
+    try:
+        organiser = _organiser(*first["organiser"])
+    except Invalid as error:
+        refused.append(_refusal(row, first["name"], error))
+        return None
     for _, _, state in parts:
-        title, keys = _title(state["name"]), names.keys(state["locations"], state.get("staff", ()))
-        for start, end in draft.times_of(state):
-            period = _period(start, end, scope)
+        periods: list[Period] = []
+        try:
+            periods = [_period(start, end, scope) for start, end in draft.times_of(state)]
+            title, keys = _title(state["name"]), names.keys(state["locations"], state.get("staff", ()))
+            if not periods:
+                raise Invalid("date", "It needs a date, a start and an end")
+        except BridgeError as error:
+            days = [scope.day_of(period.start) for period in periods]
+            refused.append(_refusal(row, state["name"], error, days, is_part=len(parts) > 1))
+            continue
+        for period in periods:
             was = state.get("changed", {}).get(period.start)
             day = scope.day_of(was or period.start)
             dates.append(BookingDate(period.start, period.end, day, title, keys, is_exception=bool(was)))
-    if not dates:
-        raise Invalid("date", "It needs a date, a start and an end")
-    row, id, state = parts[0]
-    return Entry(row, digest(id) if id else "", _organiser(*state["organiser"]), sorted(dates))
+    return Entry(row, digest(id) if id else "", organiser, sorted(dates)) if dates else None
+
+
+def _refusal(
+    row: str, title: str, error: BridgeError, days: Sequence[date] = (), *, is_part: bool = False
+) -> Refusal:
+    code, cause = error.code, str(error)
+    if isinstance(error, Invalid):
+        code, cause = "ambiguous_resource" if isinstance(error, AmbiguousName) else UNREADABLE, error.message
+    which = f" This leaves out only {first_few(list(map(day_in_words, days)))}." if is_part and days else ""
+    return Refusal(row, printable(title), code, _sentence(_impersonal(cause)) + which, list(map(str, days)))
 
 
 def _title(text: str) -> str:

@@ -45,6 +45,10 @@ def code_of(obstacle: Obstacle) -> str:
     return ResourceConflict.code if isinstance(obstacle, Taker) else ResourceClosed.code
 
 
+def sentence(obstacle: Obstacle, words: str) -> str:
+    return f"It clashes with {words}." if isinstance(obstacle, Taker) else f"{words}."
+
+
 class TakenTime:
     def __init__(self, scope: Scope, mode: str, dates: Collection[BookingDate]) -> None:
         self.scope, self.plan = scope, floor_plan(scope)
@@ -97,7 +101,7 @@ class TakenTime:
             if named := titles.get(each.owner):
                 kind = "class" if each.is_class else "waiting booking" if named.waiting else "booking"
                 what = f"the {kind} “{named.title}”"
-            return f"It clashes with {what}, which has {names.get(each.resource, each.resource)} on {when}"
+            return f"{what}, which has {names.get(each.resource, each.resource)} on {when}"
 
         return {each: words(each) for each in obstacles}
 
