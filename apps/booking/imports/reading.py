@@ -143,7 +143,7 @@ class Names:
 def _entry(
     scope: Scope, draft: Draft, names: Names, parts: Sequence[DraftActivity], refused: list[Refusal]
 ) -> Entry | None:
-    """A calendar's series has a part for each title and room. One that is refused does not stop the others."""
+    """A calendar's series has a part for each title and room. One that is refused stops no other."""
     (row, id, first), dates = parts[0], []
     try:
         organiser = _organiser(*first["organiser"])
