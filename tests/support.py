@@ -78,9 +78,11 @@ def write(scope, *changes, request_id=None):
     return apply_changes(scope=scope, request=request, origin="api", actor="test")
 
 
-def displace(scope, *changes, only=None):
+def displace(scope, *changes, only=None, request_id=None):
     """Write, cancelling the booking dates in the way: all of them, or `only` some."""
-    request = msgspec.convert(request_body(*changes) | {"displace": True}, ChangeRequest)
+    request = msgspec.convert(
+        request_body(*changes, request_id=request_id) | {"displace": True}, ChangeRequest
+    )
     return apply_changes(scope=scope, request=request, origin="api", actor="test", may_displace=only)
 
 

@@ -83,8 +83,8 @@ def write_mirrors(scope: Scope, history: Sequence[Sourced]) -> None:
         for sequence, member in members
     )
     upsert(Mirror, mirrors, key=MIRROR_KEY, update=["version", "sequence", "state", "changed_at"])
-    _project(scope, {member.key: state_of(member) for _, member in members})
-    acknowledge(scope, history)
+    deleted = _project(scope, {member.key: state_of(member) for _, member in members})
+    acknowledge(scope, history, deleted)
 
 
 def remove_mirrors(scope: Scope, keys: Collection[Key]) -> None:
@@ -106,9 +106,10 @@ def resource_of(scope: Scope, key: Key, state: LocationState | StaffState) -> Re
     return Resource(scope=scope, key=str(key), **as_json(state))
 
 
-def _project(scope: Scope, states: Mapping[Key, State | None]) -> None:
+def _project(scope: Scope, states: Mapping[Key, State | None]) -> list[Resource]:
+    """Return the resources that are deleted, as they were."""
     gone = [str(key) for key, state in states.items() if key.type in RESOURCE_TYPES and state is None]
-    if gone:
+    if deleted := list(Resource.objects.filter(scope=scope, key__in=gone)) if gone else []:
         Resource.objects.filter(scope=scope, key__in=gone).delete()
     resources = {key: state for key, state in states.items() if isinstance(state, LocationState | StaffState)}
     rewritten = (resource_of(scope, key, state) for key, state in resources.items())
@@ -120,6 +121,7 @@ def _project(scope: Scope, states: Mapping[Key, State | None]) -> None:
         activities = {key: state for key, state in states.items() if isinstance(state, ActivityState)}
         columns, types = ("scope_id", *ALLOCATION_FIELDS), ("int8", *ALLOCATION_TYPES)
         copy_rows(Allocation, columns, _in_order_of_time(scope, activities), types=types)
+    return deleted
 
 
 def _in_order_of_time(scope: Scope, activities: Mapping[Key, ActivityState]) -> Iterator[tuple[object, ...]]:

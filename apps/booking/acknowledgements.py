@@ -1,15 +1,17 @@
 """Updating a booking's dates from the change sets that carry their activities. This sends no command."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import date
 from itertools import groupby
 
 from msgspec.structs import replace
 
-from apps.booking.aggregate import BookingAggregate
+from apps.booking.aggregate import ROOM_LOST, BookingAggregate
 from apps.booking.catalogue.queries import current_keys
-from apps.booking.models import BookingRequest
+from apps.booking.models import BookingRequest, Resource
+from apps.booking.notices.models import Notice
+from apps.booking.notices.recording import NewNotices, rooms_in
 from apps.booking.slots import Series, Slot, Wanted
 from apps.booking.storage import lock_bookings
 from apps.core.audit import Operator, audit
@@ -22,8 +24,13 @@ from timetabler_bridge.wire import Member, state_of
 TIMETABLER = Operator("Timetabler", "Edited in Timetabler")
 
 
-def acknowledge(scope: Scope, history: Iterable[tuple[int, Member]]) -> None:
-    """Move occurrences to their members' states, in order. Each edit made in Timetabler uses up a version."""
+def acknowledge(
+    scope: Scope, history: Iterable[tuple[int, Member]], deleted: Sequence[Resource] = ()
+) -> None:
+    """Move occurrences to their members' states, in order. Each edit made in Timetabler uses up a version.
+
+    `deleted` are the resources that the same members removed.
+    """
     by_booking: dict[str, list[tuple[int, date, Member]]] = defaultdict(list)
     for sequence, member in history:
         if member.aggregate_type == "activity" and (found := occurrence_of(member.aggregate_id)):
@@ -31,22 +38,24 @@ def acknowledge(scope: Scope, history: Iterable[tuple[int, Member]]) -> None:
     aggregates = BookingAggregate.of_all(
         each for each in lock_bookings(scope, by_booking).values() if each.shared
     )
+    notices = NewNotices(scope)
     for aggregate in aggregates:
         booking, key = aggregate.booking, aggregate.booking.key
         for sequence, members in groupby(by_booking[key], key=lambda entry: entry[0]):
             edits: dict[date, tuple[Slot | None, Slot | None]] = {}
             for _, day, member in members:
-                before, after = aggregate.acknowledged(day), slot_of(member)
-                aggregate.acknowledge(
-                    day, after, member.fencing_token or 0, taken_by=member.displaced_by or ""
-                )
+                _catch_up(aggregate, day, member)
+                before, after, kind = aggregate.acknowledged(day), slot_of(member), None
                 if member.origin != BOOKING_ORIGIN and before != after:
                     edits[day] = (before, after)
+                    kind = notices.note(aggregate, day, after, member.displaced_by or "")
+                _move(aggregate, day, member, after, loses_room=kind == Notice.Kind.ROOM_LOST)
             if edits:
                 _record_edit(scope, aggregate, edits)
                 details = {"version": booking.version, "sequence": sequence}
                 audit(scope, Side.BOOKING, "booking.edit", key, by=TIMETABLER, **details)
     BookingAggregate.save_all(aggregates)
+    notices.save(deleted)
 
 
 def slot_of(member: Member) -> Slot | None:
@@ -57,6 +66,31 @@ def slot_of(member: Member) -> Slot | None:
     return Slot(state.name, resources, period.start, period.end, state.share_key or "")
 
 
+def _catch_up(aggregate: BookingAggregate, day: date, member: Member) -> None:
+    """A snapshot may pass over the echo that gave a date its room. If it was displaced, it did hold one."""
+    if not member.displaced_by or aggregate.acknowledged(day):
+        return
+    asked = [slot for request in aggregate.open if (slot := request.wanted.get(day))]
+    if asked and (member.fencing_token or 0) > aggregate.occurrences[day].fencing_token:
+        aggregate.acknowledge(day, asked[-1])
+
+
+def _move(
+    aggregate: BookingAggregate, day: date, member: Member, after: Slot | None, *, loses_room: bool
+) -> None:
+    """A date shows that it lost a room until it gets another, or its own user settles for what is left."""
+    if after and aggregate.has_lost_room(day) and (before := aggregate.acknowledged(day)):
+        is_settled = member.origin == BOOKING_ORIGIN and rooms_in(after)
+        loses_room |= rooms_in(after) <= rooms_in(before) and not is_settled
+    has_held = (
+        day in aggregate.occurrences and aggregate.occurrences[day].start
+    )  # A restore may have lost it.
+    taken_by = member.displaced_by if member.displaced_by and has_held else ""
+    aggregate.acknowledge(day, after, member.fencing_token or 0, taken_by=taken_by)
+    if loses_room:
+        aggregate.occurrences[day].reason = ROOM_LOST
+
+
 def _record_edit(
     scope: Scope, aggregate: BookingAggregate, edits: dict[date, tuple[Slot | None, Slot | None]]
 ) -> None:
@@ -64,7 +98,7 @@ def _record_edit(
     series = _after_merges(scope, aggregate.series) if moved and not aggregate.open else None
     for day, (_, slot) in edits.items():
         if slot and not aggregate.series.rrule and day in aggregate.series.periods:
-            series = Series(slot.title, slot.resources, slot.start, slot.end, "", {day: slot.period})
+            series = aggregate.series.as_single(day, slot)
     # Only a deletion or a revival bears on which dates stay cancelled. A move must not outrank a
     # cancellation of ours that was asked for before it and is applied after it.
     flips: Wanted = {day: after for day, (before, after) in edits.items() if not (before and after)}

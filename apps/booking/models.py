@@ -4,6 +4,7 @@ from django.db.models import F, Q
 from django.db.models.functions import Now
 from django.utils import timezone
 
+from apps.booking.notices.models import Notice as Notice
 from apps.core.models import Scoped
 from apps.ledger.models import Reservation
 from apps.outbox.models import ChangeSet

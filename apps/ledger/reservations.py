@@ -1,6 +1,6 @@
 """Making reservations. Only Timetabler's receipt ends a hold, even after its lease: see `closure`."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import timedelta
 
 from django.db import transaction
@@ -19,7 +19,7 @@ from apps.core.telemetry.correlation import current_correlation_id
 from apps.core.telemetry.refusals import count_refusal
 from apps.ledger.claims import check_claim_count, grant_claims, lock_resources
 from apps.ledger.models import Claim, Reservation
-from timetabler_bridge.claims import ClaimRequest, claims_of, wishes_digest
+from timetabler_bridge.claims import MAX_CONFLICTS, ClaimRequest, OccupancyRow, claims_of, wishes_digest
 
 State = Reservation.State
 TOKEN_MARGIN = 1_000_000
@@ -98,8 +98,10 @@ def place_hold(
         if reservation := load_row(Reservation, HOLD, hold):
             require_enforcing(flags)
             require_continuity(scope, Side.BOOKING)
-            owners = wishes.keys() - _standing_firm(scope, wishes)
-            grant_claims(scope, claims, ids, owners=owners, hold=reservation)
+            firm = _standing_firm(scope, wishes)
+            grant_claims(scope, claims, ids, owners=wishes.keys() - firm, hold=reservation)
+            if firm:  # Its own room has grown into a class, which asks for no new claim.
+                raise errors.ResourceConflict(conflicts=_claimed_by(scope, firm))
             note_rows(Claim, scope.pk, len(claims))
     return reservation
 
@@ -114,6 +116,12 @@ def _standing_firm(scope: Scope, wishes: Mapping[str, ClaimRequest]) -> set[str]
     requests = Reservation.objects.filter(scope=scope, state=State.HELD, origin=Reservation.Origin.BOOKING)
     named = requests.filter(owners__overlap=displaced).values_list("owners", flat=True)
     return set(displaced).intersection(owner for owners in named for owner in owners)
+
+
+def _claimed_by(scope: Scope, owners: Collection[str]) -> list[OccupancyRow]:
+    claims = Claim.objects.filter(scope=scope, owner__in=owners).order_by("during", "owner")
+    rows = claims.values_list("resource__key", "during", "owner").distinct()[:MAX_CONFLICTS]
+    return [OccupancyRow(key, during.lower, during.upper, owner, "pending") for key, during, owner in rows]
 
 
 def renew(*, scope: Scope, key: str, token: int, lease_seconds: float) -> None:

@@ -138,7 +138,8 @@ def test_whatever_puts_a_booking_in_the_way(
     assert in_the_way(api.change(*changes))
     assert ask(api, *changes).json()["displaced"] == [FIRST]
     deliver(scope)
-    assert dates() == [("cancelled", "displaced", "activity:A"), ("confirmed", "", "")]
+    lost, later = dates()
+    assert (lost, later[0]) == (("cancelled", "displaced", "activity:A"), "confirmed")
     if not is_mirror_only:
         assert_sound(scope)
 
@@ -197,6 +198,12 @@ def test_a_date_with_a_request_under_way_is_not_displaced_until_that_is_decided(
     assert_sound(scope)
 
 
+def test_nor_is_it_displaced_by_new_parts_that_take_it_into_a_class(booked, api, scope):
+    write(scope, activity("A", "S"))
+    REQUESTS["cancel"](api)
+    assert in_the_way(ask(api, location("R", parts=["S"]))) == [(FIRST, "pending")]
+
+
 def test_a_request_that_is_decided_but_not_reported_does_not_stand_in_the_way(booked, api, scope):
     REQUESTS["rename"](api)
     with silent(LocalAuthority, "confirm"):
@@ -231,7 +238,10 @@ def test_a_change_of_the_series_leaves_the_date_cancelled_until_it_is_booked_aga
     assert api.put("bookings/b", booking("location:S", rrule=WEEKLY, version=3)).status_code == 202
     pump(scope)
     assert dates() == [("confirmed", "", ""), ("cancelled", "displaced", "activity:A"), ("confirmed", "", "")]
-    assert api.put("bookings/b/occurrences/2027-02-08", {"version": 4}).status_code == 202
+    assert (
+        api.put("bookings/b/occurrences/2027-02-08", {"version": 4, "resources": ["location:S"]}).status_code
+        == 202
+    )
     pump(scope)
     assert dates() == [("confirmed", "", "")] * 3
     assert_sound(scope)

@@ -8,7 +8,7 @@ import structlog
 
 from apps.core.audit import Operator, audit
 from apps.core.cleared_fields import report_cleared
-from apps.core.errors import Paused, RequestIdReused
+from apps.core.errors import Paused, RequestIdReused, ResourceConflict
 from apps.core.models import Flags, Mode, Scope, Side
 from apps.core.telemetry import metrics, tracing
 from apps.outbox.capture import Head, check_member_count
@@ -86,6 +86,9 @@ def commit_changes(write: "ChangesWrite") -> Receipt:
             receipt, outcome = write.commit_reserving()
     except RequestIdReused:
         report_reuse(scope, request_id=request_id, origin=origin)
+        raise
+    except ResourceConflict as conflict:
+        conflict.losses = lambda: losses_in(scope, with_indirect_changes(scope, write.requested()))
         raise
     metrics.WRITES.labels(scope.key, origin, outcome).inc()
     result = {"outcome": receipt.outcome, "sequence": receipt.source_sequence}

@@ -8,7 +8,7 @@ from apps.core.errors import MirrorOnly, NotAllowedNow, Paused
 from apps.core.models import Flags, Mode, Scope, Side
 from apps.outbox.capture import Head
 from apps.timetable.models import Receipt
-from apps.timetable.queries import last_members
+from apps.timetable.queries import last_members, read_heads
 from apps.timetable.storage import load_states
 from apps.timetable.write.pipeline import States
 from apps.timetable.write.plan import RequestedState, plan_changes
@@ -61,6 +61,9 @@ class Reemission(OwnWrite):
         return states | plan_changes(self.scope, wanted)
 
     def fence(self, flags: Flags, states: States, members: Mapping[Key, Member]) -> None:
+        deleted = read_heads(self.scope, (key for key, state in states.items() if state is None))
+        for key, tombstone in last_members(self.scope, deleted).items():
+            members[key].displaced_by = tombstone.displaced_by
         super().fence(flags, states, members)
         assert self.reservation, "While the scope enforces, an activity is never written unreserved."
         action, ids = "activity.restore" if self.restore else "activity.reemit", sorted(self.seen)
