@@ -76,7 +76,7 @@ def test_a_class_and_a_booking_cross_between_the_consoles(consoles, live, split_
     choir = page.url
 
     page.goto(f"{timetabler}/admin/timetable/activity/{of_scope}&q=Choir")
-    reload_until(page, "booking:")
+    reload_until(page, "(a booking)")
     with page.expect_navigation():
         page.locator("#result_list tbody a").first.click()
     follow(page, "Edit the activity")

@@ -182,7 +182,9 @@ def test_a_bookings_activity_has_no_dates_to_change(clerk, campus, api):
     pump(campus)
     talk = Activity.objects.get()
 
-    assert "row-button" not in clerk.get(page_of(talk)).text
+    page = clerk.get(page_of(talk)).text
+    assert ("row-button" in page, "one date of a booking" in page) == (False, True)
+    assert "1 (a booking)" in clerk.get(f"{ACTIVITIES}/", follow=True).text
     assert "one date already" in opened(clerk, f"{ACTIVITIES}/{talk.pk}/cancel_date/")().text
 
 

@@ -31,6 +31,7 @@ from apps.timetable.write import class_edits
 from apps.timetable.write.booking_activities import is_booking_activity
 from apps.timetable.write.edits import request_id_of
 
+BOOKED = "This is one date of a booking. Editing or deleting it changes that booking."
 DATE_ACTIONS = ("change_date", "cancel_date", "restore_date")
 # What each action on a changed date means for its class.
 FOR_THE_DATE = {"edit": "change_date", "remove": "cancel_date"}
@@ -100,7 +101,11 @@ class ActivityScreen(EntityScreen):
         return Names(row.scope, [row]).staff(row) or "-"
 
     def notices(self, row: Any) -> list[str]:
-        return clashes_in_words(row.scope, self._whole(row).activities)
+        whole = self._whole(row)
+        return [
+            *([BOOKED] if is_booking_activity(whole.key) else []),
+            *clashes_in_words(row.scope, whole.activities),
+        ]
 
     def offers(self, action: Action, row: Any) -> bool:
         return action.name not in DATE_ACTIONS  # Each date has these on its own row.
@@ -141,7 +146,7 @@ class ActivityScreen(EntityScreen):
 
     @action("Delete the activity", form=OpenedActivityForm)
     def remove(self, call: Call) -> HttpResponse:
-        """Frees its rooms and staff on every date, changed ones too. A booking loses the date that it is."""
+        """Frees its rooms and staff on every date. If it came from a booking, that date is cancelled."""
         class_edits.delete_class(id=call.row.key, asked=_asked(call))
         return done(call, "The activity is deleted.", self.url("changelist"))
 

@@ -14,6 +14,7 @@ from apps.core.models import Scope
 from apps.timetable.calendar import expand_pattern, local_date
 from apps.timetable.class_words import days_in_words, times_in_words
 from apps.timetable.models import Activity, Location, Staff, Term
+from timetabler_bridge.references import OccurrenceRef
 from timetabler_bridge.resolver import Named, normalised
 from timetabler_bridge.states import Pattern, Period, TermState
 
@@ -71,13 +72,14 @@ def lines_of(rows: Sequence[Activity]) -> list[Line]:
         count = len(row.occurrences) + moved
         notes = ((moved, "changed"), (len(skipped) - moved, "cancelled"))
         exceptions = ", ".join(f"{number} {what}" for number, what in notes if number)
+        note = "a booking" if OccurrenceRef.matches(row.key) else exceptions
         return Line(
             days_in_words(pattern, periods, zone),
             times_in_words(pattern, periods, zone),
             rooms(row, row.locations),
             staff(row, row.staff),
             term.name if term else "",
-            f"{count} ({exceptions})" if exceptions else str(count),
+            f"{count} ({note})" if note else str(count),
         )
 
     return list(map(line, rows))
