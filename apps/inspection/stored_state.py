@@ -58,7 +58,16 @@ STATES = (
     _states("term", "first_day", "weeks", "breaks", "closed", optional=["archived"]),
     _states("staff", "archived", optional=["aliases", "closures"]),
     _states("location", *ROOM, optional=ROOM_OPTIONS),
-    _states("activity", "term", "locations", "staff", "share_key", "pattern", "occurrences"),
+    _states(
+        "activity",
+        "term",
+        "locations",
+        "staff",
+        "share_key",
+        "pattern",
+        "occurrences",
+        optional=["skip", "skipped", "replaces"],
+    ),
 )
 EITHER_SIDE = {
     "mode": f"SELECT mode FROM core_flags WHERE {SIDED}",
@@ -111,6 +120,15 @@ QUERIES = {
             FROM booking_occurrence, unnest(resources) AS resource,
                 (SELECT id, key FROM booking_booking WHERE {OURS}) booking
             WHERE booking.id = booking_id AND status = 'confirmed'"""),
+        "displaced": _keyed(f"""
+            SELECT 'booking:' || booking.key || '/' || day, taken_by
+            FROM booking_occurrence, (SELECT id, key FROM booking_booking WHERE {OURS}) booking
+            WHERE booking.id = booking_id AND status = 'cancelled' AND reason = 'displaced'"""),
+        "displacement_notices": f"""
+            SELECT coalesce(json_agg('booking:' || booking.key || '/' || (lost ->> 'day')), '[]')
+            FROM booking_notice JOIN booking_booking booking ON booking.id = booking_id,
+                jsonb_array_elements(dates) AS lost
+            WHERE booking.{OURS} AND kind = 'displaced'""",
         "claims": _rows(f"""
             SELECT key AS resource, extract(epoch FROM lower(during))::bigint AS start,
                 extract(epoch FROM upper(during))::bigint AS end, owner, hold_id IS NOT NULL AS held

@@ -1,36 +1,21 @@
 """The checker on real tables with divisible rooms and closures: whole, and after the product has failed."""
 
-import uuid
-
-import msgspec
 import pytest
 
 from apps.core.db.sql import run_sql
 from apps.timetable.catalogue.merges import merge_entities
-from tests.enforcing import commands, enforce, pump
+from tests.acceptance.sites import JUDGED, NINE, ROOMS, Site
+from tests.enforcing import pump
 from tests.protocol import protections
 from tests.support import (
     OPERATOR,
     activity,
-    booking,
-    change_sets,
     deleted,
     location,
-    manage,
     staff,
     term,
 )
-from timetabler_bridge.acceptance.checker import enforcement, invariants
-from timetabler_bridge.acceptance.checker.facts import BookingStore, Delivered, Facts, TimetablerStore, Told
-
-# The others judge the publisher and the operator's procedures, which have no part here.
-JUDGED = ("double_booking", "closed_time", "unclaimed_allocation", "orphaned_claim", "unexplained_drift")
-ROOMS = [
-    *map(location, ("1", "2", "3")),
-    location("1+2", parts=["2", "1"]),
-    location("2+3", parts=["2", "3"]),
-    location("hall", parts=["1+2", "3"]),
-]
+from timetabler_bridge.acceptance.checker import invariants
 
 
 def hours(start, end):
@@ -39,45 +24,6 @@ def hours(start, end):
 
 def closed(start, end, **more):
     return [dict(zip(("start", "end"), hours(start, end), strict=True), **more)]
-
-
-NINE = hours("09:00", "10:00")
-
-
-class Site:
-    """A scope that enforces, with a journal of what its clients were told."""
-
-    def __init__(self, scope, api):
-        self.scope, self.api, self.told = scope, api, []
-        self.write(*ROOMS)
-        enforce(scope)
-
-    def write(self, *changes):
-        id = str(uuid.uuid4())
-        self._note("write", id, {"changes": changes}, self.api.change(*changes, request_id=id))
-
-    def book(self, id, resource, at=NINE):
-        body = booking(resource, at=at)
-        self._note("booking", id, body, self.api.put(f"bookings/{id}", body))
-
-    def facts(self):
-        pump(self.scope)
-        key = self.scope.key
-        source, mirror = (manage("inspect_scopes", s, key)["scopes"][key] for s in ("timetabler", "booking"))
-        sent, asked = (
-            [Delivered.read(bytes(row.payload)) for row in rows]
-            for rows in (change_sets(self.scope), commands(self.scope))
-        )
-        stores = msgspec.convert(source, TimetablerStore), msgspec.convert(mirror, BookingStore)
-        return Facts("Europe/London", self.told, sent, *stores, asked)
-
-    def broken(self, names=(*JUDGED, "lost_acknowledgement")):
-        found = enforcement.check(self.facts())
-        return {name: found[name] for name in names if found[name]}
-
-    def _note(self, kind, id, body, reply):
-        assert reply.status_code < 300, reply.content
-        self.told.append(Told(self.scope.key, "", kind, id, body, reply.status_code, reply.json(), 0))
 
 
 @pytest.fixture

@@ -39,12 +39,12 @@ def test_each_change_is_applied_even_in_rooms_too_full_to_gain_a_part(seed):
 
     traffic = traffic_against(answer, seed)
     for round in range(1, 11):
-        traffic.make_each_floor_change()
-        assert traffic.floor_changes == dict.fromkeys(floor_traffic.FLOOR_CHANGES, round)
+        traffic.make_each_rare_change()
+        assert traffic.rare_changes == dict.fromkeys(floor_traffic.FLOOR_CHANGES, round)
 
 
 @pytest.mark.parametrize("reply", [CONFLICT, UNCHANGED])
 def test_a_target_that_applies_no_change_of_parts_fails_the_step(monkeypatch, reply):
     monkeypatch.setattr(floor_traffic, "RECOVERY_SECONDS", 0.05)
     with pytest.raises(AcceptanceError, match="parts_changed did not rise"):
-        traffic_against(lambda _: reply).make_each_floor_change()
+        traffic_against(lambda _: reply).make_each_rare_change()

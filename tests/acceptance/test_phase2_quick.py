@@ -21,6 +21,7 @@ from timetabler_bridge.acceptance.checker.facts import (
 from timetabler_bridge.acceptance.folder import Folder
 from timetabler_bridge.acceptance.phase2.chaos import FAULTS_FILE, OUTAGES, REJECTIONS
 from timetabler_bridge.acceptance.phase2.floor_traffic import FLOOR_CHANGES
+from timetabler_bridge.acceptance.phase2.teaching_traffic import TEACHING_CHANGES
 from timetabler_bridge.acceptance.runner import JOURNAL_FILE, TIMEZONE
 from timetabler_bridge.acceptance.stack_target import StackTarget
 from timetabler_bridge.acceptance.witnesses import Deliveries, Topic, inspect_both
@@ -121,7 +122,7 @@ def test_chaos_changes_parts_and_closures_as_often_as_it_reports(quick, facts):
     states, seen = {}, Counter()
     for _, sent, changed in facts.history():
         for key, state in changed.items():
-            if sent["request_id"] in asked and not key.startswith("activity:"):
+            if sent["request_id"] in asked and key.startswith(("location:", "staff:")):
                 before, after = (len(each.get("closures", ())) for each in (states[key], state))
                 seen["parts_changed"] += state.get("parts") != states[key].get("parts")
                 seen["closures_added"] += after > before
@@ -131,6 +132,21 @@ def test_chaos_changes_parts_and_closures_as_often_as_it_reports(quick, facts):
         assert seen[name] == figures[name] >= figures[f"{name}_among_faults"] > 0
     rejected = [row for row in facts.booking.requests if row.outcome == "rejected" and row.booking in asked]
     assert len(rejected) == sum(figures[f"rejected_{reason}"] for reason in REJECTIONS)
+
+
+def test_chaos_displaces_bookings_and_changes_single_dates(quick, facts):
+    figures, states, seen = figures_of(quick, "CHAOS"), {}, Counter()
+    for _, sent, changed in facts.history():
+        for key, member in members_of(sent).items():
+            before, after = (set((each or {}).get("skip", ())) for each in (states.get(key), member["state"]))
+            seen["displacements"] += "displaced_by" in member
+            seen["dates_changed"] += "replaces" in (member["state"] or {})
+            seen["dates_cancelled"] += bool(after - before)
+            seen["dates_restored"] += bool(member["state"] and before - after)
+        states |= changed
+    assert seen["displacements"] == figures["displacements"] == len(facts.booking.displacement_notices)
+    for name in TEACHING_CHANGES:
+        assert min(seen[name], figures[f"{name}_among_faults"]) > 0
 
 
 def test_each_outage_happens_and_is_recorded_with_what_showed_that_it_bit(quick):

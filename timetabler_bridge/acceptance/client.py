@@ -62,14 +62,14 @@ class Client:
                 status, reply, pause = 0, {}, ""
             microseconds = (time.perf_counter_ns() - started) // 1000
             seconds = int(pause) if pause.isdecimal() else 0
-            told = Told(self.scope, self.step, kind, id, body, status, reply, microseconds, seconds)
+            told = Told(self.scope, self.step, kind, id, body, status, reply, microseconds, seconds, route)
             self._journal(told)
             if status:
                 break
         return told
 
-    def try_write(self, request_id: str, changes: Sequence[Document]) -> Told:
-        body = {"request_id": request_id, "changes": changes}
+    def try_write(self, request_id: str, changes: Sequence[Document], *, displace: bool = False) -> Told:
+        body = {"request_id": request_id, "changes": changes, **({"displace": True} if displace else {})}
         return self.send("write", request_id, "POST", "timetable/changes", body)
 
     def write(self, request_id: str, changes: Sequence[Document]) -> int:

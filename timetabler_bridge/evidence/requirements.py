@@ -137,6 +137,8 @@ REQUIREMENTS = {
             "lost_acknowledgement": "Nothing acknowledged was lost",
             "double_booking": "Nothing was double-booked, at any sequence",
             "closed_time": "Nothing took new time in a closure",
+            "wrongful_displacement": "Only bookings in the way were displaced, when asked, with a notice",
+            "split_class": "No class and its changed date were out of step, at any sequence",
             "unclaimed_allocation": "Every allocation has its claim",
             "orphaned_claim": "Every claim has its allocation",
             "open_work": "No hold or workflow is left open",
@@ -183,7 +185,14 @@ REQUIREMENTS = {
             "site_lease_seconds": Bound(most=120),
             "site_booking_lease_seconds": Bound(most=600),
         },
-        since={"clock_skews": 3, "skew_seconds": 3, "FLOOR": 4, "closed_time": 4},
+        since={
+            "clock_skews": 3,
+            "skew_seconds": 3,
+            "FLOOR": 4,
+            "closed_time": 4,
+            "wrongful_displacement": 5,
+            "split_class": 5,
+        },
     ),
 }
 

@@ -14,9 +14,11 @@ from timetabler_bridge.acceptance.checker.model import (
     Timetable,
     allocations_of,
     booked_activities,
+    may_share,
     owner_of,
     redivided,
 )
+from timetabler_bridge.acceptance.checker.teaching import split_class, wrongful_displacement
 
 EDIT = "timetabler_edit"
 CANARY = "cutover-canary"  # Cutover's own room and bookings have it in their ids. No client asked for them.
@@ -52,7 +54,7 @@ def double_booking(facts: Facts) -> Iterator[str]:
             for row in spread(allocations_of(key, states[key]), states):
                 for other, rows in taken[row.resource].items():
                     overlaps = any(each.start < row.end and row.start < each.end for each in rows)
-                    if overlaps and other != key and not _may_share(states, row.resource, key, other):
+                    if overlaps and other != key and not may_share(states, row.resource, key, other):
                         yield f"{row.owner} is over {owner_of(other)} on {row.resource} at {sequence}"
                 taken[row.resource].setdefault(key, []).append(row)
 
@@ -147,6 +149,8 @@ INVARIANTS: tuple[invariants.Invariant, ...] = (
     lost_acknowledgement,
     double_booking,
     closed_time,
+    wrongful_displacement,
+    split_class,
     unclaimed_allocation,
     orphaned_claim,
     open_work,
@@ -181,7 +185,9 @@ def _writes_kept(facts: Facts) -> Iterator[str]:
             yield f"no accepted request explains change set {sequence}"
         elif found.setdefault(id, sequence) != sequence:
             yield f"request {id} was applied twice"
-        elif changed != timetable.apply(asked[id].changes, enforcing=reserved):
+        elif changed != timetable.apply(
+            asked[id].changes, enforcing=reserved, displace="displace" in asked[id].body
+        ):
             yield f"change set {sequence} is not what request {id} asked for"
     for told in writes:
         if told.accepted and told.reply["source_sequence"] != found.get(told.id):
@@ -220,10 +226,15 @@ def _bookings_kept(facts: Facts) -> Iterator[str]:
 
 def _is_echo(told: Told, echo: States, zone: ZoneInfo) -> bool:
     live = {key: state for key, state in echo.items() if state}
+    day = told.route.partition("/occurrences/")[2].partition("?")[0]
+    if day and echo.keys() != {f"activity:booking:{told.id}/{day}"}:
+        return False
     if told.kind == "cancel":
         return not live
     # A series leaves out the dates that were cancelled one by one.
     wanted = booked_activities(told.id, told.body, zone)
+    if day:  # It is known by that day, wherever it moves.
+        wanted = dict(zip(echo, wanted.values(), strict=True))
     return bool(live) and all(wanted.get(key) == state for key, state in live.items())
 
 
@@ -273,11 +284,6 @@ def _claimed(facts: Facts) -> list[BookedRow]:
 def _lacking(rows: list[BookedRow], among: list[BookedRow]) -> Iterator[tuple[str, str]]:
     present = {(row.owner, row.resource, row.start, row.end) for row in among}
     return ((r.owner, r.resource) for r in rows if (r.owner, r.resource, r.start, r.end) not in present)
-
-
-def _may_share(states: States, resource: str, one: str, other: str) -> bool:
-    keys = [(states[key] or {})["share_key"] for key in (one, other)]
-    return bool(keys[0] and keys[0] == keys[1]) or (states.get(resource) or {}).get("exclusive") is False
 
 
 def _booking_of(key: str) -> str:

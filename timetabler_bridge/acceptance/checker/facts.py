@@ -25,6 +25,7 @@ class Told(Struct):
     reply: Document
     microseconds: int
     retry_after_seconds: int = 0
+    route: str = ""
 
     @property
     def accepted(self) -> bool:
@@ -175,6 +176,8 @@ class BookingStore(Store):
     claims: list[ClaimRow]
     reservations: list[ReservationRow]
     requests: list[RequestRow]
+    displaced: dict[str, str] = {}  # What took each date that is shown as displaced.
+    displacement_notices: list[str] = []  # The owner that each is about.
 
 
 class Facts(Struct):

@@ -1,12 +1,13 @@
 """What a timetable should hold after a series of requests, worked out from the contract alone."""
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import UTC, date, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
 from timetabler_bridge.acceptance.checker.facts import BookedRow, Document
-from timetabler_bridge.acceptance.checker.floor import Catalogue, floor_of, seconds
+from timetabler_bridge.acceptance.checker.floor import Catalogue, floor_of, seconds, spread
 
 DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 DEFAULTS: dict[str, Document] = {
@@ -16,12 +17,13 @@ DEFAULTS: dict[str, Document] = {
     "activity": {"term": None, "locations": [], "staff": [], "share_key": None, "pattern": None},
 }
 HELD_IN = {"location": "locations", "staff": "staff"}
-SETS = ("features", "aliases", "parts")
+SETS = ("features", "aliases", "parts", "skip")
 # These are absent from a state while they are empty.
 OPTIONAL = {
     "term": ("archived",),
     "staff": ("aliases", "closures"),
     "location": ("building", *SETS, "closures"),
+    "activity": ("skip", "skipped", "replaces"),
 }
 
 
@@ -30,7 +32,9 @@ class Timetable:
         self.zone = ZoneInfo(timezone)
         self.states: dict[str, Document] = {}
 
-    def apply(self, changes: Iterable[Document], *, enforcing: bool = False) -> dict[str, Document | None]:
+    def apply(
+        self, changes: Iterable[Document], *, enforcing: bool = False, displace: bool = False
+    ) -> dict[str, Document | None]:
         """Apply a request, and return the final state of all that it changed, directly or not.
 
         Under enforcement, an activity whose room is divided anew is among them, though its state is the same.
@@ -48,7 +52,11 @@ class Timetable:
         for key, state in final.items():
             if state and key.startswith("activity:"):
                 term = f"term:{state['term']}"
-                final[key] = self._scheduled(state, final.get(term) or self.states.get(term))
+                final[key] = self._scheduled(key, state, final.get(term) or self.states.get(term))
+        self._add_changed_dates(final)
+        if displace:
+            after = {**self.states, **final}
+            final |= dict.fromkeys(in_the_way(after, after.keys() - named.keys()))
         changed = {key: state for key, state in final.items() if state != self.states.get(key)}
         if enforcing:
             changed = {key: self.states[key] for key in redivided(self.states, changed)} | changed
@@ -67,6 +75,23 @@ class Timetable:
                 final[key] = state | {field: [id for id in state[field] if id != change["id"]]}
             elif not field and state.get("term") == change["id"]:
                 final[key] = state
+
+    def _add_changed_dates(self, final: dict[str, Document | None]) -> None:
+        """A changed date follows its class's name, and goes when the class has no such date to skip."""
+        for key, stored in self.states.items():
+            state = final.get(key, stored)
+            if not (state and "replaces" in state):
+                continue
+            whole, day = f"activity:{state['replaces']['activity']}", state["replaces"]["date"]
+            if whole not in final:
+                continue
+            after, before = final[whole], self.states.get(whole)
+            term = after and (final.get(name := f"term:{after['term']}") or self.states.get(name))
+            days = {local_day(each, self.zone) for each in self._meetings(after, term)} if after else set()
+            if not (after and day in days and day in after.get("skip", ())):
+                final[key] = None
+            elif before and state["name"] == stored["name"] == before["name"]:
+                final[key] = state | {"name": after["name"]}
 
     def _add_wholes(self, lost: set[str], final: dict[str, Document | None]) -> None:
         """A room that loses a part keeps what was beneath that part."""
@@ -93,7 +118,23 @@ class Timetable:
             state["closures"] = [dict(zip(fields, each, strict=True)) for each in sorted(closures)]
         return {name: value for name, value in state.items() if value or name not in OPTIONAL.get(kind, ())}
 
-    def _scheduled(self, activity: Document, term: Document | None) -> Document:
+    def _scheduled(self, key: str, activity: Document, term: Document | None) -> Document:
+        """A dated activity keeps the times that it skips, and takes the stored ones where it gives none."""
+        meetings, skip = self._meetings(activity, term), activity.get("skip", ())
+        untimed = set(skip) - {local_day(each, self.zone) for each in meetings}
+        earlier = self._meetings(self.states[key], None) if untimed and key in self.states else []
+        skipped = [each for each in meetings if local_day(each, self.zone) in skip]
+        skipped += [each for each in earlier if local_day(each, self.zone) in untimed]
+        state = activity | {
+            "locations": sorted(activity["locations"]),
+            "staff": sorted(activity["staff"]),
+            "occurrences": [each for each in meetings if each not in skipped],
+            "skipped": [] if activity["pattern"] else sorted(skipped, key=lambda each: each["start"]),
+        }
+        return {name: value for name, value in state.items() if value or name != "skipped"}
+
+    def _meetings(self, activity: Document, term: Document | None) -> list[Document]:
+        """Give the times that an activity would hold if it skipped nothing."""
         if pattern := activity["pattern"]:
             clock, length = time.fromisoformat(pattern["start"]), timedelta(minutes=pattern["minutes"])
             days = _teaching_days(pattern, term) if term else []
@@ -102,13 +143,31 @@ class Timetable:
         else:
             periods = sorted(
                 (instant(dated["start"], self.zone), instant(dated["end"], self.zone))
-                for dated in activity.get("occurrences", ())
+                for dated in (*activity.get("occurrences", ()), *activity.get("skipped", ()))
             )
-        return activity | {
-            "locations": sorted(activity["locations"]),
-            "staff": sorted(activity["staff"]),
-            "occurrences": [{"start": _text(start), "end": _text(end)} for start, end in periods],
-        }
+        return [{"start": _text(start), "end": _text(end)} for start, end in periods]
+
+
+def in_the_way(states: Catalogue, keys: Iterable[str]) -> dict[str, set[str]]:
+    """Give those of the keys that are bookings' dates and clash with teaching, each with that teaching."""
+    booked = [key for key in keys if is_booking(key) and states.get(key)]
+    teaching = [key for key in states if booked and key.startswith("activity:") and not is_booking(key)]
+    taught: dict[str, list[BookedRow]] = defaultdict(list)
+    for row in spread((row for key in teaching for row in allocations_of(key, states[key])), states):
+        taught[row.resource].append(row)
+    found: dict[str, set[str]] = defaultdict(set)
+    for key in booked:
+        for row in spread(allocations_of(key, states[key]), states):
+            for other in taught[row.resource]:
+                overlaps = other.start < row.end and row.start < other.end
+                if overlaps and not may_share(states, row.resource, key, other.owner):
+                    found[key].add(other.owner)
+    return found
+
+
+def may_share(states: Catalogue, resource: str, one: str, other: str) -> bool:
+    keys = [(states[key] or {})["share_key"] for key in (one, other)]
+    return bool(keys[0] and keys[0] == keys[1]) or (states.get(resource) or {}).get("exclusive") is False
 
 
 def redivided(before: Catalogue, changed: Catalogue) -> list[str]:
@@ -133,6 +192,10 @@ def instant(text: str, zone: ZoneInfo) -> datetime:
     return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).astimezone(UTC)
 
 
+def local_day(period: Document, zone: ZoneInfo) -> str:
+    return instant(period["start"], zone).astimezone(zone).date().isoformat()
+
+
 def booked_activities(booking_id: str, body: Document, zone: ZoneInfo) -> dict[str, Document]:
     """Return the activity for each date of a booking, whose rule is at most a FREQ and a COUNT."""
     rule = dict(part.split("=") for part in body.get("rrule", "FREQ=DAILY;COUNT=1").split(";"))
@@ -149,9 +212,13 @@ def booked_activities(booking_id: str, body: Document, zone: ZoneInfo) -> dict[s
     return activities
 
 
+def is_booking(key: str) -> bool:
+    return key.startswith("activity:booking:")
+
+
 def owner_of(key: str) -> str:
     """A booking's occurrence and its activity are one owner."""
-    return key.removeprefix("activity:") if key.startswith("activity:booking:") else key
+    return key.removeprefix("activity:") if is_booking(key) else key
 
 
 def allocations_of(key: str, activity: Document | None) -> list[BookedRow]:

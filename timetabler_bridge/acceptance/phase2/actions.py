@@ -70,15 +70,18 @@ def schedule(client: Client, id: str, slot: Slot, *, request_id: str = "") -> To
     return client.try_write(request_id or id, [activity(id, slot)])
 
 
-def book(client: Client, id: str, slot: Slot, *, version: int = 1, rrule: str = "") -> Told:
+def book(client: Client, id: str, slot: Slot, *, version: int = 1, rrule: str = "", day: str = "") -> Told:
     resources = [f"location:{slot.room}", *(f"staff:{tutor}" for tutor in slot.tutors)]
     body = {"version": version, "title": id, "resources": resources, **slot.period}
-    return client.send("booking", id, "PUT", f"bookings/{id}", body | ({"rrule": rrule} if rrule else {}))
+    return client.send("booking", id, "PUT", _route(id, day), body | ({"rrule": rrule} if rrule else {}))
 
 
 def cancel(client: Client, id: str, *, version: int, day: str = "") -> Told:
-    route = f"bookings/{id}/occurrences/{day}" if day else f"bookings/{id}"
-    return client.send("cancel", id, "DELETE", f"{route}?version={version}", {"version": version})
+    return client.send("cancel", id, "DELETE", f"{_route(id, day)}?version={version}", {"version": version})
+
+
+def _route(id: str, day: str) -> str:
+    return f"bookings/{id}/occurrences/{day}" if day else f"bookings/{id}"
 
 
 def reserve(client: Client, id: str, slot: Slot, *, lease_seconds: int = 600) -> int:

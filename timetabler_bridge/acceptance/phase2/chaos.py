@@ -13,8 +13,8 @@ import msgspec
 from timetabler_bridge.acceptance.checker.facts import RequestRow
 from timetabler_bridge.acceptance.errors import AcceptanceError, expect
 from timetabler_bridge.acceptance.phase2.actions import await_quiet, begin
-from timetabler_bridge.acceptance.phase2.floor_traffic import FLOOR_CHANGES, FloorTraffic
 from timetabler_bridge.acceptance.phase2.outages import Outages, Proof
+from timetabler_bridge.acceptance.phase2.teaching_traffic import TeachingTraffic
 from timetabler_bridge.acceptance.phase2.traffic import Traffic
 from timetabler_bridge.acceptance.relay import Fault, Leg
 from timetabler_bridge.acceptance.replicas import await_in_sync
@@ -63,12 +63,12 @@ def chaos(run: Run) -> None:
 
     The first and last tenths have no fault and start from rest, so only the history between them differs.
     """
-    traffic, client = FloorTraffic(run), begin(run)[0]
+    traffic, client = TeachingTraffic(run), begin(run)[0]
     tenth = max(1, run.setting("operations") // 10)
     goal = run.setting("operations") - tenth
     lanes, done = plan_trouble(run.record.plan.settings), list[str]()
     outages = Outages(run, traffic)
-    troubled, floor_changed = threading.Event(), threading.Event()
+    troubled, varied = threading.Event(), threading.Event()
 
     def time_a_tenth(name: str) -> None:
         operations, accepted = traffic.operations, traffic.accepted
@@ -91,21 +91,22 @@ def chaos(run: Run) -> None:
             span = {"operations": [began, traffic.operations]}
             run.folder.append(FAULTS_FILE, trouble._asdict() | span | proof)
 
-    def change_the_floor() -> None:
+    def vary() -> None:
         if _await(traffic, lambda: troubled.is_set() or not any(lanes)):
-            traffic.make_each_floor_change()
-            floor_changed.set()
+            traffic.make_each_rare_change()
+            varied.set()
 
+    traffic.add_term()
     time_a_tenth("first")
-    before = traffic.floor_changes
-    clients = traffic.clients(goal, lambda: len(done) == run.setting("faults") and floor_changed.is_set())
+    before = traffic.rare_changes
+    clients = traffic.clients(goal, lambda: len(done) == run.setting("faults") and varied.is_set())
     try:
-        traffic.drive([*clients, change_the_floor, *(partial(cause, lane) for lane in lanes)])
+        traffic.drive([*clients, vary, *(partial(cause, lane) for lane in lanes)])
     finally:
         run.note(faults=len(done), **{f"faults_{kind}": count for kind, count in Counter(done).items()})
-    applied = traffic.floor_changes - before
-    run.note(**{f"{name}_among_faults": applied[name] for name in FLOOR_CHANGES})
-    expect("The changes to the floor that were never applied", set(FLOOR_CHANGES) - applied.keys(), set())
+    applied = {name: count - before[name] for name, count in traffic.rare_changes.items()}
+    run.note(**{f"{name}_among_faults": count for name, count in applied.items()})
+    expect("The changes that were never applied", [name for name in applied if not applied[name]], [])
     await_in_sync(run.target, run.before[0].topics.values())
     await_quiet(run, client)
     time_a_tenth("last")

@@ -2,7 +2,6 @@
 
 import threading
 import time
-from collections import Counter
 from random import Random
 
 from timetabler_bridge.acceptance.changes import put
@@ -40,20 +39,28 @@ class FloorTraffic(Traffic):
         self._closures: list[tuple[str, Document]] = []
 
     @property
-    def floor_changes(self) -> Counter[str]:
+    def rare_changes(self) -> dict[str, int]:
         """Count those of each kind that have made a change set."""
         with self._lock:
-            return Counter({name: self._counts[name] for name in FLOOR_CHANGES})
+            return {name: self._counts[name] for name in self._rare_changes()}
 
-    def make_each_floor_change(self) -> None:
+    def make_each_rare_change(self) -> None:
         """Try each kind until it is applied, so that a short run does not depend on its random choices."""
         random = Random(f"{self._run.setting('seed')}/{self._run.step_id}/floor")
-        deadline, before = time.monotonic() + RECOVERY_SECONDS, self.floor_changes
-        for name, operation in zip(FLOOR_CHANGES, (self._redivide, self._close, self._reopen), strict=True):
-            while self.floor_changes[name] == before[name] and not self.stopped.is_set():
+        before = self.rare_changes
+        for name, operation in self._rare_changes().items():
+            deadline = time.monotonic() + RECOVERY_SECONDS
+            while self.rare_changes[name] == before[name] and not self.stopped.is_set():
                 if time.monotonic() > deadline:
                     raise AcceptanceError(f"{name} did not rise in {RECOVERY_SECONDS} s of trying.")
                 self._count(operation(random))
+
+    def _rare_changes(self) -> dict[str, Operation]:
+        return dict(zip(FLOOR_CHANGES, (self._redivide, self._close, self._reopen), strict=True))
+
+    def _tally(self, name: str, count: int) -> None:
+        with self._lock:
+            self._counts[name] += count
 
     def _weights(self) -> dict[Operation, float]:
         return super()._weights() | {self._redivide: 1, self._close: 0.5, self._reopen: 0.5}
@@ -90,6 +97,5 @@ class FloorTraffic(Traffic):
             told = self._write([put("location", id, parts=list(parts.get(id, ())), closures=own)])
         if told.accepted:
             self._parts, self._closures = parts, closures
-            with self._lock:
-                self._counts[name] += told.reply["source_sequence"] is not None
+            self._tally(name, told.reply["source_sequence"] is not None)
         return told

@@ -25,7 +25,7 @@ from timetabler_bridge.acceptance.target import Target
 from timetabler_bridge.evidence.requirements import REQUIREMENTS, standard_limits
 from timetabler_bridge.launcher.output import console
 
-PHASE, VERSION, BROKERS = 2, "4", 3
+PHASE, VERSION, BROKERS = 2, "5", 3
 REQUIRED = REQUIREMENTS[PHASE]
 FULL = {
     "seed": 1,
