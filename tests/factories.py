@@ -7,16 +7,27 @@ import csv
 import io
 from datetime import UTC, datetime, timedelta
 
+import msgspec
 from django.contrib.auth.models import Group, Permission, User
 from django.utils import timezone
-from factory import LazyAttribute, LazyFunction, SelfAttribute, Sequence, SubFactory, post_generation
+from factory import (
+    LazyAttribute,
+    LazyFunction,
+    SelfAttribute,
+    Sequence,
+    SubFactory,
+    lazy_attribute,
+    post_generation,
+)
 from factory.django import DjangoModelFactory, Password
 
 from apps.adapter.inbox import receive_records
+from apps.booking.aggregate import slot_held_by
 from apps.booking.feeds import create_feed
 from apps.booking.imports import uploads as booking_uploads
 from apps.booking.imports.loader import import_bookings
-from apps.booking.models import Allocation, BookingRequest, Mirror, Resource, Workflow
+from apps.booking.models import Allocation, Booking, BookingRequest, Mirror, Resource, Workflow
+from apps.booking.notices.models import DateChange, Notice
 from apps.core.access.models import ScopeGrant
 from apps.core.audit import Operator
 from apps.core.errors import Invalid
@@ -168,6 +179,22 @@ class OwnerFactory(DjangoModelFactory):
     fencing_token = LazyFunction(next_token)
 
 
+class NoticeFactory(DjangoModelFactory):
+    """It says that the first booking of its scope was displaced, by a class with that booking's title."""
+
+    class Meta:
+        model = Notice
+
+    booking = LazyAttribute(lambda notice: Booking.objects.filter(scope=notice.scope).earliest("pk"))
+    version, kind = 1, Notice.Kind.DISPLACED
+    resources = LazyAttribute(lambda notice: {"local:van": {"name": notice.booking.title}})
+
+    @lazy_attribute
+    def dates(notice):
+        date = notice.booking.occurrences.first()
+        return msgspec.to_builtins([DateChange(date.day, slot_held_by(date), None, "activity:A", date.title)])
+
+
 def furnish(scope, text="Algebra"):
     """Give a scope a row on every screen, with `text` wherever a user may type."""
     by = Operator(text, text)
@@ -184,6 +211,7 @@ def furnish(scope, text="Algebra"):
     api.put("resources/van", named)
     times = {"start": "2027-02-01T09:00", "end": "2027-02-01T10:00"}
     api.put("bookings/trip", {"version": 1, "title": text, "resources": ["local:van"], **times})
+    NoticeFactory(scope=scope)
     create_feed(resource=Resource.objects.get(scope=scope, key="local:van"), name=text, by=by)
     api.post("timetable/engine-requests", {"request_id": "solve-1", "problem": named})
     receive_responses([record(scope.key, b'{"request_id": "solve-1", "changes": []}')])
