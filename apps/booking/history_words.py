@@ -4,8 +4,9 @@ from collections.abc import Collection
 from datetime import date
 
 from apps.booking.models import BookingRequest
-from apps.core.dates_in_words import day_in_words
+from apps.core.dates_in_words import day_in_words, listed
 
+MAX_NAMED = 3
 ASKED = {
     "create": "The booking was made",
     "change": "The booking was changed",
@@ -46,9 +47,12 @@ REASONS = {
 }
 
 
-def request_in_words(request: BookingRequest, days: Collection[date] = ()) -> str:
-    """`days` are the dates that the request names. Only the first is told, and only by some requests."""
+def request_in_words(request: BookingRequest, days: Collection[date] = (), *, frees: bool = False) -> str:
+    """`days` are the dates that the request names one by one, and `frees` says that it cancels them all."""
     day = day_in_words(min(days)) if days else "a later day"
+    if request.action == BookingRequest.TIMETABLER_EDIT and days and frees:
+        which = listed(map(day_in_words, sorted(days))) if len(days) <= MAX_NAMED else f"{len(days)} dates"
+        return f"A change to the timetable cancelled {which}."
     if not is_turned_down(request):
         return f"{ASKED.get(request.action, ASKED['change']).format(day=day)}."
     tried = TRIED.get(request.action, TRIED["change"]).format(day=day)

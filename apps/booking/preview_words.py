@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 from django.template.defaultfilters import pluralize
 
-from apps.booking.names import ResourceNames, Titles, holders_in_words
+from apps.booking.names import ResourceNames, Titles, closure_in_words, holders_in_words
 from apps.booking.offers import Obstructed
 from apps.booking.previews import Fate, PlannedDate
 from apps.booking.slots import Margins, Slot
@@ -36,6 +36,15 @@ KINDS = {
     Fate.SKIPPED: "skipped",
     Fate.DROPPED: "dropped",
 }
+
+
+def from_day(dates: Sequence[PlannedDate], since: date) -> list[PlannedDate]:
+    """Drop the dates before a change's first day, unless a new start reaches back to them."""
+    return [
+        each
+        for each in dates
+        if (each.was or each.day) >= since or each.before != (each.slot if each.fate in HOLDING else None)
+    ]
 
 
 class Line(NamedTuple):
@@ -72,7 +81,7 @@ class Preview(Obstructed):
 
     @property
     def changes_the_days(self) -> bool:
-        return any(each.was or each.fate in (Fate.NEW, Fate.DROPPED) for each in self.dates)
+        return any(each.was or (each.fate in HOLDING) != bool(each.before) for each in self.dates)
 
     @property
     def summary(self) -> str:
@@ -87,7 +96,7 @@ class Preview(Obstructed):
             clocks = _clock_change(planned.slot, zone) if planned.fate in HOLDING else []
             return Line(when, KINDS[planned.fate], [*self._fate(planned), *clocks])
         notes = [self._holders[row] for row in planned.conflicts]
-        notes += [closure.in_words(zone) for closure in planned.closures]
+        notes += [closure_in_words(closure, zone) for closure in planned.closures]
         if before := planned.before:
             notes.append(f"Left out, it stays as it is: {period_in_words(before.start, before.end, zone)}")
         return Line(when, "blocked", notes)
@@ -106,7 +115,7 @@ class Preview(Obstructed):
             case Fate.STAYS_CANCELLED:
                 yield f"Not booked, because {was} was cancelled" if was else "Stays cancelled"
             case Fate.SKIPPED if planned.day in self._holidays:
-                yield "Left out: no teaching that day"
+                yield f"{'Will be cancelled' if planned.before else 'Left out'}: no teaching that day"
             case Fate.SKIPPED:
                 yield f"Left out, as {was} was" if was else "Left out"
             case Fate.DROPPED:

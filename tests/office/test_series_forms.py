@@ -72,7 +72,7 @@ def test_the_preview_names_a_closure_and_hides_titles_from_who_may_not_see_them(
     booker = signed_in(make_user("booking.view_booking", "booking.create_booking", scopes=[campus]))
     shown = visit(booker, "create").press("Preview the dates", **TWELVE, reason="")
     assert shown.errors == {}
-    assert "Room R is closed" in shown.words
+    assert "Room R is closed, Mon 18 Jan 2027." in shown.words
     assert "Teaching has Room R" in shown.words
     assert "Class A" not in shown.words
     assert "Room S" not in shown.words
@@ -187,6 +187,13 @@ def test_a_change_from_a_date_counts_from_that_date(clerk, thursdays, settled, t
     assert [each[:8] for each in dates] == ["03-18T18", "03-25T18", *later.split()]
 
 
+def test_a_date_that_is_added_before_the_chosen_one_is_shown_too(clerk, thursdays, settled):
+    earlier = {"start": "2027-04-06T18:00", "end": "2027-04-06T20:00", "days": ["tue", "thu"], "count": 2}
+    shown = visit(clerk, "edit", **{"from": "2027-04-08"}).press(**earlier)
+    assert "2 dates: 1 free and 1 unchanged. Tue 6 Apr 2027" in shown.words
+    assert settled(shown.press())[2:] == ["04-01T17 R 1", "04-06T17 R 1", "04-08T17 R 1"]
+
+
 def test_the_forms_leave_the_past_alone(clerk, thursdays, settled, form_clock):
     opened_before = visit(clerk, "cancel")
     form_clock.time = utc("2027-03-28T12:00")
@@ -238,7 +245,9 @@ def test_a_doubtful_time_is_asked_about_first(clerk, start, question, answer, bo
 def test_a_displaced_date_comes_back_in_another_room(clerk, campus, thursdays, settled):
     displace(campus, activity("A", "R", at=("2027-03-25T18:00", "2027-03-25T19:00")))
     deliver(campus)
-    assert "Displaced by Class A. Bring back Thu 25 Mar 2027" in visit(clerk, "change").words
+    words = visit(clerk, "change").words
+    assert "Displaced by Class A. Bring back Thu 25 Mar 2027" in words
+    assert "A change to the timetable cancelled Thu 25 Mar 2027." in words
     refused = visit(clerk, "edit_date", day="2027-03-25").press()
     assert settled(refused.press("Book Room S instead"))[1] == "03-25T18 S 1"
 

@@ -25,6 +25,7 @@ def with_names_and_losses(bookings: QuerySet[Booking]) -> QuerySet[Any]:
     return bookings.select_related("scope", "organiser").annotate(
         resource_names=ArraySubquery(used.values("name")),
         has_lost_room=Exists(dates.filter(reason=ROOM_LOST, status=Status.CONFIRMED)),
+        began_earlier=Exists(dates.filter(status=Status.CONFIRMED, end__lte=OuterRef("start"))),
         was_displaced=Exists(dates.filter(reason=DISPLACED)),
     )
 

@@ -13,7 +13,7 @@ from apps.booking.admin.resources import week_page
 from apps.booking.aggregate import DISPLACED, ROOM_LOST, BookingAggregate
 from apps.booking.history_words import is_turned_down, request_in_words
 from apps.booking.models import Booking, BookingRequest, Status
-from apps.booking.names import ResourceNames, holders_in_words
+from apps.booking.names import ResourceNames, closure_in_words, holders_in_words
 from apps.booking.slots import Slot
 from apps.booking.statuses import OccurrenceStatus, occurrence_statuses, skipped_dates
 from apps.core.admin.display import USUAL_WAIT, Table, badge, link
@@ -163,7 +163,7 @@ class BookingPage:
     def _why_skipped(self, day: date) -> str:
         skipped = self.aggregate.series.skipped[day]
         causes = [self._holders[row] for row in skipped.conflicts]
-        causes += [closure.in_words(self.scope.zone) for closure in skipped.closures]
+        causes += [closure_in_words(closure, self.scope.zone) for closure in skipped.closures]
         return format_html_join(" ", "{}.", ((cause,) for cause in causes))
 
     def _buttons(self, row: DateRow) -> str:
@@ -172,7 +172,8 @@ class BookingPage:
         return format_html_join(" ", button, ((address, verb, day) for verb, address in row.buttons))
 
     def _request(self, request: Any) -> str:
-        return request_in_words(request, [date.fromisoformat(day) for day in request.dates or ()])
+        dates = request.dates or {}
+        return request_in_words(request, list(map(date.fromisoformat, dates)), frees=not any(dates.values()))
 
     def _moment(self, instant: datetime) -> str:
         local = instant.astimezone(self.scope.zone)

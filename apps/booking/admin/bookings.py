@@ -82,8 +82,9 @@ class BookingScreen(BookingSideScreen):
             return ""
         return ("From " if row.rrule else "") + period_in_words(row.start, row.end, row.scope.zone)
 
-    def repeats(self, row: Booking) -> str:
-        return rule_in_words(row.rrule, row.start, row.scope.zone) if row.start else ""
+    def repeats(self, row: Any) -> str:
+        words = rule_in_words(row.rrule, row.start, row.scope.zone) if row.start else ""
+        return f"{words}, after earlier dates" if row.rrule and row.began_earlier else words
 
     @admin.display(description="Repeats")
     def repeat(self, row: Booking) -> str:

@@ -200,7 +200,7 @@ class SlotForm(VersionForm):
                 if doubt.readings and self.fold_of(name):
                     times[name] = times[name].replace(tzinfo=scope.zone, fold=1)
         start = to_utc(times["start"], scope.zone)
-        is_new = not self.row or later or self.is_edited("start")
+        is_new = not (self.row and self.aggregate.expected()) or later or self.is_edited("start")
         if is_new and (doubt := past_doubt(start, scope.zone, self.now)):
             self.doubts.append(doubt)
         return {name: moment.isoformat() for name, moment in times.items()}

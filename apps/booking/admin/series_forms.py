@@ -13,7 +13,7 @@ from unfold.widgets import UnfoldAdminCheckboxSelectMultipleWidget, UnfoldAdminS
 from apps.booking.admin.forms import TIMES, SlotForm, VersionForm, day_from, half
 from apps.booking.admin.links import SEE_OCCUPANCY
 from apps.booking.bodies import MAX_MARGIN_MINUTES, BookingBody, BookingPatch
-from apps.booking.preview_words import Preview
+from apps.booking.preview_words import Preview, from_day
 from apps.booking.previews import Fate, preview_booking
 from apps.booking.repeat_fields import DETAILS, RepeatFields
 from apps.booking.repeat_words import rule_in_words
@@ -160,11 +160,7 @@ class SeriesForm(SlotForm, RepeatFields):
         self, scope: Scope, key: str, body: Body, recurrence: Recurrence, since: date = date.min
     ) -> Body:
         """Show the dates if they need to be seen, and give the request for just the dates that were shown."""
-        dates = [
-            each
-            for each in preview_booking(scope=scope, key=key, body=body)
-            if (each.was or each.day) >= since
-        ]
+        dates = from_day(preview_booking(scope=scope, key=key, body=body), since)
         margins = Margins(*(self.cleaned_data[name] or 0 for name in MINUTES))
         preview = Preview(
             scope, key, dates, titles=self.titles, margins=margins, holidays=recurrence.holidays
@@ -275,7 +271,8 @@ class ChangeForm(ComingDatesForm, SeriesForm):
 def _in_console_style(widget: Any) -> Any:
     attrs = widget.attrs | ({} if "data-for" not in widget.attrs else {"data-half": True})
     if isinstance(widget, forms.CheckboxSelectMultiple):
-        styled = UnfoldAdminCheckboxSelectMultipleWidget(widget.attrs)
+        styled = UnfoldAdminCheckboxSelectMultipleWidget()
+        styled.attrs |= widget.attrs
     elif isinstance(widget, forms.Select):
         styled = UnfoldAdminSelectWidget(attrs)
     else:
