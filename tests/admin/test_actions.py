@@ -15,7 +15,7 @@ from apps.cutover.models import Approval, Cutover, Evidence
 from apps.ledger.closure import AUTHORITY
 from apps.ledger.models import Reservation
 from apps.reconciliation.models import Run
-from apps.timetable.models import Activity, Location, Staff, Term
+from apps.timetable.models import Activity, ImportSource, Location, Staff, Term
 from tests.admin.people import make_user, signed_in
 from tests.admin.screens import SCREENS, hidden_inputs, name_of, rows_of
 from tests.factories import furnish
@@ -76,6 +76,10 @@ CASES = {
     ),
     "core.revoke_apikey": ({}, lambda _: ApiKey.objects.get(name="client").revoked_at),
     "timetable.apply_upload": ({}, lambda _: Activity.objects.get(source="Algebra").name == "'Algebra"),
+    "timetable.edit_importsource": (
+        {"expected_every": 24},
+        lambda _: ImportSource.objects.get(expected_hours=24),
+    ),
     "outbox.replay_changeset": ({}, lambda _: change_sets(Scope.objects.get()).get().status == "retrying"),
     "ledger.look_up_reservation": ({}, lambda _: Reservation.objects.get().state == "released"),
     "ledger.void_reservation": ({}, lambda _: Reservation.objects.get().state == "released"),

@@ -15,7 +15,7 @@ from django.test import Client
 from apps.console.health import probes, survey
 from apps.console.health.evidence import Evidence, Kafka, Survey
 from apps.console.health.site_faults import kafka_fault
-from apps.console.health.verdicts import judge
+from apps.console.health.verdicts import IMPORT_FAULTS, judge
 from apps.core.alerts import raise_alert
 from apps.core.consumers.parked_records import park, quarantine_without_scope
 from apps.core.continuity import pause_for_restore
@@ -272,6 +272,7 @@ def test_the_manual_explains_every_fault_and_no_other():
     source = "".join(path.read_text() for path in (ROOT / "apps/console/health").glob("*.py"))
     codes = {
         *re.findall(r'Fault\(\s*"(\w+)"', source),
+        *IMPORT_FAULTS,
         "process_stopped",
         "kafka_denied",
         "kafka_certificate",

@@ -100,7 +100,7 @@ def test_an_oversize_upload_is_not_kept_and_nor_is_an_abandoned_one(scope, offic
 def test_a_worker_reads_and_applies_a_big_upload_and_its_page_follows(scope, office, monkeypatch):
     def write_and_look(**change):
         seen.append(words_of(office.get(page)))
-        apply_changes(**change)
+        return apply_changes(**change)
 
     monkeypatch.setattr("apps.core.imports.drafts.CHECKS_A_REPORT", 2)
     monkeypatch.setattr("apps.core.imports.progress.PROGRESS_SECONDS", 0)
