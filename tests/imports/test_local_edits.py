@@ -133,11 +133,15 @@ def test_an_edit_is_not_undone_while_its_row_is_skipped(load, edit, api, scope):
     ]
 
 
-def test_a_class_from_before_rows_were_kept_is_not_taken_for_edited(load, edit):
+def test_a_source_from_before_rows_were_kept_finds_its_edits_in_the_change_sets(load, edit, scope):
     ImportedRow.objects.all().delete()
     assert load(row(room="B"))["undone"] == []
     edit(locations=["C"])
-    assert undone(load(row(room="B"))) == [("t/Drama", "changed_back")]
+    write(scope, deleted("activity", "t/Class 0"))
+    ImportedRow.objects.all().delete()
+    report = load(row(room="B"))
+    assert undone(report) == [("t/Class 0", "brought_back"), ("t/Drama", "changed_back")]
+    assert report["undone"][1]["detail"].endswith("changes it back: C becomes B")
 
 
 def test_changed_dates_are_kept_while_their_dates_exist(excepted, load, scope):

@@ -3,11 +3,10 @@
 import dataclasses
 import uuid
 import zlib
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from itertools import count
-from operator import add
 
 from django.conf import settings
 from msgspec.structs import replace
@@ -22,16 +21,9 @@ from apps.core.telemetry.correlation import correlated
 from apps.timetable.backfill.batches import ENVELOPE_OVERHEAD_BYTES
 from apps.timetable.imports.admission import PreviewOutdated as PreviewOutdated
 from apps.timetable.imports.admission import check_classes, check_resources
+from apps.timetable.imports.chunks import in_chunks
 from apps.timetable.imports.clashes import conflicts_in_words, conflicts_of
-from apps.timetable.imports.comparison import (
-    COUNTS,
-    Comparison,
-    Step,
-    Summary,
-    compare,
-    counted,
-    sharing_advice,
-)
+from apps.timetable.imports.comparison import COUNTS, Comparison, Summary, compare, counted, sharing_advice
 from apps.timetable.imports.identities import count_succeeded
 from apps.timetable.imports.local_edits import remember_rows
 from apps.timetable.imports.obstacles import REFUSE, Policy
@@ -41,15 +33,13 @@ from apps.timetable.write.changes import apply_changes
 from timetabler_bridge.changes import Change, ChangeRequest
 from timetabler_bridge.closures import ResourceClosed
 from timetabler_bridge.states import ActivityState
-from timetabler_bridge.wire import canonical_json, digest
+from timetabler_bridge.wire import digest
 
 # Chunks stay well under the limits of a change set, so that other writers and the mirror keep moving.
 CHUNK_MEMBERS = 500
 CHUNK_BYTES = 512 * 1024
 CHUNK_ALLOCATIONS = 10_000
 CHUNK_BUDGET = (CHUNK_MEMBERS, CHUNK_BYTES, CHUNK_ALLOCATIONS)
-MEMBER_OVERHEAD_BYTES = 200
-FOLLOWER_BYTES = 1000  # Allowed for a changed date or a booking that is written with its class.
 MAX_PLANS = 20  # A refusal names only its first conflicts, and more may come while the import plans again.
 HOW_TO_SKIP = "To apply the other rows, add --on-clash skip."
 
@@ -217,7 +207,7 @@ def _plan(scope: Scope, source: str, draft: Draft, no_new_rooms: bool, policy: P
     limits = (settings.BRIDGE_MAX_MEMBERS, max_bytes, settings.BRIDGE_MAX_ALLOCATIONS)
     # Under enforcement each change set is judged alone, so a swap works only if it is in one.
     budget = limits if enforcing else tuple(map(min, limits, CHUNK_BUDGET))
-    chunks = list(_chunks(comparison, limits, budget))
+    chunks = list(in_chunks(comparison, limits, budget))
     return Plan(scope, source, comparison, enforcing, chunks, draft.headings, no_new_rooms, policy, draft)
 
 
@@ -236,7 +226,7 @@ def _write_all(
         losers = {each.owner for each in summary.displaced if each.taken_by in ids}
         request = ChangeRequest(next(request_ids), chunk, displace=bool(losers))
         receipt = _write(plan, request, by, losers, {id: rows.pop(id) for id in ids & rows.keys()})
-        displaced = set(receipt.displaced)
+        displaced = losers and losers.intersection(receipt.displaced)
         yield replace(
             summary,
             **counted(ids, before, after),
@@ -286,43 +276,3 @@ def _total(last: Summary, done: Sequence[Summary]) -> Summary:
         displaced=[entry for each in done for entry in each.displaced],
         undone=[entry for each in done for entry in each.undone],
     )
-
-
-def _exceeds(amounts: Iterable[int], limits: Iterable[int]) -> bool:
-    return any(amount > limit for amount, limit in zip(amounts, limits, strict=True))
-
-
-def _chunks(comparison: Comparison, limits: Sequence[int], budget: Sequence[int]) -> Iterator[list[Change]]:
-    chunk: list[Change] = []
-    used = [0, 0, 0]
-    for steps in _inseparable(comparison):
-        costs = (_cost(step, comparison.followers) for step in steps)
-        cost = list(map(sum, zip(*costs, strict=True)))
-        if _exceeds(cost, limits):
-            what = f"with the {len(steps) - 1} that it changes places with" if len(steps) > 1 else "alone"
-            raise TooLarge(f"{steps[0].change.key} {what} is too large for a change set. Nothing was stored.")
-        if chunk and _exceeds(map(add, used, cost), budget):
-            yield chunk
-            chunk, used = [], [0, 0, 0]
-        chunk += (step.change for step in steps)
-        used = list(map(add, used, cost))
-    if chunk:
-        yield chunk
-
-
-def _inseparable(comparison: Comparison) -> list[list[Step]]:
-    groups: list[list[Step]] = []
-    for step in comparison.steps:
-        if not (isinstance(step.state, ActivityState) and step.change.id in comparison.tied):
-            groups.append([])
-        groups[-1].append(step)
-    return groups
-
-
-def _cost(step: Step, followers: Mapping[str, int]) -> tuple[int, int, int]:
-    """Give a step's members, bytes and allocations."""
-    change, state = step
-    allocations = len(state.occurrences) * len(state.resources) if isinstance(state, ActivityState) else 0
-    others = followers.get(change.id, 0)
-    size = len(canonical_json([change.id, state])) + MEMBER_OVERHEAD_BYTES + others * FOLLOWER_BYTES
-    return 1 + others, size, allocations

@@ -6,18 +6,22 @@ The row that each class was last imported from is kept. What differs from that r
 from collections.abc import Iterable, Iterator, Mapping
 
 import msgspec
+from django.db.models import Exists, OuterRef
 from msgspec.structs import replace
 
 from apps.core.dates_in_words import day_in_words
 from apps.core.db.rows import upsert
-from apps.core.models import Scope
+from apps.core.models import Scope, Side
+from apps.outbox.capture import Head
+from apps.outbox.models import ChangeSet, MemberEntry
 from apps.timetable.catalogue.queries import resolver
 from apps.timetable.imports.descriptions import Describer
 from apps.timetable.imports.reports import Undone
-from apps.timetable.models import ImportedRow, Term
+from apps.timetable.models import ImportedRow, Origin, Term
+from apps.timetable.queries import captured_aggregates, last_members
 from apps.timetable.write.changed_dates import CarriedOver, replaced_date
 from timetabler_bridge.resolver import Resolver
-from timetabler_bridge.states import ActivityState, as_json
+from timetabler_bridge.states import ActivityState, Key, as_json
 
 Rows = Mapping[str, ActivityState]
 
@@ -34,6 +38,23 @@ def as_row(state: ActivityState) -> ActivityState:
 def imported_rows(scope: Scope, source: str) -> dict[str, ActivityState]:
     rows = ImportedRow.objects.filter(scope=scope, source=source).values_list("key", "state")
     return {id: msgspec.convert(state, ActivityState) for id, state in rows}
+
+
+def rows_in_history(scope: Scope, source: str) -> dict[str, ActivityState]:
+    """For a source whose rows were not kept, find how an import last wrote each class edited since."""
+    side = {"scope": scope, "side": Side.TIMETABLER}
+    is_import = Exists(ChangeSet.objects.filter(**side, sequence=OuterRef("sequence"), origin=Origin.IMPORT))
+    classes = captured_aggregates(scope, "activity").filter(aggregate_id__startswith=f"{source}/")
+    edited = list(classes.exclude(is_import).values_list("aggregate_id", flat=True))
+    entries = MemberEntry.objects.filter(
+        is_import, **side, aggregate_type="activity", aggregate_id__in=edited
+    )
+    heads = {
+        Key("activity", entry.aggregate_id): Head(entry.version, entry.sequence, "", deleted=False)
+        for entry in entries.order_by("version")
+    }
+    states = {key.id: member.state for key, member in last_members(scope, heads).items() if member.state}
+    return {id: as_row(msgspec.convert(state, ActivityState)) for id, state in states.items()}
 
 
 def remember_rows(scope: Scope, source: str, rows: Mapping[str, ActivityState | None]) -> None:
