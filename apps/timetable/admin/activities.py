@@ -55,6 +55,7 @@ def _asked(call: Call) -> class_edits.Asked:
 @admin.register(Activity)
 class ActivityScreen(EntityScreen):
     icon = "school"
+    bulky = ("occurrences",)
     ordering = ("scope_id", "name", "key")
     list_display = (
         "name",

@@ -10,6 +10,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.db.models.fields.json import KT
 
 from apps.core.dates_in_words import listed
+from apps.core.db.sql import run_sql
 from apps.core.models import Scope
 from apps.timetable.calendar import expand_pattern, local_date
 from apps.timetable.class_words import days_in_words, times_in_words
@@ -20,6 +21,15 @@ from timetabler_bridge.states import Pattern, Period, TermState
 
 MAX_WORDS = 12
 NOTHING = Q(pk__in=[])
+# Of a class's many occurrences, the first and last in each slot of the week say all that the list shows.
+# They are taken month by month, so that a change of the clocks hides no local time.
+WEEKLY_SLOTS = """
+    SELECT activity.id, min(period.start), max(period.start), period."end" - period.start, count(*)
+    FROM timetable_activity activity,
+        jsonb_to_recordset(activity.occurrences) period (start timestamptz, "end" timestamptz)
+    WHERE activity.id = ANY(%s::bigint[])
+    GROUP BY 1, 4, to_char(period.start AT TIME ZONE 'UTC', 'YYYY-MM ID HH24:MI')
+"""
 
 
 class Line(NamedTuple):
@@ -60,16 +70,21 @@ def lines_of(rows: Sequence[Activity]) -> list[Line]:
         scope__in=scopes, replaces__isnull=False, replaces__activity__in=[row.key for row in rows if row.skip]
     )
     changed = Counter(changed_dates.values_list("scope", KT("replaces__activity")))
+    samples: dict[int, list[Period]] = defaultdict(list)
+    held: Counter[int] = Counter()
+    for pk, first, last, length, count in run_sql(WEEKLY_SLOTS, [[row.pk for row in rows]]):
+        samples[pk] += (Period(start, start + length) for start in (first, last))
+        held[pk] += count
 
     def line(row: Activity) -> Line:
         pattern, zone = row.pattern and msgspec.convert(row.pattern, Pattern), row.scope.zone
         term = terms.get((row.scope_id, row.term or ""))
-        periods = msgspec.convert(row.occurrences + row.skipped, list[Period])
+        periods = [*samples[row.pk], *msgspec.convert(row.skipped, list[Period])]
         if pattern and term and row.skip:
             periods = expand_pattern(pattern, term, zone)
         skipped = set(row.skip) & {local_date(period, zone) for period in periods}
         moved = changed[row.scope_id, row.key]
-        count = len(row.occurrences) + moved
+        count = held[row.pk] + moved
         notes = ((moved, "changed"), (len(skipped) - moved, "cancelled"))
         exceptions = ", ".join(f"{number} {what}" for number, what in notes if number)
         note = "a booking" if OccurrenceRef.matches(row.key) else exceptions
