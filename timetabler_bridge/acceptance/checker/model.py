@@ -199,16 +199,17 @@ def local_day(period: Document, zone: ZoneInfo) -> str:
 def booked_activities(booking_id: str, body: Document, zone: ZoneInfo) -> dict[str, Document]:
     """Return the activity for each date of a booking, whose rule is at most a FREQ and a COUNT."""
     rule = dict(part.split("=") for part in body.get("rrule", "FREQ=DAILY;COUNT=1").split(";"))
-    first, length = instant(body["start"], zone), instant(body["end"], zone) - instant(body["start"], zone)
+    first, last = (instant(body[edge], zone).astimezone(zone) for edge in ("start", "end"))
     step = timedelta(days={"DAILY": 1, "WEEKLY": 7}[rule["FREQ"]])
-    starts = [first.astimezone(zone) + step * n for n in range(int(rule["COUNT"]))]  # By the wall clock.
     named = [resource.split(":", 1) for resource in body["resources"]]
     held = {field: sorted(id for kind, id in named if kind == each) for each, field in HELD_IN.items()}
     activities = {}
-    for start in starts:
-        period = {"start": _text(start.astimezone(UTC)), "end": _text(start.astimezone(UTC) + length)}
+    for n in range(int(rule["COUNT"])):
+        # Both ends go by the wall clock. If it skips the start as far as the end, the length is kept.
+        start, end = ((moment + step * n).astimezone(UTC) for moment in (first, last))
+        period = {"start": _text(start), "end": _text(end if end > start else start + (last - first))}
         state = DEFAULTS["activity"] | held | {"name": body["title"], "occurrences": [period]}
-        activities[f"activity:booking:{booking_id}/{start.date()}"] = state
+        activities[f"activity:booking:{booking_id}/{(first + step * n).date()}"] = state
     return activities
 
 

@@ -140,6 +140,7 @@ def recurrence(run: Run) -> None:
     ):
         found = applied(client, book(client, id, Slot.at(first), rrule=weekly))["occurrences"]
         expect(f"The starts of {id}", [each["start"] for each in found], [f"2027-{s}:00Z" for s in starts])
+    expect("The end of the repeated hour", found[1]["end"], "2027-10-31T02:30:00Z")
     second = Slot.at("2027-03-29T09:00")
     refused(schedule(client, "summer-time", second))
     accepted(schedule(client, "winter-time", second.later(hours=1)))
