@@ -42,6 +42,7 @@ divisible = st.sampled_from(["RS", "SU", "hall", "R"])
 likely_free = st.sampled_from([("11:00", "12:00"), ("12:00", "13:00"), *HOURS[1:]])
 booking_ids = st.sampled_from("ab")
 activity_ids = st.sampled_from(["A", "B", f"booking:a/{DAYS[0]}", f"booking:b/{DAYS[0]}"])
+class_ids = st.sampled_from("AB")
 share_keys = st.sampled_from([None, "joint"])
 any_one = st.integers(0, 5)
 fates = st.lists(st.sampled_from(FATES), max_size=2)
@@ -60,6 +61,12 @@ def keys_of(place):
 def lesson(id, place, day, hours, share_key=None):
     rooms, tutors = [id for id in place if id != "T"], [id for id in place if id == "T"]
     return activity(id, *rooms, staff=tutors, at=times(day, hours), share_key=share_key)
+
+
+def weekly(id, place, hours):
+    change = lesson(id, place, DAYS[0], hours)
+    change["state"]["occurrences"] += lesson(id, place, DAYS[1], hours)["state"]["occurrences"]
+    return change
 
 
 def kind_of(id):

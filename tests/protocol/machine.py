@@ -31,6 +31,7 @@ from tests.protocol.campus import (
     lesson,
     likely_free,
     places,
+    write_fates,
 )
 from tests.protocol.network import Network
 from tests.protocol.oracle import Oracle
@@ -44,6 +45,7 @@ from tests.support import (
     rolled_back,
     write,
 )
+from timetabler_bridge.references import occurrence_of
 
 
 class Bridge(TimetablerUsers, BookingUsers, RuleBasedStateMachine):
@@ -54,6 +56,7 @@ class Bridge(TimetablerUsers, BookingUsers, RuleBasedStateMachine):
         self.last_write, self.sent, self.sound = None, set(), True
         self.cancelled, self.edited, self.closed = set(), set(), []
         self.paused_for, self.rightful_alerts = None, set()
+        self.weekly = {}  # The last weekly form of each class.
         self.undo = ExitStack()
         self.undo.enter_context(rolled_back())
         self.undo.enter_context(mock.patch("apps.core.ports._answer", self.network))
@@ -66,7 +69,7 @@ class Bridge(TimetablerUsers, BookingUsers, RuleBasedStateMachine):
 
     @initialize(
         busy=st.sampled_from([("SU", "R"), ("S", "R"), ("U", "RS"), None]),
-        under_way=st.sampled_from(["parts", None, "closure", None]),
+        under_way=st.sampled_from(["parts", "displacement", None, "closure", None]),
     )
     def begin(self, busy, under_way):
         """A short search leaves some rules almost untried, so a history may begin with a stale command."""
@@ -78,6 +81,8 @@ class Bridge(TimetablerUsers, BookingUsers, RuleBasedStateMachine):
             self.parts_change_under_a_command("b", "hall", HOURS[1], 3, None)
         elif under_way == "closure":
             self.a_room_closes_under_a_command("b", ["hall"], HOURS[1], 1, None)
+        elif under_way == "displacement":
+            self.a_request_meets_a_displacement(0, ["U"], ["reply waits"], is_first=False, sent=None)
 
     @invariant()
     def nothing_is_double_booked_or_unclaimed(self):
@@ -90,7 +95,7 @@ class Bridge(TimetablerUsers, BookingUsers, RuleBasedStateMachine):
     @rule(id=booking_ids, room=divisible, hours=likely_free, which=st.integers(0, 3), sent=st.none() | fates)
     def parts_change_under_a_command(self, id, room, hours, which, sent):
         self.book(id, [room], hours, weekly=False, sent=None)
-        self.change_parts(room, which, [])
+        self.change_parts(room, which, [], displacing=False)
         if sent is not None:
             self.a_command_arrives(0, False, sent)
 
@@ -100,6 +105,25 @@ class Bridge(TimetablerUsers, BookingUsers, RuleBasedStateMachine):
         self.close((place[0], "S", "hall", place[-1])[which], DAYS[0], hours)
         if sent is not None:
             self.a_command_arrives(0, False, sent)
+
+    @rule(
+        which=any_one,
+        place=st.none() | places,
+        fates=write_fates,
+        is_first=st.booleans(),
+        sent=st.none() | fates,
+    )
+    def a_request_meets_a_displacement(self, which, place, fates, is_first, sent):
+        """The date's user moves or cancels it just before the write, or while that is under way."""
+        for one in self._booked(which)[:1]:
+            id, day = occurrence_of(one["id"])
+            move = partial(self.change_or_revive_date, id, day, place, ("12:00", "13:00"), sent)
+            steps = [
+                move if place else partial(self.cancel, id, day, sent),
+                partial(self._write, fates, one | {"id": "B"}, displacing=True),
+            ]
+            for step in steps if is_first else steps[::-1]:
+                step()
 
     # The network, the workers and the operator.
 

@@ -6,6 +6,7 @@ from itertools import combinations
 
 from django.db import connection
 
+from tests.protocol.displacements import Displacements
 from tests.protocol.floor import floor_of, trespasses
 
 Row = namedtuple("Row", "resource start end owner share_key")
@@ -97,6 +98,7 @@ class Oracle:
         self.scope_id, self.non_exclusive = scope_id, non_exclusive
         self.states, self.sequence = {}, 0  # As of the last change set that has been judged.
         self.rewritten = set()  # The activities that Timetabler has emitted of its own accord.
+        self.displacements = Displacements(self.ask)
 
     def ask(self, query, **values):
         with connection.cursor() as cursor:
@@ -163,6 +165,7 @@ class Oracle:
             ("Occurrences", BOOKED, [row for row in timetable if row.owner.startswith("booking:")]),
         ):
             assert self.rows(query) == expected, f"{name}: {self.rows(query)}, but Timetabler has {expected}"
+        self.displacements.check_at_rest()
         for key, status, in_timetable in self.ask(STATUSES):
             allowed = ["confirmed"] if in_timetable else ["cancelled", "rejected"]
             assert status in allowed, f"Booking {key} is {status}, and should be one of {allowed}"
@@ -173,10 +176,26 @@ class Oracle:
             changed = {f"{m['aggregate_type']}:{m['aggregate_id']}": m["state"] for m in envelope["members"]}
             found = trespasses(self.states, changed)
             assert not found, f"New time in a closure, in change set {sequence}: {found}"
+            self.displacements.check(envelope, self.states, self.states | changed)
             self.states, self.sequence = self.states | changed, sequence
+            _check_changed_dates(self.states)
             if envelope["origin"] != "booking":
                 self.rewritten |= changed.keys()
 
     def _plain(self, row):
         """A share key means nothing in a place that anyone may share, so it is left out there."""
         return row._replace(share_key="") if row.resource in self.non_exclusive else row
+
+
+def _check_changed_dates(states):
+    """After every change set, a class meets at most once for each of its dates. No hour is near midnight."""
+    activities = {key: state for key, state in states.items() if state and key.startswith("activity:")}
+    replaced = [tuple(each.values()) for state in activities.values() if (each := state.get("replaces"))]
+    assert len(set(replaced)) == len(replaced), f"A date is replaced twice: {replaced}"
+    for id, day in replaced:
+        assert day in activities.get(f"activity:{id}", {}).get("skip", ()), (
+            f"A stray changed date: {id}, {day}"
+        )
+    for key, state in activities.items():
+        held = {period["start"][:10] for period in state["occurrences"]}
+        assert held.isdisjoint(state.get("skip", ())), f"A skipped date is held: {key}"

@@ -12,7 +12,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from tests.enforcing import enforce
+from tests.enforcing import enforce, pump
 from tests.protocol.campus import (
     CLOSED_HOURS,
     DAYS,
@@ -22,9 +22,16 @@ from tests.protocol.campus import (
 from tests.protocol.machine import Bridge
 from tests.protocol.protections import (
     any_claims_will_do,
+    changed_dates_stand_alone,
     claims_stop_at_the_room_named,
     commands_ignore_closures,
+    commands_may_be_blind,
+    displacing_deletes_nothing,
     new_parts_reserve_nothing,
+    notices_are_dropped,
+    pending_dates_give_way,
+    share_keys_save_nobody,
+    skipped_dates_are_held,
     writes_ignore_closures,
 )
 from tests.support import (
@@ -63,11 +70,32 @@ def request(room):
 
 
 def widen(room):
-    return lambda machine: machine.change_parts(room, 2, [])
+    return lambda machine: machine.change_parts(room, 2, [], False)
 
 
 def shut(room):
     return lambda machine: machine.close(room, DAYS[0], CLOSED_HOURS[1])
+
+
+def settle(machine):
+    pump(machine.scope)
+
+
+def take(share_key=None):
+    return lambda machine: machine.displace_a_booking(0, None, share_key, [])
+
+
+def move_away(machine):
+    machine.change_or_revive_date("a", DAYS[0], ["U"], HOURS[1], None)
+
+
+def change_date(to):
+    return lambda machine: machine.change_or_cancel_one_date("A", DAYS[1], to, False, [])
+
+
+BOOKED = [request("R"), settle]
+SHARED = [*BOOKED, lambda machine: machine.flip_share_key(0, [])]
+CHANGED = [change_date((["S"], DAYS[1], HOURS[0]))]
 
 
 @pytest.mark.parametrize(
@@ -78,10 +106,21 @@ def shut(room):
         (claims_stop_at_the_room_named, [teach("A", "hall")], "with no claim"),
         (new_parts_reserve_nothing, [teach("A", "RS"), teach("B", "U"), widen("RS")], "Overlap in the"),
         (new_parts_reserve_nothing, [teach("A", "RS"), widen("RS")], "with no claim"),
-        (new_parts_reserve_nothing, [teach("A", "RS"), lambda m: m.change_parts("RS", 0, [])], "Claims:"),
+        (
+            new_parts_reserve_nothing,
+            [teach("A", "RS"), lambda m: m.change_parts("RS", 0, [], False)],
+            "Claims:",
+        ),
         (any_claims_will_do, [request("RS"), widen("RS"), teach("A", "U")], "Overlap in the timetable"),
         (commands_ignore_closures, [request("hall"), shut("S")], "New time in a closure"),
         (writes_ignore_closures, [shut("RS"), teach("A", "SU")], "New time in a closure"),
+        (displacing_deletes_nothing, [*BOOKED, take()], "Overlap in the timetable"),
+        (share_keys_save_nobody, [*SHARED, take("joint")], "Displaced needlessly"),
+        (pending_dates_give_way, [*BOOKED, move_away, take()], "Displaced while pending"),
+        (commands_may_be_blind, [*BOOKED, take(), move_away], "Revived unawares"),
+        (notices_are_dropped, [*BOOKED, take()], "Nobody is told"),
+        (changed_dates_stand_alone, [*CHANGED, lambda m: m.delete(0, [])], "A stray changed date"),
+        (skipped_dates_are_held, [change_date(None)], "A skipped date is held"),
     ],
 )
 def test_a_history_fails_once_its_protection_is_removed(

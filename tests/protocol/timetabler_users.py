@@ -15,10 +15,12 @@ from apps.timetable.models import Activity, Location
 from tests.protocol.campus import (
     CLOSED_HOURS,
     DAYS,
+    HOURS,
     LAYOUTS,
     RESOURCES,
     activity_ids,
     any_one,
+    class_ids,
     days,
     divisible,
     fates,
@@ -28,11 +30,13 @@ from tests.protocol.campus import (
     places,
     share_keys,
     times,
+    weekly,
     write_fates,
 )
 from tests.support import (
     OPERATOR,
     deleted,
+    displace,
     location,
     write,
 )
@@ -43,6 +47,35 @@ class TimetablerUsers:
     @rule(id=activity_ids, place=places, day=days, hours=hours, share_key=share_keys, fates=write_fates)
     def schedule(self, id, place, day, hours, share_key, fates):
         self._write(fates, lesson(id, place, day, hours, share_key))
+
+    @rule(which=any_one, place=st.none() | places, share_key=share_keys, fates=write_fates)
+    def displace_a_booking(self, which, place, share_key, fates):
+        """Teach at a booking's time, in its own rooms or in others, which may share a floor with them."""
+        for one in self._booked(which)[:1]:
+            state = lesson("", place, DAYS[0], HOURS[0])["state"] if place else one["state"]
+            state |= {"share_key": share_key, "occurrences": one["state"]["occurrences"]}
+            self._write(fates, one | {"id": "AB"[which % 2], "state": state}, displacing=True)
+
+    @rule(id=class_ids, place=places, hours=hours, displacing=st.booleans(), fates=write_fates)
+    def teach_weekly(self, id, place, hours, displacing, fates):
+        """It skips nothing, so this also brings back a date that was changed or cancelled."""
+        self.weekly[id] = weekly(id, place, hours)
+        self._write(fates, self.weekly[id], displacing=displacing)
+
+    @rule(
+        id=class_ids,
+        day=days,
+        to=st.none() | st.tuples(places, days, hours),
+        displacing=st.booleans(),
+        fates=write_fates,
+    )
+    def change_or_cancel_one_date(self, id, day, to, displacing, fates):
+        whole = self.weekly.get(id) or weekly(id, ["U"], HOURS[1])
+        changed = lesson(f"{id}@{day}", *to) if to else deleted("activity", f"{id}@{day}")
+        if to:
+            changed["state"]["replaces"] = {"activity": id, "date": str(day)}
+        skipping = whole | {"state": whole["state"] | {"skip": [str(day)]}}
+        self._write(fates, skipping, changed, displacing=displacing)
 
     @rule(which=any_one, place=places, hours=hours, fates=write_fates)
     def move(self, which, place, hours, fates):
@@ -76,10 +109,14 @@ class TimetablerUsers:
         self.edited |= set("ab")
         self._write(fates, RESOURCES[id] if exists else deleted(kind_of(id), id))
 
-    @rule(id=divisible, which=st.integers(0, 3), fates=write_fates)
-    def change_parts(self, id, which, fates):
+    @rule(id=divisible, which=st.integers(0, 3), fates=write_fates, displacing=st.booleans())
+    def change_parts(self, id, which, fates, displacing):
         closures = Location.objects.filter(scope=self.scope, key=id).values_list("closures", flat=True)
-        self._write(fates, location(id, parts=LAYOUTS[id][which], closures=closures.first() or []))
+        self._write(
+            fates,
+            location(id, parts=LAYOUTS[id][which], closures=closures.first() or []),
+            displacing=displacing,
+        )
 
     @rule(pair=st.sampled_from([("S", "U"), ("U", "R"), ("RS", "SU"), ("S", "RS")]), fates=write_fates)
     def merge_rooms(self, pair, fates):
@@ -108,13 +145,20 @@ class TimetablerUsers:
         first %= len(changes) or 1
         return changes[first:] + changes[:first]
 
-    def _write(self, fates, *changes):
+    def _booked(self, first):
+        return [each for each in self._activities(first) if each["id"].startswith("booking:")]
+
+    def _write(self, fates, *changes, displacing=False):
         self.edited |= {id for id in "ab" for each in changes if each["id"].startswith(f"booking:{id}/")}
-        self.last_write = partial(write, self.scope, *changes, request_id=str(uuid.uuid4()))
+        id = str(uuid.uuid4())
+        if displacing:
+            self.oracle.displacements.asked_for.add(id)
+        self.last_write = partial(displace if displacing else write, self.scope, *changes, request_id=id)
         self.network.begin("write", self.last_write, fates)
 
     def _edit_catalogue(self, fates, use_case, **arguments):
-        self.rightful_alerts.add("catalogue_fields_cleared")  # A program's write may leave this edit out.
+        # A program's write may leave out this edit, or a changed date that a merge has rewritten.
+        self.rightful_alerts |= {"catalogue_fields_cleared", "class_dates_undone"}
         self.last_write = partial(
             use_case, scope=self.scope, form_id=str(uuid.uuid4()), by=OPERATOR, **arguments
         )
