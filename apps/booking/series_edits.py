@@ -13,10 +13,14 @@ from timetabler_bridge.rrule import read_rule
 
 
 def coming_days(aggregate: BookingAggregate, now: datetime) -> list[date]:
-    """List the dates that have not begun. One that was moved goes by the time that it has now."""
-    times = {day: period.start for day, period in aggregate.series.periods.items()}
-    times |= {day: aggregate.series.event(day, slot).start for day, slot in aggregate.expected().items()}
-    return sorted(day for day, start in times.items() if start > now)
+    """List the dates that have not begun, either as they stand or where the rule put them.
+
+    A change from a date that was postponed would take in the past dates that it has overtaken.
+    """
+    series = aggregate.series
+    starts = [(day, period.start) for day, period in series.periods.items()]
+    starts += [(day, series.event(day, slot).start) for day, slot in aggregate.expected().items()]
+    return sorted({day for day, _ in starts} - {day for day, start in starts if start <= now})
 
 
 def timing_patch(

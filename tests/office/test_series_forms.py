@@ -212,6 +212,16 @@ def test_the_forms_leave_the_past_alone(clerk, thursdays, settled, form_clock):
     assert "Change the booking" not in visit(clerk, "change").words
 
 
+def test_a_postponed_date_does_not_bring_past_ones_into_a_cancellation(clerk, thursdays, settled, form_clock):
+    form = visit(clerk, "edit_date", day="2027-03-18")
+    assert list(form.press(resources=[]).errors) == ["resources"]
+    settled(form.press(start="2027-03-30T18:00", end="2027-03-30T20:00"))
+    form_clock.time = utc("2027-03-28T12:00")
+    form = visit(clerk, "cancel")
+    assert "Tue 30 Mar 2027, 18:00 to 20:00 was postponed from a past date" in form.words
+    assert settled(form.press()) == ["03-30T17 R 1", "03-25T18 R 1"]
+
+
 def test_a_rule_that_the_form_cannot_give_is_kept_until_it_is_replaced(clerk, campus, api, settled):
     rule = "FREQ=MONTHLY;BYDAY=1MO,3TH;COUNT=3"
     api.put("bookings/b", booking("location:R", at=THURSDAYS["at"], rrule=rule))

@@ -61,8 +61,9 @@ class ChangeDateForm(DateForm, SlotForm):
         if not self.slot:
             return
         self.show_slot(scope, self.slot)
-        for name in ("title", "resources", *TIMES):
-            self.fields[name].required = False
+        if self.is_bound and "title" not in self.data:  # A request may name only what it changes.
+            for name in ("title", "resources", *TIMES):
+                self.fields[name].required = False
         if self.day not in self.holding:
             self.notes.append("It is not booked now. This form books it, in the same room or another.")
         if instead := self.query.get("resource"):

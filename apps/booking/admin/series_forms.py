@@ -21,7 +21,7 @@ from apps.booking.repeats import Recurrence
 from apps.booking.series_edits import coming_days, timing_patch
 from apps.booking.slots import Margins
 from apps.core.admin.actions import typed
-from apps.core.dates_in_words import day_in_words
+from apps.core.dates_in_words import day_in_words, period_in_words
 from apps.core.errors import Invalid, NotAllowedNow
 from apps.core.models import Scope
 from timetabler_bridge.parsers import parse_instant, parse_value
@@ -54,6 +54,11 @@ class ComingDatesForm(VersionForm):
         self.reach, self.day = ("from", asked) if asked else ("all", day_from(self.query.get("day")))
         coming = [day for day in coming_days(self.aggregate, self.now) if day >= (asked or date.min)]
         self.unready = not coming
+        for day, slot in self.holding.items():
+            event = series.event(day, slot)
+            if (asked or date.min) <= day < min(coming, default=date.max) and event.start > self.now:
+                when = period_in_words(event.start, event.end, scope.zone)
+                self.notes.append(f"{when} was postponed from a past date, so {self.verb} it by itself.")
         if not coming:
             self.notes.append(f"It has no date left to {self.verb}. Dates that have begun stay as they were.")
             return
