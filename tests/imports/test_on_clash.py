@@ -1,5 +1,6 @@
 """An import that skips the rows which cannot apply, or displaces the bookings in their way."""
 
+import io
 import random
 from datetime import date
 
@@ -10,6 +11,7 @@ from apps.core.errors import ResourceConflict
 from apps.timetable.imports import loader
 from apps.timetable.imports.admission import PreviewOutdated
 from apps.timetable.imports.loader import apply_plan, plan_import
+from apps.timetable.management.commands.import_timetable import Command
 from apps.timetable.models import Activity, Term
 from tests.enforcing import enforce, pump
 from tests.imports.files import counts, draft_of, table
@@ -204,7 +206,15 @@ def test_an_edit_that_comes_after_the_plan_is_not_overwritten_unreported(term, s
     assert [each.name for each in apply_plan(plan=plan, by=OPERATOR).undone] == ["Art"]
 
 
-def test_planning_again_has_a_bound(term, book, load_file, monkeypatch, scope):
+def test_a_report_is_printed_in_an_ascii_locale(term, scope, tmp_path, monkeypatch):
+    (path := tmp_path / "t").write_bytes(file(Art="A", Biology="B", Chemistry="C", Café="A").encode())
+    monkeypatch.setattr("sys.stdout", output := io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True))
+    monkeypatch.setattr("django.db.connections.close_all", lambda: None)
+    Command().run_from_argv(["manage.py", "import_timetable", str(path), "--scope", scope.key, *SKIP])
+    assert "row 5: 'Café' is not created. Room A is taken on" in output.buffer.getvalue().decode()
+
+
+def test_planning_again_has_a_bound(term, book, monkeypatch, scope):
     monkeypatch.setattr(loader, "MAX_PLANS", 1)
     book("Chess", "D", confirmed=False)
     plan = plan_import(scope, "t", draft_of(file(Art="D", Biology="E", Chemistry="C")), on_clash="skip")

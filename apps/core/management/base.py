@@ -2,7 +2,9 @@
 
 import getpass
 import os
+import sys
 from functools import cached_property
+from io import TextIOWrapper
 from typing import Any, NoReturn
 
 import msgspec
@@ -48,6 +50,8 @@ class BridgeCommand(BaseCommand):
 
     def run_from_argv(self, argv: list[str]) -> None:
         self.options = {"json": "--json" in argv}  # For arguments that cannot be parsed.
+        if isinstance(sys.stdout, TextIOWrapper):  # A report has users' names, whatever locale cron gives.
+            sys.stdout.reconfigure(encoding="utf-8")
         super().run_from_argv(argv)
 
     def handle(self, *args: Any, **options: Any) -> None:
