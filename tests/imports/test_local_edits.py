@@ -76,7 +76,7 @@ def test_a_class_that_was_moved_here_is_listed_first_and_once(load, edit):
                 "id": "t/Drama",
                 "name": "Drama",
                 "kind": "changed_back",
-                "detail": "was changed here, and the file changes it back: B becomes A",
+                "detail": "was changed here, and the file changes it back. Here: B. In the file: A",
             }
         ],
     )
@@ -91,7 +91,7 @@ def test_a_class_that_was_renamed_and_moved_here_is_still_its_rows(load, edit):
 
 def test_an_edit_that_the_file_overwrites_removes_or_brings_back_is_listed(load, edit, scope):
     edit(locations=["B"])
-    assert load(row(room="C"))["undone"][0]["detail"].endswith("changes it again: B becomes C")
+    assert load(row(room="C"))["undone"][0]["detail"].endswith("changes it again. Here: B. In the file: C")
     write(scope, deleted(*DRAMA))
     assert undone(load(row(room="C"))) == [("t/Drama", "brought_back")]
     edit(staff=[])
@@ -141,7 +141,7 @@ def test_a_source_from_before_rows_were_kept_finds_its_edits_in_the_change_sets(
     ImportedRow.objects.all().delete()
     report = load(row(room="B"))
     assert undone(report) == [("t/Class 0", "brought_back"), ("t/Drama", "changed_back")]
-    assert report["undone"][1]["detail"].endswith("changes it back: C becomes B")
+    assert report["undone"][1]["detail"].endswith("changes it back. Here: C. In the file: B")
 
 
 def test_changed_dates_are_kept_while_their_dates_exist(excepted, load, scope):
@@ -204,8 +204,8 @@ def test_another_class_in_a_slot_is_no_renaming(load_file, name, tutor, expected
 
 def test_another_terms_dates_give_a_warning(load, load_file):
     assert load(row(), options=("--first-day", "2028-01-31"))["warnings"] == [
-        "The first day was Mon 1 Feb 2027 and is now Mon 31 Jan 2028, so its classes leave Mon 1 Feb 2027 to "
-        "Mon 15 Feb 2027 for Mon 31 Jan 2028 to Mon 14 Feb 2028. "
+        "The first day was Mon 1 Feb 2027 and is now Mon 31 Jan 2028. Classes ran from Mon 1 Feb 2027 to "
+        "Mon 15 Feb 2027, and the file has them from Mon 31 Jan 2028 to Mon 14 Feb 2028. "
         "If this is another term, import it as a new source"
     ]
     for day, warnings in (("2027-05-03", 0), ("2027-05-10", 0), ("2028-05-01", 1)):

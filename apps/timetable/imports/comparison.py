@@ -30,12 +30,12 @@ from apps.timetable.write.closed_time import closures_entered
 from timetabler_bridge.closures import ClosedTime
 from timetabler_bridge.files.content import first_few
 from timetabler_bridge.parsers import parse_value
-from timetabler_bridge.references import LocationRef
+from timetabler_bridge.references import LocationRef, OccurrenceRef
 from timetabler_bridge.states import ID_PATTERN, ActivityState, Key, LocationState, State
 
 HOW_TO_SHARE = (
     "If {} is no real room, and can hold several classes at once, make it non-exclusive: add or edit it in "
-    'the console with "Exclusive" unticked, or give it "exclusive": false in the API. While the scope '
+    'the console with "Exclusive" unticked, or do the same through the API. While the scope '
     "enforces, that can be done only when nothing is booked in it"
 )
 COUNTS = ("created", "updated", "removed")
@@ -187,7 +187,8 @@ def sharing_advice(comparison: Comparison) -> str:
 def _unsized(
     clashes: Clashes, states: Mapping[Key, State | None], *, only_virtual: bool = False
 ) -> list[str]:
-    ids = dict.fromkeys(room.id for pair in clashes.pairs if (room := LocationRef.parse(pair.resource)))
+    of_classes = (pair for pair in clashes.pairs if not any(map(OccurrenceRef.matches, pair.owners)))
+    ids = dict.fromkeys(room.id for pair in of_classes if (room := LocationRef.parse(pair.resource)))
     return [
         quoted(room.name)
         for room in (states.get(Key("location", id)) for id in ids)

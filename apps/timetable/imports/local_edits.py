@@ -135,7 +135,7 @@ def _undone_edit(
             yield Undone(place, id, stored.name, "removed", detail)
     elif lost := edited & _differing(as_row(stored), as_row(new)):
         again = "again" if lost & _differing(imported, as_row(new)) else "back"
-        detail = "was changed here, and the file changes it {}: {} becomes {}"
+        detail = "was changed here, and the file changes it {}. Here: {}. In the file: {}"
         yield Undone(
             place, id, stored.name, "changed_back", detail.format(again, *words.contrast(stored, new))
         )

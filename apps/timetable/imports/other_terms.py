@@ -29,9 +29,9 @@ def other_term_warnings(
         cause = "The file's dates are far from this source's"
     else:
         return []
-    was, now = (" to ".join(dict.fromkeys(map(day_in_words, span))) for span in (old, new))
+    was, now = (" to ".join(map(day_in_words, span)) for span in (old, new))
     advice = "If this is another term, import it as a new source"
-    return [f"{cause}, so its classes leave {was} for {now}. {advice}"]
+    return [f"{cause}. Classes ran from {was}, and the file has them from {now}. {advice}"]
 
 
 def _span(states: Iterable[ActivityState], scope: Scope) -> list[date]:
