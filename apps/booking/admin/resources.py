@@ -1,8 +1,10 @@
 """Resources, their feeds, and mirrors."""
 
+from typing import Any
+
 from django import forms
 from django.contrib import admin
-from django.db.models import QuerySet
+from django.db.models import OuterRef, QuerySet, Subquery
 from django.http import HttpRequest
 from django.urls import reverse
 
@@ -73,8 +75,16 @@ class ResourceScreen(RoomScreen, BookingSideScreen):
 @admin.register(Feed)
 class FeedScreen(BookingSideScreen):
     icon = "rss_feed"
-    list_display = fields = ("name", "resource", "scope", "created_at", "revoked_at")
-    search_fields = ("name", "resource")
+    list_display = fields = ("name", "calendar_of", "scope", "created_at", "revoked_at")
+    search_fields = ("name", "resource", "resource_name")
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Feed]:
+        named = Resource.objects.filter(scope=OuterRef("scope"), key=OuterRef("resource")).values("name")
+        return super().get_queryset(request).annotate(resource_name=Subquery(named))
+
+    @admin.display(ordering="resource_name")
+    def calendar_of(self, row: Any) -> str:
+        return row.resource_name or f"{row.resource.partition(':')[2]}, which no longer exists"
 
     @action("Revoke", offered=lambda feed: feed.revoked_at is None)
     def revoke(self, call: Call) -> str:
@@ -85,7 +95,7 @@ class FeedScreen(BookingSideScreen):
 
 @admin.register(Mirror)
 class MirrorScreen(BookingSideScreen):
-    icon = "content_copy"
+    section, icon = "Delivery", "content_copy"  # It shows operators the states as they arrived.
     bulky = ("state",)
     list_display = ("__str__", "scope", "version", "sequence")
     list_filter = ("aggregate_type",)

@@ -27,7 +27,7 @@ class EntityScreen(Screen):
 @admin.register(Term)
 class TermScreen(CatalogueScreen, EntityScreen):
     icon, catalogue, entity_form = "date_range", TERMS, TermForm
-    list_display = ("name", "key", "scope", "first_day", "weeks", "status")
+    list_display = ("name", "own_id", "scope", "first_day", "weeks", "status")
     fields = (*list_display[:-1], "break_list", "closed_days", "status")
     list_filter = ("archived",)
 
@@ -43,8 +43,8 @@ class TermScreen(CatalogueScreen, EntityScreen):
 class StaffScreen(ResourceScreen, EntityScreen):
     icon, catalogue, picked_by = "badge", STAFF, ACTIVITY_FORMS
     labels = {"close": "Mark as away", "reopen": "Remove an absence"}
-    list_display = ("name", "key", "scope", "alias_list", "next_absence", "status")
-    fields = ("name", "key", "scope", "alias_list", "status")
+    list_display = ("name", "own_id", "scope", "alias_list", "next_absence", "status")
+    fields = ("name", "own_id", "scope", "alias_list", "status")
     list_filter = ("archived",)
 
     def next_absence(self, row: Any) -> str:

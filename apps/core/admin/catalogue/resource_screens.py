@@ -33,7 +33,7 @@ from timetabler_bridge.resolver import normalised
 from timetabler_bridge.states import Closure, as_json
 
 MAX_ROOMS_NAMED = 10
-SHOWN = ("name", "key", "scope", "building", "seats", "feature_list", "part_list")
+SHOWN = ("name", "own_id", "scope", "building", "seats", "feature_list", "part_list")
 
 
 class ResourceScreen(CatalogueScreen):

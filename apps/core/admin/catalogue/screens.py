@@ -23,7 +23,11 @@ class CatalogueScreen(PickedScreen):
     labels: Mapping[str, str] = {}  # What this screen calls some of the actions.
     edited_elsewhere = ""  # Said of a row that the other side owns.
 
-    list_display_links = ("name", "key")
+    list_display_links = ("name", "own_id")
+
+    @admin.display(description="Id", ordering="key")
+    def own_id(self, row: Any) -> str:
+        return self.catalogue.id_of(row.key)
 
     @admin.display(ordering="archived")
     def status(self, row: Any) -> str:
