@@ -65,6 +65,8 @@ def checked_request(owner: str, request: ClaimRequest, plan: FloorPlan) -> Claim
         raise Invalid(field, "An owner is activity:ID or booking:ID/DATE")
     if any(resource_kind(resource) not in TIMETABLER_RESOURCES for resource in request.resources):
         raise Invalid(f"{field}.resources", "Only location:ID and staff:ID can be reserved")
+    if request.displaced:
+        raise Invalid(f"{field}.displaced", "Only a change to the timetable displaces a booking")
     if exclusive := set(request.non_exclusive) - plan.non_exclusive:
         raise Invalid(f"{field}.non_exclusive", f"{min(exclusive)} is exclusive")
     if strangers := request.claimed - plan.footprint(*request.resources):

@@ -6,7 +6,7 @@ from django.test import Client
 
 from apps.booking.catalogue.own_resources import save_resource
 from apps.booking.imports.models import BookingUpload, ImportedBooking
-from apps.booking.models import Booking, Feed, Occurrence, Resource
+from apps.booking.models import Booking, Feed, Notice, Occurrence, Resource
 from apps.core.admin.catalogue.closure_forms import token_of
 from apps.core.admin.catalogue.forms import OpenedForm
 from apps.core.keys import create_key, find_key
@@ -98,6 +98,7 @@ CASES = {
     "booking.edit_date_booking": (LATER | THE_DAY, lambda _: Occurrence.objects.get().start.hour == 14),
     "booking.cancel_date_booking": (THE_DAY, lambda _: Occurrence.objects.get().status == "cancelled"),
     "booking.create_feed_resource": ({"name": "Door"}, lambda response: "/feeds/" in response.text),
+    "booking.tell_notice": ({}, lambda _: Notice.objects.get().told_at),
     "booking.revoke_feed": ({}, lambda _: Feed.objects.get().revoked_at),
     "booking_imports.apply_bookingupload": ({}, lambda _: ImportedBooking.objects.count() == 2),
     "booking_imports.discard_bookingupload": ({}, lambda _: not BookingUpload.objects.get().content),

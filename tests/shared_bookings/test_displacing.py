@@ -91,6 +91,11 @@ def test_it_takes_its_own_right(booked, scope):
     assert ask(key("timetable.write", "timetable.displace"), activity("A", "R")).status_code == 200
 
 
+def test_a_bare_reservation_cannot_ask_for_it(booked, api):
+    reply = api.put("reservations/r", {"wishes": {FIRST: {"displaced": True}}})
+    assert refusal(reply) == (400, "invalid", f"wishes[{FIRST}].displaced")
+
+
 def test_the_engine_has_no_such_right(booked, scope):
     response = request_body(activity("A", "R"), request_id="solved") | {"displace": True}
     receive_responses([record(scope.key, msgspec.json.encode(response))])

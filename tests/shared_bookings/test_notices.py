@@ -104,7 +104,7 @@ def test_a_snapshot_still_says_what_displaced_it(enforcing, api, scope, echo_is_
 @pytest.mark.parametrize(
     ("change", "kinds", "said"),
     [
-        (deleted("activity", FIRST), ["cancelled"], "Lost Room R Cancelled All that it had is free."),
+        (deleted("activity", FIRST), ["cancelled"], "Lost Room R Cancelled It can have Room R again."),
         (activity(FIRST, "S"), ["moved"], f"Changed from Room R to Room S, {NINE}"),
         (activity(FIRST, "R", at=hour(14)), ["moved"], "to Room R, Mon 1 Feb 2027, 14:00 to 15:00"),
         (activity(FIRST), ["room_lost"], f"Lost Room R Booked: no room, {NINE} Book Room S"),
@@ -119,6 +119,15 @@ def test_an_edit_in_timetabler_is_told_if_it_changes_where_or_when(
     deliver(scope)
     assert [kind for kind, _ in notices()] == kinds
     assert not kinds or said in words(office)
+
+
+def test_a_deleted_date_that_had_been_moved_says_which_time_is_offered(enforcing, api, scope, office):
+    api.put("bookings/b", booking("location:R", rrule=WEEKLY))
+    pump(scope)
+    write(scope, activity(FIRST, "S", at=hour(14)))
+    write(scope, deleted("activity", FIRST))
+    deliver(scope)
+    assert f"14:00 to 15:00 Lost Room S Cancelled For {NINE}: It can have Room R again." in words(office)
 
 
 def test_nobody_is_told_of_their_own_change_or_of_a_merge(enforcing, api, scope):

@@ -81,7 +81,7 @@ class _Dates:
         forms = change_forms(request.user, notice.scope, owners.values())
         self.forms = {day: forms.get(owner) for day, owner in owners.items()}
         keys = {key for each in self.prospects if each.holds for key in each.holds.resources}
-        keys |= {key for each in self.prospects for key in each.unavailable or ()}
+        keys |= {key for each in self.prospects for key in each.slot.resources}
         self.names = {key: each.name for key, each in notice.described.items()}
         self.names |= Resource.objects.filter(scope=notice.scope, key__in=keys).values_list("key", "name")
 
@@ -112,6 +112,11 @@ class _Dates:
     def _help(self, date: Prospect) -> str:
         if not (date.needs_room and self.sees_rooms):
             return ""
+        if date.slot.period == date.change.before.period:
+            return self._rooms(date)
+        return format_html("For {}: {}", _when(self.notice, date.change, date.slot), self._rooms(date))
+
+    def _rooms(self, date: Prospect) -> str:
         form = self.forms[date.change.day]
         if date.unavailable is None:
             said = "Rooms are looked up once the dates above are settled."
@@ -123,7 +128,7 @@ class _Dates:
         elif date.unavailable:
             said = f"It cannot have {self._named(date.unavailable)} then, so one more room is not enough."
         else:
-            said = "All that it had is free."
+            said = f"It can have {self._named(date.slot.resources)} again."
         return format_html("{} {}", said, link(form.link(next=self.here), "Book this date") if form else "")
 
     def _offer(self, form: ChangeForm | None, lost: str, room: FreeRoom) -> str:
