@@ -196,6 +196,18 @@ def test_the_survey_leads_to_every_activity(scope, run, api, publish, write_unca
     assert plan_and_apply(run, "--term", "spring")["outcome"] == "no_op"
 
 
+def test_a_changed_date_is_backfilled_with_its_class(scope, run, api, write_uncaptured):
+    replaces = {"activity": "8", "date": "2027-03-22"}
+    later = activity("moved", "R1", at=("2027-03-23T09:00", "2027-03-23T10:00"), replaces=replaces)
+    write_uncaptured(lecture(8, skip=[replaces["date"]]), later)
+    assert run("--survey") == {"total": 6, "terms": {"spring": 6}, "no_term": 0, "deleted": 0}
+
+    assert plan_and_apply(run, "--term", "spring")["count"] == 6
+
+    deliver(scope)
+    assert "activity:moved" in {row["owner"] for row in api.occupancy()}
+
+
 def test_terms_that_are_missing_stale_or_deleted_are_backfilled_too(scope, run, publish, write_uncaptured):
     write(scope, term("past"))
     write_uncaptured(term(name="Lent"), term("empty"), deleted("term", "past"))

@@ -6,13 +6,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from django.db.models.fields.json import KT
+
 from apps.core.errors import Invalid, NotFound
 from apps.core.models import Scope
 from apps.outbox.capture import Head
 from apps.timetable.backfill.batches import current_states, stored_keys, vanished_keys
+from apps.timetable.models import Activity
 from apps.timetable.queries import read_heads
 from apps.timetable.storage import MODELS
-from timetabler_bridge.states import ActivityState, Key, State
+from timetabler_bridge.states import Key, State
 from timetabler_bridge.wire import digest
 
 PAGE_SIZE = 500
@@ -34,7 +37,7 @@ class Selection:
             terms, keys = vanished_keys(scope, "term"), vanished_keys(scope, "activity")
         else:
             terms = stored_keys(scope, "term", key=self.term)
-            keys = stored_keys(scope, "activity", term=self.term)
+            keys = [key for key, term in _terms_of_activities(scope).items() if term == self.term]
             if self.term is not None and not (terms or keys):
                 raise NotFound(f"There is no term {self.term!r}.")
         if self.from_id and self.to_id and _natural(self.from_id) > _natural(self.to_id):
@@ -64,11 +67,8 @@ def uncaptured(scope: Scope, keys: Sequence[Key]) -> Iterator[Uncaptured]:
 
 def survey(scope: Scope) -> dict[str, object]:
     """Count what each selection has left to backfill. With a total of 0, nothing is."""
-    terms = Counter(
-        state.term if isinstance(state, ActivityState) else key.id
-        for key, _, state in uncaptured(scope, stored_keys(scope, "term") + stored_keys(scope, "activity"))
-        if state
-    )
+    term_of = {key: key.id for key in stored_keys(scope, "term")} | _terms_of_activities(scope)
+    terms = Counter(term_of[key] for key, _, state in uncaptured(scope, list(term_of)) if state)
     deleted = len(Selection(deleted=True).keys(scope))
     return {
         "total": terms.total() + deleted,
@@ -82,6 +82,13 @@ def count_uncaptured(scope: Scope) -> int:
     """Count all that the mirror cannot know of. A room matters too, since it says whether it is exclusive."""
     keys = [key for kind in MODELS for key in stored_keys(scope, kind) + vanished_keys(scope, kind)]
     return sum(1 for _ in uncaptured(scope, keys))
+
+
+def _terms_of_activities(scope: Scope) -> dict[Key, str | None]:
+    """A changed date goes with its class, which would otherwise reach the mirror with that date missing."""
+    rows = Activity.objects.filter(scope=scope).values_list("key", "term", KT("replaces__activity"))
+    own = {id: term for id, term, _ in rows}
+    return {Key("activity", id): own.get(its_class, term) for id, term, its_class in rows}
 
 
 def _natural(id: str) -> tuple[list[int | str], str]:
