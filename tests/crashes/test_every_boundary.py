@@ -15,7 +15,7 @@ import pytest
 
 from apps.adapter.hold_recovery import holds, recover_overdue_holds
 from apps.booking.bookings import BookingBody, cancel_booking, place_booking
-from apps.booking.models import BookingRequest
+from apps.booking.models import BookingRequest, Notice
 from apps.core.errors import ResourceConflict
 from apps.core.models import Side
 from apps.outbox.publisher import publish_pending
@@ -23,7 +23,7 @@ from tests.crashes.dying import Kafka, Process, killed, raised
 from tests.enforcing import commands, enforce, send
 from tests.protocol.oracle import Oracle
 from tests.protocol.time_passes import leases_run_out, lookups_fall_due, publishers_time_out
-from tests.support import OPERATOR, activity, booking, change_sets, location, write
+from tests.support import OPERATOR, activity, booking, change_sets, deleted, displace, location, write
 
 DAY = date(2027, 2, 1)
 HOUR = (f"{DAY}T09:00", f"{DAY}T10:00")
@@ -122,6 +122,30 @@ def test_a_timetabler_write_survives_a_death_at_every_boundary(site):
             site.carry(site.survivor)
         assert (site.rooms(), change_sets(scope).count()) == ([room], sequence + 1), (boundary, name)
     site.oracle.check_at_rest()
+    assert died_at >= on_both_sides_of({*CARRIAGE, "port call reserve", "port call confirm"})
+
+
+def test_a_displacement_is_whole_or_undone_after_a_death_at_every_boundary(site):
+    scope, died_at = site.scope, set()
+    for boundary in itertools.count(1):
+        write(scope, deleted("activity", "A"))
+        site.book(f"b{boundary}", 1, "R")
+        site.carry(site.survivor)
+        booked, notices = f"booking:b{boundary}/{DAY}", Notice.objects.filter(booking__key=f"b{boundary}")
+        take = partial(displace, scope, activity("A", "R", at=HOUR), request_id=f"take-{boundary}")
+        site.oracle.displacements.asked_for.add(f"take-{boundary}")
+        if not (name := raised(site.kafka, boundary, site.journey(take))):
+            break
+        died_at.add(name)
+
+        site.recover(late=False)
+
+        owners = [row.owner for row in site.oracle.timetable()]
+        assert (owners, notices.count()) in (([booked], 0), (["activity:A"], 1)), (boundary, name)
+        assert take().displaced == [booked], (boundary, name)
+        site.carry(site.survivor)
+        assert notices.count() == 1, (boundary, name)
+    site.recover(late=False)
     assert died_at >= on_both_sides_of({*CARRIAGE, "port call reserve", "port call confirm"})
 
 

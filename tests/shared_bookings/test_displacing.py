@@ -10,7 +10,6 @@ from apps.core.keys import create_key
 from apps.core.models import AuditEntry, Side
 from apps.timetable.engine.responses import receive_responses
 from apps.timetable.models import Activity, Receipt
-from apps.timetable.write.displacement import preview_losses
 from tests.enforcing import pump, send
 from tests.shared_bookings.tools import (
     FIRST,
@@ -37,11 +36,9 @@ from tests.support import (
     refusal,
     request_body,
     staff,
-    stored_rows,
     term,
     write,
 )
-from timetabler_bridge.changes import Change
 
 MONDAYS = {"weeks": [1], "days": ["mon"], "start": "09:00", "minutes": 60}
 
@@ -136,11 +133,10 @@ def test_whatever_puts_a_booking_in_the_way(
     pump(scope)
     if is_mirror_only:
         go_mirror_only(scope)
-    rows = stored_rows()
-    [loss] = preview_losses(scope, msgspec.convert(changes, list[Change]))
+    with pytest.raises(ResourceConflict) as refused:
+        write(scope, *changes)
+    [loss] = refused.value.losses()
     assert (loss.owner, loss.title, loss.resources[0]) == (FIRST, "Meeting", booked_resources[0])
-    assert stored_rows() == rows
-    assert in_the_way(api.change(*changes))
     assert ask(api, *changes).json()["displaced"] == [FIRST]
     deliver(scope)
     lost, later = dates()

@@ -1,13 +1,12 @@
 """Which dates of bookings stand in the way of teaching. Nothing here writes or takes a lock."""
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Mapping
 from typing import NamedTuple
 
 from apps.core.models import Scope
 from apps.timetable.write.booking_activities import overlaps_with_bookings
 from apps.timetable.write.pipeline import States
-from apps.timetable.write.plan import RequestedState, plan_changes, read_changes, with_indirect_changes
-from timetabler_bridge.changes import Change
+from apps.timetable.write.plan import RequestedState, plan_changes
 from timetabler_bridge.references import OccurrenceRef
 from timetabler_bridge.states import ActivityState, Key, Period
 
@@ -22,13 +21,8 @@ class Loss(NamedTuple):
     taken_by: str
 
 
-def preview_losses(scope: Scope, changes: Sequence[Change]) -> list[Loss]:
-    """List what a request would displace. A class or a pending hold may be in its way as well."""
-    return losses_in(scope, with_indirect_changes(scope, read_changes(changes, scope.zone)))
-
-
 def losses_in(scope: Scope, wanted: Mapping[Key, RequestedState]) -> list[Loss]:
-    """A date that the request itself places is never displaced by it."""
+    """List what a request would displace. A date that the request itself places is never among them."""
     named = {key for key, (field, _) in wanted.items() if field}
     return losses_to(scope, plan_changes(scope, wanted), spared=named)
 
