@@ -149,6 +149,8 @@ def test_changed_dates_are_kept_while_their_dates_exist(excepted, load, scope):
     report = load(row(room="C", start=11), row("Art", "C", "", weeks="2-3", start=11))
     assert (counts(report), report["undone"]) == ((1, 1, 0), [])
     assert slots(scope)[:2] == ["B 2027-02-08T09:00-10:00", "C 2027-02-01T11:00-12:00"]
+    [warning] = report["warnings"]
+    assert "changes the time and rooms of Drama, but not for Mon 8 Feb 2027" in warning
     with pytest.raises(CommandError, match="resource_conflict"):
         load(row(), row("Art", "B", "", weeks="2"))
 

@@ -11,6 +11,7 @@ from apps.core.imports.drafts import Draft
 from apps.core.models import Scope
 from apps.timetable.imports.clashes import Clashes, find_clashes
 from apps.timetable.imports.entries import all_entries, check_archived, identified
+from apps.timetable.imports.kept_dates import kept_date_warnings
 from apps.timetable.imports.local_edits import (
     after_merges,
     as_row,
@@ -121,6 +122,7 @@ def compare(scope: Scope, source: str, draft: Draft, policy: Policy = REFUSE) ->
     draft.warnings += [HOW_TO_SHARE.format(name) for name in virtual[:1]]
     draft.warnings += other_term_warnings(scope, before, rows, draft.first_day)
     written = [change.id for change, _ in steps if change.key.type == "activity"]
+    draft.warnings += kept_date_warnings(scope, written, before, proposal.carried, places)
     summary = Summary(
         activities=len(rows),
         occurrences=sum(len(state.occurrences) for state in rows.values()),
