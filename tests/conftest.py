@@ -33,11 +33,13 @@ def pytest_collection_finish():
 
 
 @pytest.fixture(autouse=True)
-def form_clock(monkeypatch):
-    """A booking's screens treat the past apart, so for them it is always before the dates that tests book."""
-    clock = SimpleNamespace(time=datetime(2026, 12, 1, tzinfo=UTC), now=lambda: clock.time)
-    for module in ("bookings", "booking_page", "forms"):
-        monkeypatch.setattr(f"apps.booking.admin.{module}.timezone", clock)
+def calendar_clock(monkeypatch):
+    """The past is treated apart, so in this process it is always before the dates that tests book.
+
+    A stack has the real clock, so a test that uses one books dates that it counts from today.
+    """
+    clock = SimpleNamespace(time=datetime(2026, 12, 1, tzinfo=UTC))
+    monkeypatch.setattr("apps.core.models.Scope.now", lambda _: clock.time)
     return clock
 
 

@@ -137,7 +137,7 @@ def serve_feed(request: HttpRequest, secret: str) -> HttpResponse:
     resource = feed and current_resource(feed.scope, feed.resource)
     if not (feed and resource):
         return HttpResponseNotFound("This link is unknown or revoked.", content_type="text/plain")
-    content = calendar_of(feed.scope, resource, timezone.now(), feed.resource)
+    content = calendar_of(feed.scope, resource, feed.scope.now(), feed.resource)
     return HttpResponse(content, content_type="text/calendar; charset=utf-8")
 
 

@@ -40,6 +40,16 @@ class Scope(models.Model):
     def day_of(self, instant: datetime) -> date:
         return instant.astimezone(self.zone).date()
 
+    def now(self) -> datetime:
+        """Give the moment that parts the calendar's past from what is to come. Tests fix it.
+
+        A wait, a lease or a record's age is measured with `timezone.now`.
+        """
+        return timezone.now()
+
+    def today(self) -> date:
+        return self.day_of(self.now())
+
 
 class Scoped(models.Model):
     """A row of one scope. Each table has an index of its own that starts with the scope."""

@@ -1,4 +1,5 @@
 from contextlib import closing
+from datetime import UTC, datetime, timedelta
 
 from tests.booking_imports.support import as_file, counts
 from tests.cutover.support import SIGNED
@@ -8,7 +9,8 @@ from tests.support import location
 
 def test_bookings_wait_on_a_split_site_and_its_cutover_places_them(split_stack, tmp_path):
     file = tmp_path / "bookings.csv"
-    file.write_bytes(as_file("Talk,Hall,2027-02-02;2027-02-09,18:00,19:00"))
+    days = ";".join(str(datetime.now(UTC).date() + timedelta(weeks=n)) for n in (1, 2))
+    file.write_bytes(as_file(f"Talk,Hall,{days},18:00,19:00"))
     with closing(LiveScope(split_stack)) as live:
         live.change(location("hall", name="Hall")).raise_for_status()
         live.wait_until_mirrored()

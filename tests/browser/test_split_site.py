@@ -1,12 +1,15 @@
 """Both consoles of a running split site, open side by side in one browser."""
 
 from contextlib import closing
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from tests.browser.tools import PASSWORD, follow, log_in, reload_until, submit
 from tests.imports.files import table
 from tests.live import LiveScope
+
+DAY = datetime.now(UTC).date() + timedelta(days=30)  # A form asks before it books the past.
 
 
 @pytest.fixture
@@ -47,7 +50,7 @@ def test_a_class_and_a_booking_cross_between_the_consoles(consoles, live, split_
     LiveScope(split_stack).close()  # With two scopes, a form must take its own from the link.
 
     file = tmp_path / "spring.csv"
-    file.write_text(table("Algebra,Hall,2027-02-01,9:00,10:00"))
+    file.write_text(table(f"Algebra,Hall,{DAY},9:00,10:00"))
     page.goto(f"{timetabler}/admin/timetable/upload/upload/{of_scope}")
     page.locator("input[name=file]").set_input_files(file)
     follow(page, "Preview", "button")
@@ -55,7 +58,7 @@ def test_a_class_and_a_booking_cross_between_the_consoles(consoles, live, split_
     submit(page)
     page.get_by_text("Imported: 1 created").wait_for()
 
-    page.goto(f"{booking}/admin/week/{of_scope}&resource=location:Hall&day=2027-02-01")
+    page.goto(f"{booking}/admin/week/{of_scope}&resource=location:Hall&day={DAY}")
     reload_until(page, "Algebra")
     week = page.url
     page.goto(f"{booking}/admin/reconciliation/run/start/{of_scope}")
@@ -69,9 +72,9 @@ def test_a_class_and_a_booking_cross_between_the_consoles(consoles, live, split_
 
     page.goto(week)
     follow(page, "Book")
-    submit(page, title="Choir", start="2027-02-01T09:30", end="2027-02-01T10:30")
+    submit(page, title="Choir", start=f"{DAY}T09:30", end=f"{DAY}T10:30")
     page.get_by_text("Algebra has Hall").wait_for()
-    submit(page, start="2027-02-01T18:00", end="2027-02-01T19:00")
+    submit(page, start=f"{DAY}T18:00", end=f"{DAY}T19:00")
     page.get_by_text("The room is held").wait_for()
     choir = page.url
 

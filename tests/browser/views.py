@@ -1,10 +1,9 @@
 """What the week grid, the free-room search and the calendar feed say of a scope's rooms."""
 
 import re
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 
 from django.urls import reverse
-from django.utils import timezone
 from icalendar import Calendar
 
 from apps.booking.feeds import create_feed
@@ -86,6 +85,5 @@ class Views:
 
 
 def coming_monday():
-    """A feed shows only the months around today."""
-    today = timezone.localdate()
-    return today + timedelta(14 - today.weekday())
+    """Some weeks after the day that `calendar_clock` fixes."""
+    return date(2027, 1, 11)

@@ -1,9 +1,6 @@
 """Two ids for one real room: noticing them, and making them one."""
 
-from datetime import timedelta
-
 import pytest
-from django.utils import timezone
 
 from apps.booking.catalogue.merges import merge_resources
 from apps.booking.catalogue.own_resources import save_resource
@@ -167,8 +164,7 @@ def test_an_archived_twin_counts_while_it_has_bookings_ahead(api, scope):
     write(scope, location("Chapel"))
     deliver(scope)
     api.put("resources/chapel", {"name": "Chapel"})
-    soon = [f"{timezone.now() + timedelta(days=1, hours=n):%Y-%m-%dT%H:%MZ}" for n in (0, 1)]
-    api.put("bookings/b", booking("local:chapel", at=soon))
+    api.put("bookings/b", booking("local:chapel"))
 
     for expected in (["local:chapel and location:Chapel"], []):
         save_resource(scope=scope, id="chapel", state=LocationState("Chapel", archived=True), by=OPERATOR)

@@ -4,6 +4,8 @@ import re
 from datetime import timedelta
 from pathlib import Path
 
+from django.utils import timezone
+
 from apps.booking.history_words import REASONS
 from apps.booking.models import Booking, BookingRequest
 from tests.admin.people import make_user, signed_in
@@ -66,17 +68,16 @@ def test_a_booking_that_has_lost_its_room_says_so_and_can_be_given_another(clerk
     assert "lost its room" not in listing(clerk).words
 
 
-def test_a_pending_page_watches_for_news_and_explains_a_rejection(clerk, campus, api, form_clock):
+def test_a_pending_page_watches_for_news_and_explains_a_rejection(clerk, campus, api):
     def progress():
         return clerk.get(f"{BOOKINGS}/{Booking.objects.get().pk}/progress/").text
 
     enforce(campus)
     api.put("bookings/b", booking("location:R"))
-    form_clock.time = BookingRequest.objects.get().created_at
     page, seen = visit(clerk, "change"), progress()
     assert f'data-seen="{seen}"' in page.reply.text
     assert "unusually long" not in page.words
-    form_clock.time += timedelta(minutes=1)
+    BookingRequest.objects.update(created_at=timezone.now() - timedelta(minutes=1))
     assert progress() != seen
     assert "unusually long" in visit(clerk, "change").words
 

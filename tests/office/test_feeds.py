@@ -1,11 +1,10 @@
 import re
 import uuid
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from itertools import pairwise
 
 import pytest
 from django.test import Client
-from django.utils import timezone
 from icalendar import Calendar
 
 from apps.booking.feeds import UID_NAMESPACE, calendar_of, create_feed
@@ -96,8 +95,7 @@ def test_a_feed_shows_closures_but_never_why_a_person_is_away(scope):
 
 
 def test_the_link_of_a_merged_room_follows_it_with_the_same_uids(scope):
-    at = [f"{timezone.localdate() + timedelta(7)}T{clock}" for clock in ("09:00", "10:00")]
-    write(scope, activity("A", "R", at=at))
+    write(scope, activity("A", "R"))
     deliver(scope)
     secret = create_feed(resource=Resource.objects.get(key="location:R"), name="Door", by=OPERATOR)
 
@@ -106,7 +104,7 @@ def test_the_link_of_a_merged_room_follows_it_with_the_same_uids(scope):
         return event.uid, event["LOCATION"]
 
     uid, _ = fetch()
-    write(scope, activity("A", "S", at=at), location("S", aliases=["R"]), deleted("location", "R"))
+    write(scope, activity("A", "S"), location("S", aliases=["R"]), deleted("location", "R"))
     deliver(scope)
     assert fetch() == (uid, "Room S")
 

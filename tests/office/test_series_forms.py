@@ -194,9 +194,9 @@ def test_a_date_that_is_added_before_the_chosen_one_is_shown_too(clerk, thursday
     assert settled(shown.press())[2:] == ["04-01T17 R 1", "04-06T17 R 1", "04-08T17 R 1"]
 
 
-def test_the_forms_leave_the_past_alone(clerk, thursdays, settled, form_clock):
+def test_the_forms_leave_the_past_alone(clerk, thursdays, settled, calendar_clock):
     opened_before = visit(clerk, "cancel")
-    form_clock.time = utc("2027-03-28T12:00")
+    calendar_clock.time = utc("2027-03-28T12:00")
     assert "has begun since" in opened_before.press().errors["__all__"]
     form = visit(clerk, "edit")
     assert "The 2 earlier dates stay as they are" in form.words
@@ -207,16 +207,18 @@ def test_the_forms_leave_the_past_alone(clerk, thursdays, settled, form_clock):
         in visit(clerk, "cancel_date", day="2027-03-25").press().words
     )
 
-    form_clock.time = utc("2027-05-01T12:00")
+    calendar_clock.time = utc("2027-05-01T12:00")
     assert not visit(clerk, "edit").press(title="Rewritten").is_done
     assert "Change the booking" not in visit(clerk, "change").words
 
 
-def test_a_postponed_date_does_not_bring_past_ones_into_a_cancellation(clerk, thursdays, settled, form_clock):
+def test_a_postponed_date_does_not_bring_past_ones_into_a_cancellation(
+    clerk, thursdays, settled, calendar_clock
+):
     form = visit(clerk, "edit_date", day="2027-03-18")
     assert list(form.press(resources=[]).errors) == ["resources"]
     settled(form.press(start="2027-03-30T18:00", end="2027-03-30T20:00"))
-    form_clock.time = utc("2027-03-28T12:00")
+    calendar_clock.time = utc("2027-03-28T12:00")
     form = visit(clerk, "cancel")
     assert "Tue 30 Mar 2027, 18:00 to 20:00 was postponed from a past date" in form.words
     assert settled(form.press()) == ["03-30T17 R 1", "03-25T18 R 1"]

@@ -3,7 +3,6 @@
 import html
 import re
 from datetime import UTC, datetime
-from types import SimpleNamespace
 
 import pytest
 
@@ -35,14 +34,6 @@ from tests.support import (
 )
 
 NINE = "Mon 1 Feb 2027, 09:00 to 10:00"
-
-
-@pytest.fixture(autouse=True)
-def clock(monkeypatch):
-    clock = SimpleNamespace(now=lambda: datetime(2027, 1, 20, tzinfo=UTC))
-    for module in ("notices.recording", "admin.notices"):
-        monkeypatch.setattr(f"apps.booking.{module}.timezone", clock)
-    return clock
 
 
 @pytest.fixture
@@ -142,10 +133,10 @@ def test_nobody_is_told_of_their_own_change_or_of_a_merge(enforcing, api, scope)
     assert (notices(), reasons()) == ([], [("cancelled", "")])
 
 
-def test_a_deleted_room_shows_until_the_date_has_another(enforcing, api, scope, clock):
+def test_a_deleted_room_shows_until_the_date_has_another(enforcing, api, scope, calendar_clock):
     api.put("bookings/b", booking("location:R", rrule=WEEKLY))
     pump(scope)
-    clock.now = lambda: datetime(2027, 2, 2, tzinfo=UTC)
+    calendar_clock.time = datetime(2027, 2, 2, tzinfo=UTC)
     write(scope, deleted("location", "R"))
     write(scope, activity("booking:b/2027-02-08", at=hour(9, day=8), name="Renamed"))
     deliver(scope)
@@ -182,7 +173,7 @@ def test_the_office_is_shown_whom_to_tell_and_the_free_rooms_most_like_the_one_l
     assert {table for table, row in stored_rows() if "hess" in row} == {"booking_organiser"}
 
 
-def test_no_room_is_offered_where_it_would_not_help(enforcing, api, scope, office, clock):
+def test_no_room_is_offered_where_it_would_not_help(enforcing, api, scope, office, calendar_clock):
     write(scope, staff("T"), location("U"))
     deliver(scope)
     api.put("bookings/b", booking("location:R", "staff:T"))

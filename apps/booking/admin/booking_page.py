@@ -60,7 +60,7 @@ def progress_of(booking: Booking) -> str:
 class BookingPage:
     def __init__(self, booking: Booking, user: Any, action: DateAction) -> None:
         self.booking, self.scope, self.user, self.action = booking, booking.scope, user, action
-        self.aggregate, self.now = BookingAggregate(booking), timezone.now()
+        self.aggregate, self.now = BookingAggregate(booking), booking.scope.now()
         self.statuses = occurrence_statuses(self.aggregate)
         self.skipped = {each.date: each for each in skipped_dates(self.aggregate)}
         asked = booking.requests.defer("series", "wanted").order_by("-version")

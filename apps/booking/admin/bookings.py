@@ -7,7 +7,6 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.template.defaultfilters import pluralize
 from django.urls import URLPattern, path
-from django.utils import timezone
 from django.utils.html import format_html_join
 from django.views.decorators.http import require_safe
 
@@ -105,7 +104,7 @@ class BookingScreen(BookingSideScreen):
         return "Bring the booking back" if action is self.edit and not _is_live(row) else action.label
 
     def offers(self, action: Action, row: Any) -> bool:
-        is_over = row and row.rrule and not coming_days(BookingAggregate(row), timezone.now())
+        is_over = row and row.rrule and not coming_days(BookingAggregate(row), row.scope.now())
         return super().offers(action, row) and not is_over
 
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], **options: Any) -> Any:

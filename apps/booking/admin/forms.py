@@ -7,7 +7,6 @@ from typing import Any
 from django import forms
 from django.http import QueryDict
 from django.urls import reverse
-from django.utils import timezone
 
 from apps.booking.admin.links import SEE_OCCUPANCY, seen_titles
 from apps.booking.admin.pickers import resource_choices
@@ -67,7 +66,7 @@ class VersionForm(EditingForm):
     waits = False
 
     def fill(self, scope: Scope) -> None:
-        self.now = timezone.now()
+        self.now = scope.now()
         self.doubts: list[Doubt] = []
         self.notes: list[str] = []
         self.initial["version"] = self.row.version + 1 if self.row else 1

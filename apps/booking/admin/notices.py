@@ -5,7 +5,6 @@ from typing import Any
 
 from django.contrib import admin
 from django.http import HttpRequest
-from django.utils import timezone
 from django.utils.html import format_html, format_html_join
 
 from apps.booking.admin.links import SEE_OCCUPANCY, ChangeForm, change_forms
@@ -75,7 +74,7 @@ class _Dates:
 
     def __init__(self, request: HttpRequest, notice: Notice) -> None:
         self.notice, self.here = notice, request.path
-        self.prospects = prospects_of(notice, timezone.now())
+        self.prospects = prospects_of(notice, notice.scope.now())
         self.sees_rooms = request.user.has_perm(SEE_OCCUPANCY)
         owners = {each.day: occurrence_owner(notice.booking.key, each.day) for each in notice.changes}
         forms = change_forms(request.user, notice.scope, owners.values())

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
-from django.utils import timezone
 from msgspec import Struct
 
 from apps.booking.catalogue.queries import resolver
@@ -27,7 +26,7 @@ class Lookalike(Struct, frozen=True, order=True):
 
 def find_lookalikes(scope: Scope) -> list[Lookalike]:
     """List the pairs. An archived resource counts until its last booking has ended."""
-    ahead = Allocation.objects.filter(scope=scope, resource=OuterRef("key"), end__gt=timezone.now())
+    ahead = Allocation.objects.filter(scope=scope, resource=OuterRef("key"), end__gt=scope.now())
     in_use = Resource.objects.filter(Q(archived=False) | Exists(ahead), scope=scope)
     return sorted({*_on_both_sides(in_use), *_merged_and_made_again(in_use)})
 

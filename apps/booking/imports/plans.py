@@ -7,8 +7,6 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import NamedTuple
 
-from django.utils import timezone
-
 from apps.booking.imports.earlier import EarlierImports, may_be_one
 from apps.booking.imports.reading import Entry, read_bookings
 from apps.booking.imports.reports import Accepted, Refusal, Report
@@ -91,7 +89,7 @@ def plan_import(
 
 class Planner:
     def __init__(self, plan: Plan, entries: Sequence[Entry], since: date | None) -> None:
-        self.plan, self.scope, self.since, self.now = plan, plan.scope, since, timezone.now()
+        self.plan, self.scope, self.since, self.now = plan, plan.scope, since, plan.scope.now()
         self.flags = read_flags(self.scope, Side.BOOKING)
         dates = [each for entry in entries for each in entry.dates]
         self.earlier = EarlierImports(self.scope, entries)

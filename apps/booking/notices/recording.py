@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from datetime import date
 
 import msgspec
-from django.utils import timezone
 from msgspec.structs import replace
 
 from apps.booking.aggregate import BookingAggregate
@@ -39,7 +38,7 @@ class NewNotices:
             return None
         kind = self._kind(before, after) if after else Kind.DISPLACED if taken_by else Kind.CANCELLED
         # Deleting a room changes every booking that it ever had. Nobody needs to hear of those that are over.
-        if kind and (taken_by or max(before.end, (after or before).end) > timezone.now()):
+        if kind and (taken_by or max(before.end, (after or before).end) > self.scope.now()):
             change = DateChange(day, before, after, taken_by, margins=aggregate.series.margins_on(day))
             self._dates[aggregate.booking, aggregate.booking.version + 1, kind].append(change)
         return kind

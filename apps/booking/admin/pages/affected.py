@@ -6,7 +6,6 @@ from typing import Any
 from django import forms
 from django.core.paginator import Paginator
 from django.http import HttpRequest
-from django.utils import timezone
 
 from apps.booking.admin.links import change_forms, date_forms, describe_owners
 from apps.booking.admin.pages.filters import Context
@@ -47,7 +46,7 @@ def affected_list(request: HttpRequest, scope: Scope) -> Context:
     if not form.is_valid():
         return {"form": form}
     key, first, last = (form.cleaned_data[name] for name in ("resource", "first_day", "last_day"))
-    start = whole_day(first, zone).start if first else timezone.now()
+    start = whole_day(first, zone).start if first else scope.now()
     end = whole_day(last, zone).end if last else NEVER
     if end <= start:
         form.add_error("first_day", "Give a first day, to look at the past.")

@@ -7,7 +7,6 @@ from zoneinfo import ZoneInfo
 from django import forms
 from django.core.paginator import Paginator
 from django.http import HttpRequest
-from django.utils import timezone
 
 from apps.booking.admin.links import booking_form, describe_owners
 from apps.booking.admin.pages.filters import NOT_BOOKABLE, Context, NeedsForm, asked_or
@@ -29,7 +28,7 @@ class DayForm(NeedsForm):
 
 
 def day_grid(request: HttpRequest, scope: Scope) -> Context:
-    zone, now, rooms = scope.zone, timezone.now(), in_natural_order(rooms_in_use(scope))
+    zone, now, rooms = scope.zone, scope.now(), in_natural_order(rooms_in_use(scope))
     if not rooms:
         return {}
     form = DayForm(asked_or(request, day=scope.day_of(now)), rooms)

@@ -5,7 +5,6 @@ from datetime import timedelta
 
 from django import forms
 from django.http import HttpRequest
-from django.utils import timezone
 
 from apps.booking.admin.links import booking_form
 from apps.booking.admin.pages.filters import NOT_BOOKABLE, Context, NeedsForm, asked_or
@@ -37,7 +36,7 @@ class SearchForm(NeedsForm):
 
 
 def free_rooms(request: HttpRequest, scope: Scope) -> Context:
-    hour = timezone.localtime(timezone=scope.zone)
+    hour = scope.now().astimezone(scope.zone)
     soon = {name: f"{hour + timedelta(hours=n):%Y-%m-%dT%H}:00" for n, name in enumerate(("start", "end"), 1)}
     rooms = list(rooms_in_use(scope).order_by("capacity", "name"))
     form = SearchForm(request.GET if request.GET.keys() & soon.keys() else asked_or(request, **soon), rooms)

@@ -7,7 +7,6 @@ from typing import Any
 from django import forms
 from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
-from django.utils import timezone
 from django.utils.dates import WEEKDAYS
 
 from apps.booking.admin.pages.filters import BuildingForm, Context, asked_or
@@ -64,7 +63,7 @@ class UtilisationForm(BuildingForm):
 def heat_maps(request: HttpRequest, scope: Scope) -> Context | HttpResponse:
     if not (rooms := list(rooms_in_use(scope).only("building"))):
         return {}
-    today = timezone.localdate(timezone=scope.zone)
+    today = scope.today()
     sunday = today + timedelta(6 - today.weekday())
     usual = {"first_day": sunday - timedelta(7 * USUAL_WEEKS - 1), "last_day": sunday, **USUAL_OPENING}
     form = UtilisationForm(asked_or(request, **usual), rooms)

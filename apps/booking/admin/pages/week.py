@@ -4,7 +4,6 @@ from datetime import timedelta
 
 from django import forms
 from django.http import HttpRequest
-from django.utils import timezone
 
 from apps.booking.admin.links import booking_form, describe_owners
 from apps.booking.admin.pages.filters import Context, asked_or
@@ -29,7 +28,7 @@ def week_grid(request: HttpRequest, scope: Scope) -> Context:
     keys = resources.order_by("archived", "name").values_list("key", flat=True)
     if not (first := keys.filter(key__startswith=LocationRef.prefix).first() or keys.first()):
         return {}
-    today = timezone.localdate(timezone=scope.zone)
+    today = scope.today()
     form = WeekForm(asked_or(request, resource=first, day=today))
     form.fields["resource"].offer(resource_choices(scope, archived=True))  # type: ignore[attr-defined]
     resource = form.is_valid() and resources.filter(key=form.cleaned_data["resource"]).first()

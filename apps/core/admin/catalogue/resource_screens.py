@@ -9,7 +9,6 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.template.defaultfilters import pluralize
 from django.urls import reverse
-from django.utils import timezone
 from django.utils.html import format_html_join
 
 from apps.core.admin.actions import Action, Call, ReasonForm, action
@@ -57,7 +56,7 @@ class ResourceScreen(CatalogueScreen):
         return "; ".join(row.aliases) or "-"
 
     def next_closure(self, row: Any) -> str:
-        now = timezone.now()
+        now = row.scope.now()
         for closure, holder in row.surroundings.closures:
             if closure.period.end > now:
                 return when(closure.period, row.scope.zone) + ("" if holder == row else f" ({holder})")
@@ -96,7 +95,7 @@ class ResourceScreen(CatalogueScreen):
         is_private = self._is_person(row) and not (
             self.catalogue.owns(row) and self.may(request, ResourceScreen.close)
         )
-        zone, now = row.scope.zone, timezone.now()
+        zone, now = row.scope.zone, row.scope.now()
 
         def remedy(closure: Closure, holder: Any) -> str:
             if holder != row:
