@@ -305,6 +305,11 @@ class ImportRun(Scoped):
     def __str__(self) -> str:
         return f"Run {self.pk} of {self.source}"
 
+    @property
+    def is_held_up(self) -> bool:
+        """It has met a pause or an outage, which is its `problem`, and will be tried again."""
+        return self.state == self.State.QUEUED and bool(self.problem)
+
 
 class ImportedRow(Scoped):
     """The row that a class last took from its source. It outlives a class that is deleted here."""

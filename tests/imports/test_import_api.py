@@ -7,8 +7,10 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.utils import timezone
 
+from apps.core.admin.display import page_of
 from apps.core.errors import NotAllowedNow
-from apps.core.models import Alert, Right
+from apps.core.flags import set_mode
+from apps.core.models import Alert, Mode, Right, Side
 from apps.timetable.imports import jobs
 from apps.timetable.models import Activity, ImportRun, ImportSource, Upload
 from apps.timetable.tasks import sweep_uploads
@@ -16,7 +18,7 @@ from tests.imports.files import counts, slots, table, workbook
 from tests.imports.test_itc import documents, placed
 from tests.imports.test_sources import OPTIONS, REMEMBERED, WEEKLY
 from tests.imports.test_uploads import MATHS
-from tests.support import refusal
+from tests.support import OPERATOR, refusal
 
 ROUTE = "/api/v1/timetable/imports"
 
@@ -143,3 +145,34 @@ def test_a_file_that_no_worker_takes_is_a_fault(api, well_site):
     send(api, table(MATHS))
     ImportRun.objects.update(started_at=timezone.now() - timedelta(hours=2))
     assert [fault["code"] for fault in api.get("health").json()["faults"]] == ["work_not_taken"]
+
+
+def test_a_file_waits_for_a_pause_to_end_but_not_for_ever(scope, api, office, well_site, monkeypatch):
+    def sweep():
+        sweep_uploads()
+        return [(found := status(api, each))["state"] for each in sent] + [found["problem"]]
+
+    set_mode(scope=scope, side=Side.TIMETABLER, mode=Mode.PAUSED, by=OPERATOR)
+    sent = [send(api, table(MATHS.replace(",A,", f",{room},"))) for room in "AB"]
+    ImportRun.objects.update(started_at=timezone.now() - timedelta(minutes=50))
+    monkeypatch.setattr(jobs, "BETWEEN_TRIES", timedelta())
+    for _ in range(jobs.MAX_ATTEMPTS + 1):
+        assert sweep() == ["queued", "queued", None]
+    assert status(api, sent[0])["problem"]["code"] == "paused"
+    assert "tried again by itself" in office.get(page_of(ImportRun.objects.earliest("pk"))).text
+    assert "work_not_taken" not in [fault["code"] for fault in api.get("health").json()["faults"]]
+
+    set_mode(scope=scope, side=Side.TIMETABLER, mode=Mode.MIRROR_ONLY, by=OPERATOR)
+
+    monkeypatch.setattr(jobs, "BETWEEN_TRIES", timedelta(hours=1))
+    assert sweep() == ["queued", "queued", None]
+    monkeypatch.setattr(jobs, "BETWEEN_TRIES", timedelta())
+    assert sweep() == ["applied", "applied", None]
+    assert (slots(scope), status(api, sent[0])["warnings"]) == (["B 2027-02-01T09:00-10:00"], [])
+    assert not Alert.objects.exists()
+
+    set_mode(scope=scope, side=Side.TIMETABLER, mode=Mode.PAUSED, by=OPERATOR)
+    sent = [send(api, table(MATHS))]
+    ImportRun.objects.update(started_at=timezone.now() - timedelta(minutes=61))
+    assert sweep()[0] == "refused"
+    assert (Alert.objects.get().details["code"], Upload.objects.exists()) == ("paused", False)

@@ -11,10 +11,11 @@ from django.db import connections
 from django.utils import timezone
 
 from apps.core.admin.display import page_of
+from apps.core.errors import Paused
 from apps.core.models import Alert
 from apps.timetable.imports import loader
 from apps.timetable.imports.jobs import MAX_ATTEMPTS
-from apps.timetable.models import ImportRun, ImportSource, Upload
+from apps.timetable.models import Activity, ImportRun, ImportSource, Upload
 from apps.timetable.tasks import sweep_uploads, watch_imports
 from tests.admin.people import make_user, signed_in
 from tests.admin.screens import words_of
@@ -64,6 +65,20 @@ def test_each_way_of_ending_is_recorded_and_a_later_run_resolves_the_alert(
         ("failed", "internal_error"),
         ("applied", None),
     ]
+
+
+def test_a_refusal_after_part_of_the_file_was_written_says_so(load_file, monkeypatch):
+    def pausing(**arguments):
+        if Activity.objects.exists():
+            raise Paused()
+        return real(**arguments)
+
+    real = loader.apply_changes
+    monkeypatch.setattr(loader, "apply_changes", pausing)
+    monkeypatch.setattr(loader, "CHUNK_BUDGET", (2, 10**6, 10**6))
+    with pytest.raises(CommandError, match="Part of the file was written, and then the rest was refused"):
+        load_file(table(MATHS, "Art,A,2027-02-02,9:00,10:00"))
+    assert (runs(), ImportRun.objects.get().problem["change_sets_written"]) == ([("failed", "paused")], 1)
 
 
 def test_an_upload_is_recorded_and_a_refused_preview_is_only_a_trial(scope, office):

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from django.conf import settings
-from django.db.models import Count, Exists, Min, Q, QuerySet
+from django.db.models import Count, Exists, Min, OuterRef, Q, QuerySet
 from django.db.models.functions import Now
 from django.utils import timezone
 
@@ -123,7 +123,10 @@ class _Reading:
         # A worker reconciles one scope at a time, so runs may wait while one is getting on.
         is_busy = Exists(Run.objects.filter(state=Run.State.RUNNING, progressed_at__gte=self._limit))
         is_importing = Exists(Upload.objects.exclude(job="").exclude(progress=""))
-        imports = ImportRun.objects.filter(~is_importing, ended_at=None, state=ImportRun.State.QUEUED)
+        unended = ImportRun.objects.filter(ended_at=None)
+        of_source = unended.filter(scope=OuterRef("scope"), source=OuterRef("source"))
+        is_held_up = Exists(of_source.filter(problem__isnull=False))  # By a pause or an outage.
+        imports = unended.filter(~is_importing, ~is_held_up, state=ImportRun.State.QUEUED)
         for kind, side, rows, since in (
             (IMPORTS, Side.TIMETABLER, imports, "started_at"),
             (STEPS, Side.BOOKING, StepRecord.objects.filter(outcome=StepRecord.Outcome.QUEUED), "started_at"),

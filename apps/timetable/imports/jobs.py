@@ -1,11 +1,13 @@
 """A worker's part in an upload: reading a big one and later applying it, or running one from the API."""
 
 from contextlib import suppress
+from datetime import timedelta
 
 import msgspec
 import structlog
 from django.db import Error as DatabaseError
 from django.db.models import QuerySet
+from django.utils import timezone
 
 from apps.core.audit import Operator
 from apps.core.errors import BridgeError, NotAllowedNow
@@ -20,6 +22,7 @@ from apps.timetable.models import Upload
 log = structlog.get_logger(__name__)
 
 MAX_ATTEMPTS = 3  # The file may be what kills the worker.
+BETWEEN_TRIES = timedelta(seconds=15)  # Of a run that has met a pause or an outage.
 STOPPED = "The worker stopped before it had finished."
 CRASHED = "The worker met a fault in this application, which is in its log."
 
@@ -39,23 +42,28 @@ def work_on_uploads() -> None:
     passed_over = set()
     for upload in waiting_uploads().select_related("scope").defer("content", "options", "preview"):
         source = (upload.scope_id, upload.source)
-        if source not in passed_over and not work_on_upload(upload):
+        is_behind = source in passed_over and upload.job != Upload.Job.READ
+        if not (is_behind or work_on_upload(upload)):
             passed_over.add(source)  # Its later files must not overtake this one.
 
 
 def work_on_upload(upload: Upload) -> bool:
-    """Do an upload's job, if it still has one. Say whether its source was free."""
+    """Do an upload's job, if it still has one. Say whether that is over, or must wait."""
     with suppress(NotAllowedNow), import_lock(upload.scope, upload.source):
-        if waiting := waiting_uploads().filter(pk=upload.pk).first():
-            (_run if waiting.job == Upload.Job.RUN else _work_on)(waiting)
+        if waiting := waiting_uploads().filter(pk=upload.pk).defer("content").first():
+            if waiting.job == Upload.Job.RUN:
+                return _run(waiting)
+            _work_on(waiting)
         return True
     return False
 
 
-def _run(upload: Upload) -> None:
-    """Nobody is there to send the file again, so a run that was cut short is tried a few more times."""
+def _run(upload: Upload) -> bool:
+    """Nobody is there to send the file again, so a run that was cut short or held up is tried again."""
     run, row = upload.run, Upload.objects.filter(pk=upload.pk)
     assert run
+    if run.is_held_up and row.filter(progressed_at__gt=timezone.now() - BETWEEN_TRIES).exists():
+        return False
     if not run.ended_at and run.attempts >= MAX_ATTEMPTS:
         fail_run(run, Interrupted())
     if not run.ended_at:
@@ -67,9 +75,14 @@ def _run(upload: Upload) -> None:
                 content=bytes(upload.content),
                 options=options_of(upload),
                 approval=msgspec.convert(upload.approval, Approval),
+                may_wait=True,
                 progress=progress,
             )
+    if run.is_held_up:
+        row.update(progress="", progressed_at=timezone.now())
+        return False
     row.only("pk").delete()
+    return True
 
 
 def _work_on(upload: Upload) -> None:

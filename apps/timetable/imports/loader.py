@@ -4,7 +4,7 @@ import dataclasses
 import uuid
 import zlib
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from itertools import count
 
@@ -42,6 +42,7 @@ CHUNK_ALLOCATIONS = 10_000
 CHUNK_BUDGET = (CHUNK_MEMBERS, CHUNK_BYTES, CHUNK_ALLOCATIONS)
 MAX_PLANS = 20  # A refusal names only its first conflicts, and more may come while the import plans again.
 HOW_TO_SKIP = "To apply the other rows, add --on-clash skip."
+WRITTEN = "change_sets_written"  # A detail of a refusal that came when part of the file was in.
 
 
 class RemovalsNotConfirmed(BridgeError):
@@ -172,7 +173,7 @@ def apply_plan(
     """
     shown = frozenset(each.owner for each in plan.comparison.summary.displaced) if as_previewed else None
     done: list[Summary] = []
-    with correlated(f"import-{uuid.uuid4()}") as run:
+    with correlated(f"import-{uuid.uuid4()}") as run, _owning_up_to(done):
         request_ids = (f"{run}-{number}" for number in count(1))
         for plans_left in reversed(range(MAX_PLANS)):
             allowed = {"confirm_removals": confirm_removals, "allow_chunks": allow_chunks}
@@ -196,6 +197,18 @@ def load_draft(*, scope: Scope, source: str, draft: Draft, by: Operator) -> Summ
     """Plan and apply at once, for a caller that has no preview to show and nothing to confirm."""
     with import_lock(scope, source):
         return apply_plan(plan=plan_import(scope, source, draft), by=by)
+
+
+@contextmanager
+def _owning_up_to(done: Collection[Summary]) -> Iterator[None]:
+    """A refusal speaks only of its own change set, so say if others were written before it."""
+    try:
+        yield
+    except BridgeError as error:
+        if done:
+            error.details[WRITTEN] = len(done)
+            error.args = (f"Part of the file was written, and then the rest was refused. {error}",)
+        raise
 
 
 def _plan(scope: Scope, source: str, draft: Draft, no_new_rooms: bool, policy: Policy) -> Plan:

@@ -99,10 +99,11 @@ def run_import(
     approval: Approval,
     is_named: bool = True,
     fingerprint: str | None = None,
+    may_wait: bool = False,
     progress: Progress = unheard,
 ) -> Outcome:
     """Import a file, and record the run however it ends. A `fingerprint` is that of an approved preview."""
-    with recording_failure(run), import_lock(run.scope, run.source):
+    with recording_failure(run, may_wait=may_wait), import_lock(run.scope, run.source):
         begin_run(run)
         reading, plan = plan_file(run.scope, run.source, content, options, progress, is_named=is_named)
         run.options, run.remembered = reading.used.as_text(), list(reading.remembered)

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from datetime import timedelta
+from http import HTTPStatus
 
 import msgspec
 import structlog
@@ -17,7 +19,7 @@ from apps.core.imports.drafts import BadFile
 from apps.core.models import Scope, Side
 from apps.core.problem_documents import problem_of
 from apps.timetable.imports.comparison import Source
-from apps.timetable.imports.loader import import_lock
+from apps.timetable.imports.loader import WRITTEN, import_lock
 from apps.timetable.imports.sources.adoption import find_source
 from apps.timetable.imports.sources.options import SourceOptions
 from apps.timetable.models import ImportAlert, ImportRun, ImportSource
@@ -29,6 +31,7 @@ State = ImportRun.State
 REFUSED_ALERT = ImportAlert.REFUSED.value
 SKIPPED_ALERT = ImportAlert.SKIPPED.value
 OVERDUE_ALERT = ImportAlert.OVERDUE.value
+MAX_WAIT = timedelta(hours=1)  # For a pause or an outage to end, from when a file was queued.
 
 
 class Interrupted(BridgeError):
@@ -60,12 +63,19 @@ def new_run(
 
 
 @contextmanager
-def recording_failure(run: ImportRun) -> Iterator[None]:
-    """End the run with whatever stops the block. Without a database, `watch_sources` ends it later."""
+def recording_failure(run: ImportRun, *, may_wait: bool = False) -> Iterator[None]:
+    """End the run with whatever stops the block. Without a database, `watch_sources` ends it later.
+
+    One that `may_wait` is queued again if nothing but the moment is wrong.
+    """
     try:
         yield
     except BridgeError as error:
-        fail_run(run, error)
+        is_passing = error.status == HTTPStatus.SERVICE_UNAVAILABLE
+        if may_wait and is_passing and timezone.now() < run.started_at + MAX_WAIT:
+            _queue_again(run, error)
+        else:
+            fail_run(run, error)
         raise
     except (OperationalError, InterfaceError):
         raise
@@ -81,16 +91,15 @@ def begin_run(run: ImportRun) -> None:
     if run.pk and not run.dry_run and later.filter(pk__gt=run.pk).exists():
         raise NotAllowedNow("A newer file of this source was imported while this one waited.")
     _end_killed(_unattended().filter(scope=run.scope, source=run.source).exclude(pk=run.pk))
-    run.state, run.attempts = State.RUNNING, run.attempts + 1
+    run.state, run.attempts, run.problem = State.RUNNING, run.attempts + 1, None
     run.save()
 
 
 def fail_run(run: ImportRun, error: BridgeError) -> None:
-    run.problem = msgspec.to_builtins(problem_of(error)) | {"detail": _storable(str(error))}
-    if isinstance(error, BadFile):
-        run.problem["faults"] = [[_storable(text) for text in fault] for fault in error.faults]
+    run.problem = _problem(error)
+    is_cut_short = isinstance(error, Interrupted | Crashed) or WRITTEN in error.details
     with transaction.atomic():
-        _end(run, State.FAILED if isinstance(error, Interrupted | Crashed) else State.REFUSED)
+        _end(run, State.FAILED if is_cut_short else State.REFUSED)
 
 
 def finish_run(run: ImportRun, *, given: SourceOptions, file_kind: str) -> None:
@@ -124,6 +133,20 @@ def watch_sources() -> None:
     for pk in [source.pk for source in watched if source.skipped or source.is_overdue]:
         with transaction.atomic():  # A run that ends meanwhile must not have its alerts opened again.
             _alert_on_source(ImportSource.objects.select_for_update().defer("options").get(pk=pk))
+
+
+def _queue_again(run: ImportRun, error: BridgeError) -> None:
+    """A try that wrote nothing does not count as one."""
+    run.state, run.problem = State.QUEUED, _problem(error)
+    run.attempts -= WRITTEN not in error.details
+    run.save()
+
+
+def _problem(error: BridgeError) -> dict[str, object]:
+    problem: dict[str, object] = msgspec.to_builtins(problem_of(error)) | {"detail": _storable(str(error))}
+    if isinstance(error, BadFile):
+        problem["faults"] = [[_storable(text) for text in fault] for fault in error.faults]
+    return problem
 
 
 def _unattended() -> QuerySet[ImportRun]:

@@ -162,6 +162,8 @@ class RunScreen(Screen):
         told = [in_form_terms(warning) for warning in row.report["warnings"]] if row.report else []
         if row.problem:
             told = [BadFile.title()] if "faults" in row.problem else words.problem_of(row).splitlines()
+        if row.is_held_up:
+            told.append("It is tried again by itself, for up to an hour after it was sent.")
         if row.preview and row.state != ImportRun.State.APPLIED:
             told.append("The tables below show what this run planned, and not what it did.")
         return told

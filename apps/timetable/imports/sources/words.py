@@ -44,6 +44,8 @@ def label(text: str, tone: str) -> str:
 def outcome_of(run: ImportRun) -> str:
     if run.dry_run and run.state == State.REFUSED:
         return label("Trial refused", "warning")
+    if run.is_held_up:
+        return label("Waiting to try again", "warning")
     if run.state in UNAPPLIED:
         return label(*UNAPPLIED[run.state])
     if skipped := run.report["skipped"]:
