@@ -1,19 +1,14 @@
 """The console's screens for uploads of bookings, and for the bookings that they brought in."""
 
-from collections.abc import Callable
-from typing import Any, cast
+from typing import Any
 
 import msgspec
 from django.contrib import admin, messages
-from django.contrib.auth.models import User
 from django.contrib.postgres.expressions import ArraySubquery
 from django.db.models import CharField, Count, Func, OuterRef, Subquery
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
-from django.template.response import TemplateResponse
-from django.urls import URLPattern, path
-from django.utils import timezone
-from django.views.decorators.http import require_http_methods
+from django.urls import URLPattern
 
 from apps.booking.admin.resources import BookingSideScreen
 from apps.booking.imports import placing, uploads
@@ -24,12 +19,9 @@ from apps.booking.imports.reports import Report
 from apps.booking.imports.tasks import sweep_booking_uploads
 from apps.booking.imports.waiting import State, dates_of
 from apps.booking.models import Booking, Resource
-from apps.core.access.scope_choice import keep_scope
 from apps.core.admin.actions import Call, action
 from apps.core.admin.display import (
-    CHECK_WORKER,
     REFRESH_SECONDS,
-    USUAL_WAIT,
     Panel,
     Queue,
     Table,
@@ -39,12 +31,11 @@ from apps.core.admin.display import (
     page_of,
 )
 from apps.core.admin.screens import in_listed_scope
-from apps.core.audit import Operator
 from apps.core.dates_in_words import listed, period_in_words
-from apps.core.errors import BridgeError
 from apps.core.imports.forms import in_form_terms
+from apps.core.imports.screens import job_panel, upload_route
+from apps.core.models import Side
 from apps.core.task_dispatch import dispatch_on_commit
-from timetabler_bridge.files.content import read_bounded
 
 Stage = BookingUpload.State
 
@@ -86,10 +77,7 @@ class BookingUploadScreen(BookingSideScreen):
         return [(BookingsFileForm.TITLE, address)]
 
     def get_urls(self) -> list[URLPattern]:
-        view: Callable[..., Any] = self.admin_site.admin_view(
-            require_http_methods(["GET", "POST"])(self._upload)
-        )
-        return [path("upload/", view, name=self._url_name("upload")), *super().get_urls()]
+        return [upload_route(self, "upload", BookingsFileForm, _keep), *super().get_urls()]
 
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], **options: Any) -> Any:
         # Read it all at one moment. While a worker is at it, a deferred field would be newer.
@@ -132,36 +120,12 @@ class BookingUploadScreen(BookingSideScreen):
         ]
         return [table for table in tables if table.rows]
 
-    def _upload(self, request: HttpRequest) -> HttpResponse:
-        self.require(request, self.apply)
-        user = cast(User, request.user)
-        if request.method == "GET":
-            keep_scope(request)
-        posted = (request.POST, request.FILES) if request.method == "POST" else ()
-        form = BookingsFileForm(*posted, user=user, row=None, query=request.GET)
-        if form.is_valid():
-            values = form.cleaned_data
-            try:
-                upload = uploads.preview_upload(
-                    scope=values["scope"],
-                    filename=values["file"].name,
-                    content=read_bounded(values["file"], "file"),
-                    options=form.options(),
-                    since=values["since"],
-                    by=Operator(user.get_username()),
-                )
-            except BridgeError as error:
-                form.refuse(error)
-            else:
-                if upload.state == Stage.READING:
-                    dispatch_on_commit(sweep_booking_uploads)
-                return redirect(page_of(upload))
-        context = self.admin_site.each_context(request) | {
-            "title": form.TITLE,
-            "opts": self.opts,
-            "form": form,
-        }
-        return TemplateResponse(request, "imports/upload.html", context)
+
+def _keep(**file: Any) -> BookingUpload:
+    upload = uploads.preview_upload(**file)
+    if upload.state == Stage.READING:
+        dispatch_on_commit(sweep_booking_uploads)
+    return upload
 
 
 def _report(upload: BookingUpload) -> Report | None:
@@ -181,15 +145,8 @@ def _panel(upload: BookingUpload) -> Panel | None:
             return Panel("blocked", "The file could not be read", [cause, "It has been deleted."])
         rest = "Some of it may be booked. Upload the file again: nothing will be booked twice."
         return Panel("blocked", "The import did not finish", [cause, rest])
-    if not (title := UNDER_WAY.get(upload.state)):
-        return None
-    refreshes = "This page refreshes until it ends. You may leave it."
-    if upload.progress:
-        return Panel("pending", title, [f"{upload.progress}.", refreshes])
-    if BookingUpload.objects.filter(state__in=UNDER_WAY).exclude(progress="").exists():
-        return Panel("pending", f"{title}: waiting for another import", [refreshes])
-    is_late = timezone.now() - upload.progressed_at > USUAL_WAIT
-    return Panel("pending", f"{title}: waiting for a worker", [CHECK_WORKER] * is_late + [refreshes])
+    title = UNDER_WAY.get(upload.state)
+    return job_panel(title, upload, uploads.waiting_uploads(), Side.BOOKING) if title else None
 
 
 @admin.register(ImportedBooking)

@@ -34,6 +34,9 @@ class BookingsFileForm(shared.FileForm):
     )
     USUAL = ("scope", "file", "since", "date_order", "map", FORM_ID)
 
+    def particulars(self) -> dict[str, Any]:
+        return {"since": self.cleaned_data["since"]}
+
 
 class WithdrawForm(ReasonForm):
     days = forms.TypedMultipleChoiceField(

@@ -5,7 +5,6 @@ from datetime import date, timedelta
 from typing import Any
 
 import msgspec
-from django.db import Error as DatabaseError
 from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
@@ -15,9 +14,9 @@ from apps.booking.imports.models import BookingUpload
 from apps.booking.imports.plans import plan_import
 from apps.booking.imports.reports import Report
 from apps.core.audit import Operator, audit
-from apps.core.errors import BridgeError, NotAllowedNow
+from apps.core.errors import NotAllowedNow
 from apps.core.imports.drafts import Options
-from apps.core.imports.progress import Big, give_up, recorder
+from apps.core.imports.progress import Big, give_up, work_once
 from apps.core.models import Scope, Side
 from timetabler_bridge.files.content import Progress
 
@@ -26,7 +25,6 @@ State = BookingUpload.State
 KEPT_FOR = timedelta(days=1)
 MOST_IN_A_REQUEST = 200  # Of a file's rows and dates together, for a web request to apply it.
 MOST_LISTED = 500
-STOPPED = "The worker stopped before it had finished."
 DIFFERED = "The scope changed after the preview, so this is not quite what the preview showed"
 NOT_PREVIEWED = "This import has been applied or discarded, or is under way."
 
@@ -62,12 +60,15 @@ def discard_upload(*, upload: BookingUpload, by: Operator) -> None:
         audit(upload.scope, Side.BOOKING, "bookings.discard_import", upload.filename, by=by)
 
 
+def waiting_uploads() -> QuerySet[BookingUpload]:
+    return BookingUpload.objects.filter(state__in=(State.READING, State.APPLYING)).order_by("pk")
+
+
 def work_on_uploads() -> None:
     """Do each job that waits, oldest first. One whose scope has an import running waits for a sweep."""
-    queued = BookingUpload.objects.filter(state__in=(State.READING, State.APPLYING)).order_by("pk")
-    for upload in queued.select_related("scope").defer("content", "report"):
+    for upload in waiting_uploads().select_related("scope").defer("content", "report"):
         with suppress(NotAllowedNow), import_lock(upload.scope):
-            if still_queued := queued.filter(pk=upload.pk).first():
+            if still_queued := waiting_uploads().filter(pk=upload.pk).first():
                 _work_on(still_queued, is_patient=True)
 
 
@@ -82,24 +83,15 @@ def _is_small(upload: BookingUpload) -> bool:
 
 
 def _work_on(upload: BookingUpload, *, is_patient: bool) -> None:
-    """A job that began and never ended is not tried again, since its file may be what killed the worker."""
     row = BookingUpload.objects.filter(pk=upload.pk)
-    if upload.progress:
-        _end(row, State.FAILED, failure=STOPPED)
-        return
-    progress = recorder(row)
-    progress("Opening the file")
-    try:
+
+    def work(progress: Progress) -> None:
         if upload.state == State.READING:
             row.update(report=_preview(upload, progress), state=State.PREVIEWED, progress="")
         else:
             _end(row, State.APPLIED, report=_apply(upload, progress, is_patient))
-    except BridgeError as error:
-        _end(row, State.FAILED, failure=str(error))
-    except Exception:
-        with suppress(DatabaseError):  # The next sweep then finds the job begun.
-            _end(row, State.FAILED, failure=STOPPED)
-        raise
+
+    work_once(upload, work, lambda error: _end(row, State.FAILED, failure=str(error)))
 
 
 def _preview(upload: BookingUpload, progress: Progress) -> Any:

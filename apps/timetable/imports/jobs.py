@@ -2,29 +2,28 @@
 
 from contextlib import suppress
 from datetime import timedelta
+from functools import partial
 
 import msgspec
 import structlog
-from django.db import Error as DatabaseError
 from django.db.models import QuerySet
 from django.utils import timezone
 
 from apps.core.audit import Operator
 from apps.core.errors import BridgeError, NotAllowedNow
 from apps.core.imports.drafts import BadFile, Fault
-from apps.core.imports.progress import recorder
+from apps.core.imports.progress import recorder, work_once
 from apps.timetable.imports.loader import import_lock
 from apps.timetable.imports.sources.importer import Approval, run_import
 from apps.timetable.imports.sources.records import Interrupted, fail_run
 from apps.timetable.imports.uploads import apply_upload, options_of, preview_file
 from apps.timetable.models import Upload
+from timetabler_bridge.files.content import Progress
 
 log = structlog.get_logger(__name__)
 
 MAX_ATTEMPTS = 3  # The file may be what kills the worker.
 BETWEEN_TRIES = timedelta(seconds=15)  # Of a run that has met a pause or an outage.
-STOPPED = "The worker stopped before it had finished."
-CRASHED = "The worker met a fault in this application, which is in its log."
 
 
 class Failure(msgspec.Struct):
@@ -53,7 +52,7 @@ def work_on_upload(upload: Upload) -> bool:
         if waiting := waiting_uploads().filter(pk=upload.pk).defer("content").first():
             if waiting.job == Upload.Job.RUN:
                 return _run(waiting)
-            _work_on(waiting)
+            work_once(waiting, partial(_read_or_apply, waiting), partial(_fail, waiting))
         return True
     return False
 
@@ -85,36 +84,22 @@ def _run(upload: Upload) -> bool:
     return True
 
 
-def _work_on(upload: Upload) -> None:
-    """A job that began and never ended is not tried again, since its file may be what killed the worker."""
-    if upload.progress:
-        _end(upload, Failure(upload.job, STOPPED))
+def _read_or_apply(upload: Upload, progress: Progress) -> None:
+    if upload.job == Upload.Job.READ:
+        preview = preview_file(upload, progress)
+        Upload.objects.filter(pk=upload.pk).update(preview=preview, job="", progress="")
         return
-    progress = recorder(Upload.objects.filter(pk=upload.pk))
-    progress("Opening the file")
-    try:
-        if upload.job == Upload.Job.READ:
-            preview = preview_file(upload, progress)
-            Upload.objects.filter(pk=upload.pk).update(preview=preview, job="", progress="")
-        else:
-            approval = msgspec.convert(upload.approval, Approval)
-            by, may_displace = Operator(approval.operator, approval.reason), approval.may_displace
-            apply_upload(
-                upload=upload, by=by, progress=progress, may_displace=may_displace, **approval.one_offs
-            )
-    except BadFile as error:
-        _end(upload, Failure(upload.job, error.title(), list(error.faults)))
-    except BridgeError as error:
-        _end(upload, Failure(upload.job, str(error)))
-    except Exception:
-        with suppress(DatabaseError):  # The next sweep then finds the job begun.
-            _end(upload, Failure(upload.job, CRASHED))
-        raise
+    approval = msgspec.convert(upload.approval, Approval)
+    by, may_displace = Operator(approval.operator, approval.reason), approval.may_displace
+    apply_upload(upload=upload, by=by, progress=progress, may_displace=may_displace, **approval.one_offs)
 
 
-def _end(upload: Upload, failure: Failure) -> None:
+def _fail(upload: Upload, error: BridgeError) -> None:
     """A file that could not be read is not kept. Its options are, for the next try."""
-    dropped = {"content": b""} if failure.job == Upload.Job.READ else {}
+    failure = Failure(upload.job, str(error))
+    if isinstance(error, BadFile):
+        failure = Failure(upload.job, error.title(), list(error.faults))
+    dropped = {"content": b""} if upload.job == Upload.Job.READ else {}
     stored = msgspec.to_builtins(failure)
     Upload.objects.filter(pk=upload.pk).update(job="", progress="", failure=stored, **dropped)
-    log.warning("upload_failed", scope=upload.scope.key, upload=upload.pk, job=failure.job)
+    log.warning("upload_failed", scope=upload.scope.key, upload=upload.pk, job=upload.job)

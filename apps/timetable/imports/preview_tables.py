@@ -1,10 +1,8 @@
 """A preview as the tables of its page."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from apps.core.admin.display import Table
-from apps.core.imports.drafts import MAX_FAULTS, Fault
-from apps.core.imports.forms import in_form_terms
 from apps.timetable.imports.comparison import Summary
 from apps.timetable.imports.previews import MAX_LISTED, MAX_NAMES_LISTED, Preview
 from apps.timetable.models import Upload
@@ -78,8 +76,3 @@ def _differences(preview: Preview, kind: str, total: int, *headers: str) -> Tabl
 
 def _title(title: str, listed: int, total: object) -> str:
     return f"{title}: {total}" + ("" if str(listed) == str(total) else f", of which {listed} are listed")
-
-
-def faults_table(faults: Sequence[Fault]) -> Table:
-    title = f"The first {MAX_FAULTS} errors" if len(faults) >= MAX_FAULTS else "Errors"
-    return Table(title, ["Where", "What is wrong"], ((place, in_form_terms(what)) for place, what in faults))

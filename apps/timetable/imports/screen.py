@@ -1,36 +1,31 @@
 """The console's Imports screen: upload, read the preview, then apply it with a reason."""
 
 from collections.abc import Callable
-from functools import partial
-from typing import Any, cast
+from typing import Any
 
 import msgspec
 from django.contrib import admin, messages
-from django.contrib.auth.models import User
 from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path
-from django.utils import timezone
 from django.utils.http import urlencode
-from django.views.decorators.http import require_http_methods, require_POST
+from django.views.decorators.http import require_POST
 
 from apps.core.access.groups import DISPLACE
-from apps.core.access.scope_choice import keep_scope
 from apps.core.admin.actions import Call, action
-from apps.core.admin.display import REFRESH_SECONDS, USUAL_WAIT, Panel, Table, badge, page_of
+from apps.core.admin.display import REFRESH_SECONDS, Panel, Table, badge, page_of
 from apps.core.admin.screens import Screen, in_listed_scope
-from apps.core.audit import Operator
 from apps.core.errors import BridgeError
 from apps.core.flags import unpublished_note
-from apps.core.imports.drafts import BadFile
 from apps.core.imports.forms import FileForm, in_form_terms
+from apps.core.imports.screens import faults_table, job_panel, upload_route
 from apps.core.models import Side
 from apps.timetable.imports.forms import ApplyForm, RoomsForm, UploadForm
 from apps.timetable.imports.job_requests import name_source, request_apply, request_preview
 from apps.timetable.imports.jobs import Failure, waiting_uploads
-from apps.timetable.imports.preview_tables import faults_table, preview_tables
+from apps.timetable.imports.preview_tables import preview_tables
 from apps.timetable.imports.previews import Preview
 from apps.timetable.imports.sources.forms import typed_options
 from apps.timetable.imports.sources.screens import source_buttons
@@ -42,13 +37,10 @@ from apps.timetable.imports.sources.words import (
 )
 from apps.timetable.imports.uploads import apply_upload, options_of
 from apps.timetable.models import Upload
-from timetabler_bridge.files.content import first_few, read_bounded
+from timetabler_bridge.files.content import first_few
 
-UPLOAD, UPLOAD_ROOMS = UploadForm.TITLE, RoomsForm.TITLE
-FORMS: dict[str, type[FileForm]] = {
-    "upload": UploadForm,
-    "rooms": RoomsForm,
-}  # By the name of each one's URL.
+UPLOAD = UploadForm.TITLE
+FORMS: dict[str, type[FileForm]] = {"upload": UploadForm, "rooms": RoomsForm}  # By their URLs' names.
 ROOM_COUNTS = {"created": "New rooms", "updated": "Changed"}
 COUNTS = {
     "activities": "Activities",
@@ -75,19 +67,7 @@ def _panel(upload: Upload) -> Panel | None:
     if not (upload.job and upload.progressed_at):
         return None
     title = "Reading the file" if upload.job == Upload.Job.READ else "Applying the import"
-    refreshes, waited = (
-        "This page refreshes until it ends. You may leave it.",
-        timezone.now() - upload.progressed_at,
-    )
-    since = f"{waited.total_seconds():,.0f} s"
-    if upload.progress:
-        return Panel("pending", title, [f"{upload.progress} ({since} ago).", refreshes])
-    if waiting_uploads().exclude(progress="").exists():
-        return Panel("pending", f"{title}: waiting for another import", [refreshes])
-    if waited <= USUAL_WAIT:
-        return Panel("pending", f"{title}: waiting for a worker", [refreshes])
-    check = "Check that Timetabler's worker and beat are running, and that Redis answers."
-    return Panel("blocked", f"{title}: no worker has taken it after {since}", [check, refreshes])
+    return job_panel(title, upload, waiting_uploads(), Side.TIMETABLER)
 
 
 @admin.register(Upload)
@@ -150,15 +130,10 @@ class ImportScreen(Screen):
         return buttons
 
     def get_urls(self) -> list[URLPattern]:
-        def route(name: str) -> URLPattern:
-            view = require_http_methods(["GET", "POST"])(partial(self._upload_view, FORMS[name]))
-            guarded: Callable[..., Any] = self.admin_site.admin_view(view)
-            return path(f"{name}/", guarded, name=self._url_name(name))
-
         answer: Callable[..., Any] = self.admin_site.admin_view(require_POST(self._answer_view))
         return [
             path("<int:pk>/answer/", answer, name=self._url_name("answer")),
-            *map(route, FORMS),
+            *(upload_route(self, name, form, request_preview) for name, form in FORMS.items()),
             *super().get_urls(),
         ]
 
@@ -201,30 +176,3 @@ class ImportScreen(Screen):
         except BridgeError as error:
             messages.error(request, str(error))
         return redirect(page_of(upload))
-
-    def _upload_view(self, form_class: type[FileForm], request: HttpRequest) -> HttpResponse:
-        self.require(request, self.apply)
-        user = cast(User, request.user)
-        if request.method == "GET":
-            keep_scope(request)
-        posted = (request.POST, request.FILES) if request.method == "POST" else ()
-        form, tables = form_class(*posted, user=user, row=None, query=request.GET), []
-        if form.is_valid():
-            file = form.cleaned_data["file"]
-            try:
-                upload = request_preview(
-                    scope=form.cleaned_data["scope"],
-                    filename=file.name,
-                    content=read_bounded(file, "file"),
-                    options=form.options(),
-                    by=Operator(user.get_username()),
-                    **form.particulars(),
-                )
-                return redirect(page_of(upload))
-            except BadFile as error:
-                form.add_error(None, error.title())
-                tables = [faults_table(error.faults)]
-            except BridgeError as error:
-                form.refuse(error)
-        context = self.admin_site.each_context(request) | {"title": form.TITLE, "opts": self.opts}
-        return TemplateResponse(request, "imports/upload.html", context | {"form": form, "tables": tables})

@@ -14,8 +14,9 @@ from apps.core.admin.display import REFRESH_SECONDS, Table, link, page_of
 from apps.core.admin.screens import Screen, in_listed_scope
 from apps.core.imports.drafts import BadFile
 from apps.core.imports.forms import in_form_terms
+from apps.core.imports.screens import faults_table
 from apps.core.models import Side
-from apps.timetable.imports.preview_tables import faults_table, preview_tables
+from apps.timetable.imports.preview_tables import preview_tables
 from apps.timetable.imports.previews import Preview
 from apps.timetable.imports.sources import words
 from apps.timetable.imports.sources.adoption import adopt_sources
