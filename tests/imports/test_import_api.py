@@ -14,6 +14,7 @@ from apps.core.models import Alert, Mode, Right, Side
 from apps.timetable.imports import jobs
 from apps.timetable.models import Activity, ImportRun, ImportSource, Upload
 from apps.timetable.tasks import sweep_uploads
+from tests.admin.people import make_user, signed_in
 from tests.imports.files import counts, slots, table, workbook
 from tests.imports.test_itc import documents, placed
 from tests.imports.test_sources import OPTIONS, REMEMBERED, WEEKLY
@@ -147,7 +148,7 @@ def test_a_file_that_no_worker_takes_is_a_fault(api, well_site):
     assert [fault["code"] for fault in api.get("health").json()["faults"]] == ["work_not_taken"]
 
 
-def test_a_file_waits_for_a_pause_to_end_but_not_for_ever(scope, api, office, well_site, monkeypatch):
+def test_a_file_waits_for_a_pause_to_end_but_not_for_ever(scope, api, well_site, monkeypatch):
     def sweep():
         sweep_uploads()
         return [(found := status(api, each))["state"] for each in sent] + [found["problem"]]
@@ -159,7 +160,8 @@ def test_a_file_waits_for_a_pause_to_end_but_not_for_ever(scope, api, office, we
     for _ in range(jobs.MAX_ATTEMPTS + 1):
         assert sweep() == ["queued", "queued", None]
     assert status(api, sent[0])["problem"]["code"] == "paused"
-    assert "tried again by itself" in office.get(page_of(ImportRun.objects.earliest("pk"))).text
+    viewer = signed_in(make_user("timetable.view_importrun", scopes=[scope]))
+    assert "tried again by itself" in viewer.get(page_of(ImportRun.objects.earliest("pk"))).text
     assert "work_not_taken" not in [fault["code"] for fault in api.get("health").json()["faults"]]
 
     set_mode(scope=scope, side=Side.TIMETABLER, mode=Mode.MIRROR_ONLY, by=OPERATOR)
