@@ -98,7 +98,7 @@ def test_the_order_of_a_date_is_proved_by_the_file_or_asked_about(load_file, sco
         load_file(table("A,R,13/02/2027,9:00,10:00", "B,R,02/13/2027,9:00,10:00"))
     load_file(table(doubtful), "--date-order", "day-first")
     assert slots(scope) == ["R 2027-02-01T09:00-10:00"]
-    load_file(table(doubtful, "B,,01/13/2027,,"))
+    load_file(table(doubtful, "B,,01/13/2027,,"), "--forget", "date-order")
     assert slots(scope) == ["R 2027-01-02T09:00-10:00"]
 
 
