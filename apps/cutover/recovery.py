@@ -38,6 +38,7 @@ from apps.cutover.models import Recovery, Step
 from apps.cutover.procedures import Progress, procedure_lock, record_step
 from apps.cutover.reinstatement import end_open_work, reinstate_bookings
 from apps.cutover.status import StepFailed, read_status
+from apps.cutover.waiting_bookings import has_bookings_to_place, place_waiting_bookings
 from apps.ledger.reservations import next_token, skip_tokens_to
 from apps.outbox.lost_change_sets import lost_change_sets, write_off
 from apps.reconciliation.models import Run
@@ -164,9 +165,13 @@ def _end(recovery: Recovery, by: Operator) -> None:
         timetabler().set_ingress(scope.key, on=True, **signed)
     else:
         modes.return_to_mirror_only(scope, by)
+    if enforces and recovery.patterns and has_bookings_to_place(scope):
+        _place_before_opening(scope, by)
     with transaction.atomic(durable=True):
         if enforces:
-            _enforce_booking(recovery, by)
+            _enforce_booking(scope, by)
+            openings = [Opening(scope=scope, pattern=pattern) for pattern in recovery.patterns]
+            Opening.objects.bulk_create(openings, ignore_conflicts=True)
         if enforces == recovery.enforces:
             recovery.finished_at = timezone.now()
             resolve_alert(scope, SIDE, RESTORE_ALERT)
@@ -193,9 +198,15 @@ def _raise_floor(scope: Scope, by: Operator) -> None:
     timetabler().set_token_floor(scope.key, token=token, operator=by.name, reason=by.reason)
 
 
-def _enforce_booking(recovery: Recovery, by: Operator) -> None:
-    scope = recovery.scope
+def _place_before_opening(scope: Scope, by: Operator) -> None:
+    """Imported bookings that wait go first, as at a cutover. The recovery has the patterns to open again."""
+    with transaction.atomic(durable=True):
+        _enforce_booking(scope, by)
+        Opening.objects.filter(scope=scope).delete()
+        Cursor.objects.filter(scope=scope).update(is_recovering=False)
+    place_waiting_bookings(scope)
+
+
+def _enforce_booking(scope: Scope, by: Operator) -> None:
     set_mode(scope=scope, side=SIDE, mode=Mode.ENFORCING, by=by)
     set_flags(scope=scope, side=SIDE, by=by, reverse_delivery=True)
-    openings = [Opening(scope=scope, pattern=pattern) for pattern in recovery.patterns]
-    Opening.objects.bulk_create(openings, ignore_conflicts=True)

@@ -6,6 +6,7 @@ from unittest import mock
 import pytest
 
 from apps.adapter.inbox import change_set_runner, receive_records
+from apps.booking.models import Booking
 from apps.core import ports
 from apps.core.db.sql import run_sql
 from apps.core.errors import NotAllowedNow
@@ -17,7 +18,7 @@ from tests.enforcing import pump, send
 from tests.protocol.network import Crash
 from tests.restores.support import BOOKING, BOTH, TIMETABLER, behind, dump, flow, restart, restore
 from tests.shared_bookings.tools import assert_sound, hour
-from tests.support import OPERATOR, activity, change_sets, deleted, location, record, write
+from tests.support import OPERATOR, activity, change_sets, deleted, location, manage, record, write
 
 DAY = "/2027-02-01"
 
@@ -243,6 +244,33 @@ def test_a_ledger_from_before_the_cutover_is_told_what_to_open(term, api, broker
     shut_the_gates(term)
 
     assert run(term, "recover --open location:*")["opened"] == ["location:*"]
+    assert_recovered(term, api, broker)
+
+
+def test_imported_bookings_that_wait_are_placed_before_any_room_opens(term, api, broker, tmp_path):
+    def load(title, room):
+        (tmp_path / "b.csv").write_text(f"Title,Room,Date,Start,End\n{title},{room},2027-02-01,09:00,10:00")
+        assert manage("import_bookings", tmp_path / "b.csv", "--scope", term.key)["waiting"] == 1
+
+    def die(scope):
+        assert book(api, "meanwhile", "R3") == "mirror_only"
+        raise Crash
+
+    load("Known to Timetabler", "R2")
+    backup = dump()
+    run(term, "cutover run")
+    flow(term, broker)
+    restore(backup, BOOKING)
+    load("New", "R3")
+    shut_the_gates(term)
+    with mock.patch("apps.cutover.recovery.place_waiting_bookings", die), pytest.raises(Crash):
+        run(term, "recover --open *")
+
+    report = run(term, "recover")
+
+    assert (report["opened"], report["to_check"]) == (["*"], [])
+    assert list(Booking.objects.values_list("status", flat=True)) == ["confirmed"] * 2
+    assert sorted(room for _, room, _ in occupied(api)) == ["R1", "R2", "R3"]
     assert_recovered(term, api, broker)
 
 
