@@ -41,6 +41,18 @@ def test_each_form_gives_the_same_booking_and_is_known_for_it(campus, load, cont
     assert counts(load(CHESS, name="other.csv")) == (0, 0, 1, 0)
 
 
+def test_a_name_beside_an_address_may_be_a_persons(load):
+    row, headings = (
+        "Ann Lee,Chess,Den,2027-02-01,18:00,19:00,ann@example.org",
+        "Name,For,Room,Date,Start,End,Email",
+    )
+    assert warned(
+        load(row, headings=headings, options=["--dry-run"]), "Name was read as the bookings' titles"
+    )
+    assert not warned(load(row, headings=headings, options=["--map", "name=For"]), "Name was read")
+    assert list(Booking.objects.values_list("title", "organiser__name")) == [("Chess", "Ann Lee")]
+
+
 def test_each_bad_row_is_listed_with_its_cause_and_stops_no_other(campus, api, load):
     closure = {"start": "2027-03-01T00:00", "end": "2027-03-02T00:00", "reason": "Painting"}
     api.put("resources/loft", {"name": "Loft", "closures": [closure]})

@@ -57,6 +57,17 @@ def test_an_event_that_has_moved_in_the_file_is_not_booked_twice(campus, api, lo
     assert (counts(load(second)), booked(campus)) == ((1, 0, 0, 0), ["den 02-02 18:00-19:00"])
 
 
+def test_a_row_that_has_grown_or_been_renamed_is_pointed_out(campus, load):
+    def series(title, count):
+        times = f"DTSTART:20270201T180000 DURATION:PT1H RRULE:FREQ=WEEKLY;COUNT={count}"
+        return load(calendar(f"UID:u SUMMARY:{title} LOCATION:Den {times}"))
+
+    assert series("Chess", 2)["warnings"] == series("Chess", 2)["warnings"] == []
+    renamed, grown = series("Draughts", 2), series("Chess", 3)
+    assert (counts(renamed), warned(renamed, "another title or organiser", "event 1")) == ((0, 0, 1, 0), True)
+    assert (counts(grown), warned(grown, "a booking of their own", "event 1")) == ((1, 0, 0, 0), True)
+
+
 def test_a_refused_row_is_tried_again(api, load):
     rows = CHESS, "Art,Studio,2027-02-01,18:00,19:00"
     assert counts(load(*rows)) == (1, 0, 0, 1)

@@ -73,6 +73,12 @@ class EarlierImports:
         found = (same.booking for same in self._same(entry, each))
         return next((booking for booking in found if booking.state != State.NOT_PLACED), None)
 
+    def is_reworded(self, entry: Entry, each: BookingDate) -> bool:
+        """Say whether a date that was brought in is known only by its id, and its title or its organiser."""
+        return not any(
+            _is_alike(found, each) and _is_theirs(found, entry) for found in self._same(entry, each)
+        )
+
     def not_placed(self, entry: Entry, each: BookingDate) -> list[int]:
         """List the stored dates which a new try at this one replaces."""
         return [same.pk for same in self._same(entry, each) if same.booking.state == State.NOT_PLACED]
@@ -83,13 +89,18 @@ class EarlierImports:
 
     def _same(self, entry: Entry, each: BookingDate) -> Iterator[EarlierDate]:
         for found in self._by_slot.get((each.start, each.end, each.resources), ()):
-            known = found.booking
-            is_alike = found.title == normalised(each.title)
-            is_theirs = may_be_one(entry.organiser, known.name or "", known.email or "")
-            has_its_id = bool(entry.id_digest) and entry.id_digest == known.id_digest
+            has_its_id = bool(entry.id_digest) and entry.id_digest == found.booking.id_digest
             # Some files' ids are only their rows' numbers, so any two of the three must agree.
-            if is_alike + is_theirs + has_its_id >= 2:
+            if _is_alike(found, each) + _is_theirs(found, entry) + has_its_id >= 2:
                 yield found
+
+
+def _is_alike(found: EarlierDate, each: BookingDate) -> bool:
+    return found.title == normalised(each.title)
+
+
+def _is_theirs(found: EarlierDate, entry: Entry) -> bool:
+    return may_be_one(entry.organiser, found.booking.name or "", found.booking.email or "")
 
 
 def may_be_one(organiser: OrganiserBody | None, name: str, email: str) -> bool:

@@ -29,6 +29,8 @@ REPEATS = "Rows with dates that repeat another row's, which were left out"
 CHANGED_HERE = "Rows that were imported before and then cancelled, withdrawn or changed here, which stay so"
 DROPPED = "Rows that have lost some dates since they were imported. An import cancels no date"
 MEETS_CLASS = "Rows that wait although they clash with a class, which blocks cutover until one gives way"
+REWORDED = "Rows that were imported before with another title or organiser. An import changes no booking"
+EXTENDED = "Rows that were imported before in part, whose new dates became a booking of their own"
 SPLIT = "Rows that became several bookings, as no one series can have all their dates"
 
 
@@ -115,6 +117,7 @@ class Planner:
         )
         lacking = [each for each in self.earlier.no_longer_listed(entry) if each.start > self.now]
         self._note(entry, CHANGED_HERE, was_changed)
+        self._note(entry, REWORDED, any(self.earlier.is_reworded(entry, each) for each in known))
         if not new:
             self.plan.unchanged += bool(known)
             self._note(entry, DROPPED, bool(known and lacking))
@@ -180,6 +183,7 @@ class Planner:
             free.append(each)
         groups = into_bookings(free, self.scope.zone)
         self._note(entry, SPLIT, len(groups) > 1)
+        self._note(entry, EXTENDED, bool(known and groups))
         for group in groups:
             waits = any(key in self.shut for each in group for key in each.resources)
             self.plan.bookings.append(NewBooking(entry, group, waits))

@@ -36,6 +36,10 @@ CANCELLED = re.compile(r"cancell?ed\b|withdrawn\b", re.IGNORECASE)
 ONE_NUMBER = re.compile(r"\d,\d{1,3}|\d\d,\d{3}")  # As some spreadsheets write the rooms 1.10 and 1204.
 # A minus sign starts an offset only in an ISO time. Elsewhere it joins a start and an end.
 OFFSET = re.compile(r"(?:\dT[\d:.]+(-\d\d:?\d\d)|:\d\d(?:\.0+)? ?(Z|UTC|\+\d\d:?\d\d))$")
+NAME_AS_TITLE = (
+    "The column Name was read as the bookings' titles, which are shown wherever a booking is. If it holds "
+    "people's names, name the column of the titles with --map, as name=HEADING"
+)
 
 
 def read_table(
@@ -50,8 +54,14 @@ def read_table(
     kind = BOOKINGS if draft.of_bookings else CLASSES
     index, columns = kind.best_headings([row.cells for row in rows[:MAX_TITLE_ROWS]], options.mapping)
     headings = rows[index].cells
-    if columns.get("organiser") == columns.get("name") and "organiser" not in options.mapping:
-        columns.pop("organiser", None)  # Name heads the titles, unless another column has them.
+    if (
+        "name" in columns
+        and columns.get("organiser") == columns["name"]
+        and "organiser" not in options.mapping
+    ):
+        del columns["organiser"]  # Name heads the titles, unless another column has them.
+        if "email" in columns:
+            draft.warnings.append(NAME_AS_TITLE)
     kind.check_headings(headings, columns, options.mapping)
     draft.headings = {field: printable(found[0].heading) for field, found in columns.items()}
     if "locations" not in columns and "locations" not in options.mapping:
@@ -335,4 +345,4 @@ def _check_weekdays(line: Line, days: list[date]) -> None:
     weekdays = _weekdays(line)
     for day in days:
         if weekdays and day.weekday() not in weekdays:
-            raise Invalid("day", f"{printable(line['day'][:60])!r}: {day} is a {day:%A}")
+            raise Invalid("day", f"{printable(line['day'][:60])!r}: {day.day} {day:%B %Y} is a {day:%A}")
