@@ -95,7 +95,7 @@ def test_an_endless_rule_stops_at_a_stated_horizon(load_file, monkeypatch):
     report = load_file(endless)
     assert report["occurrences"] == 53
     assert report["warnings"] == [
-        "Endless series, stopped at a horizon on 2028-03-16 (see --horizon): 1 (event 1 (Algebra))"
+        "Endless series, stopped at a horizon on Thu 16 Mar 2028 (see --horizon): 1 (event 1 (Algebra))"
     ]
     assert load_file(endless, "--horizon", "2027-03-31")["occurrences"] == 3
 

@@ -157,7 +157,7 @@ def test_changed_dates_are_kept_while_their_dates_exist(excepted, load, scope):
     report = load(row(day="Tue"), row("Art", "B", "", weeks="2"))
 
     assert [each["detail"].partition(". The file")[0] for each in report["undone"]] == [
-        "had Mon 8 Feb 2027 changed here (Mon 2027-02-08 09:00-10:00; B)",
+        "had Mon 8 Feb 2027 changed here (Mon 8 Feb 2027, 09:00 to 10:00; B)",
         "had Mon 15 Feb 2027 cancelled here",
     ]
     assert not Activity.objects.filter(key="moved").exists()

@@ -83,6 +83,13 @@ def test_a_row_that_meets_a_booking_keeps_its_slot_and_so_blocks_the_next(term, 
     assert_sound(scope)
 
 
+def test_other_dates_of_one_booking_are_not_called_other_bookings(term, load_file, book):
+    book("Chess", "D", rrule="FREQ=WEEKLY;COUNT=2")
+    weekly = table("Drama,D,2027-02-01;2027-02-08,09:00,10:00")
+    [skipped] = load_file(weekly, *SKIP, "--confirm-removals")["skipped"]
+    assert skipped["reason"].endswith("'Chess'. Other dates of that booking are in its way too.")
+
+
 def test_skipped_rows_apply_once_their_obstacle_has_gone(term, load_file, book, api, scope):
     book("Chess", "D")
     changed = file(Art="D", Biology="A", Chemistry="C")

@@ -82,10 +82,10 @@ def test_a_preview_lists_changes_and_clashes_with_other_sources_too(load_file):
     )
 
     assert report["changes"] == [
-        "removed t/Old: Tue 2027-02-02 09:00-10:00; A",
+        "removed t/Old: Tue 2 Feb 2027, 09:00 to 10:00; A",
         "changed t/Maths: A -> C",
-        "created t/New: Wed 2027-02-03 09:00-10:00; A",
-        "created t/Twin: Wed 2027-02-03 09:00-10:00; A",
+        "created t/New: Wed 3 Feb 2027, 09:00 to 10:00; A",
+        "created t/Twin: Wed 3 Feb 2027, 09:00 to 10:00; A",
     ]
     assert sorted(report["clashes"]) == [
         "exams/Exam and t/Maths both have location:C at 2027-02-01 09:00",

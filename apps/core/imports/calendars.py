@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 
 from django.utils import timezone
 
+from apps.core.dates_in_words import day_in_words
 from apps.core.errors import Invalid
 from apps.core.imports.buildings import warn_of_buildings
 from apps.core.imports.drafts import Draft, Options, check_allocations
@@ -60,7 +61,7 @@ def read_calendar(
     for message, places in reader.oddities.items():
         draft.warn(places, message)
     if reader.horizons:
-        first, last = min(reader.horizons.values()), max(reader.horizons.values())
+        first, last = (day_in_words(pick(reader.horizons.values())) for pick in (min, max))
         when = f"on {last}" if first == last else f"between {first} and {last}"
         draft.warn(reader.horizons, f"Endless series, stopped at a horizon {when} (see --horizon)")
     if draft.activities and not draft.locations:

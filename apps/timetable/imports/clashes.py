@@ -9,7 +9,7 @@ import msgspec
 from django.db.models import Q
 from msgspec.structs import replace
 
-from apps.core.dates_in_words import day_in_words
+from apps.core.dates_in_words import day_in_words, period_in_words
 from apps.core.errors import ResourceConflict
 from apps.core.models import Scope
 from apps.timetable.catalogue.queries import floor_plan, location_ids
@@ -124,7 +124,7 @@ def conflicts_in_words(scope: Scope) -> Iterator[None]:
         names = _resource_names(scope, {row.resource for row in rows}, {})
         taken = [
             f"{row.owner} has {_named(row.resource, names)} "
-            f"at {row.start.astimezone(scope.zone):%Y-%m-%d %H:%M}"
+            f"on {period_in_words(row.start, row.end, scope.zone)}"
             for row in rows
         ]
         if not taken:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from datetime import date
 from functools import cached_property
 
-from apps.core.dates_in_words import day_in_words
+from apps.core.dates_in_words import day_in_words, period_in_words
 from apps.core.models import Scope
 from apps.timetable.calendar import dates_of
 from apps.timetable.storage import MODELS
@@ -80,12 +80,9 @@ class Describer:
             days = ", ".join(map(str.title, pattern.days))
             return f"{days} {pattern.start} for {pattern.minutes} min, weeks {write_weeks(pattern.weeks)}"
         own = sorted(set(state.occurrences) - set(other.occurrences if other else ()))
-        named = [
-            f"{each.start.astimezone(self.zone):%a %Y-%m-%d %H:%M}-{each.end.astimezone(self.zone):%H:%M}"
-            for each in own[:NAMED_OCCURRENCES]
-        ]
+        named = [period_in_words(each.start, each.end, self.zone) for each in own[:NAMED_OCCURRENCES]]
         total = len(state.occurrences)
-        return ", ".join([*named, *([f"{total} in all"] if total > len(named) else [])]) or "no time"
+        return "; ".join([*named, *([f"{total} in all"] if total > len(named) else [])]) or "no time"
 
 
 def _days(days: Iterable[date]) -> str:

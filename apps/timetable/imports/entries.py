@@ -1,10 +1,12 @@
 """A draft as the changes that ask for it: its term, its new rooms and staff, and its classes."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, cast
 
 from msgspec.structs import replace
 
+from apps.core.dates_in_words import day_in_words
 from apps.core.errors import Invalid
 from apps.core.imports.drafts import Draft
 from apps.core.models import Scope
@@ -21,6 +23,8 @@ from timetabler_bridge.changes import Change
 from timetabler_bridge.parsers import parse_value
 from timetabler_bridge.references import ActivityRef
 from timetabler_bridge.states import ActivityState, Key, LocationState, State, as_json
+
+FILE_ENDING = re.compile(r"(?<=.)\.(?:csv|tsv|txt|xlsx|xml)$", re.IGNORECASE)
 
 
 class Entry(NamedTuple):
@@ -40,7 +44,7 @@ def all_entries(
 ) -> list[Entry]:
     """Put what the classes need before them, and after them the terms that they leave."""
     entries = [
-        *(_entry(scope, draft, *each) for each in _term(scope, draft, term_id)),
+        *(_entry(scope, draft, *each) for each in _term(scope, source, draft, term_id)),
         *(_entry(scope, draft, *each) for each in _resources(draft, resources, newcomers)),
         *(
             _entry(scope, draft, source, "activity", id, None)
@@ -113,10 +117,13 @@ def check_archived(
     return obstacles
 
 
-def _term(scope: Scope, draft: Draft, term_id: str | None) -> Iterator[tuple[str, str, str, Any]]:
-    if term_id:
+def _term(
+    scope: Scope, source: str, draft: Draft, term_id: str | None
+) -> Iterator[tuple[str, str, str, Any]]:
+    if term_id and draft.first_day:
+        name = f"{FILE_ENDING.sub('', source)}, from {day_in_words(draft.first_day)}"
         stored = load_states(scope, [key := Key("term", term_id)])
-        term = as_json(stored.get(key)) or {"name": term_id, "weeks": 1}
+        term = as_json(stored.get(key)) or {"name": name, "weeks": 1}
         dates = {"first_day": str(draft.first_day), "weeks": max(term["weeks"], draft.weeks)}
         yield "term", "term", term_id, term | dates
 

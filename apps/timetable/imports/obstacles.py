@@ -15,7 +15,7 @@ from apps.timetable.imports.reports import Cause, Displaced, OnClash, Skipped
 from apps.timetable.imports.skipping import Claims, Move, possible_moves
 from timetabler_bridge.claims import MAX_CONFLICTS, ClaimSpec, OccupancyRow, activity_request, claims_of
 from timetabler_bridge.closures import ClosedTime
-from timetabler_bridge.references import ActivityRef, OccurrenceRef, owner_of
+from timetabler_bridge.references import ActivityRef, OccurrenceRef, occurrence_of, owner_of
 from timetabler_bridge.states import ActivityState, Key, State
 
 MAX_OWNERS_NAMED = 10
@@ -128,7 +128,12 @@ class _Surroundings:
         first, *later = sorted(found, key=lambda claim: (claim.start, claim))
         owners = list(dict.fromkeys(claim.owner for claim in (first, *later)))
         taken = f"{self.words.resource(first.resource)} is taken on {self._when(first)} by"
-        more = " Other classes or bookings are in its way too." if len(owners) > 1 else ""
+        more = ""
+        if len(owners) > 1:
+            is_one = len({(occurrence_of(owner) or (owner,))[0] for owner in owners}) == 1
+            more = (
+                f" Other {'dates of that booking' if is_one else 'classes or bookings'} are in its way too."
+            )
         cause, who = self._holder(first.owner, places, skipped)
         return Obstacle(cause, f"{taken} {who}.{more}", owners[:MAX_OWNERS_NAMED])
 

@@ -2,19 +2,23 @@
 
 from collections.abc import Iterator
 
+from msgspec import to_builtins
+
 from apps.core.admin.display import Table
 from apps.timetable.imports.comparison import Summary
 from apps.timetable.imports.previews import MAX_LISTED, MAX_NAMES_LISTED, Preview
+from apps.timetable.imports.sources.words import SKIPPED_HEADERS, skipped_in_words
 from apps.timetable.models import Upload
 
 
 def preview_tables(preview: Preview, kind: str) -> list[Table]:
     title = _title("Clashes", len(preview.clashes), preview.clash_count)
+    columns = [(field.replace("_", " ").capitalize(), heading) for field, heading in preview.headings]
     tables = [
         *_consequences(preview.summary),
         Table(title, ["Activity", "With", "Resource", "First at"], preview.clashes),
         *(_of_rooms(preview) if kind == Upload.Kind.ROOMS else _of_timetable(preview)),
-        Table("Columns that were read", ["Field", "Heading"], preview.headings),
+        Table("Columns that were read", ["Field", "Heading"], columns),
     ]
     return [table for table in tables if table.rows]
 
@@ -24,12 +28,9 @@ def _consequences(summary: Summary) -> Iterator[Table]:
     undone = [(each.name, f"It {each.detail}.", each.place) for each in summary.undone[:MAX_LISTED]]
     title = _title("Edits made here that the file undoes", len(undone), len(summary.undone))
     yield Table(title, ["Class", "What happens", "In the file"], undone)
-    skipped = [
-        (each.name, each.reason, "Stays as it was" if each.stays else "Not created", each.place)
-        for each in summary.skipped[:MAX_NAMES_LISTED]
-    ]
+    skipped = skipped_in_words(to_builtins(summary.skipped[:MAX_NAMES_LISTED]))
     title = _title("Rows that are skipped", len(skipped), len(summary.skipped))
-    yield Table(title, ["Class", "Why", "So", "In the file"], skipped)
+    yield Table(title, SKIPPED_HEADERS, skipped)
     # Whoever applies the import approves these, so none is left out.
     lost = [(each.title, each.room, each.when, each.taken_by_name) for each in summary.displaced]
     yield Table(f"Bookings that are displaced: {len(lost)}", ["Booking", "Loses", "When", "To"], lost)
