@@ -96,8 +96,10 @@ def _record_edit(
 ) -> None:
     moved = any(before and after and before.resources != after.resources for before, after in edits.values())
     series = _after_merges(scope, aggregate.series) if moved and not aggregate.open else None
+    # What an open request defines must not last through this edit, since the edit may well turn it down.
+    is_plain_single = not (aggregate.series.rrule or aggregate.being_redefined())
     for day, (_, slot) in edits.items():
-        if slot and not aggregate.series.rrule and day in aggregate.series.periods:
+        if slot and is_plain_single and day in aggregate.series.periods:
             series = aggregate.series.as_single(day, slot)
     # Only a deletion or a revival bears on which dates stay cancelled. A move must not outrank a
     # cancellation of ours that was asked for before it and is applied after it.

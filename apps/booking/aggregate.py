@@ -5,15 +5,16 @@ from datetime import date
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from apps.booking.models import Allocation, Booking, BookingRequest, Occurrence, Status
 from apps.booking.queries import ALLOCATION_FIELDS
 from apps.booking.slots import Margins, Series, Slot, Wanted
-from apps.booking.storage import Parts, RecentRequest, StoredOccurrence, load_parts
+from apps.booking.storage import Parts, RecentRequest, StoredOccurrence, load_parts, settled_series
 from apps.core.db.rows import insert_row, update_rows, upsert
 from apps.core.db.sql import copy_rows, run_prepared
 from timetabler_bridge.references import occurrence_owner
+from timetabler_bridge.states import Period
 
 Outcome = BookingRequest.Outcome
 DISPLACED = "displaced"
@@ -101,12 +102,21 @@ class BookingAggregate:
         """Give the dates that open requests change as part of a new definition."""
         return {day for request in self.open if request.defines for day in request.wanted}
 
+    def margins_held(self, day: date) -> Margins:
+        """Give the minutes of what a date is known to hold. An open request's may yet be turned down."""
+        series, held = self.series, self.acknowledged(day)
+        if held and day in self.being_redefined() and held != self.pending().get(day):
+            series = settled_series(self.booking) or series
+        return series.margins_on(day)
+
     def has_lost_room(self, day: date) -> bool:
         return day in self.occurrences and self.occurrences[day].reason == ROOM_LOST
 
     def acknowledge(self, day: date, slot: Slot | None, token: int = 0, *, taken_by: str = "") -> None:
         """`taken_by` is the owner that displaced the date."""
         occurrence = self._occurrence(day)
+        if taken_by:
+            occurrence.setup_minutes, occurrence.clear_minutes = astuple(self.margins_held(day))
         if slot or taken_by or occurrence.reason == ROOM_LOST:
             occurrence.reason, occurrence.taken_by = DISPLACED if taken_by else "", taken_by
         occurrence.fencing_token = max(occurrence.fencing_token, token)
@@ -187,9 +197,12 @@ class BookingAggregate:
 
     def _take_changed(self) -> list[Occurrence]:
         for day, each in self.occurrences.items():
-            given = self.series.earlier.get(day) or self.series
-            if (each.setup_minutes, each.clear_minutes) != (given.setup_minutes, given.clear_minutes):
-                each.setup_minutes, each.clear_minutes = given.setup_minutes, given.clear_minutes
+            had, given = Margins(each.setup_minutes, each.clear_minutes), self.series.margins_on(day)
+            if had != given:
+                if each.reason == DISPLACED and each.start and each.end:
+                    # It may be brought back, and then the event must have the time that it had.
+                    each.start, each.end = astuple(given.around(had.inside(Period(each.start, each.end))))
+                each.setup_minutes, each.clear_minutes = astuple(given)
                 self._changed.add(day)
         changed, self._changed = [self.occurrences[day] for day in self._changed], set()
         return [Occurrence(booking_id=self.booking.pk, **msgspec.structs.asdict(each)) for each in changed]

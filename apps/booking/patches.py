@@ -10,7 +10,7 @@ from msgspec.structs import asdict, replace
 from apps.booking.aggregate import BookingAggregate, resources_in
 from apps.booking.bodies import BookingPatch
 from apps.booking.own_changes import ResourceLists
-from apps.booking.plans import Plan, check_resources, finished, first_affected
+from apps.booking.plans import PATCH, Plan, check_resources, finished, first_affected
 from apps.booking.queries import archived_flags
 from apps.booking.retiming import counterparts, retimed, round_of
 from apps.booking.slots import Particulars, Skipped, Slot, Wanted
@@ -18,7 +18,6 @@ from apps.booking.storage import cancelled_dates
 from apps.core.errors import Invalid
 from apps.core.models import Scope
 
-PATCH = "patch"
 TIMING = ("start", "end", "rrule")
 PARTICULARS = Particulars.__struct_fields__
 

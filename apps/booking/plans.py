@@ -16,6 +16,8 @@ from apps.core.models import Scope
 from timetabler_bridge.references import LocalRef
 from timetabler_bridge.states import LONGEST_OCCURRENCE, MAX_OCCURRENCE_DAYS, Period
 
+PATCH = "patch"
+
 
 class MixedResources(BridgeError):
     """A booking uses only Timetabler's resources or only Resource Booking's own, for life."""
@@ -74,7 +76,13 @@ def plan_placing_date(
         check_resources(scope, aggregate, resources, {*aggregate.booking.resources, *base.resources})
     times = series.margins_on(day).around(event) if event else base
     slot = Slot(body.title or base.title, sorted(resources), times.start, times.end)
-    return finished(aggregate, Plan("change_date" if live else "reactivate_date", {day: slot}, by_date=True))
+    plan = Plan("change_date" if live else "reactivate_date", {day: slot}, by_date=True)
+    if aggregate.margins_held(day) != series.margins_on(day):
+        # Its time rests on an open request's minutes, so those must hold even if that is turned down.
+        expected = aggregate.expected()
+        wanted = {each: expected.get(each) for each in aggregate.being_redefined()} | plan.wanted
+        plan = Plan(PATCH, wanted, series, by_date=True)
+    return finished(aggregate, plan)
 
 
 def plan_cancelling_date(aggregate: BookingAggregate, day: date) -> Plan:

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from apps.booking.models import Booking, Status
+from apps.booking.models import Booking, BookingRequest, Status
 from apps.booking.slots import Series, Wanted
 from apps.core.db.rows import insert_row, load_row, load_rows
 from apps.core.db.sql import require_transaction, run_prepared
@@ -102,6 +102,12 @@ def lock_booking(scope: Scope, key: str, *, create: bool) -> Booking | None:
 def load_parts(bookings: Sequence[Booking]) -> dict[int, Parts]:
     rows: list[Any] = run_prepared(LOAD_PARTS, [[each.pk for each in bookings]]) if bookings else []
     return {pk: msgspec.json.decode(parts, type=Parts) for pk, parts in rows}
+
+
+def settled_series(booking: Booking) -> Series | None:
+    """Give the definition that a booking falls back on if its open requests are turned down."""
+    applied = booking.requests.filter(series__isnull=False, outcome=BookingRequest.Outcome.APPLIED)
+    return msgspec.convert(applied.order_by("version").values_list("series", flat=True).last(), Series | None)
 
 
 def cancelled_dates(booking: Booking) -> set[date]:

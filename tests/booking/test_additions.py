@@ -12,9 +12,10 @@ from apps.booking.models import Resource
 from apps.booking.previews import preview_booking
 from apps.booking.week import week_of
 from tests.booking.campus import at
-from tests.enforcing import commands
+from tests.enforcing import commands, pump, send
 from tests.office.campus import closure, hall
-from tests.support import activity, booking, deliver, location, refusal, staff, stored_rows, write
+from tests.shared_bookings.tools import TOO_LONG, sweep
+from tests.support import activity, booking, deliver, displace, location, refusal, staff, stored_rows, write
 
 ORGANISER = {"name": "Chess Society", "email": "chess@example.org"}
 
@@ -140,6 +141,50 @@ def test_the_event_moves_inside_an_edit_made_in_timetabler(timetabled, rule, unt
         [event] = status["occurrences"]
         assert (event["start"][11:16], event["end"][11:16]) == own
     assert timetabled.held() == ["02-04 13:30 A"]
+
+
+def own_times(status):
+    return [f"{each['start'][11:16]} {each['end'][11:16]}" for each in status["occurrences"]]
+
+
+@pytest.mark.parametrize("rule", [None, "FREQ=WEEKLY;COUNT=1"])
+def test_minutes_that_an_edit_in_timetabler_turns_down_leave_no_trace(timetabled, rule):
+    timetabled.book(rrule=rule)
+    timetabled.ask_patch(setup_minutes=30)
+    write(timetabled.scope, activity("booking:b/2027-02-04", "A", at=tuple(at("02-04", 14).values())))
+    deliver(timetabled.scope)
+    pump(timetabled.scope)
+
+    status = timetabled.status()
+    assert (own_times(status), "setup_minutes" in status) == (["14:00 15:00"], False)
+
+
+def test_a_date_that_is_moved_on_top_of_new_minutes_keeps_its_own_time_if_they_are_voided(timetabled):
+    timetabled.book(rrule="FREQ=WEEKLY;COUNT=2")
+    timetabled.ask_patch(setup_minutes=30)
+    timetabled.api.put("bookings/b/occurrences/2027-02-11", {"version": 3, **at("02-11", 14)})
+    send(timetabled.scope, commands(timetabled.scope).last())
+    deliver(timetabled.scope)
+    sweep(timetabled.scope, after_seconds=TOO_LONG)
+
+    assert own_times(timetabled.status()) == ["09:00 10:00", "14:00 15:00"]
+
+
+@pytest.mark.parametrize("displaced", ["first", "meanwhile"])
+def test_a_displaced_date_keeps_its_own_time_through_a_change_of_minutes(timetabled, displaced):
+    campus, exam = timetabled, activity("exam", "A", at=tuple(at("02-11").values()))
+    campus.book(rrule="FREQ=WEEKLY;COUNT=2", setup_minutes=10)
+    displace(campus.scope, exam)
+    if displaced == "meanwhile":  # This side has yet to hear of it.
+        assert campus.ask_patch(setup_minutes=30, resources=[campus.C]).status_code == 202
+    deliver(campus.scope)
+    pump(campus.scope)
+    if displaced == "first":
+        campus.patch(setup_minutes=30)
+
+    assert own_times(campus.status()) == ["09:00 10:00"] * 2
+    assert own_times(campus.change("02-11", resources=[campus.B])) == ["09:00 10:00"] * 2
+    assert campus.held()[1] == f"02-11 08:{30 if displaced == 'first' else 50} B"
 
 
 @pytest.mark.parametrize("midnight", ["T24:00", "T24:00:00", " 24:00", "T24:00:00.000Z", "T2400+00:00"])

@@ -39,7 +39,7 @@ class NewNotices:
         kind = self._kind(before, after) if after else Kind.DISPLACED if taken_by else Kind.CANCELLED
         # Deleting a room changes every booking that it ever had. Nobody needs to hear of those that are over.
         if kind and (taken_by or max(before.end, (after or before).end) > self.scope.now()):
-            change = DateChange(day, before, after, taken_by, margins=aggregate.series.margins_on(day))
+            change = DateChange(day, before, after, taken_by, margins=aggregate.margins_held(day))
             self._dates[aggregate.booking, aggregate.booking.version + 1, kind].append(change)
         return kind
 
