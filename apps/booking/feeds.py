@@ -123,7 +123,7 @@ def _with_uids(
         if revision and revision.is_leaving:
             continue
         owner = (revision and revision.known_as) or entry.owner
-        day = None if OccurrenceRef.matches(owner) else scope.day_of(entry.start)
+        day = None if OccurrenceRef.matches(entry.owner) else scope.day_of(entry.start)
         seen[owner, day] += 1
         identity = f"{scope.key}\n{key}\n{owner}\n{day}\n{seen[owner, day]}"
         yield entry, str(uuid.uuid5(UID_NAMESPACE, identity))

@@ -46,10 +46,7 @@ class _Patching:
         self.new = replace(new, earlier={}, skipped={})
         self.gone = old.periods.keys() - new.periods.keys()
         come = new.periods.keys() - old.periods.keys() - self.held.keys()
-        if old.rrule or new.rrule:
-            self.was = counterparts(self.gone, come, old.rrule or new.rrule)
-        else:
-            self.was = dict(zip(come, self.gone, strict=False))
+        self.was = counterparts(self.gone, come, old.rrule or new.rrule)
         in_use = resources_in({**self.held}).union(
             old.resources, *(each.resources for each in old.earlier.values())
         )

@@ -8,7 +8,7 @@ from apps.booking.aggregate import BookingAggregate
 from apps.booking.bodies import BookingBody, OccurrenceBody
 from apps.booking.catalogue.queries import current_keys
 from apps.booking.queries import archived_flags
-from apps.booking.retiming import timed
+from apps.booking.retiming import counterparts, timed
 from apps.booking.slots import Series, Skipped, Slot, Wanted
 from apps.booking.storage import cancelled_dates
 from apps.core.errors import BridgeError, Invalid, NotFound
@@ -138,7 +138,20 @@ def finished(aggregate: BookingAggregate, plan: Plan) -> Plan:
             raise Invalid("end", message)
         if slot:
             slot.share_key = expected[day].share_key if day in expected else ""
+    if plan.series and aggregate.booking.version:
+        plan.series.identities = _identities(aggregate, plan.series)
     return plan
+
+
+def _identities(aggregate: BookingAggregate, new: Series) -> dict[date, str]:
+    """A new date takes over from the one that it stands for. Any other must not be mistaken for that one."""
+    old, days = aggregate.series, new.periods.keys()
+    was = counterparts(old.periods.keys() - days, days - old.periods.keys(), old.rrule or new.rrule)
+    known = {day: old.identity(day) for day in aggregate.possibly_held() | (days & old.periods.keys())}
+    known |= {day: old.identity(source) for day, source in was.items()}
+    taken = set(known.values())
+    known |= {day: f"{day}/{aggregate.booking.version}" for day in days - known.keys() if str(day) in taken}
+    return {day: identity for day, identity in known.items() if identity != str(day)}
 
 
 def _check_day(aggregate: BookingAggregate, day: date) -> None:

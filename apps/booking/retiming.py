@@ -61,6 +61,8 @@ def retimed(old: Series, patch: BookingPatch, since: date, zone: ZoneInfo) -> tu
 
 def counterparts(gone: Iterable[date], come: Iterable[date], rule: str) -> dict[date, date]:
     """Give for each new date the old one that it stands for, where a week has gained as many as it lost."""
+    if not rule:
+        return dict(zip(come, gone, strict=False))
     rounds: dict[date, tuple[list[date], list[date]]] = defaultdict(lambda: ([], []))
     for side, days in enumerate((come, gone)):
         for day in sorted(days):

@@ -97,6 +97,7 @@ class Series(Struct, omit_defaults=True):
     earlier: dict[date, Particulars] = {}
     skipped: dict[date, Skipped] = {}
     wall_clock: tuple[datetime, datetime] | None = None  # The start and end, if the clocks skip either.
+    identities: dict[date, str] = {}  # Of the dates that are not known by their own day.
 
     @property
     def particulars(self) -> Particulars:
@@ -104,6 +105,10 @@ class Series(Struct, omit_defaults=True):
 
     def particulars_on(self, day: date) -> Particulars:
         return self.earlier.get(day) or self.particulars
+
+    def identity(self, day: date) -> str:
+        """Give what a date is known by in a feed. It keeps that when it moves to another day."""
+        return self.identities.get(day, str(day))
 
     def margins_on(self, day: date) -> Margins:
         return self.particulars_on(day).margins
@@ -120,7 +125,8 @@ class Series(Struct, omit_defaults=True):
         margins = self.margins_on(day).within(slot.period)
         event = margins.inside(slot.period)
         minutes = margins.setup_minutes, margins.clear_minutes
-        return Series(slot.title, slot.resources, event.start, event.end, "", {day: event}, *minutes)
+        single = Series(slot.title, slot.resources, event.start, event.end, "", {day: event}, *minutes)
+        return replace(single, identities=self.identities)
 
 
 Wanted = dict[date, Slot | None]

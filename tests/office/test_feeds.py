@@ -139,6 +139,30 @@ def test_a_single_booking_keeps_its_uid_on_another_day_and_its_sequence_rises(sc
         assert earlier["LAST-MODIFIED"].dt <= later["LAST-MODIFIED"].dt
 
 
+@pytest.mark.parametrize("way", ["put", "patch"])
+def test_a_series_keeps_its_uids_on_another_weekday_and_added_dates_get_their_own(scope, api, way):
+    def uids():
+        return {event.start.day: event.uid for event in events(scope)}
+
+    def change(version, day, rule):
+        at = (f"2027-02-{day}T09:00", f"2027-02-{day}T10:00")
+        getattr(api, way)("bookings/b", booking("location:R", version=version, at=at, rrule=rule))
+
+    enforce(scope)
+    api.put("bookings/b", booking("location:R", rrule="FREQ=WEEKLY;COUNT=2"))
+    pump(scope)
+    first, second = uids().values()
+
+    change(2, "03", "FREQ=WEEKLY;COUNT=2")
+    assert uids() == {3: first, 10: second}
+    pump(scope)
+    assert uids() == {3: first, 10: second}
+
+    change(3, "01", "FREQ=WEEKLY;BYDAY=MO,WE;COUNT=4")
+    pump(scope)
+    assert (uids()[3], uids()[10], len(set(uids().values()))) == (first, second, 4)
+
+
 def test_a_move_that_is_turned_down_goes_back_under_a_higher_sequence(scope, api):
     enforce(scope)
     api.put("bookings/b", booking("location:R"))
