@@ -59,6 +59,9 @@ class BookingPatch(Strict):
     organiser: OrganiserBody | UnsetType | None = UNSET
     setup_minutes: Minutes | UnsetType = UNSET
     clear_minutes: Minutes | UnsetType = UNSET
+    bring_back: Annotated[
+        bool, Meta(description="Books the cancelled dates again, but for those cancelled one by one.")
+    ] = False
 
     def given(self, *names: str) -> dict[str, Any]:
         return {name: value for name in names if (value := getattr(self, name)) is not UNSET}

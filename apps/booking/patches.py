@@ -24,7 +24,7 @@ PARTICULARS = Particulars.__struct_fields__
 
 def plan_patching(scope: Scope, aggregate: BookingAggregate, patch: BookingPatch) -> Plan:
     """Only the dates that come to differ are wanted, so nothing about the others can refuse the request."""
-    if not patch.given(*TIMING, *PARTICULARS, "skip"):
+    if not (patch.given(*TIMING, *PARTICULARS, "skip") or patch.bring_back):
         return Plan(PATCH, {})
     return finished(aggregate, _Patching(scope, aggregate, patch).plan())
 
@@ -36,7 +36,7 @@ class _Patching:
         if not self.old.rrule and (day := min(self.old.periods)) in self.held:
             self.old = self.old.as_single(day, self.held[day])
         old, self.is_retimed = self.old, bool(patch.given(*TIMING))
-        self.revives = not self.held and bool(patch.given(*TIMING, "resources"))
+        self.revives = patch.bring_back or (not self.held and bool(patch.given(*TIMING, "resources")))
         # New times may begin a little before `from`, or well after it. The rest of the change begins there.
         self.since = first_affected(scope, aggregate, patch.from_ or None, extends=self.is_retimed)
         new = old
@@ -76,7 +76,7 @@ class _Patching:
 
     @cached_property
     def _cancelled(self) -> set[date]:
-        return cancelled_dates(self.aggregate.booking)
+        return cancelled_dates(self.aggregate.booking, in_runs=not self.patch.bring_back)
 
     def _give_particulars(self) -> None:
         old, new, days = self.old, self.new, sorted(self.old.periods)

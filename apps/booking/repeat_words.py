@@ -37,14 +37,17 @@ def rule_in_words(rule: str, start: datetime, zone: ZoneInfo, term: Term | None 
 
 def series_in_words(scope: Scope, series: Series) -> str:
     """Describe a stored series. Unlike its rule alone, it can show that it follows a term."""
-    first, repeat = (
-        scope.day_of(series.start),
-        series.rrule and repeat_of(series.rrule, series.start, scope.zone),
-    )
-    term = within_term(repeat, first, series.skipped, terms_of(scope)).term if repeat else None
-    words = rule_in_words(series.rrule, series.start, scope.zone, term)
+    first = scope.day_of(series.start)
+    words = rule_in_words(series.rrule, series.start, scope.zone, term_of(scope, series))
     earlier = sum(day < first for day in series.periods) if series.rrule else 0
     return f"{words}, after {earlier} earlier date{'s' * (earlier > 1)}" if earlier else words
+
+
+def term_of(scope: Scope, series: Series) -> Term | None:
+    """Give the term in whose teaching weeks a series meets, if it follows one."""
+    if not (series.rrule and (repeat := repeat_of(series.rrule, series.start, scope.zone))):
+        return None
+    return within_term(repeat, scope.day_of(series.start), series.skipped, terms_of(scope)).term
 
 
 def _days(parts: Mapping[str, str], first: date) -> Iterator[str]:

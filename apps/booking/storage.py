@@ -77,7 +77,8 @@ LOCK_BOOKING = "SELECT {columns} FROM booking_booking WHERE scope_id = %s AND ke
 # A date that merely fell out of a new definition was not cancelled by itself.
 CANCELLED_DATES = """
     SELECT day FROM booking_bookingrequest, LATERAL (
-        SELECT key::date, value = 'null' FROM jsonb_each(wanted) WHERE value <> 'null' OR series IS NULL
+        SELECT key::date, value = 'null' AND (%s OR action <> 'cancel_from') FROM jsonb_each(wanted)
+        WHERE value <> 'null' OR series IS NULL
         UNION ALL SELECT unnest(stays_cancelled), true
     ) AS asked (day, cancels)
     WHERE booking_id = %s AND by_date AND outcome IN ('pending', 'applied')
@@ -110,6 +111,9 @@ def settled_series(booking: Booking) -> Series | None:
     return msgspec.convert(applied.order_by("version").values_list("series", flat=True).last(), Series | None)
 
 
-def cancelled_dates(booking: Booking) -> set[date]:
-    """Give the dates that were cancelled one by one, which a change of the series leaves cancelled."""
-    return {day for (day,) in run_prepared(CANCELLED_DATES, [booking.pk])}
+def cancelled_dates(booking: Booking, *, in_runs: bool = True) -> set[date]:
+    """Give the dates that a change of the series leaves cancelled.
+
+    They were cancelled one by one or, with `in_runs`, from a date on.
+    """
+    return {day for (day,) in run_prepared(CANCELLED_DATES, [in_runs, booking.pk])}

@@ -193,6 +193,17 @@ def test_cancelling_from_a_date_keeps_the_earlier_ones_and_outlasts_patches(camp
     assert campus.cancel_from("01-01")["status"] == "cancelled"
 
 
+def test_dates_cancelled_from_one_on_come_back_when_asked_and_stay_through_a_put(campus):
+    campus.book()
+    campus.cancel("02-18")
+    campus.cancel_from("02-11")
+    campus.patch("02-25", bring_back=True)
+    assert [each[:5] for each in campus.held()] == ["02-04", "02-25"]
+    campus.patch(bring_back=True)
+    campus.book(campus.B, version=6)
+    assert campus.held() == ["02-04 09:00 B", "02-11 09:00 B", "02-25 09:00 B"]
+
+
 def test_a_single_booking_is_patched_as_it_now_stands_and_comes_back_when_moved(campus):
     campus.book(rrule=None)
     campus.change("02-04", resources=[campus.B], **at("02-05", 14))

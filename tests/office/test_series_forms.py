@@ -56,6 +56,7 @@ def test_a_series_is_previewed_and_books_exactly_the_dates_shown(clerk, campus, 
     dates = settled(again.press("Book the other 11"))
     assert (len(dates), "02-08T18 R" in dates, "02-15T18 R" in dates) == (11, True, False)
     assert Booking.objects.get().version == 1
+    assert "When it was asked for: Class A has Room R, Mon 15 Feb 2027" in visit(clerk, "change").words
 
 
 def test_an_offered_room_takes_every_date_and_other_dates_are_shown_again(clerk, campus, settled):
@@ -131,7 +132,9 @@ def test_a_term_leaves_out_breaks_and_closed_days_on_whichever_weekday(clerk, ca
     shown = visit(clerk, "create").press(**TWELVE | {"ends": "term:spring"})
     assert shown.words.count("Left out: no teaching that day") == 2
     assert settled(shown.press("Book these 3 dates")) == ["01-18T18 R", "02-08T18 R", "02-15T18 R"]
-    assert "Weekly on Mondays, in the teaching weeks of" in visit(clerk, "change").words
+    words = visit(clerk, "change").words
+    assert "Weekly on Mondays, in the teaching weeks of" in words
+    assert words.count("There is no teaching that day") == 2
 
     moved = visit(clerk, "edit").press(days=["wed"]).press("Make this change")
     assert settled(moved) == ["01-20T18 R", "01-27T18 R", "02-17T18 R"]
@@ -269,6 +272,18 @@ def test_a_cancelled_series_is_brought_back_and_a_stale_form_is_refused(clerk, t
     assert settled(visit(clerk, "cancel").press()) == []
     assert "changed since this form was opened" in stale.press("Make this change").errors["__all__"]
     assert len(settled(visit(clerk, "edit").press().press("Make this change"))) == 4
+
+
+def test_a_series_that_was_cancelled_part_way_comes_back_at_once(clerk, thursdays, settled, calendar_clock):
+    calendar_clock.time = utc("2027-03-20T12:00")
+    settled(visit(clerk, "cancel_date", day="2027-04-01").press())
+    assert settled(visit(clerk, "cancel").press()) == ["03-18T18 R 1"]
+    words = visit(clerk, "change").words
+    assert ("Bring the booking back" in words, "Cancel the booking" in words) == (True, False)
+
+    shown = visit(clerk, "edit").press()
+    assert "3 dates: 2 free and 1 still cancelled" in shown.words
+    assert settled(shown.press("Make this change")) == ["03-18T18 R 1", "03-25T18 R 1", "04-08T17 R 1"]
 
 
 def test_the_organiser_and_the_minutes_are_set_and_taken_away(clerk, api, settled):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from datetime import date, datetime, timedelta
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from django.db.models import Case, F, When
@@ -14,8 +15,10 @@ from apps.booking.aggregate import DISPLACED, ROOM_LOST, BookingAggregate
 from apps.booking.history_words import is_turned_down, request_in_words
 from apps.booking.models import Booking, BookingRequest, Status
 from apps.booking.names import ResourceNames, closure_in_words, holders_in_words
+from apps.booking.repeat_words import term_of
 from apps.booking.slots import Slot
 from apps.booking.statuses import OccurrenceStatus, occurrence_statuses, skipped_dates
+from apps.booking.terms import Term
 from apps.core.admin.display import USUAL_WAIT, Table, badge, link
 from apps.core.dates_in_words import day_in_words, listed, period_in_words
 
@@ -164,7 +167,14 @@ class BookingPage:
         skipped = self.aggregate.series.skipped[day]
         causes = [self._holders[row] for row in skipped.conflicts]
         causes += [closure_in_words(closure, self.scope.zone) for closure in skipped.closures]
-        return format_html_join(" ", "{}.", ((cause,) for cause in causes))
+        if causes:
+            return format_html("When it was asked for: {}", format_html_join(" ", "{}.", zip(causes)))
+        is_holiday = self._term and day not in self._term.teaching_days
+        return "There is no teaching that day." if is_holiday else "It was not asked for."
+
+    @cached_property
+    def _term(self) -> Term | None:
+        return term_of(self.scope, self.aggregate.series)
 
     def _buttons(self, row: DateRow) -> str:
         button = '<a class="row-button" href="{}">{}<span class="unseen"> {}</span></a>'

@@ -45,6 +45,14 @@ def _is_live(booking: Booking) -> bool:
     return booking.status in (Status.CONFIRMED, Status.PENDING)
 
 
+def _goes_on(booking: Booking) -> bool:
+    """A series that is cancelled part way is still confirmed, for the sake of its past dates."""
+    if not (booking.rrule and _is_live(booking)):
+        return _is_live(booking)
+    aggregate = BookingAggregate(booking)
+    return not aggregate.expected().keys().isdisjoint(coming_days(aggregate, booking.scope.now()))
+
+
 @admin.register(Booking)
 class BookingScreen(BookingSideScreen):
     icon = "event"
@@ -101,7 +109,7 @@ class BookingScreen(BookingSideScreen):
         return ", ".join(filter(None, (organiser.name, organiser.email))) if organiser else "Nobody is named"
 
     def label(self, action: Action, row: Any) -> str:
-        return "Bring the booking back" if action is self.edit and not _is_live(row) else action.label
+        return "Bring the booking back" if action is self.edit and not _goes_on(row) else action.label
 
     def offers(self, action: Action, row: Any) -> bool:
         is_over = row and row.rrule and not coming_days(BookingAggregate(row), row.scope.now())
@@ -150,7 +158,7 @@ class BookingScreen(BookingSideScreen):
         booking = bookings.patch_booking(scope=call.row.scope, key=call.row.key, body=body, by=call.by)
         return _report(booking, "The booking is changed.") + _left_out(booking)
 
-    @action("Cancel the booking", form=CancelForm, offered=_is_live)
+    @action("Cancel the booking", form=CancelForm, offered=_goes_on)
     def cancel(self, call: Call) -> str:
         """Frees its rooms and people for others. It can be brought back while they are still free."""
         row, version, since = call.row, call.values["version"], call.values["since"]

@@ -164,7 +164,7 @@ class SeriesForm(SlotForm, RepeatFields):
     def review(
         self, scope: Scope, key: str, body: Body, recurrence: Recurrence, since: date = date.min
     ) -> Body:
-        """Show the dates if they need to be seen, and give the request for just the dates that were shown."""
+        """Show the dates if they need to be seen, and give the request that leaves out those not free."""
         dates = from_day(preview_booking(scope=scope, key=key, body=body), since)
         margins = Margins(*(self.cleaned_data[name] or 0 for name in MINUTES))
         preview = Preview(
@@ -187,11 +187,8 @@ class SeriesForm(SlotForm, RepeatFields):
         blocked = [each.day for each in preview.blocked]
         self.others = digest(blocked) if preview.free_count and not preview.overlaps_itself else ""
         self.waits |= not self.others or self.data.get("others") != self.others
-        if any(each.before for each in preview.blocked):
-            body = replace(body, on_clash="skip")  # Named in `skip`, a date would lose what it holds.
-        unheld = [each.day for each in preview.blocked if not each.before]
-        skipped = [each.day for each in dates if each.fate == Fate.SKIPPED]
-        return replace(body, skip=sorted(skipped + unheld)) if unheld else body
+        # Named in `skip`, a date would lose what it holds, and nobody could tell later what was in its way.
+        return replace(body, on_clash="skip")
 
     def agree(
         self, scope: Scope, key: str, body: Body, recurrence: Recurrence, since: date = date.min
@@ -245,8 +242,12 @@ class ChangeForm(ComingDatesForm, SeriesForm):
                 f"It has had another time or repeat from {day_in_words(series.start.astimezone(scope.zone))} "
                 "on. A new time or repeat here replaces both the earlier and the later one."
             )
-        if not self.holding:
-            self.notes.append("Nothing is booked now. This form books it again.")
+        self.brings_back = not self.unready and max(self.holding, default=date.min) < self.first
+        self.last_held = event.resources
+        if self.brings_back:
+            when = "from then on" if self.since else "now"
+            what = "the dates again, but for any cancelled one by one" if series.rrule else "it again"
+            self.notes.append(f"Nothing is booked {when}. This form books {what}.")
         self.can_preview = not self.unready
 
     def compose(self, scope: Scope) -> None:
@@ -257,8 +258,10 @@ class ChangeForm(ComingDatesForm, SeriesForm):
         times, is_retimed = self.times_of(scope, new), self.is_edited(*TIMES)
         timing = timing_patch(scope, self.aggregate.series, old, new, times, is_retimed=is_retimed)
         edits = self.edited_slot() | self.edited_particulars() | timing
-        if not self.holding:
-            edits["resources"] = self.cleaned_data["resources"]
+        if self.brings_back:
+            edits["bring_back"] = True
+            if self.held != self.last_held:  # Something that it used has gone.
+                edits["resources"] = self.cleaned_data["resources"]
         if not edits and "preview" not in self.data:
             self.cleaned_data["body"] = None
             return
