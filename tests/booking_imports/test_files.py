@@ -181,9 +181,24 @@ def test_cancelled_rows_are_left_out_and_past_dates_are_booked_unless_asked(camp
     assert (counts(recent), booked(campus)) == ((1, 0, 0, 0), ["den 02-04 09:00-10:00"])
     assert warned(recent, "marked as cancelled", "row 3, row 4, row 5")
     assert warned(recent, "before the day", "row 2")
-    assert warned(recent, "not yet confirmed", "row 6")
+    assert warned(recent, "read as confirmed", "row 6")
     everything = load(*rows, headings=headings)
     assert (counts(everything), warned(everything, "dates that are over", "row 2")) == ((1, 0, 1, 0), True)
+
+
+def test_only_a_status_that_plainly_confirms_is_booked_without_a_word(load):
+    statuses = "Confirmed", "Not cancelled", "", "Not approved", "On hold"
+    rows = (f"A,Den,2120-02-0{day},9:00,10:00,{status}" for day, status in enumerate(statuses, 1))
+    report = load(*rows, headings="Title,Room,Date,Start,End,Status")
+    assert (counts(report), warned(report, "read as confirmed: 2 (row 5, row 6)")) == ((5, 0, 0, 0), True)
+    assert warned(load(calendar(f"SUMMARY:B LOCATION:Den {EVENING} STATUS:TENTATIVE")), "read as confirmed")
+
+
+def test_a_video_call_beside_a_room_does_not_cost_the_room(campus, load):
+    places = r"Microsoft_Teams_Meeting\;_Den", "Zoom"
+    report = load(calendar(*(f"SUMMARY:A LOCATION:{place} {EVENING}" for place in places)))
+    assert (booked(campus), list(causes(report))) == (["den 02-01 18:00-19:00"], ["event 2 (A)"])
+    assert warned(report, "only the room counts: 1 (event 1")
 
 
 def test_organisers_are_kept_in_one_table_and_no_refusal_quotes_them(campus, load, capfd):

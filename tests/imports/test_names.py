@@ -5,7 +5,7 @@ from io import StringIO
 import pytest
 from django.core.management import CommandError, call_command
 
-from apps.timetable.imports.virtual_places import is_virtual
+from apps.core.imports.virtual_places import is_virtual
 from apps.timetable.models import Activity, Location, Staff
 from tests.enforcing import enforce
 from tests.imports.files import DATED, counts, slots, table

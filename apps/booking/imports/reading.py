@@ -20,6 +20,7 @@ from apps.core.dates_in_words import day_in_words, listed
 from apps.core.errors import BridgeError, Invalid
 from apps.core.imports.drafts import BadFile, Draft, DraftActivity, Fault, Options
 from apps.core.imports.formats import read_file
+from apps.core.imports.virtual_places import is_virtual
 from apps.core.models import Scope
 from timetabler_bridge.files.content import Progress, first_few
 from timetabler_bridge.parsers import parse_period, parse_value, printable
@@ -30,6 +31,7 @@ from timetabler_bridge.wire import digest
 
 MAX_RESOURCES = 20
 UNREADABLE = "unreadable"
+LINKED = "Rows that name a place such as Zoom or Teams beside a room, where only the room counts"
 ADDRESS = re.compile(r"[^\s<>'\",;:()]{1,64}@[^\s<>'\",;()]+")
 NAME_AND_ADDRESS = re.compile(r"([^<>]*)<([^<>]+)>|([^()]*)\(([^()]+@[^()]+)\)")
 # A reader quotes a calendar's broken line, and a first row that is no row of headings. Both name people.
@@ -85,6 +87,10 @@ def read_bookings(scope: Scope, content: bytes, options: Options, progress: Prog
         with draft.checking(row):
             if entry := _entry(scope, draft, names, parts, refused):
                 entries.append(entry)
+    linked = (
+        row for row, parts in by_row.items() if any(names.links(each.state["locations"]) for each in parts)
+    )
+    draft.warn(linked, LINKED)
     if not (entries or refused or draft.warnings):
         draft.warnings.append("The file holds no bookings")
     return Reading(draft, entries, refused)
@@ -106,8 +112,14 @@ class Names:
     def is_person(self, text: str) -> bool:
         return bool(self.people.candidates(text))
 
+    def links(self, rooms: Sequence[str]) -> set[str]:
+        """Pick the video calls that stand beside a real room, as Outlook adds one to every meeting."""
+        found = {text for text in rooms if not self.is_room(text) and is_virtual(text)}
+        return found if found != set(rooms) else set()
+
     def keys(self, rooms: Sequence[str], staff: Sequence[str]) -> tuple[str, ...]:
-        found = {self._key(text, "room") for text in rooms}
+        links = self.links(rooms)
+        found = {self._key(text, "room") for text in rooms if text not in links}
         keys = sorted(found | {self._key(text, "member of staff") for text in staff})
         if not keys:
             raise Invalid("locations", "It names no room")

@@ -10,9 +10,12 @@ from apps.core.imports.lines import Line
 from timetabler_bridge.resolver import normalised
 
 CALLED_OFF = "Rows left out, as they are marked as cancelled or turned down. An import cancels no booking"
-OFF = re.compile(r"\b(?:cancell?ed|withdrawn|rejected|declined|denied|refused|deleted)\b", re.IGNORECASE)
+NOT_CONFIRMED = "Rows whose status does not say that they are confirmed, and were read as confirmed"
+OFF = re.compile(
+    r"(?<!not )\b(?:cancell?ed|withdrawn|rejected|declined|denied|refused|deleted|void(?:ed)?)\b"
+)
 OFF_IN_TITLE = re.compile(r"\W*cancell?ed\s*[-:\])*]|.*[(\[]cancell?ed[)\]]$", re.IGNORECASE)
-UNSETTLED = re.compile(r"tentative|provisional|pending|request|await|unconfirmed|wait", re.IGNORECASE)
+SETTLED = re.compile(r"|confirmed|approved|accepted|booked|reserved|active|firm|definite|ok|not cancell?ed")
 NO = re.compile(r"|no?|false|0|never|once|one.?(?:off|time)|single|(?:does not|no) repeat|not cancell?ed")
 STEPS = {"daily": 1, "every day": 1, "weekly": 7, "every week": 7, "fortnightly": 14, "every 2 weeks": 14}
 YES = ("yes", "y", "true", "1")
@@ -20,7 +23,7 @@ YES = ("yes", "y", "true", "1")
 
 def is_called_off(line: Line) -> bool:
     is_ticked = not NO.fullmatch(normalised(line["cancelled"]))
-    return is_ticked or bool(OFF.search(line["status"]) or OFF_IN_TITLE.match(line["name"]))
+    return is_ticked or bool(OFF.search(normalised(line["status"])) or OFF_IN_TITLE.match(line["name"]))
 
 
 def says_it_repeats(line: Line) -> bool:
@@ -42,8 +45,8 @@ def in_repeating_weeks(line: Line, days: list[date]) -> list[date]:
 
 
 def oddities_of_booking(line: Line, state: dict[str, Any]) -> Iterator[str]:
-    if UNSETTLED.search(line["status"]):
-        yield "Rows that are marked as not yet confirmed, and were read as confirmed"
+    if not SETTLED.fullmatch(normalised(line["status"])):
+        yield NOT_CONFIRMED
     if says_it_repeats(line) and len(state.get("occurrences", ())) == 1:
         yield "Rows that say they repeat and give one date, which were read as that date alone"
     if line["share_key"]:

@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from apps.core.dates_in_words import day_in_words
 from apps.core.errors import Invalid
+from apps.core.imports.booking_rows import NOT_CONFIRMED
 from apps.core.imports.buildings import warn_of_buildings
 from apps.core.imports.drafts import Draft, Options, check_allocations
 from timetabler_bridge.files.calendars import parse_calendars
@@ -60,6 +61,9 @@ def read_calendar(
             draft.refuse_faults()
     for message, places in reader.oddities.items():
         draft.warn(places, message)
+    if of_bookings:
+        unsettled = (events for events in series.values() if any(map(_is_tentative, events)))
+        draft.warn((events[0].place for events in unsettled), NOT_CONFIRMED)
     if reader.horizons:
         first, last = (day_in_words(pick(reader.horizons.values())) for pick in (min, max))
         when = f"on {last}" if first == last else f"between {first} and {last}"
@@ -68,6 +72,10 @@ def read_calendar(
         draft.warnings.append("No event names a room in its LOCATION, so this calendar holds no rooms")
     warn_of_buildings(draft, split_at_commas)
     return draft
+
+
+def _is_tentative(event: Event) -> bool:
+    return event.text("STATUS").upper() == "TENTATIVE"
 
 
 def _organiser(events: Sequence[Event]) -> tuple[str, str]:

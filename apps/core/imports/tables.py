@@ -320,7 +320,7 @@ def _minutes(line: Line, start: int, end: int | None) -> int:
         return line.read("duration", cells.read_minutes, line.columns["duration"][0].heading)
     minutes = (end or MINUTES_A_DAY) - start
     if minutes <= 0:
-        hint = "Add am or pm or, for a class that runs past midnight, give an end date or only a duration"
+        hint = "Add am or pm or, if it runs past midnight, give an end date or only a duration"
         raise Invalid("end" if line["end"] else "start", f"The end must be after the start. {hint}")
     return minutes
 

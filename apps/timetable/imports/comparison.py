@@ -8,6 +8,7 @@ from django.db.models import Q
 from msgspec import Meta, Struct
 
 from apps.core.imports.drafts import Draft
+from apps.core.imports.virtual_places import may_be_virtual
 from apps.core.models import Scope
 from apps.timetable.imports.clashes import Clashes, find_clashes
 from apps.timetable.imports.entries import all_entries, check_archived, identified
@@ -25,7 +26,6 @@ from apps.timetable.imports.other_terms import other_term_warnings
 from apps.timetable.imports.reports import Displaced, Skipped, Undone
 from apps.timetable.imports.resolution import resolve_names
 from apps.timetable.imports.steps import Step, applied_steps, classes_after, differing_rows, propose
-from apps.timetable.imports.virtual_places import may_be_virtual
 from apps.timetable.storage import load_states, states_where
 from apps.timetable.write.closed_time import closures_entered
 from timetabler_bridge.closures import ClosedTime

@@ -5,11 +5,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from apps.core.imports.drafts import Draft, DraftActivity
+from apps.core.imports.virtual_places import is_virtual
 from apps.core.models import Scope
 from apps.timetable.catalogue.queries import resolver
 from apps.timetable.imports.known_names import stored_rooms
 from apps.timetable.imports.newcomers import Newcomer, introduce, quoted, warn_of_namesakes
-from apps.timetable.imports.virtual_places import is_virtual
 from timetabler_bridge.resolver import AmbiguousName, Named, Resolver
 from timetabler_bridge.states import ActivityState
 

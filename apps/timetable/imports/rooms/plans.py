@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from apps.core.errors import BridgeError, Invalid, ResourceConflict
 from apps.core.flags import read_flags
 from apps.core.imports.drafts import Draft, Options
+from apps.core.imports.virtual_places import is_virtual
 from apps.core.models import Mode, Scope, Side
 from apps.timetable.catalogue.queries import floor_plan, location_ids
 from apps.timetable.imports.clashes import Clashes, find_clashes
@@ -18,7 +19,6 @@ from apps.timetable.imports.known_names import named_room, room_resolver, stored
 from apps.timetable.imports.newcomers import Newcomer, ids_of, introduce, quoted, warn_of_namesakes
 from apps.timetable.imports.rooms.matches import Directory, match_rows
 from apps.timetable.imports.rooms.rows import RoomRow, read_room_rows
-from apps.timetable.imports.virtual_places import is_virtual
 from apps.timetable.storage import states_where
 from timetabler_bridge.files.cells import Unreadable, list_rooms
 from timetabler_bridge.files.content import Progress, first_few, unheard
