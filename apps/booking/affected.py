@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from django.db.models import Min, QuerySet
@@ -16,6 +16,8 @@ from timetabler_bridge.closures import ClosedTime, Closures, closures_during
 from timetabler_bridge.references import OccurrenceRef
 from timetabler_bridge.states import LONGEST_OCCURRENCE, Period
 
+MAX_DATES = 4  # Of one class, that are each offered rooms of their own.
+MAX_OFFERS_A_DATE = 3
 IN_A_CLOSURE = """
     SELECT a.id FROM unnest(%s::text[], %s::tstzmultirange[]) AS closed (resource, times)
     JOIN booking_allocation a ON a.scope_id = %s AND a.resource = closed.resource
@@ -45,6 +47,7 @@ class Affected:
     pending: bool
     checked: list[Period]  # The dates on which an offered room is free.
     offers: list[FreeRoom] | None = None  # None if it is no room that is closed.
+    date_offers: dict[Period, list[FreeRoom]] = field(default_factory=dict)  # To move one date of a class.
 
 
 def affected_uses(rows: QuerySet[Allocation]) -> QuerySet[Any]:
@@ -79,12 +82,22 @@ def describe_affected(
         return Affected(owner, key, resources.get(key), dates, entered, pending, moving)
 
     described = [describe(*use) for use in uses if use in affected]  # One may have moved meanwhile.
-    movable = [each for each in described if each.key in rooms]
-    lost = [
-        (rooms[each.key], Enquiry(each.checked, every_resource[each.owner], each.owner)) for each in movable
-    ]
-    for each, free in zip(movable, search.instead_of(lost), strict=True):
+    moves: list[tuple[Affected, Period | None]] = []
+    for each in (each for each in described if each.key in rooms):
+        singly = each.dates[:MAX_DATES] if len(each.checked) > 1 else []
+        moves += ((each, date) for date in (None, *singly))
+
+    def enquiry(use: Affected, date: Period | None) -> Enquiry:
+        """A date that moves takes along any other meeting that the class has that day."""
+        periods = [at for at in use.checked if not date or scope.day_of(at.start) == scope.day_of(date.start)]
+        return Enquiry(periods, every_resource[use.owner], use.owner)
+
+    lost = [(rooms[each.key], enquiry(each, date)) for each, date in moves]
+    for (each, date), free in zip(moves, search.instead_of(lost), strict=True):
         # Timetabler may use any of its rooms, and a booking only those that are open to it.
-        usable = (room for room in free if room.bookable or not OccurrenceRef.matches(each.owner))
-        each.offers = list(usable)[:MAX_OFFERS]
+        usable = [room for room in free if room.bookable or not OccurrenceRef.matches(each.owner)]
+        if date:
+            each.date_offers[date] = usable[:MAX_OFFERS_A_DATE]
+        else:
+            each.offers = usable[:MAX_OFFERS]
     return described

@@ -75,7 +75,7 @@ def test_a_class_is_offered_rooms_free_on_all_its_dates_and_its_own_other_half(c
 
     page = open_page(clerk)
     [shown] = page.context["uses"]
-    assert [words for words, _ in shown["dates"]] == [f"Mon {day} Feb 2027, 09:00 to 10:00" for day in (1, 8)]
+    assert [each["times"] for each in shown["dates"]] == [f"Mon {n} Feb 2027, 09:00 to 10:00" for n in (1, 8)]
     assert shown["closures"] == [("Room east is closed from 2027-02-01 to 2027-02-08", "Rewiring")]
     assert "on all 4 dates of the class, 25 January 2027 to 15 February 2027" in page.text
     assert [room.name for room, _ in shown["offers"]] == ["Room west", "Room R", "Room T"]
@@ -83,6 +83,21 @@ def test_a_class_is_offered_rooms_free_on_all_its_dates_and_its_own_other_half(c
     assert urlsplit(link).path == f"/admin/timetable/activity/{Activity.objects.get(key='A').pk}/edit/"
     assert query_of(link) == {"room": "west", "taken": "hall"}
     assert clerk.get(link).context["form"]["locations"].value() == ["west"]
+
+
+def test_each_date_of_a_class_is_offered_the_rooms_that_are_free_for_all_its_meetings_that_day(clerk, scope):
+    meetings = [("02-01", "09:00", "10:00"), ("02-08", "09:00", "10:00"), ("02-08", "14:00", "15:00")]
+    times = [dict(zip(("start", "end"), on(*each), strict=True)) for each in meetings]
+    write(scope, activity("A", "R", occurrences=times), activity("B", "S", at=on(*meetings[2])))
+    write(scope, location("R", capacity=30, closures=FEBRUARY))
+    deliver(scope)
+
+    dates = open_page(clerk).context["uses"][0]["dates"]
+
+    offered = [[room.name for room, _ in each["offers"]] for each in dates]
+    assert offered == [["Room S", "Room T"], ["Room T"], ["Room T"]]
+    form = clerk.get(dates[1]["offers"][0][1]).context["form"]
+    assert (str(form["day"].value()), form["locations"].value()) == ("2027-02-08", ["T"])
 
 
 def test_a_booking_is_offered_rooms_for_each_date_and_leaves_the_list_when_moved(clerk, scope, api):
@@ -106,7 +121,7 @@ def test_a_booking_is_offered_rooms_for_each_date_and_leaves_the_list_when_moved
     assert [use["dates"] for use in open_page(clerk).context["uses"]] == [first["dates"]]
 
 
-def test_an_absence_is_offered_no_room_and_the_past_is_shown_only_if_asked_for(clerk, scope, monkeypatch):
+def test_an_absence_is_offered_no_room_and_the_past_is_shown_only_if_asked_for(clerk, scope, calendar_clock):
     write(scope, activity("A", "R", staff=["1"], **MONDAYS))
     write(scope, staff("1", closures=[closure("02-01T00:00", "02-09T00:00", "Conference")]))
     deliver(scope)
@@ -115,12 +130,9 @@ def test_an_absence_is_offered_no_room_and_the_past_is_shown_only_if_asked_for(c
     assert "is away" in page.text
     assert "Conference" not in page.text
     assert open_page(clerk, resource="location:S").context["uses"] == []
-    monkeypatch.setattr(
-        "apps.booking.admin.pages.affected.timezone.now", lambda: datetime(2027, 2, 2, tzinfo=UTC)
-    )
-    clerk = signed_in(make_user(is_superuser=True))
-    [(words, _)] = open_page(clerk, first_day="").context["uses"][0]["dates"]
-    assert words == "Mon 8 Feb 2027, 09:00 to 10:00"
+    calendar_clock.time = datetime(2027, 2, 2, tzinfo=UTC)
+    [date] = open_page(clerk, first_day="").context["uses"][0]["dates"]
+    assert date["times"] == "Mon 8 Feb 2027, 09:00 to 10:00"
 
 
 def test_a_link_to_move_needs_the_right_and_timetablers_side(clerk, scope, settings):

@@ -197,9 +197,9 @@ def test_the_grids_and_the_affected_page_lead_to_the_date(clerk, campus):
     for grid in ("week", "day"):
         assert f'href="{page_of(row())}?day={SECOND}"' in clerk.get(f"/admin/{grid}/", query).text
     affected = clerk.get("/admin/affected/", {"scope": campus.key, "first_day": FIRST})
-    [(_, link)] = affected.context["uses"][0]["dates"]
+    [shown] = affected.context["uses"][0]["dates"]
     assert "Nothing is affected" not in affected.text
-    assert opened(clerk, link)(locations=["S"]).url.startswith("/admin/affected/")
+    assert opened(clerk, shown["change"])(locations=["S"]).url.startswith("/admin/affected/")
     assert row().skip == [date.fromisoformat(SECOND)]
 
 

@@ -11,7 +11,7 @@ from apps.booking.admin.links import change_forms, date_forms, describe_owners
 from apps.booking.admin.pages.filters import Context
 from apps.booking.admin.pickers import resource_choices
 from apps.booking.admin.resources import week_page
-from apps.booking.affected import Affected, affected_among, affected_uses, describe_affected
+from apps.booking.affected import MAX_DATES, Affected, affected_among, affected_uses, describe_affected
 from apps.booking.catalogue.queries import closures_of
 from apps.booking.clocks import whole_day
 from apps.booking.queries import occupancy_between
@@ -21,10 +21,10 @@ from apps.core.admin.pickers import SinglePicker
 from apps.core.dates_in_words import period_in_words
 from apps.core.models import Scope
 from timetabler_bridge.references import OccurrenceRef, StaffRef
-from timetabler_bridge.states import LAST_YEAR
+from timetabler_bridge.states import LAST_YEAR, Period
 
 USES_PER_PAGE = 20
-MAX_LINES = 4  # Of dates, and of closures, for each of them.
+MAX_CLOSURES = 4  # For each of them.
 NEVER = datetime(LAST_YEAR + 2, 1, 1, tzinfo=UTC)
 
 
@@ -63,11 +63,18 @@ def affected_list(request: HttpRequest, scope: Scope) -> Context:
     date_editors = date_forms(request.user, scope, keys)
     here = request.get_full_path()
 
+    def shown_date(use: Affected, date: Period) -> Context:
+        editor = date_editors.get(use.owner) if len(use.checked) > 1 else None
+        query, rooms = {"day": str(scope.day_of(date.start)), "next": here}, use.date_offers.get(date)
+        return {
+            "times": period_in_words(date.start, date.end, zone),
+            "change": editor and editor.link(**query),
+            "searched": rooms is not None,
+            "offers": [(room, editor and editor.moving(use.key, room.key, **query)) for room in rooms or ()],
+        }
+
     def shown(use: Affected) -> Context:
-        editor, dates = editors.get(use.owner), use.dates[:MAX_LINES]
-        words = [period_in_words(each.start, each.end, zone) for each in dates]
-        one_date = date_editors.get(use.owner) if len(use.checked) > 1 else None
-        links = [one_date and one_date.link(day=str(scope.day_of(each.start)), next=here) for each in dates]
+        editor = editors.get(use.owner)
         return {
             "use": use,
             "owner": owners[use.owner],
@@ -78,10 +85,10 @@ def affected_list(request: HttpRequest, scope: Scope) -> Context:
             else "teaching",
             "person": StaffRef.matches(use.key),
             "week": week_page(scope, use.key, day=scope.day_of(use.dates[0].start)),
-            "dates": list(zip(words, links, strict=True)),
-            "more_dates": len(use.dates[MAX_LINES:]),
-            "closures": [(each.in_words(zone), each.reason) for each in use.closures[:MAX_LINES]],
-            "more_closures": len(use.closures[MAX_LINES:]),
+            "dates": [shown_date(use, each) for each in use.dates[:MAX_DATES]],
+            "more_dates": len(use.dates[MAX_DATES:]),
+            "closures": [(each.in_words(zone), each.reason) for each in use.closures[:MAX_CLOSURES]],
+            "more_closures": len(use.closures[MAX_CLOSURES:]),
             "checked_from": scope.day_of(use.checked[0].start),
             "checked_to": scope.day_of(use.checked[-1].start),
             "change": editor and editor.link(next=here),
