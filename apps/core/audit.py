@@ -1,3 +1,4 @@
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from django.db import transaction
@@ -27,7 +28,23 @@ def audit(
 ) -> None:
     """Record an action in the transaction that performs it."""
     require_transaction()
-    entry = AuditEntry(
+    insert_row(_entry(scope, side, action, subject, by, details))
+
+
+def audit_each(
+    scope: Scope, side: str, action: str, details: Mapping[str, Mapping[str, object]], *, by: Operator
+) -> None:
+    """Record one action on many subjects, each with its details, in one statement."""
+    require_transaction()
+    AuditEntry.objects.bulk_create(
+        _entry(scope, side, action, subject, by, own) for subject, own in details.items()
+    )
+
+
+def _entry(
+    scope: Scope | None, side: str, action: str, subject: object, by: Operator, details: Mapping[str, object]
+) -> AuditEntry:
+    return AuditEntry(
         scope=scope,
         side=side,
         actor=by.name,
@@ -37,7 +54,6 @@ def audit(
         correlation_id=current_correlation_id(),
         details=details,
     )
-    insert_row(entry)
 
 
 # For an action that changes no row here, such as a download, and so has no transaction to join.

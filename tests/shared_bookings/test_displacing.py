@@ -33,6 +33,7 @@ from tests.support import (
     displace,
     location,
     record,
+    recorded_sql,
     refusal,
     request_body,
     staff,
@@ -71,6 +72,18 @@ def test_a_class_takes_the_room_in_one_change_set_and_a_repeat_gets_the_same_rep
     assert api.get("timetable/receipts/once").json()["displaced"] == [FIRST]
     entry = AuditEntry.objects.get(side=Side.TIMETABLER, action="booking.displace")
     assert (entry.subject, entry.details) == (FIRST, {"taken_by": "activity:A", "request_id": "once"})
+
+
+def test_many_dates_are_displaced_in_as_many_queries_as_two(enforcing, api, scope):
+    def queries(room, days):
+        api.put(f"bookings/{room}", booking(f"location:{room}", rrule=f"FREQ=DAILY;COUNT={days}"))
+        pump(scope)
+        with recorded_sql() as statements:
+            receipt = displace(scope, activity(room, room, at=("2027-02-01T00:00", "2027-03-01T00:00")))
+        assert len(receipt.displaced) == days
+        return len(statements)
+
+    assert queries("R", 2) == queries("S", 20)
 
 
 def test_only_a_request_that_asks_hears_of_it(booked, api, scope):

@@ -6,7 +6,7 @@ from datetime import date
 
 import structlog
 
-from apps.core.audit import Operator, audit
+from apps.core.audit import Operator, audit_each
 from apps.core.cleared_fields import report_cleared
 from apps.core.errors import Paused, RequestIdReused, ResourceConflict
 from apps.core.models import Flags, Mode, Scope, Side
@@ -148,9 +148,8 @@ class ChangesWrite(OwnWrite):
     def record(self, flags: Flags, members: Mapping[Key, Member]) -> None:
         assert self.receipt, "`admit` claims the request id."
         self.receipt.displaced = sorted(key.id for key in self.takers)
-        for key, taker in self.takers.items():
-            details = {"taken_by": taker, "request_id": self.request_id}
-            audit(self.scope, Side.TIMETABLER, "booking.displace", key.id, by=Operator(self.actor), **details)
+        taken = {key.id: {"taken_by": by, "request_id": self.request_id} for key, by in self.takers.items()}
+        audit_each(self.scope, Side.TIMETABLER, "booking.displace", taken, by=Operator(self.actor))
         for key, fields in self.cleared.items():
             report_cleared(self.scope, Side.TIMETABLER, str(key), fields, self.actor)
         for key, dates in self.undone.items():
