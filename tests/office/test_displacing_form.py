@@ -49,7 +49,9 @@ def test_it_shows_who_would_lose_what_and_displaces_only_those_shown(booked, api
     assert "Choir would lose Room R" in words_of(second)
     assert "Displace 2 booked dates and save" in words_of(second)
     assert len(timetable()) == 2
-    assert [send(**OPTICS, displace=button(second)).status_code for _ in range(2)] == [302, 302]
+    saved, again = (send(**OPTICS, displace=button(second)) for _ in range(2))
+    assert (saved.status_code, again.status_code) == (302, 302)
+    assert "It displaced 2 booked dates." in words_of(saved.client.get(saved.url))
     assert timetable() == ["A"]
     assert_sound(booked)
 

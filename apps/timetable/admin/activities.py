@@ -9,6 +9,7 @@ from django.core.exceptions import BadRequest
 from django.db.models import QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
+from django.template.defaultfilters import pluralize
 
 from apps.core.access.models import scopes_for
 from apps.core.admin.actions import Action, Call, action
@@ -50,6 +51,13 @@ def _asked(call: Call) -> class_edits.Asked:
     return class_edits.Asked(
         scope_of(call), values["seen"], values["form_id"], call.by, values["may_displace"]
     )
+
+
+def _saved(words: str, receipt: Receipt) -> str:
+    """Say what the write really displaced, which is less than was shown if a booking has moved since."""
+    if not (count := len(receipt.displaced)):
+        return words
+    return f"{words} It displaced {count} booked date{pluralize(count)}."
 
 
 @admin.register(Activity)
@@ -134,16 +142,17 @@ class ActivityScreen(EntityScreen):
     def create(self, call: Call) -> HttpResponse:
         """Give it a weekly pattern in a term, or dates, or no times yet."""
         scope, id = call.values["scope"], call.values["id"]
-        class_edits.create_class(change=read_activity(id, call.values), asked=_asked(call))
+        receipt = class_edits.create_class(change=read_activity(id, call.values), asked=_asked(call))
         made = Activity.objects.filter(scope=scope, key=id).first()
-        return done(call, "The activity is created.", page_of(made) if made else self.url("changelist"))
+        onward = page_of(made) if made else self.url("changelist")
+        return done(call, _saved("The activity is created.", receipt), onward)
 
     @action("Edit the activity", form=ActivityForm)
     def edit(self, call: Call) -> str:
         """This changes every date. If it came from a file, the next import puts the file's version back."""
-        class_edits.edit_class(change=read_activity(call.row.key, call.values), asked=_asked(call))
+        receipt = class_edits.edit_class(change=read_activity(call.row.key, call.values), asked=_asked(call))
         self._point_out_clashes(call)
-        return "The activity is saved."
+        return _saved("The activity is saved.", receipt)
 
     @action("Delete the activity", form=OpenedActivityForm)
     def remove(self, call: Call) -> HttpResponse:
@@ -155,10 +164,10 @@ class ActivityScreen(EntityScreen):
     def change_date(self, call: Call) -> str:
         """The other dates stay as they are. An import keeps the change while the class has the date."""
         day, meeting = call.values["day"], call.values["meeting"]
-        class_edits.change_date(id=call.row.key, day=day, meeting=meeting, asked=_asked(call))
+        receipt = class_edits.change_date(id=call.row.key, day=day, meeting=meeting, asked=_asked(call))
         self._point_out_clashes(call)
         now = Names(call.row.scope, [meeting]).in_words(meeting)
-        return f"The class of {day_in_words(day)} now meets on {now}."
+        return _saved(f"The class of {day_in_words(day)} now meets on {now}.", receipt)
 
     @action("Cancel one date", form=DateForm)
     def cancel_date(self, call: Call) -> str:
@@ -169,9 +178,9 @@ class ActivityScreen(EntityScreen):
     @action("Put one date back", form=DateForm)
     def restore_date(self, call: Call) -> str:
         """The date meets at its usual time again, in the class's rooms and with its staff."""
-        class_edits.restore_date(id=call.row.key, day=call.values["day"], asked=_asked(call))
+        receipt = class_edits.restore_date(id=call.row.key, day=call.values["day"], asked=_asked(call))
         self._point_out_clashes(call)
-        return f"{day_in_words(call.values['day'])} is as usual again."
+        return _saved(f"{day_in_words(call.values['day'])} is as usual again.", receipt)
 
     def _point_out_clashes(self, call: Call) -> None:
         """The class's own page shows its clashes, so this is for a form that leads on to another."""
