@@ -176,6 +176,16 @@ def test_a_class_and_its_dates_are_one_page_in_words(clerk, campus):
     assert not Activity.objects.exists()
 
 
+def test_a_changed_date_whose_class_the_first_release_deleted_is_listed_and_can_be_deleted(clerk, campus):
+    write(campus, weekly(SECOND), moved())
+    row().delete()
+
+    assert page_of(row("A2")) in clerk.get(f"{ACTIVITIES}/", follow=True).text
+    assert clerk.get(page_of(row("A2"))).status_code == 200
+    then(clerk, opened(clerk, f"{ACTIVITIES}/{row('A2').pk}/remove/")())
+    assert not Activity.objects.exists()
+
+
 def test_a_bookings_activity_has_no_dates_to_change(clerk, campus, api):
     enforce(campus)
     api.put("bookings/talk", booking("location:R"))

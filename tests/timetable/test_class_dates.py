@@ -223,8 +223,9 @@ def test_a_program_that_brings_back_a_date_which_a_person_cancelled_raises_an_al
     assert undone() == ["activity:A"]
 
 
-def test_a_cancelled_date_stays_so_when_its_day_is_closed_and_opened_again(api, scope, rooms):
-    write(scope, weekly(SECOND))
+@pytest.mark.parametrize("changed", [[], [moved()]], ids=["cancelled", "changed"])
+def test_a_skipped_date_is_cancelled_when_its_day_is_closed_and_opened_again(api, scope, rooms, changed):
+    write(scope, weekly(SECOND), *changed)
     write(scope, term(closed=[SECOND]))
     write(scope, term())
 
