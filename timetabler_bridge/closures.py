@@ -6,10 +6,11 @@ from datetime import datetime
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
+from timetabler_bridge.dates_in_words import days_or_period_in_words
 from timetabler_bridge.errors import BridgeError, Invalid
 from timetabler_bridge.floor_plans import FloorPlan
 from timetabler_bridge.parsers import parse_instant
-from timetabler_bridge.periods import difference, union, whole_days
+from timetabler_bridge.periods import difference, union
 from timetabler_bridge.references import StaffRef
 from timetabler_bridge.states import Closure, Period
 
@@ -38,11 +39,8 @@ class ClosedTime(NamedTuple):
         return Period(self.start, self.end)
 
     def in_words(self, zone: ZoneInfo) -> str:
-        start, end = (f"{instant.astimezone(zone):%Y-%m-%d %H:%M}" for instant in (self.start, self.end))
-        when = f"from {start} to {end}"
-        if days := whole_days(self.period, zone):
-            when = f"on {days[0]}" if days[0] == days[1] else f"from {days[0]} to {days[1]}"
-        return f"{self.name} is {'away' if StaffRef.matches(self.resource) else 'closed'} {when}"
+        state = "away" if StaffRef.matches(self.resource) else "closed"
+        return f"{self.name} is {state}, {days_or_period_in_words(self.period, zone)}"
 
 
 class Use(NamedTuple):

@@ -1,17 +1,14 @@
 """What a sentence about a booking calls its resources, and what is in its way."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from zoneinfo import ZoneInfo
 
 from django.utils.html import format_html
 
 from apps.booking.models import Resource
-from apps.core.dates_in_words import day_in_words, period_in_words
+from apps.core.dates_in_words import period_in_words
 from apps.core.models import Scope
 from timetabler_bridge.claims import OccupancyRow
-from timetabler_bridge.closures import ClosedTime
-from timetabler_bridge.periods import whole_days
-from timetabler_bridge.references import OccurrenceRef, StaffRef, occurrence_of
+from timetabler_bridge.references import OccurrenceRef, occurrence_of
 
 # Gives the titles of those owners that the reader may see. A title may be safe HTML, such as a link.
 Titles = Callable[[Collection[str]], Mapping[str, str]]
@@ -29,14 +26,6 @@ class ResourceNames(dict[str, str]):
 
     def joined(self, keys: Iterable[str]) -> str:
         return ", ".join(self[key] for key in keys)
-
-
-def closure_in_words(closure: ClosedTime, zone: ZoneInfo) -> str:
-    days = whole_days(closure.period, zone)
-    when = " to ".join(map(day_in_words, sorted(set(days or ())))) or period_in_words(
-        closure.start, closure.end, zone
-    )
-    return f"{closure.name} is {'away' if StaffRef.matches(closure.resource) else 'closed'}, {when}"
 
 
 def holders_in_words(

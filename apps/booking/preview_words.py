@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 from django.template.defaultfilters import pluralize
 
-from apps.booking.names import ResourceNames, Titles, closure_in_words, holders_in_words
+from apps.booking.names import ResourceNames, Titles, holders_in_words
 from apps.booking.offers import Obstructed
 from apps.booking.previews import Fate, PlannedDate
 from apps.booking.slots import Margins, Slot
@@ -96,7 +96,7 @@ class Preview(Obstructed):
             clocks = _clock_change(planned.slot, zone) if planned.fate in HOLDING else []
             return Line(when, KINDS[planned.fate], [*self._fate(planned), *clocks])
         notes = [self._holders[row] for row in planned.conflicts]
-        notes += [closure_in_words(closure, zone) for closure in planned.closures]
+        notes += [closure.in_words(zone) for closure in planned.closures]
         if before := planned.before:
             notes.append(f"Left out, it stays as it is: {period_in_words(before.start, before.end, zone)}")
         return Line(when, "blocked", notes)

@@ -2,9 +2,9 @@
 
 import calendar
 from collections.abc import Iterable
-from datetime import date, datetime, time, timedelta
-from zoneinfo import ZoneInfo
 
+from timetabler_bridge.dates_in_words import day_in_words as day_in_words
+from timetabler_bridge.dates_in_words import period_in_words as period_in_words
 from timetabler_bridge.states import WEEKDAYS
 
 
@@ -14,31 +14,7 @@ def listed(words: Iterable[object]) -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
-def day_in_words(day: date) -> str:
-    """Give "Mon 8 Feb 2027"."""
-    return f"{day:%a} {day.day} {day:%b %Y}"
-
-
 def weekdays_in_words(days: Iterable[str]) -> str:
     """Give "Mondays and Wednesdays" for "mon" and "wed"."""
     chosen = set(days)
     return listed(f"{calendar.day_name[index]}s" for index, day in enumerate(WEEKDAYS) if day in chosen)
-
-
-def period_in_words(start: datetime, end: datetime, zone: ZoneInfo) -> str:
-    """Give "Mon 8 Feb 2027, 09:00 to 11:00". The end names its day if that is another."""
-    first, last = start.astimezone(zone), end.astimezone(zone)
-    if last.date() == first.date():
-        until = _clock(last)
-    elif last.time() == time() and last.date() == first.date() + timedelta(days=1):
-        until = "24:00"
-    else:
-        until = f"{day_in_words(last)}, {_clock(last)}"
-    return f"{day_in_words(first)}, {_clock(first)} to {until}"
-
-
-def _clock(local: datetime) -> str:
-    """The second pass through an hour that the clocks repeat names its zone."""
-    return (
-        f"{local:%H:%M}" + (f":{local:%S}" if local.second else "") + (f" {local:%Z}" if local.fold else "")
-    )

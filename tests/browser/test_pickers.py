@@ -42,6 +42,6 @@ def test_a_near_name_is_ticked_past_and_the_room_is_then_merged_and_closed(page,
     follow(page, "Close the room")
     submit(page, first_day="2027-05-03")
 
-    page.get_by_text("1.10 is closed: 2027-05-03, all day").wait_for()
+    page.get_by_text("1.10 is closed: Mon 3 May 2027, all day").wait_for()
     assert "/affected/" in page.url
     assert Location.objects.values_list("key", "capacity", "aliases").get() == ("1.10", 30, ["1.1"])

@@ -42,7 +42,7 @@ def test_what_lies_in_a_closure_stays_and_nothing_new_gets_in(enforcing, api, sc
     for reply in (api.change(activity("B", "lab", at=hour(11))), book(api, "c", "lab", at=11)):
         assert refusal(reply)[:2] == (409, "resource_closed")
         assert reply.json()["closures"] == closed
-        assert reply.json()["detail"] == "Room lab is closed from 2027-02-01 08:00 to 2027-02-01 12:00."
+        assert reply.json()["detail"] == "Room lab is closed, Mon 1 Feb 2027, 08:00 to 12:00."
     assert len(reply.json()["free_rooms"]) == 5
     assert api.get("bookings/c").status_code == 404
     assert [outcome(book(api, f"at{at}", "lab", at=at)) for at in (7, 12)] == ["pending"] * 2
@@ -124,7 +124,7 @@ def test_an_absent_lecturer_takes_no_new_class_and_the_reason_is_not_given_out(e
     deliver(scope)
 
     for reply in (api.change(activity("A", "lab", staff=["s1"])), book(api, "b", "staff:s1")):
-        assert reply.json()["detail"].startswith("Tutor s1 is away from")
+        assert reply.json()["detail"].startswith("Tutor s1 is away, ")
         assert b"Surgery" not in reply.content
     assert api.get("resources").json()["results"][-1]["closures"][0]["reason"] == ""
 

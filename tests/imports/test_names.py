@@ -210,7 +210,7 @@ def test_a_clash_says_how_to_share_a_place_unless_it_is_plainly_a_room(load_file
 def test_new_time_in_a_closure_is_refused_before_the_first_write(load_file, scope, monkeypatch):
     monkeypatch.setattr("apps.timetable.imports.loader.CHUNK_BUDGET", (1, 10**6, 10**6))
     write(scope, location("half"), location("hall", name="Hall", parts=["half"], closures=CLOSED))
-    file, rows = classes("New", "half", "hall", "hall"), r"row 3: Hall is closed from .*\n  row 4: [^\n]*"
+    file, rows = classes("New", "half", "hall", "hall"), r"row 3: Hall is closed, .*\n  row 4: [^\n]*"
     assert "row 3: Hall is closed" in load_file(file, "--dry-run")["warnings"][-1]
     with pytest.raises(CommandError, match=rows + r"\[resource_closed"):
         load_file(file)

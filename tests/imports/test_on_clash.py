@@ -125,7 +125,7 @@ def test_what_cannot_be_displaced_is_skipped(term, load_file, book, scope, choic
         "Chemistry": "class",
         "Drama": "pending",
     }
-    assert report["skipped"][0]["reason"] == "Room D is closed on 2027-02-01."
+    assert report["skipped"][0]["reason"] == "Room D is closed, Mon 1 Feb 2027."
     assert (counts(report), report["displaced"]) == ((1, 0, 0), [])
     pump(scope)
     assert_sound(scope)

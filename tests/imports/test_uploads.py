@@ -217,7 +217,7 @@ def test_a_room_made_since_the_preview_gets_no_twin(scope, office):
 def test_a_preview_names_the_rows_that_enter_a_closure(scope, office):
     write(scope, location("A", name="A", closures=[{"start": "2027-02-01T00:00", "end": "2027-02-02T00:00"}]))
     page = office.get(upload(office, scope, table(MATHS)).url)
-    assert "row 2: A is closed on 2027-02-01" in words_of(page)
+    assert "row 2: A is closed, Mon 1 Feb 2027" in words_of(page)
     assert page.context["buttons"] == []
 
 

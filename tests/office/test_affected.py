@@ -76,7 +76,7 @@ def test_a_class_is_offered_rooms_free_on_all_its_dates_and_its_own_other_half(c
     page = open_page(clerk)
     [shown] = page.context["uses"]
     assert [each["times"] for each in shown["dates"]] == [f"Mon {n} Feb 2027, 09:00 to 10:00" for n in (1, 8)]
-    assert shown["closures"] == [("Room east is closed from 2027-02-01 to 2027-02-08", "Rewiring")]
+    assert shown["closures"] == [("Room east is closed, Mon 1 Feb 2027 to Mon 8 Feb 2027", "Rewiring")]
     assert "on all 4 dates of the class, 25 January 2027 to 15 February 2027" in page.text
     assert [room.name for room, _ in shown["offers"]] == ["Room west", "Room R", "Room T"]
     link = shown["offers"][0][1]

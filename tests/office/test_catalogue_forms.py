@@ -221,8 +221,8 @@ def test_a_list_shows_and_finds_rooms_by_what_they_have(clerk, campus, address):
     assert listed(building="Mill")[0] == ["Room R", "Room S"]
     names, words = listed(q="aula")
     assert names == ["Room R"]
-    assert "piano Room S 2127-05-03 to 2127-05-04, all day" in words
-    assert "2127-05-04, all day (Room R)" in listed(building="mill", q="S")[1]
+    assert "piano Room S Sat 3 May 2127 to Sun 4 May 2127, all day" in words
+    assert "4 May 2127, all day (Room R)" in listed(building="mill", q="S")[1]
     with recorded_sql() as furnished:
         listed()
     assert len(furnished) <= len(plain)

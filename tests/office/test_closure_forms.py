@@ -36,10 +36,15 @@ def the_building(client, address=ROOMS):
 @pytest.mark.parametrize(
     ("typed", "start", "end", "shown"),
     [
-        ({}, "03-28T00:00", "03-28T23:00", "2027-03-28, all day"),  # The clocks go forward.
-        ({"last_day": "2027-04-09"}, "03-28T00:00", "04-09T23:00", "2027-03-28 to 2027-04-09, all day"),
-        ({"start": "09:00", "end": "12:30"}, "03-28T08:00", "03-28T11:30", "2027-03-28 09:00 to 12:30"),
-        ({"start": "14:00"}, "03-28T13:00", "03-28T23:00", "2027-03-28 14:00 to 2027-03-29 00:00"),
+        ({}, "03-28T00:00", "03-28T23:00", "Sun 28 Mar 2027, all day"),  # The clocks go forward.
+        (
+            {"last_day": "2027-04-09"},
+            "03-28T00:00",
+            "04-09T23:00",
+            "Sun 28 Mar 2027 to Fri 9 Apr 2027, all day",
+        ),
+        ({"start": "09:00", "end": "12:30"}, "03-28T08:00", "03-28T11:30", "Sun 28 Mar 2027, 09:00 to 12:30"),
+        ({"start": "14:00"}, "03-28T13:00", "03-28T23:00", "Sun 28 Mar 2027, 14:00 to 24:00"),
     ],
 )
 def test_a_room_is_closed_by_days_or_times_and_opened_again(clerk, campus, typed, start, end, shown):
@@ -82,7 +87,7 @@ def test_an_absence_refuses_a_class_and_its_note_is_kept_from_viewers_and_the_au
     assert "Surgery" in clerk.get(page_of(person)).text
     viewer = signed_in(make_user("timetable.view_staff", "booking.view_resource", scopes=[campus]))
     for row in (person, Resource.objects.get(key="staff:1")):
-        assert "2027-02-01, all day Not shown" in words_of(viewer.get(page_of(row)))
+        assert "Mon 1 Feb 2027, all day Not shown" in words_of(viewer.get(page_of(row)))
     assert "Surgery" not in str(list(AuditEntry.objects.values()))
 
 

@@ -149,7 +149,7 @@ def test_a_booking_in_a_closure_is_told_so_and_can_take_an_offer(clerk, campus):
     typed = NINE | {"resources": ["location:R", "staff:1"]}
 
     form = send(**typed).context["form"]
-    assert form.obstacles == ["Room T is closed on 2027-02-01"]
+    assert form.obstacles == ["Room T is closed, Mon 1 Feb 2027"]
     assert (form.taken, [room.name for room in form.offers]) == ("location:R", ["Room S"])
     send(**typed, taken=form.taken, instead="location:S")
     assert Booking.objects.get().resources == ["location:S", "staff:1"]

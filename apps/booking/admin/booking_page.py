@@ -14,7 +14,7 @@ from apps.booking.admin.resources import week_page
 from apps.booking.aggregate import DISPLACED, ROOM_LOST, BookingAggregate
 from apps.booking.history_words import is_turned_down, request_in_words
 from apps.booking.models import Booking, BookingRequest, Status
-from apps.booking.names import ResourceNames, closure_in_words, holders_in_words
+from apps.booking.names import ResourceNames, holders_in_words
 from apps.booking.repeat_words import term_of
 from apps.booking.slots import Slot
 from apps.booking.statuses import OccurrenceStatus, occurrence_statuses, skipped_dates
@@ -166,7 +166,7 @@ class BookingPage:
     def _why_skipped(self, day: date) -> str:
         skipped = self.aggregate.series.skipped[day]
         causes = [self._holders[row] for row in skipped.conflicts]
-        causes += [closure_in_words(closure, self.scope.zone) for closure in skipped.closures]
+        causes += [closure.in_words(self.scope.zone) for closure in skipped.closures]
         if causes:
             return format_html("When it was asked for: {}", format_html_join(" ", "{}.", zip(causes)))
         is_holiday = self._term and day not in self._term.teaching_days

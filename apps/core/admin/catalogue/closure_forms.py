@@ -9,10 +9,11 @@ from unfold import widgets
 
 from apps.core.admin.actions import typed
 from apps.core.admin.catalogue.forms import OpenedForm
-from apps.core.admin.forms import DayField, span
+from apps.core.admin.forms import DayField
 from apps.core.errors import Invalid
 from apps.core.models import Scope
 from timetabler_bridge.closures import read_closure
+from timetabler_bridge.dates_in_words import days_or_period_in_words
 from timetabler_bridge.periods import whole_days
 from timetabler_bridge.references import StaffRef
 from timetabler_bridge.states import Closure, Period
@@ -20,11 +21,7 @@ from timetabler_bridge.wire import digest
 
 
 def when(period: Period, zone: ZoneInfo) -> str:
-    """Whole days are given as they were typed, with the last one included."""
-    if not (days := whole_days(period, zone)):
-        return span(period.start, period.end, zone)
-    first, last = days
-    return f"{first}, all day" if first == last else f"{first} to {last}, all day"
+    return days_or_period_in_words(period, zone) + (", all day" if whole_days(period, zone) else "")
 
 
 def token_of(closure: Closure) -> str:
