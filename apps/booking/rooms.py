@@ -25,6 +25,7 @@ MAX_OFFERS = 5
 ROOMS = Q(key__startswith=LocationRef.prefix) | (
     Q(key__startswith=LocalRef.prefix) & (Q(capacity__isnull=False) | ~Q(building=""))
 )
+UNDESCRIBED = Q(key__startswith=LocalRef.prefix) & ~ROOMS  # Each may be a room or a van.
 
 
 class FreeRoom(Struct, omit_defaults=True):
@@ -69,9 +70,9 @@ class Needs:
         return normalised(self.building), _labels(self.features), normalised(self.name).split()
 
 
-def rooms_in_use(scope: Scope) -> QuerySet[Resource]:
+def rooms_in_use(scope: Scope, kind: Q = ROOMS) -> QuerySet[Resource]:
     """Select the rooms that can be full or free: not archived ones, nor places that any number may share."""
-    return Resource.objects.filter(ROOMS, scope=scope, archived=False, exclusive=True).defer("closures")
+    return Resource.objects.filter(kind, scope=scope, archived=False, exclusive=True).defer("closures")
 
 
 def in_natural_order(rooms: Iterable[Resource]) -> list[Resource]:
@@ -103,9 +104,9 @@ class RoomSearch:
             for room, why in refusals
         ]
 
-    def instead_of(self, lost: Sequence[tuple[Resource, Enquiry]]) -> list[list[FreeRoom]]:
+    def instead_of(self, lost: Sequence[tuple[Resource, Enquiry]], kind: Q = ROOMS) -> list[list[FreeRoom]]:
         """For each room that an owner must leave, list the free ones of its source, the most alike first."""
-        rooms = self.describe(list(rooms_in_use(self.scope)))
+        rooms = self.describe(list(rooms_in_use(self.scope, kind)))
         labels = {room.key: (normalised(room.building), _labels(room.features)) for room in rooms}
         blocked = self._blocked([enquiry for _, enquiry in lost])
 
@@ -142,9 +143,13 @@ class RoomSearch:
 
 
 def room_lost(scope: Scope, slots: Sequence[Slot], taken: Collection[str]) -> Resource | None:
-    """Find the first room asked for that is, or shares some floor with, one that is taken or closed."""
+    """Find the first room asked for that is, or shares some floor with, one that is taken or closed.
+
+    If nothing that was asked for is known to be a room, any of our own resources may be one.
+    """
     plan, asked = floor_plan(scope), dict.fromkeys(key for slot in slots for key in slot.resources)
-    hit = Resource.objects.filter(ROOMS, scope=scope, key__in=plan.overlapping(*taken) & asked.keys())
+    used, overlapping = Resource.objects.filter(scope=scope, key__in=asked), plan.overlapping(*taken)
+    hit = [room for room in used.filter(ROOMS) or used.filter(UNDESCRIBED) if room.key in overlapping]
     rivals, order = plan.rivals(*taken), list(asked)
     return min(hit, key=lambda room: (room.key not in rivals, order.index(room.key)), default=None)
 
@@ -154,7 +159,9 @@ def rooms_instead(scope: Scope, slots: Sequence[Slot], taken: Collection[str]) -
     if not (lost := room_lost(scope, slots, taken)):
         return []  # Another room is no help to a tutor who is busy.
     enquiry = Enquiry({slot.period for slot in slots}, {key for slot in slots for key in slot.resources})
-    [rooms] = RoomSearch(scope).instead_of([(lost, enquiry)])
+    search, is_room = RoomSearch(scope), Resource.objects.filter(ROOMS, pk=lost.pk).exists()
+    kinds = [ROOMS] if is_room else [UNDESCRIBED, ROOMS]
+    rooms = (room for kind in kinds for room in search.instead_of([(lost, enquiry)], kind)[0])
     return [room for room in rooms if room.bookable][:MAX_OFFERS]
 
 

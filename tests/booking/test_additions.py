@@ -64,6 +64,19 @@ def test_a_series_with_no_free_date_is_refused_with_other_rooms(campus):
     assert campus.api.get("bookings/b").status_code == 404
 
 
+def test_own_resources_with_only_a_name_stand_in_for_each_other_unless_a_room_is_asked_for(api):
+    for id, state in {"chapel": {}, "den": {}, "attic": {"capacity": 9}}.items():
+        api.put(f"resources/{id}", {"name": id, **state})
+    api.put("bookings/a", booking("local:chapel"))
+
+    def offered(*resources):
+        problem = api.put("bookings/b", booking(*resources)).json()
+        return problem["cause"], [room["name"] for room in problem["free_rooms"]]
+
+    assert offered("local:chapel") == ("room", ["den", "attic"])
+    assert offered("local:chapel", "local:attic") == ("other", [])
+
+
 def test_more_clashes_than_a_refusal_names_are_all_skipped(timetabled):
     timetabled.book(key="other", rrule="FREQ=DAILY;COUNT=120")
     status = timetabled.book(on_clash="skip", rrule="FREQ=DAILY;COUNT=122")
