@@ -1,7 +1,7 @@
 """What a booking's page says of its dates, its history and a request that is still open."""
 
 from collections.abc import Callable, Iterator
-from datetime import date, datetime, timedelta
+from datetime import date, datetime
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -47,17 +47,15 @@ class DateRow(NamedTuple):
     buttons: list[tuple[str, str]]
 
 
-def wait_of(booking: Booking) -> timedelta | None:
-    """Say how long the oldest open request has waited."""
-    opened = booking.requests.filter(outcome=Outcome.PENDING).order_by("version")
-    since = opened.values_list("created_at", flat=True).first()
-    return timezone.now() - since if since else None
+def _is_late(booking: Booking) -> bool:
+    return booking.requests.filter(
+        outcome=Outcome.PENDING, created_at__lt=timezone.now() - USUAL_WAIT
+    ).exists()
 
 
 def progress_of(booking: Booking) -> str:
     """Give a text that changes whenever a pending booking's page would."""
-    wait = wait_of(booking)
-    return f"{booking.version} {booking.status} {'late' if wait and wait > USUAL_WAIT else 'in time'}"
+    return f"{booking.version} {booking.status} {'late' if _is_late(booking) else 'in time'}"
 
 
 class BookingPage:
@@ -72,9 +70,9 @@ class BookingPage:
         self.dates = sorted(self._dates())
 
     def notices(self) -> Iterator[str]:
-        if (wait := wait_of(self.booking)) is not None:
+        if self.booking.status == Status.PENDING:  # As the page shows it. It may just have been confirmed.
             yield WRITING
-            if wait > USUAL_WAIT:
+            if _is_late(self.booking):
                 yield LATE
         if self.requests and is_turned_down(latest := self.requests[0]):
             yield self._request(latest)

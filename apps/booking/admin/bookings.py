@@ -101,7 +101,10 @@ class BookingScreen(BookingSideScreen):
     def margins(self, row: Booking) -> str:
         series = BookingAggregate(row).series
         sides = {"before": series.setup_minutes, "after": series.clear_minutes}
-        return " and ".join(f"{n} minute{pluralize(n)} {side}" for side, n in sides.items() if n) or "None"
+        return (
+            " and ".join(f"{n} minute{pluralize(n)} {side}" for side, n in sides.items() if n)
+            or "No extra time"
+        )
 
     @admin.display(description="Organiser")
     def organised_by(self, row: Booking) -> str:
