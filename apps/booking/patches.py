@@ -66,7 +66,7 @@ class _Patching:
         self._check_newly_taken(wanted)
         known = self.old.periods.keys() | self.new.skipped.keys()
         carried = [day for day, slot in final.items() if not slot and day not in known]
-        action = "reactivate" if (self.patch.bring_back or not self.held) and any(wanted.values()) else PATCH
+        action = "reactivate" if not self.held and any(wanted.values()) else PATCH
         return Plan(action, wanted, self.new, self.is_retimed or self.revives, self.was, carried)
 
     @cached_property
