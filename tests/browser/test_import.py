@@ -32,7 +32,7 @@ def test_a_timetabler_uploads_corrects_previews_and_applies_a_term(page, sign_in
     page.get_by_text("Nothing has changed yet").wait_for()
     page.wait_for_load_state()
     assert page.locator("#counts dd").all_text_contents() == ["2", "2", "1", "1", "1", "1"]
-    assert row("Mon 1 Feb 2027, 09:30") == "'<b>Art</b>' in row 3 'Algebra' in row 2 B Mon 1 Feb 2027, 09:30"
+    assert row("in row 3") == "'<b>Art</b>' in row 3 'Algebra' in row 2 B Mon 1 Feb 2027, 09:30"
     assert row("Algebra") == "Algebra A B row 2"
     assert slots(scope) == stored
 

@@ -217,7 +217,7 @@ def test_a_pending_booking_refuses_new_parts_in_words(load_rooms, api, scope):
     write(scope, activity("Exam", "Hall"))
     assert api.put("bookings/b", booking("location:East")).status_code == 202
     with pytest.raises(
-        CommandError, match=r"booking:b/2027-02-01 has 'Room East' \(location:East\) at 2027-02-01"
+        CommandError, match=r"booking:b/2027-02-01 has 'Room East' \(location:East\) on Mon 1 Feb 2027"
     ):
         load_rooms(*HALL)
     assert stored("parts") == {"Hall": [], "East": []}
