@@ -52,6 +52,7 @@ def test_an_upload_says_what_it_did_if_that_is_not_what_it_previewed(campus, api
     page = act(office, "apply")
     assert [count for _, count in page.context["counts"]] == [0, 1, 0, 1]
     assert "not quite what the preview showed" in page.text
+    assert " UTC." not in page.text
     assert not names_people()
     assert "has been applied or discarded" in act(office, "apply").text
 

@@ -23,7 +23,7 @@ from tests.enforcing import enforce, pump
 from tests.imports.files import slots, table
 from tests.imports.test_import_api import send, status
 from tests.imports.test_uploads import MATHS, apply, upload
-from tests.support import booking, eventually, manage
+from tests.support import booking, deleted, eventually, manage, write
 
 CLASH = table(MATHS.replace("9:00,10:00", "11:00,12:00"))
 
@@ -90,6 +90,22 @@ def test_an_upload_is_recorded_and_a_refused_preview_is_only_a_trial(scope, offi
         ("console", True, "refused"),
         ("console", False, "applied"),
     ]
+
+
+def test_a_preview_says_that_displacing_will_be_remembered(scope):
+    root = signed_in(make_user(is_superuser=True))
+    for chosen, is_told in (("displace", True), ("", False)):
+        preview = root.get(upload(root, scope, table(MATHS), on_clash=chosen)["Location"])
+        assert ("later imports will displace bookings too" in preview.text) == is_told
+        apply(root)
+
+
+def test_a_run_that_undid_an_edit_says_so_in_the_history(scope, load_file):
+    load_file(table(MATHS))
+    write(scope, deleted("activity", "t/Maths"))
+    load_file(table(MATHS))
+    history = signed_in(make_user(is_superuser=True)).get(page_of(ImportSource.objects.get()))
+    assert "1 created and 1 edit made here undone" in history.text
 
 
 def test_a_skipped_row_is_on_the_first_page_until_a_run_applies_it(scope, api, load_file, well_site):

@@ -28,6 +28,8 @@ from apps.core.admin.display import (
     badge,
     badge_column,
     link,
+    moment_column,
+    moment_in_words,
     page_of,
 )
 from apps.core.admin.screens import in_listed_scope
@@ -47,7 +49,7 @@ WAITS = "It holds nothing yet. It is placed before its rooms are opened, or at o
 @admin.register(BookingUpload)
 class BookingUploadScreen(BookingSideScreen):
     icon = "upload_file"
-    list_display = ("filename", badge_column("state"), "scope", "uploaded_by", "uploaded_at")
+    list_display = ("filename", badge_column("state"), "scope", "uploaded_by", moment_column("uploaded_at"))
     search_fields = ("filename", "uploaded_by")
     bulky = ("report",)
     change_form_template = "booking/import.html"
@@ -83,6 +85,7 @@ class BookingUploadScreen(BookingSideScreen):
         # Read it all at one moment. While a worker is at it, a deferred field would be newer.
         upload = options["obj"] = BookingUpload.objects.defer("content").get(pk=options["obj"].pk)
         context |= {"original": upload, "panel": _panel(upload)}
+        context["uploaded_at"] = moment_in_words(upload.uploaded_at, upload.scope)
         if report := _report(upload):
             is_done = upload.state == Stage.APPLIED
             context["warnings"] = list(map(in_form_terms, report.warnings))
@@ -157,7 +160,7 @@ class ImportedBookingScreen(BookingSideScreen):
         Queue("Bookings not placed", "event_busy", {"state__exact": State.NOT_PLACED}),
     ]
     list_display = ("title", badge_column("state"), "where", "first_date", "date_count", "scope", "filename")
-    fields = ("title", "state", "organiser_shown", "booking", "scope", "origin", "imported_by", "imported_at")
+    fields = ("title", "state", "organiser_shown", "booking", "scope", "origin", "imported_by", "imported")
     list_filter = ("state",)
     search_fields = ("title", "filename", "=key")
 
@@ -196,6 +199,9 @@ class ImportedBookingScreen(BookingSideScreen):
     @admin.display(description="From")
     def origin(self, row: ImportedBooking) -> str:
         return f"{row.filename}, {row.row}"
+
+    def imported(self, row: ImportedBooking) -> str:
+        return moment_in_words(row.imported_at, row.scope)
 
     def booking(self, row: ImportedBooking) -> str:
         placed = Booking.objects.filter(scope=row.scope, key=row.key).first()

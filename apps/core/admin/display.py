@@ -1,7 +1,7 @@
 """The parts that screens are made of. Text in any of them is escaped."""
 
 from collections.abc import Callable, Iterable, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from django.contrib import admin
@@ -9,6 +9,9 @@ from django.db.models import Model
 from django.template.loader import render_to_string
 from django.urls import reverse
 from django.utils.html import format_html
+
+from apps.core.dates_in_words import day_in_words
+from apps.core.models import Scope
 
 TONES = {
     "success": (
@@ -65,6 +68,21 @@ class Table:
 def badge(value: str) -> str:
     context = {"text": value.replace("_", " "), "type": TONE_OF.get(value)}
     return render_to_string("unfold/helpers/label.html", context)
+
+
+def moment_in_words(instant: datetime, scope: Scope) -> str:
+    local = instant.astimezone(scope.zone)
+    return f"{day_in_words(local.date())}, {local:%H:%M}"
+
+
+def moment_column(field: str) -> Callable[[Any], str]:
+    """Show an instant by the clock of its row's scope."""
+
+    def column(row: Any) -> str:
+        return moment_in_words(getattr(row, field), row.scope)
+
+    column.__name__ = field
+    return admin.display(column, ordering=field)
 
 
 def badge_column(field: str) -> Callable[[Model], str]:

@@ -57,7 +57,8 @@ def upload_route(
         context = screen.admin_site.each_context(request) | {"title": form.TITLE, "opts": screen.opts}
         return TemplateResponse(request, "imports/upload.html", context | {"form": form, "tables": tables})
 
-    return path(f"{name}/", screen.admin_site.admin_view(view), name=screen._url_name(name))
+    guarded: Callable[..., HttpResponse] = screen.admin_site.admin_view(view)
+    return path(f"{name}/", guarded, name=screen._url_name(name))
 
 
 def job_panel(title: str, upload: Any, queue: QuerySet[Any], side: Side) -> Panel:

@@ -15,7 +15,15 @@ from django.views.decorators.http import require_POST
 
 from apps.core.access.groups import DISPLACE
 from apps.core.admin.actions import Call, action
-from apps.core.admin.display import REFRESH_SECONDS, Panel, Table, badge, page_of
+from apps.core.admin.display import (
+    REFRESH_SECONDS,
+    Panel,
+    Table,
+    badge,
+    moment_column,
+    moment_in_words,
+    page_of,
+)
 from apps.core.admin.screens import Screen, in_listed_scope
 from apps.core.errors import BridgeError
 from apps.core.flags import unpublished_note
@@ -30,7 +38,6 @@ from apps.timetable.imports.previews import Preview
 from apps.timetable.imports.sources.forms import typed_options
 from apps.timetable.imports.sources.screens import source_buttons
 from apps.timetable.imports.sources.words import (
-    moment_in_words,
     options_table,
     refusal_in_words,
     rows_in_words,
@@ -50,6 +57,15 @@ COUNTS = {
     "removed": "Removed",
 }
 LISTS = {"undone": "Edits undone", "skipped": "Skipped", "displaced": "Displaced"}
+GOES_ON_DISPLACING = (
+    "The source remembers this choice, so its later imports will displace bookings too, even those that run "
+    "by themselves. To do it only this once, edit the source's options afterwards."
+)
+
+
+def _starts_displacing(upload: Upload) -> bool:
+    displaces = upload.preview.get("options", {}).get("on-clash") == "displace"
+    return displaces and "on-clash" not in upload.preview["remembered"]
 
 
 def _panel(upload: Upload) -> Panel | None:
@@ -73,7 +89,15 @@ def _panel(upload: Upload) -> Panel | None:
 @admin.register(Upload)
 class ImportScreen(Screen):
     section, icon, side = "Timetabler", "upload_file", Side.TIMETABLER
-    list_display = ("filename", "kind", "state", "scope", "source", "uploaded_by", "uploaded_at")
+    list_display = (
+        "filename",
+        "kind",
+        "state",
+        "scope",
+        "source",
+        "uploaded_by",
+        moment_column("uploaded_at"),
+    )
     search_fields = ("filename", "source", "uploaded_by")
     bulky = ("preview", "failure")
     change_form_template = "imports/preview.html"
@@ -149,6 +173,8 @@ class ImportScreen(Screen):
         if upload.is_read:
             summary = upload.preview["summary"]
             context["warnings"] = [in_form_terms(warning) for warning in summary["warnings"]]
+            if _starts_displacing(upload):
+                context["warnings"].insert(0, GOES_ON_DISPLACING)
             context["refusals"] = [in_form_terms(each) for each in upload.preview.get("refusals", ())]
             of_rooms = upload.kind == Upload.Kind.ROOMS
             labels, clashes = (ROOM_COUNTS, "Clashes from new parts") if of_rooms else (COUNTS, "Clashes")

@@ -10,7 +10,7 @@ from django.utils.http import urlencode
 
 from apps.core.access.models import scopes_for
 from apps.core.admin.actions import Call, action
-from apps.core.admin.display import REFRESH_SECONDS, Table, link, page_of
+from apps.core.admin.display import REFRESH_SECONDS, Table, link, moment_in_words, page_of
 from apps.core.admin.screens import Screen, in_listed_scope
 from apps.core.imports.drafts import BadFile
 from apps.core.imports.forms import in_form_terms
@@ -65,7 +65,7 @@ class SourceScreen(Screen):
 
     def last_run(self, source: Any) -> str:
         if source.run:
-            return link(page_of(source.run), words.moment_in_words(source.run.started_at, source.scope))
+            return link(page_of(source.run), moment_in_words(source.run.started_at, source.scope))
         return self.last_applied(source)
 
     def how_it_went(self, source: Any) -> str:
@@ -75,7 +75,7 @@ class SourceScreen(Screen):
         return words.expectation_of(source)
 
     def last_applied(self, source: ImportSource) -> str:
-        return words.moment_in_words(source.applied_at, source.scope) if source.applied_at else "Not recorded"
+        return moment_in_words(source.applied_at, source.scope) if source.applied_at else "Not recorded"
 
     def activities(self, source: ImportSource) -> str:
         classes = Activity.objects.filter(scope=source.scope, source=source.name, replaces__isnull=True)
@@ -91,7 +91,7 @@ class SourceScreen(Screen):
         skipped = words.skipped_in_words(row.skipped)
         history = [
             (
-                link(page_of(run), words.moment_in_words(run.started_at, row.scope)),
+                link(page_of(run), moment_in_words(run.started_at, row.scope)),
                 words.outcome_of(run),
                 words.changes_of(run),
                 run.filename,
@@ -151,7 +151,7 @@ class RunScreen(Screen):
 
     @admin.display(ordering="pk")
     def started(self, run: ImportRun) -> str:
-        return words.moment_in_words(run.started_at, run.scope)
+        return moment_in_words(run.started_at, run.scope)
 
     def how_it_went(self, run: ImportRun) -> str:
         return words.outcome_of(run)

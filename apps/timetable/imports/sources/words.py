@@ -1,12 +1,12 @@
 """Sources, runs and options as the console says them."""
 
 from collections.abc import Container, Iterable, Mapping
-from datetime import date, datetime
+from datetime import date
 from typing import Any
 
 from django.template.loader import render_to_string
 
-from apps.core.admin.display import Table
+from apps.core.admin.display import Table, moment_in_words
 from apps.core.admin.names import names_in, with_names
 from apps.core.dates_in_words import day_in_words, listed
 from apps.core.errors import ResourceConflict
@@ -26,11 +26,6 @@ UNAPPLIED: dict[str, tuple[str, str]] = {
     State.REFUSED: ("Refused", "danger"),
     State.FAILED: ("Did not finish", "danger"),
 }
-
-
-def moment_in_words(instant: datetime, scope: Scope) -> str:
-    local = instant.astimezone(scope.zone)
-    return f"{day_in_words(local.date())}, {local:%H:%M}"
 
 
 def rows_in_words(count: int) -> str:
@@ -60,6 +55,8 @@ def changes_of(run: ImportRun) -> str:
     counts = [f"{run.report[name]:,} {verb}" for name, verb in verbs.items() if run.report[name]]
     if dates := len(run.report["displaced"]):
         counts.append(f"{dates:,} booked date{'s' * (dates != 1)} displaced")
+    if edits := len(run.report["undone"]):
+        counts.append(f"{edits:,} edit{'s' * (edits != 1)} made here undone")
     return listed(counts)
 
 
