@@ -68,7 +68,7 @@ def test_an_old_endless_series_runs_to_the_end_of_next_year(monkeypatch, today):
     monkeypatch.setattr("django.utils.timezone.localdate", lambda timezone: today)
     draft = draft_of(calendar(event("DTSTART:20240105T090000", "RRULE:FREQ=WEEKLY", *HOUR)))
     assert days(draft)[-1] == "A 2028-12-29"
-    assert "horizon on 2028-12-31" in draft.warnings[0]
+    assert "horizon on Sun 31 Dec 2028" in draft.warnings[0]
 
 
 def test_an_endless_series_that_is_too_long_for_one_activity_becomes_several():
