@@ -14,6 +14,7 @@ from tests.factories import furnish
 FIELDS = {"end_date", "share_key"}  # What somebody types to say which column holds them.
 JARGON = re.compile(
     r"""\[[a-z_]+\] | \b(?:location|staff|local|activity|booking|term):\S+ | (?i:\brrule\b) | FREQ=\S+
+    | :\d\d:\d\d\ UTC
     | \{\s*["'] | \[["'] | Expected\ ` | \d\dT\d\d:\d\d | (?<!\S)--[a-z][\w-]+ | \b[a-z]+_[a-z_]+\b""",
     re.VERBOSE,
 )

@@ -1,7 +1,7 @@
 """What a booking's page says of its dates, its history and a request that is still open."""
 
 from collections.abc import Callable, Iterator
-from datetime import date, datetime
+from datetime import date
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -19,7 +19,7 @@ from apps.booking.repeat_words import term_of
 from apps.booking.slots import Slot
 from apps.booking.statuses import OccurrenceStatus, occurrence_statuses, skipped_dates
 from apps.booking.terms import Term
-from apps.core.admin.display import USUAL_WAIT, Table, badge, link
+from apps.core.admin.display import USUAL_WAIT, Table, badge, link, moment_in_words
 from apps.core.dates_in_words import day_in_words, listed, period_in_words
 
 MAX_REQUESTS_SHOWN = 50
@@ -92,7 +92,7 @@ class BookingPage:
         )
         history = (
             (
-                self._moment(each.created_at),
+                moment_in_words(each.created_at, self.scope),
                 self._request(each),
                 badge(OUTCOMES.get(each.outcome, "rejected")),
             )
@@ -182,10 +182,6 @@ class BookingPage:
     def _request(self, request: Any) -> str:
         dates = request.dates or {}
         return request_in_words(request, list(map(date.fromisoformat, dates)), frees=not any(dates.values()))
-
-    def _moment(self, instant: datetime) -> str:
-        local = instant.astimezone(self.scope.zone)
-        return f"{day_in_words(local)}, {local:%H:%M}"
 
 
 def _explained(label: str, words: str) -> str:

@@ -16,7 +16,7 @@ from apps.booking.notices.telling import mark_told
 from apps.booking.rooms import FreeRoom
 from apps.booking.slots import Slot
 from apps.core.admin.actions import Call, action
-from apps.core.admin.display import Queue, Table, link, page_of
+from apps.core.admin.display import Queue, Table, link, moment_column, page_of
 from apps.core.dates_in_words import listed, period_in_words
 from timetabler_bridge.references import occurrence_owner
 
@@ -27,10 +27,12 @@ NOT_SENT = "No message has been sent. Tell the organiser yourself, and then mark
 class NoticeScreen(BookingSideScreen):
     icon = "campaign"
     queues = [Queue("Organisers to tell", "campaign", {"told_at__isnull": True})]
-    list_display = ("title_of_booking", "organiser", "kind", "first_date", "scope", "created_at", "told_at")
-    fields = ("title_of_booking", "organiser", "kind", "created_at", "told_at", "told_by", "scope")
+    list_display = ("title_of_booking", "organiser", "kind", "first_date", "scope", "happened", "told")
+    fields = ("title_of_booking", "organiser", "kind", "happened", "told", "told_by", "scope")
     list_filter = ("kind",)
     search_fields = ("booking__title", "booking__key")
+    happened = moment_column("created_at", "Happened")
+    told = moment_column("told_at", "Marked as told")
 
     def get_list_select_related(self, request: HttpRequest) -> list[str]:
         return ["scope", "booking__organiser"]

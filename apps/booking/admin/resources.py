@@ -14,7 +14,7 @@ from apps.booking.admin.pickers import searched_resources
 from apps.booking.models import Feed, Mirror, Resource
 from apps.core.admin.actions import Call, ReasonForm, Secret, action, typed
 from apps.core.admin.catalogue.resource_screens import RoomScreen
-from apps.core.admin.display import link
+from apps.core.admin.display import link, moment_column
 from apps.core.admin.pickers import Choices
 from apps.core.admin.screens import Screen, with_reference
 from apps.core.models import Scope, Side
@@ -75,12 +75,15 @@ class ResourceScreen(RoomScreen, BookingSideScreen):
 @admin.register(Feed)
 class FeedScreen(BookingSideScreen):
     icon = "rss_feed"
-    list_display = fields = ("name", "calendar_of", "scope", "created_at", "revoked_at")
+    list_display = fields = ("name", "calendar_of", "scope", "created", "revoked")
     search_fields = ("name", "resource", "resource_name")
+    created = moment_column("created_at", "Created")
+    revoked = moment_column("revoked_at", "Revoked")
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Feed]:
         named = Resource.objects.filter(scope=OuterRef("scope"), key=OuterRef("resource")).values("name")
-        return super().get_queryset(request).annotate(resource_name=Subquery(named))
+        feeds: QuerySet[Feed] = super().get_queryset(request).annotate(resource_name=Subquery(named))
+        return feeds
 
     @admin.display(ordering="resource_name")
     def calendar_of(self, row: Any) -> str:

@@ -49,7 +49,8 @@ WAITS = "It holds nothing yet. It is placed before its rooms are opened, or at o
 @admin.register(BookingUpload)
 class BookingUploadScreen(BookingSideScreen):
     icon = "upload_file"
-    list_display = ("filename", badge_column("state"), "scope", "uploaded_by", moment_column("uploaded_at"))
+    list_display = ("filename", badge_column("state"), "scope", "uploaded_by", "uploaded")
+    uploaded = moment_column("uploaded_at", "Uploaded")
     search_fields = ("filename", "uploaded_by")
     bulky = ("report",)
     change_form_template = "booking/import.html"
@@ -163,6 +164,7 @@ class ImportedBookingScreen(BookingSideScreen):
     fields = ("title", "state", "organiser_shown", "booking", "scope", "origin", "imported_by", "imported")
     list_filter = ("state",)
     search_fields = ("title", "filename", "=key")
+    imported = moment_column("imported_at", "Imported")
 
     def get_queryset(self, request: HttpRequest) -> Any:
         dates = ImportedDate.objects.filter(booking=OuterRef("pk"))
@@ -199,9 +201,6 @@ class ImportedBookingScreen(BookingSideScreen):
     @admin.display(description="From")
     def origin(self, row: ImportedBooking) -> str:
         return f"{row.filename}, {row.row}"
-
-    def imported(self, row: ImportedBooking) -> str:
-        return moment_in_words(row.imported_at, row.scope)
 
     def booking(self, row: ImportedBooking) -> str:
         placed = Booking.objects.filter(scope=row.scope, key=row.key).first()

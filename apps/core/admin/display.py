@@ -75,14 +75,16 @@ def moment_in_words(instant: datetime, scope: Scope) -> str:
     return f"{day_in_words(local.date())}, {local:%H:%M}"
 
 
-def moment_column(field: str) -> Callable[[Any], str]:
-    """Show an instant by the clock of its row's scope."""
+def moment_column(field: str, label: str) -> Callable[[Any], str]:
+    """Show an instant by the clock of its row's scope. Make it an attribute of the screen."""
 
+    @admin.display(description=label, ordering=field)
     def column(row: Any) -> str:
-        return moment_in_words(getattr(row, field), row.scope)
+        instant = getattr(row, field)
+        return moment_in_words(instant, row.scope) if instant else "-"
 
     column.__name__ = field
-    return admin.display(column, ordering=field)
+    return staticmethod(column)
 
 
 def badge_column(field: str) -> Callable[[Model], str]:

@@ -91,7 +91,7 @@ class ActivityScreen(EntityScreen):
 
     def get_fields(self, request: HttpRequest, obj: Any = None) -> list[str]:
         known = [name for name in ("share_key", "source") if getattr(obj, name, None)]
-        return ["name", "when", "rooms", "teachers", *known, "scope"]
+        return ["name", "when", "rooms", "teachers", *known, "key", "scope"]
 
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> list[str]:
         return self.get_fields(request, obj)

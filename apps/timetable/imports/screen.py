@@ -89,15 +89,8 @@ def _panel(upload: Upload) -> Panel | None:
 @admin.register(Upload)
 class ImportScreen(Screen):
     section, icon, side = "Timetabler", "upload_file", Side.TIMETABLER
-    list_display = (
-        "filename",
-        "kind",
-        "state",
-        "scope",
-        "source",
-        "uploaded_by",
-        moment_column("uploaded_at"),
-    )
+    list_display = ("filename", "kind", "state", "scope", "source", "uploaded_by", "uploaded")
+    uploaded = moment_column("uploaded_at", "Uploaded")
     search_fields = ("filename", "source", "uploaded_by")
     bulky = ("preview", "failure")
     change_form_template = "imports/preview.html"
