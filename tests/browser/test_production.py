@@ -157,7 +157,7 @@ def test_an_operator_works_over_https_and_meets_every_error_page(page, proxy, we
     # Addresses that the product gives out.
     deliver(scope)
     page.goto("/admin/booking/resource/")
-    follow(page, "location:Hall")
+    follow(page, "Hall")
     follow(page, "Create a calendar link")
     submit(page, name="Door")
     feed = page.locator("#secret").inner_text()

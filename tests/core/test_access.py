@@ -185,7 +185,7 @@ def test_the_schema_is_valid_openapi_with_no_warnings(api):
 
     paths = api.get("schema").json()["paths"]
     assert paths.keys() == json.loads(output.getvalue())["paths"].keys()
-    assert set(paths["/api/v1/bookings/{id}"]) == {"get", "put", "delete"}
+    assert set(paths["/api/v1/bookings/{id}"]) == {"get", "put", "patch", "delete"}
     assert (
         "application/problem+json"
         in paths["/api/v1/timetable/changes"]["post"]["responses"]["default"]["content"]
