@@ -22,6 +22,11 @@ def test_a_viewer_sees_the_screens_and_has_no_action(db):
     assert all(seen <= permissions_of(name) for name in EVERYONE)
 
 
+def test_self_service_opens_the_site_and_nothing_else(db):
+    assert permissions_of("Self-service") == {"booking.use_self_service"}
+    assert "booking.use_self_service" in permissions_of("Booker")
+
+
 def test_each_owner_approves_for_one_side_and_an_operator_for_neither(db):
     approvals = {name: {each for each in actions_of(name) if "approve_for" in each} for name in EVERYONE}
     assert {name: held for name, held in approvals.items() if held} == {

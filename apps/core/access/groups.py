@@ -9,13 +9,22 @@ from django.contrib.contenttypes.models import ContentType
 VIEWER, TIMETABLER, BOOKER, OPERATOR = "Viewer", "Timetabler", "Booker", "Operator"
 # Migrated sites store the approvers' groups under these names.
 TIMETABLER_APPROVER, BOOKING_APPROVER = "Timetabler owner", "Resource Booking owner"
-EVERYONE = (VIEWER, TIMETABLER, BOOKER, OPERATOR, TIMETABLER_APPROVER, BOOKING_APPROVER)
+SELF_SERVICE = "Self-service"
+EVERYONE = (VIEWER, TIMETABLER, BOOKER, OPERATOR, TIMETABLER_APPROVER, BOOKING_APPROVER)  # In the console.
+READY_MADE = (*EVERYONE, SELF_SERVICE)
 
-DISPLACE = "timetable.displace_booking"  # It has no button. It widens what the others may do.
+DISPLACE = "timetable.displace_booking"  # It widens what the other actions may do.
+USE_SELF_SERVICE = "booking.use_self_service"
+# The permissions that have no button, each with its model and its name.
+WITHOUT_A_BUTTON = {
+    DISPLACE: ("activity", "Can displace a booking with teaching"),
+    USE_SELF_SERVICE: ("booking", "Can book for themselves on the self-service site"),
+}
 
 # The first pattern that matches a screen's permission says which groups have it.
 HOLDERS: tuple[tuple[str, tuple[str, ...]], ...] = (
     ("auth.*", ()),
+    (USE_SELF_SERVICE, (SELF_SERVICE, BOOKER)),
     ("core.create_scope", ()),
     ("core.*_apikey", (OPERATOR,)),
     ("*.view_*", EVERYONE),
@@ -44,9 +53,11 @@ def install_permissions_and_groups() -> None:
         for model, screen in screens.items()
         for action in getattr(screen, "operations", ())
     }
-    app, codename = DISPLACE.split(".")
-    if activities := next((each for each in types.values() if each.natural_key() == (app, "activity")), None):
-        labels[activities, codename] = "Can displace a booking with teaching"
+    by_name = {kind.natural_key(): kind for kind in types.values()}
+    for permission, (model, name) in WITHOUT_A_BUTTON.items():
+        app, codename = permission.split(".")
+        if kind := by_name.get((app, model)):
+            labels[kind, codename] = name
     rows = [Permission(content_type=kind, codename=code, name=name) for (kind, code), name in labels.items()]
     Permission.objects.bulk_create(rows, ignore_conflicts=True)
     holders = {
@@ -54,6 +65,6 @@ def install_permissions_and_groups() -> None:
         for permission in Permission.objects.filter(content_type__in=types.values()).select_related()
         if permission.codename.startswith("view_") or (permission.content_type, permission.codename) in labels
     }
-    for name in EVERYONE:
+    for name in READY_MADE:
         group, _ = Group.objects.get_or_create(name=name)
         group.permissions.set([permission for permission, groups in holders.items() if name in groups])
