@@ -1,9 +1,10 @@
-"""What we ask of PostgreSQL and Redis on each connection, whatever their own defaults are."""
+"""What we ask of PostgreSQL, Redis and the mail server on each connection, whatever their own defaults are."""
 
 from collections.abc import Mapping
 from typing import Any
-from urllib.parse import parse_qsl, urlencode, urlsplit
+from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
+from django.core.exceptions import ImproperlyConfigured
 from psycopg import IsolationLevel
 
 # A host that vanishes is given up within a minute, whether we were waiting for it or sending to it.
@@ -37,6 +38,7 @@ SESSION_PINS = {
     "standard_conforming_strings": "on",
 }
 REDIS_VERIFICATION = {"ssl_cert_reqs": "required", "ssl_check_hostname": "true"}
+SMTP_PORTS = {"smtp": 25, "smtp+tls": 587, "smtp+ssl": 465}
 
 
 def database_options(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -65,6 +67,31 @@ def skips_verification(url: str) -> bool:
     accepted = {"ssl_cert_reqs": ("required", "cert_required"), "ssl_check_hostname": ("true", "1", "yes")}
     options = (option for each in url.split(";") for option in parse_qsl(urlsplit(each).query))
     return any(name in accepted and value.lower() not in accepted[name] for name, value in options)
+
+
+def mail_server(url: str) -> dict[str, Any]:
+    """Give the arguments of Django's SMTP back end, or none for no URL.
+
+    django-environ would also take back ends that send nothing, and would quote a bad URL in its error.
+    """
+    if not url:
+        return {}
+    try:
+        parts = urlsplit(url)
+        port, usual_port = parts.port, SMTP_PORTS[parts.scheme]
+        if not parts.hostname or parts.query:
+            raise ValueError
+    except (KeyError, ValueError):
+        forms = f"SCHEME://[USER:PASSWORD@]HOST[:PORT], with one of the schemes {', '.join(SMTP_PORTS)}"
+        raise ImproperlyConfigured(f"Refusing to start:\n- BRIDGE_EMAIL_URL must be {forms}.") from None
+    return {
+        "host": parts.hostname,
+        "port": port or usual_port,
+        "username": unquote(parts.username or ""),
+        "password": unquote(parts.password or ""),
+        "use_tls": parts.scheme == "smtp+tls",
+        "use_ssl": parts.scheme == "smtp+ssl",
+    }
 
 
 def _switches(settings: Mapping[str, str]) -> str:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from email.utils import parseaddr
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -66,6 +67,12 @@ def _general_faults(settings: Mapping[str, Any]) -> Iterator[str]:
         yield "BRIDGE_KAFKA_MIN_IN_SYNC_REPLICAS must be from 1 to BRIDGE_KAFKA_REPLICATION."
     if settings["BRIDGE_REDIS_CA_FILE"] and not settings.get("CELERY_BROKER_URL", "").startswith("rediss://"):
         yield "BRIDGE_REDIS_CA_FILE needs a BRIDGE_REDIS_URL that starts with rediss://."
+    if settings["BRIDGE_PUBLIC_URL"] and not settings["BRIDGE_PUBLIC_URL"].startswith(
+        ("http://", "https://")
+    ):
+        yield "BRIDGE_PUBLIC_URL must start with https:// or http://."
+    if settings["BRIDGE_MAIL_SERVER"] and "@" not in parseaddr(settings["DEFAULT_FROM_EMAIL"])[1]:
+        yield "BRIDGE_EMAIL_URL needs BRIDGE_EMAIL_FROM, the address from which mail is sent."
     if "postgresql" not in settings["DATABASES"]["default"].get("ENGINE", ""):
         yield "BRIDGE_DATABASE_URL must name a PostgreSQL database."
     if settings["BRIDGE_ROLE"] != "all" and not (
@@ -108,6 +115,11 @@ def _production_faults(settings: Mapping[str, Any]) -> Iterator[str]:
         yield "BRIDGE_EVIDENCE_KEY must be at least 32 random characters."
     if settings["BRIDGE_PEER_URL"] and urlsplit(settings["BRIDGE_PEER_URL"]).scheme != "https":
         yield "BRIDGE_PEER_URL must use https."
+    if mail := settings["BRIDGE_MAIL_SERVER"]:
+        if mail["password"] and not (mail["use_tls"] or mail["use_ssl"]):
+            yield "BRIDGE_EMAIL_URL must use smtp+tls or smtp+ssl, since it has a password."
+        if not settings["BRIDGE_PUBLIC_URL"].startswith("https://"):
+            yield "BRIDGE_EMAIL_URL needs a BRIDGE_PUBLIC_URL that uses https, for the links in mail."
 
 
 def _is_weak(secret: str, *, length: int) -> bool:

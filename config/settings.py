@@ -5,7 +5,7 @@ from datetime import timedelta
 import django_stubs_ext
 import environ
 
-from config.connections import database_options, redis_url
+from config.connections import database_options, mail_server, redis_url
 from config.safety import refuse_unsafe_settings
 from timetabler_bridge.kafka import KafkaSettings
 from timetabler_bridge.paths import data_dir
@@ -97,6 +97,12 @@ BRIDGE_CONSUMERS: dict[str, tuple[str, str, str]] = {
     ),
     "engine": ("timetabler", "engine-responses", "apps.timetable.engine.responses.receive_responses"),
 }
+
+# Notices. With no mail server, they are kept for the console.
+BRIDGE_MAIL_SERVER = mail_server(env.str("EMAIL_URL", ""))
+BRIDGE_PUBLIC_URL: str = env.str("PUBLIC_URL", "").rstrip("/")
+BRIDGE_WEBHOOK_PRIVATE_HOSTS: list[str] = env.list("WEBHOOK_PRIVATE_HOSTS", default=[])
+DEFAULT_FROM_EMAIL: str = env.str("EMAIL_FROM", "" if PRODUCTION else "Room bookings <bookings@localhost>")
 
 # Telemetry.
 BRIDGE_LOG_LEVEL: str = env.str("LOG_LEVEL", "INFO").upper()

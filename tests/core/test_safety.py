@@ -22,6 +22,11 @@ SAFE = {
     "KAFKA_SASL_USERNAME": "bridge",
     "KAFKA_SASL_PASSWORD": secrets.token_hex(16),
 }
+MAIL = {
+    "EMAIL_URL": "smtp+tls://a%40b:c+d@127.0.0.1",
+    "EMAIL_FROM": "Rooms <rooms@example.org>",
+    "PUBLIC_URL": "https://localhost",
+}
 
 
 def load(others=(), **changes):
@@ -72,6 +77,12 @@ def test_an_unnamed_environment_is_production_and_starts_when_safe():
         ("REDIS_CA_FILE", "authority.pem"),
         ("PEER_TOKEN", "short"),
         ("PEER_URL", "http://127.0.0.1:1"),
+        ("EMAIL_URL", "dummymail://"),
+        ("EMAIL_URL", "smtp://127.0.0.1:port"),
+        ("EMAIL_URL", "smtp://bridge:secret@127.0.0.1:1"),
+        ("EMAIL_FROM", ""),
+        ("PUBLIC_URL", "localhost"),
+        ("PUBLIC_URL", "http://localhost"),
         ("PUBLISH_MAX_ATTEMPTS", "0"),
         ("PUBLISH_LEASE_SECONDS", "0"),
         ("MAX_MEMBERS", "-1"),
@@ -84,7 +95,13 @@ def test_an_unnamed_environment_is_production_and_starts_when_safe():
 )
 def test_each_unsafe_setting_is_refused_by_name(name, value):
     with pytest.raises(ImproperlyConfigured, match=f"BRIDGE_{name}"):
-        load(**{name: value})
+        load(**MAIL | {name: value})
+
+
+def test_a_mail_servers_url_gives_its_login_its_encryption_and_the_usual_port():
+    server = load(**MAIL)["BRIDGE_MAIL_SERVER"]
+    assert (server["username"], server["password"]) == ("a@b", "c+d")
+    assert (server["host"], server["port"], server["use_tls"]) == ("127.0.0.1", 587, True)
 
 
 def test_celerys_own_variable_cannot_replace_the_checked_url():

@@ -21,6 +21,7 @@ def test_limits_pass_through_but_another_deployment_does_not(monkeypatch, tmp_pa
         "BRIDGE_KAFKA_REPLICATION",
         "BRIDGE_KAFKA_SASL_PASSWORD",
         "BRIDGE_PEER_URL",
+        "BRIDGE_PUBLIC_URL",
         "BRIDGE_PUBLISHER_STOP_FILE",
         "BRIDGE_REDIS_URL",
         "CELERY_BROKER_URL",
@@ -32,6 +33,7 @@ def test_limits_pass_through_but_another_deployment_does_not(monkeypatch, tmp_pa
     environment = process_environment(tmp_path, split_state, "booking")
 
     assert environment["BRIDGE_SOME_LIMIT"] == "7"
+    assert environment["BRIDGE_PUBLIC_URL"] == split_state.url("booking")
     assert "of-the-site" not in environment.values()
 
 
