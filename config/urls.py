@@ -64,6 +64,7 @@ urlpatterns = [
 ]
 if "booking" in settings.BRIDGE_SIDES:
     urlpatterns.append(path("", include("apps.booking.feeds")))
+    urlpatterns.append(path("book/", include("apps.booking.self_service.urls")))
 handler400 = "apps.core.access.error_pages.bad_request"
 handler403 = "apps.core.access.error_pages.forbidden"
 handler404 = "apps.core.access.error_pages.not_found"

@@ -12,8 +12,9 @@ from django.urls import path
 from django.utils import timezone
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
-from icalendar import Calendar, Event
+from icalendar import Event
 
+from apps.booking.calendar_events import UID_NAMESPACE, UNWRITABLE, new_calendar
 from apps.booking.catalogue.queries import current_resource, floor_plan
 from apps.booking.diaries import Diaries, Entry
 from apps.booking.models import Feed, Resource
@@ -31,9 +32,6 @@ from timetabler_bridge.states import Period
 DAYS_BACK = 60
 DAYS_AHEAD = 400
 MAX_EVENTS = 5000
-UID_NAMESPACE = uuid.UUID("6f0c1c0e-5b1d-4f5e-9d53-0b7a3e8c41d2")
-# RFC 5545 has no escape for these. The library escapes line breaks.
-UNWRITABLE = dict.fromkeys({*range(0x20), 0x7F} - set(b"\t\r\n"), " ")
 
 
 def create_feed(*, resource: Resource, name: str, by: Operator) -> str:
@@ -66,11 +64,7 @@ def calendar_of(scope: Scope, resource: Resource, now: datetime, linked_as: str 
     revisions[""] = revision_of_closures(scope, plan.overlapping(resource.key))
     rooms = _rooms_of(scope, owners, window) if StaffRef.matches(resource.key) else None
     place = resource.name.translate(UNWRITABLE)
-    calendar = Calendar()
-    calendar.add("prodid", "-//Timetabler Bridge//Resource feed//EN")
-    calendar.add("version", "2.0")
-    calendar.add("name", place)
-    calendar.add("x-wr-calname", place)
+    calendar = new_calendar("Resource feed", place)
     calendar.add("x-wr-caldesc", f"From {window.start:%Y-%m-%d} to {end:%Y-%m-%d}")
     for entry, uid in _with_uids(scope, linked_as or resource.key, entries, revisions):
         revision = revisions.get(entry.owner) or Revision(0, now)

@@ -1,7 +1,8 @@
+from django.contrib.auth.models import User
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.db.models import F, Q
-from django.db.models.functions import Now
+from django.db.models.functions import Now, Upper
 from django.utils import timezone
 
 from apps.booking.notices.models import Notice as Notice
@@ -130,9 +131,19 @@ class Organiser(Scoped):
 
     name = models.CharField(max_length=200, blank=True)
     email = models.CharField("e-mail address", max_length=254, blank=True)
+    # No constraint, so that a release which knows nothing of this table can still delete a user.
+    account = models.ForeignKey(
+        User, models.DO_NOTHING, null=True, related_name="+", db_index=False, db_constraint=False
+    )
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["scope", "email", "name"], name="organiser_once")]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["scope", "email", "name"], condition=Q(account=None), name="organiser_named_once"
+            ),
+            models.UniqueConstraint(fields=["account", "scope"], name="organiser_account_once"),
+        ]
+        indexes = [models.Index(Upper("email"), name="organiser_by_address")]
 
     def __str__(self) -> str:
         return self.name or self.email
@@ -227,6 +238,17 @@ class Feed(Scoped):
 
     def __str__(self) -> str:
         return self.name
+
+
+class PersonalCalendar(models.Model):
+    """A secret link to the calendar of one person's own bookings."""
+
+    account = models.OneToOneField(User, models.DO_NOTHING, related_name="+", db_constraint=False)
+    secret_hash = models.CharField(max_length=64, unique=True)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        default_permissions = ()
 
 
 class Workflow(Scoped):

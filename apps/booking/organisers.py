@@ -32,7 +32,7 @@ def organiser_for(scope: Scope, body: OrganiserBody) -> Organiser:
     row = Organiser(scope=scope, name=body.name, email=body.email)
     # Not get_or_create: in a race, PostgreSQL would log the name and address with the duplicate key.
     Organiser.objects.bulk_create([row], ignore_conflicts=True)
-    return Organiser.objects.get(scope=scope, name=body.name, email=body.email)
+    return Organiser.objects.get(scope=scope, name=body.name, email=body.email, account=None)
 
 
 def restore_organisers(locked: Iterable[Booking], turned_down: Collection[int]) -> None:

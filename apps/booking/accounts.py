@@ -1,0 +1,52 @@
+"""Which bookings are a signed-in person's own, and what the audit log calls them."""
+
+from typing import Any
+
+from django.contrib.auth.models import User
+from django.db.models import Q, QuerySet
+
+from apps.booking.models import Booking, Organiser
+from apps.core.audit import Operator
+from apps.core.models import Scope
+
+
+class OwnOrganiser(Operator):
+    """Somebody who acts on their own booking. Their name must not enter the audit log, so this has none."""
+
+
+def acting_for_self(user: User) -> OwnOrganiser:
+    return OwnOrganiser(f"Account {user.pk}", "Self-service")
+
+
+def is_self_service(by: Operator) -> bool:
+    return isinstance(by, OwnOrganiser)
+
+
+def belongs_to(user: User) -> Q:
+    """Match the organisers that are this person: their account's, and any other with their address."""
+    by_address = Q(account=None, email__iexact=user.email) if user.email else Q(pk__in=[])
+    return Q(account=user) | by_address
+
+
+def bookings_of(user: User) -> QuerySet[Booking]:
+    return Booking.objects.filter(organiser__in=Organiser.objects.filter(belongs_to(user)))
+
+
+def organiser_of(scope: Scope, user: User) -> Organiser:
+    """Find or make an account's row in a scope."""
+    Organiser.objects.bulk_create(
+        [Organiser(scope=scope, account=user, **_details(user))], ignore_conflicts=True
+    )
+    return Organiser.objects.get(scope=scope, account=user)
+
+
+def follow_account(instance: User, created: bool, **_: Any) -> None:
+    """When an account gets a new name or address, its notices must go to the new one."""
+    if not created:
+        details = _details(instance)
+        Organiser.objects.filter(account=instance).exclude(**details).update(**details)
+
+
+def _details(user: User) -> dict[str, str]:
+    name = " ".join(user.get_full_name().split()) or ("" if user.email else user.get_username())
+    return {"name": name[:200], "email": user.email}

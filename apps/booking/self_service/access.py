@@ -1,0 +1,41 @@
+"""Who may open a page of the site, and in which scope."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from django.contrib.auth.models import User
+from django.contrib.auth.views import redirect_to_login
+from django.http import HttpRequest, HttpResponse
+from django.template.response import TemplateResponse
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_http_methods
+
+from apps.core.access.scope_choice import scope_choice
+from apps.core.models import Scope
+
+USE_SELF_SERVICE = "booking.use_self_service"
+
+
+class SiteRequest(HttpRequest):
+    """A request from somebody who may use the site. `scope` is the one of their `scopes` that they chose."""
+
+    user: User
+    scope: Scope
+    scopes: list[Scope]
+
+
+def site_page(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
+    """Let in only those who are signed in, have the permission and have a scope."""
+
+    @wraps(view)
+    def checked(request: Any, **arguments: Any) -> HttpResponse:
+        if not request.user.is_authenticated:
+            return redirect_to_login(request.get_full_path(), "book:sign-in")
+        choice = scope_choice(request)
+        if not (choice["scope"] and request.user.has_perm(USE_SELF_SERVICE)):
+            return TemplateResponse(request, "book/no-access.html", status=403)
+        request.scope, request.scopes = choice["scope"], choice["scopes"]
+        return view(request, **arguments)
+
+    return never_cache(require_http_methods(["GET", "HEAD", "POST"])(checked))

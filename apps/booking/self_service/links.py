@@ -1,0 +1,25 @@
+"""The site's addresses, for its own pages and for mail."""
+
+from datetime import date
+
+from django.db.models import Model
+from django.urls import reverse
+
+from apps.booking.models import Booking
+
+
+def booking_path(booking: Booking) -> str:
+    return reverse("book:booking", args=[booking.pk])
+
+
+def offer_path(booking: Booking, day: date, room_key: str) -> str:
+    """Lead to the form that books one date of a booking in another room."""
+    return reverse("book:change-date", args=[booking.pk, day], query={"room": room_key})
+
+
+def request_path(approval_request: Model) -> str:
+    return reverse("book:request", args=[approval_request.pk])
+
+
+def queue_path() -> str:
+    return reverse("book:approvals")
