@@ -204,13 +204,17 @@ class SlotForm(VersionForm):
             self.doubts.append(doubt)
         return {name: moment.isoformat() for name, moment in times.items()}
 
+    @property
+    def sees_occupancy(self) -> bool:
+        return self.user.has_perm(SEE_OCCUPANCY)
+
     def titles(self, owners: Collection[str]) -> Mapping[str, str]:
         assert self.scope
         return seen_titles(self.user, self.scope, owners)
 
     def refuse(self, error: BridgeError) -> None:
         super().refuse(error)
-        if not (isinstance(error, BookingConflict | BookingClosed) and self.user.has_perm(SEE_OCCUPANCY)):
+        if not (isinstance(error, BookingConflict | BookingClosed) and self.sees_occupancy):
             return
         scope = error.scope
         if isinstance(error, BookingConflict):

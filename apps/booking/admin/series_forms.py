@@ -11,7 +11,6 @@ from msgspec.structs import replace
 from unfold.widgets import UnfoldAdminCheckboxSelectMultipleWidget, UnfoldAdminSelectWidget
 
 from apps.booking.admin.forms import TIMES, SlotForm, VersionForm, day_from, half
-from apps.booking.admin.links import SEE_OCCUPANCY
 from apps.booking.bodies import MAX_MARGIN_MINUTES, BookingBody, BookingPatch
 from apps.booking.preview_words import Preview, from_day
 from apps.booking.previews import Fate, preview_booking
@@ -155,9 +154,9 @@ class SeriesForm(SlotForm, RepeatFields):
         values = self.cleaned_data
         minutes = {name: values[name] or 0 for name in MINUTES if name in self.data}
         edits: dict[str, Any] = {name: n for name, n in minutes.items() if n != (self.initial.get(name) or 0)}
-        typed = {"name": values["organiser"], "email": values["email"]}
+        typed = {"name": values.get("organiser"), "email": values.get("email")}
         stored = {"name": self.initial.get("organiser", ""), "email": self.initial.get("email", "")}
-        if "organiser" in self.data and typed != stored:
+        if "organiser" in self.data and "organiser" in self.fields and typed != stored:
             edits["organiser"] = typed if any(typed.values()) else None
         return edits
 
@@ -182,7 +181,7 @@ class SeriesForm(SlotForm, RepeatFields):
             self.repeat_in_words = rule_in_words(recurrence.rule, start, scope.zone, term)
         if not preview.blocked:
             return body
-        if self.user.has_perm(SEE_OCCUPANCY):
+        if self.sees_occupancy:
             self.offer_rooms(preview)
         blocked = [each.day for each in preview.blocked]
         self.others = digest(blocked) if preview.free_count and not preview.overlaps_itself else ""

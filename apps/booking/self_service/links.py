@@ -12,9 +12,10 @@ def booking_path(booking: Booking) -> str:
     return reverse("book:booking", args=[booking.pk])
 
 
-def offer_path(booking: Booking, day: date, room_key: str) -> str:
-    """Lead to the form that books one date of a booking in another room."""
-    return reverse("book:change-date", args=[booking.pk, day], query={"room": room_key})
+def offer_path(booking: Booking, day: date, room_key: str, taken: str = "") -> str:
+    """Lead to the form that books one date in another room, in place of the room `taken`."""
+    query = {"room": room_key} | ({"taken": taken} if taken else {})
+    return reverse("book:change-date", args=[booking.pk, day], query=query)
 
 
 def request_path(approval_request: Model) -> str:

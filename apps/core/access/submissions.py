@@ -1,4 +1,4 @@
-"""A console form that is sent twice does its work once, and gets the first answer both times.
+"""A form that is sent twice does its work once, and gets the first answer both times.
 
 A browser drops the answer to the first click when the second comes, so that answer is kept for a while.
 It can hold a new key, so it is encrypted, under a key that needs the form itself and is stored nowhere.
@@ -24,7 +24,7 @@ from django.utils.deprecation import MiddlewareMixin
 from django.utils.html import conditional_escape
 from django.utils.safestring import mark_safe
 
-from apps.core.access.error_pages import error_page
+from apps.core.access.error_pages import SIGNING_IN, SIGNING_OUT, error_page, first_page, is_admitted
 from apps.core.access.models import Submission
 from apps.core.db import locks
 from apps.core.errors import NotAllowedNow
@@ -43,7 +43,7 @@ ANSWER_GONE = (
 )
 CUT_OFF = (
     "This form was first sent on {when}, and that try was cut off. It may have been carried out, so it "
-    "has not been tried again. Look in the audit log before you fill it in again."
+    "has not been tried again. See whether it took effect before you fill it in again."
 )
 
 Notice = tuple[int, str]  # A message's level, and its text as HTML.
@@ -84,7 +84,7 @@ class SentForm:
             # Changing a password ends the session from which its own repeat comes.
             if first and user.pk in (first.user_id, None):
                 return self._repeat(first)
-            return self._carry_out(work) if admin.site.has_permission(self.request) else work()
+            return self._carry_out(work) if is_admitted(self.request) else work()
 
     def _carry_out(self, work: Callable[[], HttpResponse]) -> HttpResponse:
         """The row is written first, so a crash leaves a trace. With other contents, a form is new work."""
@@ -112,9 +112,9 @@ class SentForm:
         request, when = self.request, f"{first.sent_at:%d %B at %H:%M:%S %Z}".lstrip("0")
         answer = self._unseal(bytes(first.answer)) if first.answer else None
         is_theirs = answer and answer.session == request.session.session_key
-        if not answer or (answer.content and not (is_theirs and admin.site.has_permission(request))):
+        if not answer or (answer.content and not (is_theirs and is_admitted(request))):
             messages.warning(request, (ANSWER_GONE if first.finished else CUT_OFF).format(when=when))
-            return redirect("admin:index")
+            return redirect(first_page(request))
         if answer.content:  # A file or a secret speaks for itself.
             return HttpResponse(answer.content, status=answer.status, headers=answer.headers)
         waiting = _notices(request)  # The browser may have taken the first answer's cookie.
@@ -131,16 +131,16 @@ class SentForm:
 
 
 class OnceMiddleware(MiddlewareMixin):
-    """Covers every form of the console, Django's own included. It must come after the CSRF check."""
+    """Covers every form of the console and the self-service site. It must come after the CSRF check."""
 
     def process_view(
         self, request: HttpRequest, view: Callable[..., HttpResponse], args: Any, kwargs: Any
     ) -> HttpResponse | None:
         route = request.resolver_match
-        if request.method != "POST" or not route or route.namespace != admin.site.name:
+        if request.method != "POST" or not route or route.namespace not in (admin.site.name, "book"):
             return None
         form_id = request.POST.get(FORM_ID) or request.POST.get(CSRF_TOKEN)
-        if not form_id or route.url_name in ("login", "logout"):  # Their work is a cookie, not an answer.
+        if not form_id or route.url_name in SIGNING_IN + SIGNING_OUT:  # Their work is a cookie.
             return None
         try:
             return SentForm(request, form_id).answer_once(lambda: view(request, *args, **kwargs))
