@@ -34,7 +34,7 @@ def viewer(scope):
         ("/nothing", 404, "There is no such page"),
         ("/admin/core/scope/?q=%00", 400, "This request cannot be read"),
         pytest.param(f"/admin/core/scope/?{'a=1&' * 1001}", 400, "cannot be read", id="too many fields"),
-        ("/admin/logout/", 405, "Use the console's buttons"),
+        ("/admin/logout/", 405, "Use the page's buttons"),
     ],
 )
 def test_a_refusal_is_explained_and_is_no_crash(viewer, telemetry, address, status, words):  # noqa: F811
