@@ -19,6 +19,7 @@ SWEEPS: list[tuple[str, float, str | None]] = [
     ("apps.timetable.tasks.sweep_commands", 2, "timetabler"),
     ("apps.timetable.tasks.sweep_uploads", 5, "timetabler"),
     ("apps.timetable.tasks.watch_imports", 10, "timetabler"),
+    ("apps.booking.tasks.sweep_messages", 2, "booking"),
     ("apps.booking.imports.tasks.sweep_booking_uploads", 5, "booking"),
     ("apps.booking.imports.tasks.sweep_waiting_bookings", 5, "booking"),
     ("apps.adapter.tasks.sweep_workflows", 2, "booking"),

@@ -1,4 +1,4 @@
-"""What we ask of PostgreSQL, Redis and the mail server on each connection, whatever their own defaults are."""
+"""What we ask of PostgreSQL, Redis and the mail server on each connection, whatever their defaults are."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -27,7 +27,8 @@ from apps.booking.feeds import create_feed
 from apps.booking.imports import uploads as booking_uploads
 from apps.booking.imports.loader import import_bookings
 from apps.booking.models import Allocation, Booking, BookingRequest, Mirror, Resource, Workflow
-from apps.booking.notices.models import DateChange, Notice
+from apps.booking.notices.models import DateChange, Message, Notice, Webhook
+from apps.booking.notices.webhooks import create_webhook
 from apps.core.access.models import ScopeGrant
 from apps.core.audit import Operator
 from apps.core.errors import Invalid
@@ -211,7 +212,11 @@ def furnish(scope, text="Algebra"):
     api.put("resources/van", named)
     times = {"start": "2027-02-01T09:00", "end": "2027-02-01T10:00"}
     api.put("bookings/trip", {"version": 1, "title": text, "resources": ["local:van"], **times})
-    NoticeFactory(scope=scope)
+    create_webhook(scope=scope, url="http://127.0.0.1:1/", by=by)
+    sent = {"notice": NoticeFactory(scope=scope), "webhook": Webhook.objects.get(scope=scope)}
+    Message.objects.create(
+        scope=scope, state=Message.State.FAILED, result="The receiver answered 500.", **sent
+    )
     create_feed(resource=Resource.objects.get(scope=scope, key="local:van"), name=text, by=by)
     api.post("timetable/engine-requests", {"request_id": "solve-1", "problem": named})
     receive_responses([record(scope.key, b'{"request_id": "solve-1", "changes": []}')])

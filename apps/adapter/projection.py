@@ -1,6 +1,7 @@
 """Timetabler's states, kept as mirrors and projected into resources and allocations."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from datetime import datetime
 from operator import itemgetter
 from typing import NamedTuple
@@ -10,6 +11,8 @@ from django.db.models import Q, QuerySet
 from apps.booking.acknowledgements import acknowledge
 from apps.booking.catalogue.lookalikes import report_lookalikes
 from apps.booking.models import Allocation, Mirror, Resource
+from apps.booking.notices.closures import noticing_closures
+from apps.booking.notices.models import Asker
 from apps.booking.queries import ALLOCATION_FIELDS, ALLOCATION_TYPES
 from apps.core.db.rows import upsert
 from apps.core.db.sql import JsonRows, copy_rows, require_transaction, run_prepared
@@ -83,8 +86,10 @@ def write_mirrors(scope: Scope, history: Sequence[Sourced]) -> None:
         for sequence, member in members
     )
     upsert(Mirror, mirrors, key=MIRROR_KEY, update=["version", "sequence", "state", "changed_at"])
-    deleted = _project(scope, {member.key: state_of(member) for _, member in members})
-    acknowledge(scope, history, deleted)
+    changes_catalogue = any(member.aggregate_type in RESOURCE_TYPES for _, member in members)
+    with noticing_closures(scope, Asker.TIMETABLER) if changes_catalogue else nullcontext():
+        deleted = _project(scope, {member.key: state_of(member) for _, member in members})
+        acknowledge(scope, history, deleted)
 
 
 def remove_mirrors(scope: Scope, keys: Collection[Key]) -> None:

@@ -11,6 +11,7 @@ from msgspec import Struct
 from apps.adapter.rejections import report_rejections, resolve_rejections
 from apps.booking.aggregate import BookingAggregate, wanted_by
 from apps.booking.models import BookingRequest, Workflow
+from apps.booking.notices.outcomes import record_rejections
 from apps.booking.organisers import restore_organisers
 from apps.booking.storage import lock_bookings
 from apps.core.db.sql import run_prepared
@@ -49,7 +50,7 @@ def close_workflows(
     """Close those that were turned down, and those applied at a sequence that the mirror has passed.
 
     Closing restores and deletes nothing. It only takes the request's pending state off its occurrences.
-    One that was turned down opens an alert, in this same transaction.
+    One that was turned down opens an alert and gets a notice, in this same transaction.
     """
     limits = {"scope": scope.pk, "sequence": applied_sequence, "ids": list(reservation_ids or ())}
     due = run_prepared(DUE if reservation_ids is None else DUE_AMONG, limits)
@@ -59,14 +60,15 @@ def close_workflows(
     # Another process may have closed some while we waited for their bookings.
     closed = run_prepared(CLOSE, [[pk for pk, _ in due]])
     applied = [request for request, outcome in closed if outcome == BookingRequest.Outcome.APPLIED]
-    if len(applied) < len(closed):
-        turned_down = {request for request, _ in closed}.difference(applied)
+    if turned_down := {request for request, _ in closed}.difference(applied):
         report_rejections(scope, turned_down)
         restore_organisers(bookings.values(), turned_down)
     aggregates = BookingAggregate.of_all(bookings.values())
     for aggregate in aggregates:
         aggregate.note_applied(applied)
     BookingAggregate.save_all(aggregates)
+    if turned_down:
+        record_rejections(scope, aggregates, turned_down)
     resolve_rejections(scope, bookings, applied)
 
 

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from apps.booking.aggregate import ROOM_LOST, BookingAggregate
 from apps.booking.catalogue.queries import current_keys
 from apps.booking.models import BookingRequest, Resource
-from apps.booking.notices.models import Notice
-from apps.booking.notices.recording import NewNotices, rooms_in
+from apps.booking.notices.models import Asker, Notice
+from apps.booking.notices.stream import StreamNotices, rooms_in
 from apps.booking.slots import Series, Slot, Wanted
 from apps.booking.storage import lock_bookings
 from apps.core.audit import Operator, audit
@@ -38,7 +38,7 @@ def acknowledge(
     aggregates = BookingAggregate.of_all(
         each for each in lock_bookings(scope, by_booking).values() if each.shared
     )
-    notices = NewNotices(scope)
+    notices = StreamNotices(scope, aggregates)
     for aggregate in aggregates:
         booking, key = aggregate.booking, aggregate.booking.key
         for sequence, members in groupby(by_booking[key], key=lambda entry: entry[0]):
@@ -46,14 +46,17 @@ def acknowledge(
             for _, day, member in members:
                 _catch_up(aggregate, day, member)
                 before, after, kind = aggregate.acknowledged(day), slot_of(member), None
-                if member.origin != BOOKING_ORIGIN and before != after:
+                if member.origin == BOOKING_ORIGIN:
+                    notices.note_echo(aggregate, day, after, member.booking_version or 0)
+                elif before != after:
                     edits[day] = (before, after)
-                    kind = notices.note(aggregate, day, after, member.displaced_by or "")
+                    kind = notices.note_edit(aggregate, day, after, member.displaced_by or "")
                 _move(aggregate, day, member, after, loses_room=kind == Notice.Kind.ROOM_LOST)
             if edits:
                 _record_edit(scope, aggregate, edits)
                 details = {"version": booking.version, "sequence": sequence}
                 audit(scope, Side.BOOKING, "booking.edit", key, by=TIMETABLER, **details)
+            notices.end_change_set(aggregate)
     BookingAggregate.save_all(aggregates)
     notices.save(deleted)
 
@@ -105,7 +108,14 @@ def _record_edit(
     # cancellation of ours that was asked for before it and is applied after it.
     flips: Wanted = {day: after for day, (before, after) in edits.items() if not (before and after)}
     outcome = BookingRequest.Outcome.APPLIED
-    aggregate.record(BookingRequest.TIMETABLER_EDIT, outcome, flips, series=series, by_date=bool(flips))
+    aggregate.record(
+        BookingRequest.TIMETABLER_EDIT,
+        outcome,
+        flips,
+        series=series,
+        by_date=bool(flips),
+        asker=Asker.TIMETABLER,
+    )
 
 
 def _after_merges(scope: Scope, series: Series) -> Series | None:

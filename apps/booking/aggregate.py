@@ -2,12 +2,14 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import date
+from functools import cached_property
 from typing import Any
 
 import msgspec
 from msgspec.structs import astuple, replace
 
 from apps.booking.models import Allocation, Booking, BookingRequest, Occurrence, Status
+from apps.booking.notices.models import Asker
 from apps.booking.queries import ALLOCATION_FIELDS
 from apps.booking.slots import Margins, Series, Slot, Wanted
 from apps.booking.storage import Parts, RecentRequest, StoredOccurrence, load_parts, settled_series
@@ -106,8 +108,12 @@ class BookingAggregate:
         """Give the minutes of what a date is known to hold. An open request's may yet be turned down."""
         series, held = self.series, self.acknowledged(day)
         if held and day in self.being_redefined() and held != self.pending().get(day):
-            series = settled_series(self.booking) or series
+            series = self._settled_series or series
         return series.margins_on(day)
+
+    @cached_property
+    def _settled_series(self) -> Series | None:
+        return settled_series(self.booking)
 
     def has_lost_room(self, day: date) -> bool:
         return day in self.occurrences and self.occurrences[day].reason == ROOM_LOST
@@ -149,6 +155,7 @@ class BookingAggregate:
         by_date: bool = False,
         stays_cancelled: Sequence[date] = (),
         names_organiser: bool = False,
+        asker: str = Asker.OFFICE,
     ) -> BookingRequest:
         """Use up the next version."""
         self.booking.version += 1
@@ -162,6 +169,7 @@ class BookingAggregate:
             wanted=msgspec.to_builtins(wanted, str_keys=True),
             by_date=by_date,
             stays_cancelled=list(stays_cancelled),
+            asker=asker,
             names_organiser=names_organiser,
             organiser_id=self.booking.organiser_id if names_organiser else None,
         )

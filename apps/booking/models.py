@@ -5,6 +5,7 @@ from django.db.models import F, Q
 from django.db.models.functions import Now, Upper
 from django.utils import timezone
 
+from apps.booking.notices.models import Asker
 from apps.booking.notices.models import Notice as Notice
 from apps.core.models import Scoped
 from apps.ledger.models import Reservation
@@ -193,6 +194,7 @@ class BookingRequest(models.Model):
     stays_cancelled = ArrayField(
         models.DateField(), db_default=[], help_text="New dates that take over an old one's cancellation."
     )
+    asker = models.CharField(max_length=16, choices=Asker, db_default=Asker.OFFICE)
     names_organiser = models.BooleanField(db_default=False)
     organiser = models.ForeignKey(
         Organiser, on_delete=models.SET_NULL, null=True, related_name="+", db_index=False

@@ -12,6 +12,8 @@ from apps.adapter.workflows import open_workflows
 from apps.booking.aggregate import BookingAggregate, slot_held_by, wanted_by
 from apps.booking.commands import activity_of
 from apps.booking.models import BookingRequest, Workflow
+from apps.booking.notices.outcomes import changes_to, note_applied
+from apps.booking.notices.recording import NewNotices
 from apps.booking.occurrences import timetabled_occurrences
 from apps.booking.storage import lock_bookings
 from apps.core.alerts import raise_alert
@@ -85,10 +87,15 @@ def _grant(scope: Scope, workflow: Workflow, by: Operator) -> None:
             return
         BookingRequest.objects.filter(pk=request.pk).update(outcome=BookingRequest.Outcome.APPLIED)
         aggregate = BookingAggregate(booking)
-        for day, slot in wanted_by(request).items():
-            if aggregate.occurrences[day].fencing_token < reservation.fencing_token:
-                aggregate.acknowledge(day, slot, reservation.fencing_token)
+        token, stored = reservation.fencing_token, aggregate.occurrences
+        owed = {day: slot for day, slot in wanted_by(request).items() if stored[day].fencing_token < token}
+        dates, notices = changes_to(aggregate, owed), NewNotices(scope)
+        for day, slot in owed.items():
+            aggregate.acknowledge(day, slot, token)
         aggregate.save()
+        if owed:  # Otherwise its echo has come, and brought its notice.
+            note_applied(notices, aggregate, request, dates)
+            notices.save()
         audit(scope, Side.BOOKING, "booking.reinstate", booking.key, by=by, version=request.version)
 
 

@@ -7,6 +7,7 @@ from django.test import Client
 from apps.booking.catalogue.own_resources import save_resource
 from apps.booking.imports.models import BookingUpload, ImportedBooking
 from apps.booking.models import Booking, Feed, Notice, Occurrence, Resource
+from apps.booking.notices.models import Message, Webhook
 from apps.core.admin.catalogue.closure_forms import token_of
 from apps.core.admin.catalogue.forms import OpenedForm
 from apps.core.keys import create_key, find_key
@@ -28,7 +29,8 @@ ACTIONS = {
     f"{screen.opts.app_label}.{action.codename(screen.model)}": (screen, action)
     for screen in SCREENS
     for action in screen.operations
-    if screen.model is not Cutover  # Its steps need their turn, so test_cutover_screen.py walks them.
+    # A cutover's steps need their turn, and a webhook a superuser, so each has tests of its own.
+    if screen.model not in (Cutover, Webhook)
 }
 
 
@@ -99,6 +101,8 @@ CASES = {
     "booking.cancel_date_booking": (THE_DAY, lambda _: Occurrence.objects.get().status == "cancelled"),
     "booking.create_feed_resource": ({"name": "Door"}, lambda response: "/feeds/" in response.text),
     "booking.tell_notice": ({}, lambda _: Notice.objects.get().told_at),
+    "booking.replay_message": ({}, lambda _: Message.objects.get().state == "waiting"),
+    "booking.retry_message": ({}, lambda _: Message.objects.get().state == "waiting"),
     "booking.revoke_feed": ({}, lambda _: Feed.objects.get().revoked_at),
     "booking_imports.apply_bookingupload": ({}, lambda _: ImportedBooking.objects.count() == 2),
     "booking_imports.discard_bookingupload": ({}, lambda _: not BookingUpload.objects.get().content),

@@ -161,7 +161,7 @@ def test_the_office_is_shown_whom_to_tell_and_the_free_rooms_most_like_the_one_l
 
     assert waiting() == {"Organisers to tell": 1}
     assert "Chess Society, chess@example.org" in words(office)
-    assert "No message has been sent" in words(office)
+    assert "No mail has been sent" in words(office)
     assert f"{NINE} Lost Room R to Optics Cancelled Book Room T (35 seats)" in words(office)
     assert list(offers(office)) == ["Room T", "Room S"]
     assert office.get(offers(office)["Room T"]).context["form"].initial["resources"] == ["location:T"]

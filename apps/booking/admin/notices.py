@@ -1,70 +1,79 @@
-"""Notices: whom to tell of a change made in Timetabler, and where their booking could go."""
+"""Notices: what became of a booking, who has been told, and where it could go."""
 
-from collections.abc import Iterable
 from typing import Any
 
+from django.conf import settings
 from django.contrib import admin
 from django.http import HttpRequest
 from django.utils.html import format_html, format_html_join
 
 from apps.booking.admin.links import SEE_OCCUPANCY, ChangeForm, change_forms
+from apps.booking.admin.messages import messages_table
 from apps.booking.admin.resources import BookingSideScreen
 from apps.booking.models import Resource
-from apps.booking.notices.models import DateChange, Notice
+from apps.booking.notices.models import Message, Notice
 from apps.booking.notices.offers import Prospect, prospects_of
 from apps.booking.notices.telling import mark_told
+from apps.booking.notices.words import DateWords
 from apps.booking.rooms import FreeRoom
-from apps.booking.slots import Slot
 from apps.core.admin.actions import Call, action
 from apps.core.admin.display import Queue, Table, link, moment_column, page_of
-from apps.core.dates_in_words import listed, period_in_words
 from timetabler_bridge.references import occurrence_owner
 
-NOT_SENT = "No message has been sent. Tell the organiser yourself, and then mark this as told."
+NOT_SENT = "No mail has been sent. Tell the organiser yourself, and then mark this as told."
+NOT_SENT_YET = "Its mail has not been sent yet. If that cannot wait, tell the organiser yourself."
 
 
 @admin.register(Notice)
 class NoticeScreen(BookingSideScreen):
     icon = "campaign"
-    queues = [Queue("Organisers to tell", "campaign", {"told_at__isnull": True})]
+    queues = [Queue("Organisers to tell", "campaign", {"told_at__isnull": True, "is_bad_news__exact": 1})]
     list_display = ("title_of_booking", "organiser", "kind", "first_date", "scope", "happened", "told")
-    fields = ("title_of_booking", "organiser", "kind", "happened", "told", "told_by", "scope")
+    fields = ("title_of_booking", "organiser", "kind", "asker", "happened", "told", "told_by", "scope")
     list_filter = ("kind",)
     search_fields = ("booking__title", "booking__key")
     happened = moment_column("created_at", "Happened")
-    told = moment_column("told_at", "Marked as told")
+    told = moment_column("told_at", "Told")
 
     def get_list_select_related(self, request: HttpRequest) -> list[str]:
         return ["scope", "booking__organiser"]
 
     @admin.display(description="booking", ordering="booking__title")
     def title_of_booking(self, row: Notice) -> str:
-        return row.booking.title
+        return row.title
 
     def organiser(self, row: Notice) -> str:
-        person = row.booking.organiser
+        person = row.organiser
         return ", ".join(filter(None, (person.name, person.email))) if person else "Not recorded"
 
     @admin.display(description="dates")
     def first_date(self, row: Notice) -> str:
-        first, *others = row.changes
-        return _when(row, first, first.before) + (f", and {len(others)} more" if others else "")
+        if not (words := DateWords(row)).changes:
+            return "None changed"
+        first, *others = words.changes
+        return words.when(first.event) + (f", and {len(others)} more" if others else "")
 
     def notices(self, row: Notice) -> list[str]:
-        return [] if row.told_at else [NOT_SENT]
+        if row.told_at or not row.is_bad_news:
+            return []
+        is_on_its_way = row.messages.filter(webhook=None, state=Message.State.WAITING).exists()
+        return [NOT_SENT_YET if is_on_its_way and settings.BRIDGE_MAIL_SERVER else NOT_SENT]
 
     def buttons(self, request: HttpRequest, row: Any = None) -> list[tuple[str, str]]:
-        may_open = row and request.user.has_perm("booking.view_booking")
+        may_open = row and row.booking and request.user.has_perm("booking.view_booking")
         return super().buttons(request, row) + (
             [("Open the booking", page_of(row.booking))] if may_open else []
         )
 
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], **options: Any) -> Any:
         response = super().render_change_form(request, context, **options)
-        response.context_data["tables"] = [_Dates(request, options["obj"]).table()]  # It depends on the user.
+        notice = options["obj"]
+        messages = list(notice.messages.select_related("scope", "webhook").order_by("pk"))
+        # The dates depend on the user.
+        response.context_data["tables"] = [_Dates(request, notice).table(), messages_table(messages)]
         return response
 
-    @action("Mark as told", offered=lambda notice: notice.told_at is None)
+    @action("Mark as told", offered=lambda notice: notice.for_organiser and not notice.told_at)
     def tell(self, call: Call) -> str:
         """Takes it off the first page, and sends nothing. As the reason, say how they were told, not who."""
         mark_told(notice=call.row, by=call.by)
@@ -76,21 +85,21 @@ class _Dates:
 
     def __init__(self, request: HttpRequest, notice: Notice) -> None:
         self.notice, self.here = notice, request.path
-        self.prospects = prospects_of(notice, notice.scope.now())
+        self.prospects = prospects_of(notice, notice.scope.now(), for_office=True)
         self.sees_rooms = request.user.has_perm(SEE_OCCUPANCY)
-        owners = {each.day: occurrence_owner(notice.booking.key, each.day) for each in notice.changes}
+        owners = {each.day: occurrence_owner(notice.booking_key, each.day) for each in notice.changes}
         forms = change_forms(request.user, notice.scope, owners.values())
         self.forms = {day: forms.get(owner) for day, owner in owners.items()}
         keys = {key for each in self.prospects if each.holds for key in each.holds.resources}
         keys |= {key for each in self.prospects for key in each.slot.resources}
-        self.names = {key: each.name for key, each in notice.described.items()}
-        self.names |= Resource.objects.filter(scope=notice.scope, key__in=keys).values_list("key", "name")
+        names = Resource.objects.filter(scope=notice.scope, key__in=keys).values_list("key", "name")
+        self.words = DateWords(notice, dict(names))
 
     def table(self) -> Table:
         rows = (
             (
-                _when(self.notice, each.change, each.change.before),
-                self._loss(each.change),
+                self.words.when(each.change.event),
+                self.words.what(each.change),
                 self._now(each),
                 self._help(each),
             )
@@ -98,24 +107,19 @@ class _Dates:
         )
         return Table(f"Dates, in {self.notice.scope.timezone}", ["When", "Change", "Now", "Free rooms"], rows)
 
-    def _loss(self, change: DateChange) -> str:
-        before, after = change.before, change.after
-        if self.notice.kind == Notice.Kind.MOVED and after:
-            return f"Changed from {self._named(before.resources)} to {self._held(change, after)}"
-        lost = self._named(key for key in before.resources if not after or key not in after.resources)
-        return f"Lost {lost}" + (f" to {change.taker or 'a class'}" if change.taken_by else "")
-
     def _now(self, date: Prospect) -> str:
         if date.holds is None:
-            return "Being cancelled" if date.is_pending else "Cancelled"
-        return f"{'Pending' if date.is_pending else 'Booked'}: {self._held(date.change, date.holds)}"
+            return (
+                "Being cancelled" if date.is_pending else "Not booked" if date.change.asked else "Cancelled"
+            )
+        return f"{'Pending' if date.is_pending else 'Booked'}: {self.words.held(date.event)}"
 
     def _help(self, date: Prospect) -> str:
         if not (date.needs_room and self.sees_rooms):
             return ""
-        if date.slot.period == date.change.before.period:
+        if date.slot.period == date.change.slot.period:
             return self._rooms(date)
-        return format_html("For {}: {}", _when(self.notice, date.change, date.slot), self._rooms(date))
+        return format_html("For {}: {}", self.words.when(date.event), self._rooms(date))
 
     def _rooms(self, date: Prospect) -> str:
         form = self.forms[date.change.day]
@@ -127,9 +131,10 @@ class _Dates:
         elif date.is_one_room_short:
             said = "No other room is free and open to bookings then."
         elif date.unavailable:
-            said = f"It cannot have {self._named(date.unavailable)} then, so one more room is not enough."
+            missing = self.words.named(date.unavailable)
+            said = f"It cannot have {missing} then, so one more room is not enough."
         else:
-            said = f"It can have {self._named(date.slot.resources)} again."
+            said = f"It can have {self.words.named(date.slot.resources)} again."
         return format_html("{} {}", said, link(form.link(next=self.here), "Book this date") if form else "")
 
     def _offer(self, form: ChangeForm | None, lost: str, room: FreeRoom) -> str:
@@ -137,14 +142,3 @@ class _Dates:
         return format_html(
             "{} ({})", name, "size unknown" if room.capacity is None else f"{room.capacity} seats"
         )
-
-    def _held(self, change: DateChange, slot: Slot) -> str:
-        return f"{self._named(slot.resources)}, {_when(self.notice, change, slot)}"
-
-    def _named(self, keys: Iterable[str]) -> str:
-        return listed(self.names.get(key, key.partition(":")[2]) for key in keys) or "no room"
-
-
-def _when(notice: Notice, change: DateChange, slot: Slot) -> str:
-    event = change.margins.inside(slot.period)
-    return period_in_words(event.start, event.end, notice.scope.zone)

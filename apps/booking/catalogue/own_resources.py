@@ -1,7 +1,8 @@
 """Making, editing and closing Resource Booking's own resources."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 
 import msgspec
 from django.db import transaction
@@ -12,6 +13,8 @@ from apps.booking.catalogue.lookalikes import report_lookalikes
 from apps.booking.catalogue.queries import floor_plan
 from apps.booking.local_claims import claim_at_once
 from apps.booking.models import Occurrence, Resource, Status
+from apps.booking.notices.closures import noticing_closures
+from apps.booking.notices.models import Asker
 from apps.booking.slots import Wanted
 from apps.core.audit import Operator, audit
 from apps.core.db import locks
@@ -39,18 +42,18 @@ def save_resource(
         if seen is not None and fingerprint(before) != seen:
             raise EditedSince() if seen else Invalid("id", "A resource has this id already")
         state = read_resource(replace(state, parts=_part_ids(scope, id, state.parts or ())), scope.zone)
-        if (state.parts or None, state.exclusive) == (
-            getattr(before, "parts", None) or None,
-            getattr(before, "exclusive", True),
-        ):
-            store_resources(scope, {id: state})
+        old = before or LocationState(state.name)
+        if (state.parts or None, state.exclusive) != (old.parts or None, old.exclusive):
+            with changing_catalogue(scope):
+                earlier = floor_plan(scope)
+                store_resources(scope, {id: state})
+                plan = floor_plan(scope)
+                plan.check({key: "parts"})
+                claim_at_once(scope, plan, dates_in(scope, plan.containing(key) | earlier.containing(key)))
         else:
-            lock_flags(scope, Side.BOOKING, exclusive=True)  # No booking may claim by the old floor plan now.
-            earlier = floor_plan(scope)
-            store_resources(scope, {id: state})
-            plan = floor_plan(scope)
-            plan.check({key: "parts"})
-            claim_at_once(scope, plan, dates_in(scope, plan.containing(key) | earlier.containing(key)))
+            is_closed_alike = (state.closures or None) == (old.closures or None)
+            with nullcontext() if is_closed_alike else changing_catalogue(scope):
+                store_resources(scope, {id: state})
         changed = [name for name in FIELDS if before and getattr(before, name) != getattr(state, name)]
         details = {"changed": changed} if before else {}
         audit(scope, Side.BOOKING, "resource.update" if before else "resource.create", key, by=by, **details)
@@ -75,6 +78,15 @@ def lock_catalogue(scope: Scope) -> None:
     """Keep other edits of the scope's own resources out. This lock comes before the side's flags."""
     require_transaction()
     run_sql("SELECT pg_advisory_xact_lock(%s::int, %s::int)", [locks.CATALOGUE, scope.pk])
+
+
+@contextmanager
+def changing_catalogue(scope: Scope) -> Iterator[None]:
+    """Keep bookings out, so that none claims by the old floor plan, or slips into a closure unnoticed."""
+    lock_catalogue(scope)
+    lock_flags(scope, Side.BOOKING, exclusive=True)
+    with noticing_closures(scope, Asker.OFFICE):
+        yield
 
 
 def stored_states(scope: Scope, ids: Collection[str]) -> dict[str, LocationState]:
@@ -123,8 +135,7 @@ def _set_closure(
     scope: Scope, ids: Collection[str], closure: Closure, by: Operator, *, present: bool
 ) -> None:
     closure = read_closure(closure, scope.zone)
-    with transaction.atomic():
-        lock_catalogue(scope)
+    with transaction.atomic(), changing_catalogue(scope):
         for id, before in existing_states(scope, ids).items():
             if (state := with_closure(before, closure, present=present)) != before:
                 store_resources(scope, {id: state})

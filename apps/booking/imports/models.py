@@ -6,6 +6,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from apps.booking.models import Organiser
+from apps.booking.notices.models import Importer
 from apps.core.audit import Operator
 from apps.core.models import Scoped
 
@@ -53,7 +54,7 @@ class ImportedBooking(Scoped):
 
     @property
     def by(self) -> Operator:
-        return Operator(self.imported_by, self.reason)
+        return Importer(self.imported_by, self.reason)
 
 
 class ImportedDate(models.Model):

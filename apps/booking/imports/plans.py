@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import NamedTuple
 
+from django.conf import settings
+
 from apps.booking.imports.earlier import EarlierImports, may_be_one
 from apps.booking.imports.reading import Entry, read_bookings
 from apps.booking.imports.reports import Accepted, Refusal, Report
@@ -31,6 +33,7 @@ DROPPED = "Rows that have lost some dates since they were imported. An import ca
 MEETS_CLASS = "Rows that wait although they clash with a class, which blocks cutover until one gives way"
 REWORDED = "Rows that were imported before with another title or organiser. An import changes no booking"
 EXTENDED = "Rows that were imported before in part, whose new dates became a booking of their own"
+NO_MAIL = "No mail is sent for imported bookings. Their organisers get mail only about later changes"
 SPLIT = "Rows that became several bookings, as no one series can have all their dates"
 
 
@@ -155,6 +158,8 @@ class Planner:
             )
             until = "the pause ends and their rooms are open" if is_paused else "cutover opens their rooms"
             draft.warnings.append(f"Bookings that wait, and hold nothing, until {until}: {waiting}")
+        if settings.BRIDGE_MAIL_SERVER and any(each.entry.organiser for each in self.plan.bookings):
+            draft.warnings.append(NO_MAIL)
         if (gap := mirror_gap(self.scope)) not in ("", EMPTY):
             draft.warnings.append(f"{gap} So it may lack rooms and classes that bear on this file")
 

@@ -1,1 +1,1 @@
-"""What an organiser must be told of a change that Timetabler made to their booking."""
+"""What became of a booking, recorded with the change and then sent by mail and to webhooks."""

@@ -1,85 +1,122 @@
-"""Turning edits made in Timetabler into notices, in the transaction that applies them."""
+"""Writing notices, and a message for each of their receivers, in the transaction that makes them true."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from datetime import date
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cached_property
 
 import msgspec
-from msgspec.structs import replace
 
 from apps.booking.aggregate import BookingAggregate
-from apps.booking.catalogue.queries import current_keys
-from apps.booking.models import Booking, Resource
-from apps.booking.notices.models import DateChange, Described, Notice
+from apps.booking.models import Booking, Organiser, Resource, Status
+from apps.booking.notices.models import Asker, DateChange, Described, Message, Notice
 from apps.booking.owner_titles import owner_titles
-from apps.booking.slots import Slot
-from apps.core.db.sql import require_transaction
+from apps.core.db.sql import require_transaction, run_prepared
 from apps.core.models import Scope
-from timetabler_bridge.references import LocationRef
 
 Kind = Notice.Kind
 
-
-def rooms_in(slot: Slot) -> set[str]:
-    return set(filter(LocationRef.matches, slot.resources))
+LIVE_WEBHOOKS = "SELECT id FROM booking_webhook WHERE scope_id = %s AND revoked_at IS NULL"
+BATCH_ROWS = 500
+EDITS = (Kind.MOVED, Kind.CANCELLED)
+LOSSES = (Kind.DISPLACED, Kind.ROOM_LOST)
 
 
 class NewNotices:
-    """Gathers changes to dates into one notice for each booking, version and kind."""
+    """Gathers notices, in order. One that nobody would read is not written."""
 
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
-        self._dates: dict[tuple[Booking, int, str], list[DateChange]] = defaultdict(list)
-        self._merged: dict[tuple[str, ...], list[str]] = {}
+        self._notices: list[tuple[Notice, Collection[int]]] = []
 
-    def note(self, aggregate: BookingAggregate, day: date, after: Slot | None, taken_by: str) -> str | None:
-        """Take a change that is about to use up the booking's next version. Give its kind, if it has one."""
-        if (before := aggregate.acknowledged(day)) is None:
-            return None
-        kind = self._kind(before, after) if after else Kind.DISPLACED if taken_by else Kind.CANCELLED
-        # Deleting a room changes every booking that it ever had. Nobody needs to hear of those that are over.
-        if kind and (taken_by or max(before.end, (after or before).end) > self.scope.now()):
-            change = DateChange(day, before, after, taken_by, margins=aggregate.margins_held(day))
-            self._dates[aggregate.booking, aggregate.booking.version + 1, kind].append(change)
-        return kind
+    def is_followed(self, booking: Booking) -> bool:
+        """Whether anybody would read a notice of it. For most, this is all that notices cost a booking."""
+        return bool(booking.organiser_id or self._webhooks)
 
-    def save(self, deleted: Sequence[Resource]) -> None:
+    def add(
+        self,
+        aggregate: BookingAggregate,
+        version: int,
+        kind: str,
+        asker: str,
+        dates: Iterable[DateChange],
+        *,
+        for_organiser: bool = True,
+        reason: str = "",
+    ) -> None:
+        """Call it once the aggregate has taken the change."""
+        booking = aggregate.booking
+        notice = Notice(booking=booking, version=version, kind=kind, asker=asker, reason=reason)
+        notice.sequence = 2 * booking.version - self.unanswered(aggregate)  # As the personal calendar counts.
+        notice.leaves_nothing = all(
+            each.status != Status.CONFIRMED for each in aggregate.occurrences.values()
+        )
+        # The office may know whom to tell of Timetabler's edit, though the booking does not say.
+        has_reader = booking.organiser_id or (asker == Asker.TIMETABLER and kind in (*EDITS, *LOSSES))
+        notice.for_organiser = bool(for_organiser and has_reader and asker != Asker.IMPORT)
+        self.add_notice(notice, dates)
+
+    def unanswered(self, aggregate: BookingAggregate) -> int:
+        return len(aggregate.open)
+
+    def add_notice(
+        self, notice: Notice, dates: Iterable[DateChange], approvers: Collection[int] = ()
+    ) -> None:
+        notice.scope, notice.changes = self.scope, sorted(dates, key=lambda each: each.day)
+        if notice.for_organiser or approvers or self._webhooks_for(notice):
+            self._notices.append((notice, approvers))
+
+    def save(self, deleted: Sequence[Resource] = ()) -> None:
         """`deleted` are resources that have just gone, and whose names would be lost."""
         require_transaction()
-        if not (changes := [change for dates in self._dates.values() for change in dates]):
+        if not (notices := [notice for notice, _ in self._notices]):
             return
-        takers = owner_titles(self.scope, {each.taken_by for each in changes if each.taken_by})
-        for change in changes:
-            if (taker := takers.get(change.taken_by)) and taker.mirror:
-                change.taker = taker.title
+        changes = [change for notice in notices for change in notice.changes]
+        if owners := {each.taken_by for each in changes if each.taken_by}:
+            takers = owner_titles(self.scope, owners)
+            for change in changes:
+                if (taker := takers.get(change.taken_by)) and taker.mirror:
+                    change.taker = taker.title
         stored = Resource.objects.filter(scope=self.scope, key__in=_resources_in(changes)).defer("closures")
         known = {
             row.key: msgspec.convert(row, Described, from_attributes=True) for row in (*deleted, *stored)
         }
-        Notice.objects.bulk_create(
-            Notice(
-                scope=self.scope,
-                booking=booking,
-                version=version,
-                kind=kind,
-                dates=msgspec.to_builtins(sorted(dates, key=lambda each: each.day)),
-                resources=msgspec.to_builtins(
-                    {key: known[key] for key in known.keys() & _resources_in(dates)}
-                ),
-            )
-            for (booking, version, kind), dates in self._dates.items()
-        )
+        for notice in notices:
+            named = known.keys() & _resources_in(notice.changes)
+            notice.dates = msgspec.to_builtins(notice.changes)
+            notice.resources = msgspec.to_builtins({key: known[key] for key in named})
+            notice.is_bad_news = _is_bad_news(notice)
+        Notice.objects.bulk_create(notices, BATCH_ROWS)
+        Message.objects.bulk_create(self._messages(), BATCH_ROWS)
 
-    def _kind(self, before: Slot, after: Slot) -> str | None:
-        """A new title or share key changes nothing for those who come. Nor does a merge: it is one room."""
-        if before.resources != after.resources:
-            if (keys := tuple(before.resources)) not in self._merged:
-                self._merged[keys] = current_keys(self.scope, keys)
-            before = replace(before, resources=self._merged[keys])
-        if rooms_in(after) < rooms_in(before):
-            return Kind.ROOM_LOST
-        return Kind.MOVED if (after.period, after.resources) != (before.period, before.resources) else None
+    def _messages(self) -> Iterator[Message]:
+        def message(notice: Notice, webhook: int | None = None, approver: int | None = None) -> Message:
+            line = f"{self.scope.pk} {webhook} {approver} {notice.booking_key}"
+            return Message(
+                scope=self.scope, notice=notice, webhook_id=webhook, approver_id=approver, line=line
+            )
+
+        for notice, approvers in self._notices:
+            if notice.for_organiser:
+                yield message(notice)
+            yield from (message(notice, approver=pk) for pk in approvers)
+            yield from (message(notice, webhook=pk) for pk in self._webhooks_for(notice))
+
+    def _webhooks_for(self, notice: Notice) -> list[int]:
+        """A handover comes with a change, and a request that awaits approval has changed no booking."""
+        return [] if notice.kind in (Kind.HANDED_OVER, Kind.REQUESTED) else self._webhooks
+
+    @cached_property
+    def _webhooks(self) -> list[int]:
+        return [pk for (pk,) in run_prepared(LIVE_WEBHOOKS, [self.scope.pk])]
+
+
+def _is_bad_news(notice: Notice) -> bool:
+    """The office changes its own bookings at their organisers' wish, but not those that people made."""
+    if notice.for_organiser and notice.kind in EDITS and notice.asker == Asker.OFFICE:
+        return Organiser.objects.filter(bookings=notice.booking, account__isnull=False).exists()
+    is_edit = notice.kind in EDITS and notice.asker == Asker.TIMETABLER
+    return notice.for_organiser and (is_edit or notice.kind in Notice.SETBACKS)
 
 
 def _resources_in(changes: Iterable[DateChange]) -> set[str]:
-    return {key for each in changes for slot in (each.before, each.after) if slot for key in slot.resources}
+    slots = (slot for each in changes for slot in (each.before, each.after, each.asked) if slot)
+    return {key for slot in slots for key in slot.resources}

@@ -16,7 +16,7 @@ from apps.core.models import Scope
 TONES = {
     "success": (
         "published acknowledged processed applied confirmed present passed open repaired complete "
-        "enforcing done placed"
+        "enforcing done placed delivered"
     ),
     "warning": (
         "voided released retrying parked warning missing paused unrepaired to_do waiting "

@@ -1,0 +1,129 @@
+"""Sending the messages that are due, with retries, and in order for each booking and receiver.
+
+A *channel* is one webhook, or else all mail. Each has a thread to itself, so a dead one delays no other.
+"""
+
+import threading
+import uuid
+from datetime import timedelta
+
+import msgspec
+import structlog
+from django.db import connection, transaction
+from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.utils import timezone
+
+from apps.booking.notices.mail import send_mail
+from apps.booking.notices.models import Message, Notice, Try
+from apps.booking.notices.results import Result
+from apps.booking.notices.webhooks import ALERT as WEBHOOK_ALERT
+from apps.booking.notices.webhooks import post
+from apps.core.alerts import raise_alert
+from apps.core.models import Alert, Side
+from apps.core.task_dispatch import single_flight
+
+State = Message.State
+
+MAIL_ALERT = "mail_failing"
+RETRY_SECONDS = (2, 5, 15, 60, 300, 1800, 3600, 3 * 3600, 6 * 3600, 12 * 3600)  # Nearly a day in all.
+FAILURES_BEFORE_ALERT = 3
+LEASE = timedelta(minutes=2)  # After this, a try whose process has died or frozen is made again.
+MAX_MESSAGES_A_TURN = 1000
+MAX_TRIES_LOGGED = 50
+BY_MAIL = "Mail"
+log = structlog.get_logger(__name__)
+
+
+def start_sending() -> list[threading.Thread]:
+    """Start a turn for each channel that has something due, and wait for none of them."""
+    channels = _due().values_list("webhook", flat=True).distinct()
+    threads = [threading.Thread(target=_turn, args=[each], name="notices", daemon=True) for each in channels]
+    for thread in threads:
+        thread.start()
+    return threads
+
+
+def send_due(webhook_id: int | None = None) -> None:
+    """Send what is due to a webhook, or else by mail. A death between sending and recording sends twice."""
+    for _ in range(MAX_MESSAGES_A_TURN):
+        if not (message := _take(webhook_id)):
+            return
+        try:
+            result = post(message) if webhook_id else send_mail(message)
+        except Exception:  # Left to rise, it would have this message tried for ever, and with no alert.
+            log.exception("message_crashed", message=message.pk)
+            result = Result(State.WAITING, "A fault in this application stopped it. The log has the details.")
+        _record(message, result)
+
+
+def _turn(webhook_id: int | None) -> None:
+    try:
+        with single_flight("notices", webhook_id) as is_ours:
+            if is_ours:
+                send_due(webhook_id)
+    except Exception:
+        log.exception("sending_interrupted", webhook=webhook_id)
+    finally:
+        connection.close()
+
+
+def _due() -> QuerySet[Message]:
+    waiting = Message.objects.filter(state=State.WAITING)
+    ahead = waiting.filter(line=OuterRef("line"), pk__lt=OuterRef("pk"))
+    return waiting.filter(~Exists(ahead), due_at__lte=timezone.now())
+
+
+def _take(webhook_id: int | None) -> Message | None:
+    with transaction.atomic(durable=True):
+        due = _due().filter(webhook=webhook_id).order_by("due_at", "pk")
+        if message := due.select_for_update(skip_locked=True).first():
+            message.lease, message.due_at = uuid.uuid4(), timezone.now() + LEASE
+            message.save(update_fields=["lease", "due_at"])
+    return message
+
+
+def _record(message: Message, result: Result) -> None:
+    has_failed = result.state in (State.WAITING, State.FAILED)
+    failures, state = message.failures + has_failed, result.state
+    if state == State.WAITING and failures > len(RETRY_SECONDS):
+        state = State.FAILED
+    with transaction.atomic(durable=True):
+        ours = Message.objects.filter(pk=message.pk, lease=message.lease)
+        if not ours.select_for_update().exists():
+            return  # Our lease ran out, and another try has begun.
+        if state == State.FAILED or (has_failed and failures >= FAILURES_BEFORE_ALERT):
+            name, subject = _alert_of(message)
+            details = {"message_id": message.pk, "explanation": result.words}
+            raise_alert(
+                message.scope, Side.BOOKING, name, subject, severity=Alert.Severity.WARNING, **details
+            )
+        now = timezone.now()
+        ours.update(
+            state=state,
+            failures=failures,
+            lease=None,
+            due_at=now + timedelta(seconds=RETRY_SECONDS[failures - 1] if state == State.WAITING else 0),
+            tried_at=now,
+            result=result.words,
+            log=[*message.log, msgspec.to_builtins(Try(now, result.words))][-MAX_TRIES_LOGGED:],
+        )
+        if state == State.DELIVERED and not (message.webhook_id or message.approver_id):
+            Notice.objects.filter(pk=message.notice_id, told_at=None).update(told_at=now, told_by=BY_MAIL)
+        if not has_failed:
+            _resolve_alert(message)
+    log.info("message_tried", message=message.pk, webhook=message.webhook_id, state=state)
+
+
+def _alert_of(message: Message) -> tuple[str, str]:
+    return (WEBHOOK_ALERT, str(message.webhook_id)) if message.webhook_id else (MAIL_ALERT, "")
+
+
+def _resolve_alert(message: Message) -> None:
+    """The alert stays while a message that it was opened for has not got through."""
+    name, subject = _alert_of(message)
+    alerts = Alert.objects.filter(scope=message.scope_id, name=name, subject=subject, resolved_at=None)
+    if alert := alerts.first():
+        retried = Q(state=State.WAITING, failures__gte=FAILURES_BEFORE_ALERT)
+        troubled = retried | Q(state=State.FAILED, tried_at__gte=alert.opened_at)
+        if not Message.objects.filter(troubled, scope=message.scope_id, webhook=message.webhook_id).exists():
+            alerts.update(resolved_at=timezone.now())
