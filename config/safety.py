@@ -31,7 +31,9 @@ POSITIVE = (
     "BRIDGE_DEPLOY_TIMEOUT_SECONDS",
     "BRIDGE_CUTOVER_WAIT_SECONDS",
     "BRIDGE_HEARTBEAT_TIMEOUT_SECONDS",
+    "BRIDGE_OIDC_SESSION_HOURS",
 )
+OIDC = ("BRIDGE_OIDC_ISSUER", "BRIDGE_OIDC_CLIENT_ID", "BRIDGE_OIDC_CLIENT_SECRET")
 
 
 def refuse_unsafe_settings(settings: Mapping[str, Any]) -> None:
@@ -73,6 +75,10 @@ def _general_faults(settings: Mapping[str, Any]) -> Iterator[str]:
         yield "BRIDGE_PUBLIC_URL must start with https:// or http://."
     if settings["BRIDGE_MAIL_SERVER"] and "@" not in parseaddr(settings["DEFAULT_FROM_EMAIL"])[1]:
         yield "BRIDGE_EMAIL_URL needs BRIDGE_EMAIL_FROM, the address from which mail is sent."
+    if len({bool(settings[name]) for name in OIDC}) > 1:
+        yield f"Set all of {', '.join(OIDC)}, or none."
+    if (issuer := settings["BRIDGE_OIDC_ISSUER"]) and not issuer.startswith(("http://", "https://")):
+        yield "BRIDGE_OIDC_ISSUER must start with https:// or http://."
     if "postgresql" not in settings["DATABASES"]["default"].get("ENGINE", ""):
         yield "BRIDGE_DATABASE_URL must name a PostgreSQL database."
     if settings["BRIDGE_ROLE"] != "all" and not (
@@ -115,6 +121,8 @@ def _production_faults(settings: Mapping[str, Any]) -> Iterator[str]:
         yield "BRIDGE_EVIDENCE_KEY must be at least 32 random characters."
     if settings["BRIDGE_PEER_URL"] and urlsplit(settings["BRIDGE_PEER_URL"]).scheme != "https":
         yield "BRIDGE_PEER_URL must use https."
+    if settings["BRIDGE_OIDC_ISSUER"].startswith("http://"):
+        yield "BRIDGE_OIDC_ISSUER must use https."
     if mail := settings["BRIDGE_MAIL_SERVER"]:
         if mail["password"] and not (mail["use_tls"] or mail["use_ssl"]):
             yield "BRIDGE_EMAIL_URL must use smtp+tls or smtp+ssl, since it has a password."

@@ -116,6 +116,7 @@ BRIDGE_HEARTBEAT_TIMEOUT_SECONDS: float = env.float("HEARTBEAT_TIMEOUT_SECONDS",
 PROMETHEUS_LATENCY_BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10)  # Most queries take under 1 ms.
 LOGGING_CONFIG = "config.telemetry.configure"
 LOGGING = {
+    "authlib": "WARNING",  # Below that, it logs the PKCE verifier.
     "axes": "CRITICAL",  # It logs user names, and people type passwords into that box.
     "celery": "ERROR",
     "django": "WARNING",
@@ -191,6 +192,7 @@ TEMPLATES = [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
+                "apps.core.access.sign_in.provider_context",
             ]
         },
     }
@@ -211,6 +213,13 @@ AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
 AXES_LOCKOUT_TEMPLATE = "console/locked_out.html"
 AXES_RESET_ON_SUCCESS = AXES_DISABLE_ACCESS_LOG = True
 AXES_ENABLE_ADMIN = AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
+
+# Signing in through OpenID Connect. With no issuer, there are only local accounts.
+BRIDGE_OIDC_ISSUER: str = env.str("OIDC_ISSUER", "")
+BRIDGE_OIDC_CLIENT_ID: str = env.str("OIDC_CLIENT_ID", "")
+BRIDGE_OIDC_CLIENT_SECRET: str = env.str("OIDC_CLIENT_SECRET", "")
+BRIDGE_OIDC_GROUPS_CLAIM: str = env.str("OIDC_GROUPS_CLAIM", "groups")
+BRIDGE_OIDC_SESSION_HOURS: float = env.float("OIDC_SESSION_HOURS", 10)
 
 DATABASES = {"default": {**env.db_url("DATABASE_URL"), "CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True}}
 if DATABASES["default"].get("ENGINE") == "django.db.backends.postgresql":

@@ -12,6 +12,7 @@ from apps.console.api import SchemaView, StatusView
 from apps.console.go_live.page import go_live
 from apps.console.manual import manual_contents, manual_page
 from apps.console.monitoring.views import scrape
+from apps.console.navigation import not_for_bookers
 from apps.console.overview.page import home
 from apps.core.api.problems import no_such_route
 from apps.core.telemetry import probes
@@ -52,8 +53,9 @@ urlpatterns = [
     path("healthz", probes.alive),
     path("readyz", probes.ready),
     path("metrics", scrape),
+    path("", include("apps.core.access.sign_in")),
     path("admin/", home),
-    path("admin/api/", admin.site.admin_view(api_docs), name="api-docs"),
+    path("admin/api/", admin.site.admin_view(not_for_bookers(api_docs)), name="api-docs"),
     path("admin/go-live/", admin.site.admin_view(go_live), name="go-live"),
     path("admin/manual/", admin.site.admin_view(manual_contents), name="manual-contents"),
     path("admin/manual/<path:name>", admin.site.admin_view(manual_page), name="manual"),

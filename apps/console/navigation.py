@@ -1,19 +1,24 @@
 """The sidebar and the first page, both read from the screens that this user may open in this role."""
 
+from collections.abc import Callable
 from typing import Any
 from urllib.parse import urlencode
 
 from django.conf import settings
 from django.contrib import admin
-from django.http import HttpRequest
+from django.core.exceptions import PermissionDenied
+from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 from django.utils.text import capfirst
 
 from apps.booking.admin.pages import sidebar_links
 from apps.console.go_live import page as go_live
+from apps.core.access.groups import USE_SELF_SERVICE
 from apps.core.admin.display import runbook_of
+from apps.core.models import Side
 
 SECTIONS = ("Operations", "Delivery", "Reservations", "Assurance", "Timetabler", "Resource Booking", "Setup")
+BOOKERS_SECTION = "Resource Booking"
 
 
 def sidebar(request: HttpRequest) -> list[dict[str, Any]]:
@@ -26,16 +31,48 @@ def sidebar(request: HttpRequest) -> list[dict[str, Any]]:
         active = request.path.startswith(link) and not any(queue["active"] for queue in queues)
         title = capfirst(screen.opts.verbose_name_plural)
         sections[screen.section].append({"title": title, "icon": screen.icon, "link": link, "active": active})
-    sections["Setup"].append({"title": "API reference", "icon": "api", "link": reverse("api-docs")})
-    sections["Operations"].append({"title": "Runbooks", "icon": "menu_book", "link": runbook_of("")})
-    sections["Operations"].append({"title": "Manual", "icon": "help", "link": reverse("manual-contents")})
-    home = {"title": "Home", "icon": "home", "link": reverse("admin:index")}
+    manual = {"title": "Manual", "icon": "help", "link": reverse("manual-contents")}
+    if only_books(request):
+        sections[BOOKERS_SECTION].append(manual)
+    else:
+        sections["Setup"].append({"title": "API reference", "icon": "api", "link": reverse("api-docs")})
+        sections["Operations"] += [{"title": "Runbooks", "icon": "menu_book", "link": runbook_of("")}, manual]
+    first = [{"title": "Home", "icon": "home", "link": reverse("admin:index")}]
+    if site := booking_site(request):
+        first.append({"title": "Booking site", "icon": "event_available", "link": site})
     live = reverse("go-live")
     guide = {"title": go_live.TITLE, "icon": "rocket_launch", "link": live, "active": request.path == live}
     return [
-        {"items": [home, *([guide] if go_live.may_open(request) else []), *sidebar_links(request), *queues]},
-        *({"title": title, "items": items} for title, items in sections.items()),
+        {
+            "items": [
+                *first,
+                *([guide] if go_live.may_open(request) else []),
+                *sidebar_links(request),
+                *queues,
+            ]
+        },
+        *({"title": title, "items": items} for title, items in sections.items() if items),
     ]
+
+
+def only_books(request: HttpRequest) -> bool:
+    """Say whether all of a user's screens are the booking office's, so that operations are not their job."""
+    return {screen.section for screen, _ in _screens(request)} == {BOOKERS_SECTION}
+
+
+def not_for_bookers(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
+    def checked(request: HttpRequest) -> HttpResponse:
+        if only_books(request):
+            raise PermissionDenied
+        return view(request)
+
+    return checked
+
+
+def booking_site(request: HttpRequest) -> str:
+    """The self-service site's address, if this user may use it here."""
+    may_use = Side.BOOKING in settings.BRIDGE_SIDES and request.user.has_perm(USE_SELF_SERVICE)
+    return reverse("book:find") if may_use else ""
 
 
 def waiting_work(request: HttpRequest) -> list[dict[str, Any]]:

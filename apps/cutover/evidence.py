@@ -8,7 +8,7 @@ from django.db import transaction
 from django.utils import timezone
 from msgspec.structs import replace
 
-from apps.core.access.models import scopes_for
+from apps.core.access.models import operator_name, scopes_for
 from apps.core.audit import Operator, audit
 from apps.core.errors import BridgeError, Invalid, NotAllowedNow
 from apps.core.flags import lock_flags
@@ -83,7 +83,7 @@ def approve_evidence(*, evidence: Evidence, side: str, approver: User, reason: s
         if approver.pk in given.values():
             raise NotAnApprover("The two approvals must come from two different people.")
         Approval.objects.create(evidence=evidence, side=side, approver=approver, reason=reason)
-        _audit(evidence, "evidence.approve", Operator(approver.get_username(), reason), owner_of=side)
+        _audit(evidence, "evidence.approve", Operator(operator_name(approver), reason), owner_of=side)
 
 
 def _audit(evidence: Evidence, action: str, by: Operator, **details: object) -> None:

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass
 
+from apps.core.access.models import operator_name
 from apps.core.errors import BridgeError
 from apps.core.models import Scope, Side
 from apps.cutover.models import Evidence
@@ -83,8 +84,11 @@ def refusal(headline: str, unmet: list[Check]) -> GateClosed:
 
 
 def _approval_checks(evidence: Evidence) -> list[Check]:
-    approvals = evidence.approvals.select_related("approver")
-    given = {each.side: f"{each.approver}, {each.approved_at:%F %T %Z}: {each.reason}" for each in approvals}
+    approvals = evidence.approvals.select_related("approver__identity")
+    given = {
+        each.side: f"{operator_name(each.approver)}, {each.approved_at:%F %T %Z}: {each.reason}"
+        for each in approvals
+    }
     return [
         Check(APPROVALS, side, "present" if side in given else "missing", given.get(side, ""))
         for side in Side.values

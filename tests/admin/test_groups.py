@@ -19,7 +19,7 @@ def test_a_viewer_sees_the_screens_and_has_no_action(db):
     seen = permissions_of("Viewer")
     assert {"timetable.view_activity", "booking.view_booking", "cutover.view_evidence"} <= seen
     assert not seen & {"core.view_apikey", "auth.view_user"}
-    assert all(seen <= permissions_of(name) for name in EVERYONE)
+    assert [name for name in EVERYONE if not seen <= permissions_of(name)] == ["Booker"]
 
 
 def test_self_service_opens_the_site_and_nothing_else(db):

@@ -21,6 +21,9 @@ SAFE = {
     "KAFKA_SASL_MECHANISM": "scram-sha-512",
     "KAFKA_SASL_USERNAME": "bridge",
     "KAFKA_SASL_PASSWORD": secrets.token_hex(16),
+    "OIDC_ISSUER": "https://127.0.0.1:1",
+    "OIDC_CLIENT_ID": "bridge",
+    "OIDC_CLIENT_SECRET": secrets.token_hex(16),
 }
 MAIL = {
     "EMAIL_URL": "smtp+tls://a%40b:c+d@127.0.0.1",
@@ -58,6 +61,9 @@ def test_an_unnamed_environment_is_production_and_starts_when_safe():
         ("ALLOWED_HOSTS", "*"),
         ("ALLOWED_HOSTS", ""),
         ("HTTPS", "false"),
+        ("OIDC_ISSUER", "http://127.0.0.1:1"),
+        ("OIDC_ISSUER", "127.0.0.1:1"),
+        ("OIDC_CLIENT_SECRET", ""),
         ("DATABASE_URL", "sqlite://:memory:"),
         ("KAFKA_BOOTSTRAP_SERVERS", ""),
         ("KAFKA_SECURITY_PROTOCOL", "PLAINTEXT"),

@@ -7,12 +7,13 @@ from tests.live import http_client
 from timetabler_bridge.launcher.stack import Stack
 
 
-def can_log_in(console_url, username, password):
+def can_log_in(url, username, password):
     with http_client(follow_redirects=True) as browser:
-        login_page = browser.get(console_url)
-        form = {"username": username, "password": password, "next": "/admin/"}
+        login_page = browser.get(url)
+        form = {"username": username, "password": password, "next": httpx.URL(url).path}
         form["csrfmiddlewaretoken"] = browser.cookies["csrftoken"]
-        return str(browser.post(login_page.url, data=form).url) == console_url
+        page = browser.post(login_page.url, data=form)
+        return (str(page.url), page.status_code) == (url, 200)
 
 
 @pytest.mark.own_stack
@@ -20,8 +21,9 @@ def test_the_demo_prints_a_working_login_and_can_be_run_again(bridge, home, proc
     first = bridge(home, "demo")
 
     assert first.returncode == 0, first.stderr
-    shown = dict(re.findall(r"^(Console|Login|Password|API key) +(\S+)$", first.stdout, re.M))
+    shown = dict(re.findall(r"^(\w[\w ]*?)  +(\S+)$", first.stdout, re.M))
     assert can_log_in(shown["Console"], shown["Login"], shown["Password"])
+    assert can_log_in(shown["Booking site"], shown["Site login"], shown["Site password"])
     status = httpx.get(
         f"{Stack(home).booking_url}/api/v1/status",
         headers={"Authorization": f"Bearer {shown['API key']}"},

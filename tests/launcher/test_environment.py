@@ -37,6 +37,17 @@ def test_limits_pass_through_but_another_deployment_does_not(monkeypatch, tmp_pa
     assert "of-the-site" not in environment.values()
 
 
+def test_the_sign_in_provider_reaches_both_sides(monkeypatch, tmp_path, split_state):
+    given = {f"BRIDGE_OIDC_{name}": name for name in ("ISSUER", "CLIENT_ID", "CLIENT_SECRET")}
+    with monkeypatch.context() as shell:
+        for name, value in given.items():
+            shell.setenv(name, value)
+        split_state.settings = inherited_settings()
+
+    for side in SIDES:
+        assert given.items() <= process_environment(tmp_path, split_state, side).items()
+
+
 @pytest.mark.parametrize("brokers", [1, 3])
 def test_the_application_is_given_every_broker_and_a_replica_on_each(tmp_path, brokers):
     state = State(split=False, brokers=brokers)

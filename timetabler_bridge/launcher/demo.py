@@ -20,6 +20,7 @@ from timetabler_bridge.poll import wait_until
 SCOPE = "demo"
 ZONE = ZoneInfo("Europe/London")
 OPERATOR = "operator"
+ORGANISER = "organiser"
 EXTRA_CLASS = "revision-class"
 MIRROR_TIMEOUT_SECONDS = 120
 REQUEST_TIMEOUT_SECONDS = 60
@@ -35,6 +36,7 @@ class Memory(msgspec.Struct):
     first_day: date
     api_key: str
     password: str = ""
+    site_password: str = ""
 
 
 def run_demo(stack: Stack, *, stop_afterwards: bool) -> None:
@@ -84,6 +86,13 @@ def _set_up(stack: Stack) -> Memory:
                     side=role,
                     settings={"DJANGO_SUPERUSER_PASSWORD": memory.password},
                 )
+        write_private(path, msgspec.json.encode(memory).decode())
+    if not memory.site_password:
+        with step("Creating a login for the booking site"):
+            memory.site_password = stack.manage_json(
+                *("create_user", ORGANISER, "--name", "Organiser 1", "--email", f"{ORGANISER}@example.org"),
+                *("--role", "Self-service", "--scope", SCOPE),
+            )["password"]
         write_private(path, msgspec.json.encode(memory).decode())
     return memory
 
@@ -298,3 +307,6 @@ def _say_goodbye(stack: Stack, memory: Memory) -> None:
     out.print(f"Password  {memory.password}")
     out.print(f"API       {stack.timetabler_url}/api/v1/")
     out.print(f"API key   {memory.api_key}")
+    out.print(f"\nBooking site   {stack.booking_url}/book/")
+    out.print(f"Site login     {ORGANISER}")
+    out.print(f"Site password  {memory.site_password}")

@@ -11,10 +11,9 @@ from django.template.response import TemplateResponse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods
 
+from apps.core.access.groups import USE_SELF_SERVICE
 from apps.core.access.scope_choice import scope_choice
 from apps.core.models import Scope
-
-USE_SELF_SERVICE = "booking.use_self_service"
 
 
 class SiteRequest(HttpRequest):
@@ -32,7 +31,7 @@ def site_page(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
     def checked(request: Any, **arguments: Any) -> HttpResponse:
         if not request.user.is_authenticated:
             return redirect_to_login(request.get_full_path(), "book:sign-in")
-        choice = scope_choice(request)
+        choice = scope_choice(request, on_site=True)
         if not (choice["scope"] and request.user.has_perm(USE_SELF_SERVICE)):
             return TemplateResponse(request, "book/no-access.html", status=403)
         request.scope, request.scopes = choice["scope"], choice["scopes"]

@@ -18,11 +18,13 @@ from apps.console.health.faults import ATTENTION, BLOCKED, LEVELS, WELL, Fault
 from apps.console.health.site_faults import postgres_fault, site_faults
 from apps.console.health.survey import take_survey
 from apps.console.health.verdicts import NEW_SCOPE, Verdict, judge
-from apps.console.navigation import waiting_work
+from apps.console.navigation import only_books, waiting_work
+from apps.console.overview.bookers import bookers_page
 from apps.console.overview.charts import CHANGE_SETS_DRAWN, charts
 from apps.console.overview.checks import checks
 from apps.console.overview.imports import skipped_rows
 from apps.core.access.scope_choice import keep_scope
+from apps.core.access.sign_in import lead_home
 from apps.core.admin.display import badge, page_of, runbook_of
 from apps.core.models import Alert, Scope, Side
 
@@ -49,7 +51,9 @@ def home(request: HttpRequest) -> HttpResponse:
     if probes.postgres.start()() == UNAVAILABLE:
         context = {"headline": HEADLINES[BLOCKED], "advice": Advice(None, postgres_fault(UNAVAILABLE), "")}
         return HttpResponse(render_to_string("admin/no_database.html", context), status=503)
-    return admin.site.admin_view(admin.site.index)(request)
+    if request.user.is_authenticated and not request.user.is_staff:
+        return lead_home(request)
+    return admin.site.admin_view(bookers_page if only_books(request) else admin.site.index)(request)
 
 
 def first_page(request: HttpRequest, context: dict[str, Any]) -> dict[str, Any]:

@@ -11,6 +11,7 @@ VIEWER, TIMETABLER, BOOKER, OPERATOR = "Viewer", "Timetabler", "Booker", "Operat
 TIMETABLER_APPROVER, BOOKING_APPROVER = "Timetabler owner", "Resource Booking owner"
 SELF_SERVICE = "Self-service"
 EVERYONE = (VIEWER, TIMETABLER, BOOKER, OPERATOR, TIMETABLER_APPROVER, BOOKING_APPROVER)  # In the console.
+ALL_BUT_BOOKERS = tuple(name for name in EVERYONE if name != BOOKER)
 READY_MADE = (*EVERYONE, SELF_SERVICE)
 
 DISPLACE = "timetable.displace_booking"  # It widens what the other actions may do.
@@ -27,7 +28,9 @@ HOLDERS: tuple[tuple[str, tuple[str, ...]], ...] = (
     (USE_SELF_SERVICE, (SELF_SERVICE, BOOKER)),
     ("core.create_scope", ()),
     ("core.*_apikey", (OPERATOR,)),
-    ("*.view_*", EVERYONE),
+    ("booking.view_mirror", ALL_BUT_BOOKERS),
+    ("booking*.view_*", EVERYONE),
+    ("*.view_*", ALL_BUT_BOOKERS),
     # Whoever runs a cutover does not also approve it.
     ("cutover.approve_for_timetabler_*", (TIMETABLER_APPROVER,)),
     ("cutover.approve_for_booking_*", (BOOKING_APPROVER,)),

@@ -1,7 +1,10 @@
-from django.contrib.auth.models import AnonymousUser, User
+from django.contrib.auth.models import AnonymousUser, Group, User
+from django.contrib.postgres.fields import ArrayField
 from django.db import models
 
 from apps.core.models import Scope
+
+EVERYBODY = "*"  # As a provider group's name: everyone who signs in.
 
 
 class ScopeGrant(models.Model):
@@ -9,6 +12,8 @@ class ScopeGrant(models.Model):
 
     user = models.ForeignKey(User, on_delete=models.CASCADE, related_name="+", db_index=False)
     scope = models.ForeignKey(Scope, on_delete=models.PROTECT, related_name="+")
+    # Otherwise letting everybody book on each campus would let one campus's office into all their consoles.
+    site_only = models.BooleanField(default=False, db_default=False)
 
     class Meta:
         default_permissions = ()
@@ -16,6 +21,44 @@ class ScopeGrant(models.Model):
 
     def __str__(self) -> str:
         return str(self.scope)
+
+
+class ProviderGroup(models.Model):
+    """What the members of one of the sign-in provider's groups are given."""
+
+    name = models.CharField(
+        max_length=255,
+        unique=True,
+        help_text=f"Exactly as the provider sends it, or {EVERYBODY} for everyone who signs in.",
+    )
+    # No constraint, so that a release which knows nothing of this table can still delete a group.
+    roles = models.ManyToManyField(Group, related_name="+", db_constraint=False)
+    scopes = models.ManyToManyField(Scope, related_name="+")
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return "Everyone who signs in" if self.name == EVERYBODY else self.name
+
+
+class Identity(models.Model):
+    """Who a user is to the sign-in provider, and what they have only because of its groups."""
+
+    # No constraint, for the same reason.
+    user = models.OneToOneField(User, models.CASCADE, related_name="identity", db_constraint=False)
+    issuer = models.TextField()
+    subject = models.TextField()
+    groups = ArrayField(models.TextField(), default=list, help_text="As of the last sign-in.")
+    given_roles = ArrayField(models.BigIntegerField(), default=list)
+    given_scopes = ArrayField(models.BigIntegerField(), default=list)
+
+    class Meta:
+        default_permissions = ()
+        constraints = [models.UniqueConstraint(fields=["issuer", "subject"], name="identity_once")]
+
+    def __str__(self) -> str:
+        return "Sign-in through the provider"
 
 
 class Submission(models.Model):
@@ -36,8 +79,20 @@ class Submission(models.Model):
         return f"Submission {self.pk}"
 
 
-def scopes_for(user: User | AnonymousUser) -> models.QuerySet[Scope]:
-    """The scopes that a user may see and act in. Every screen and action is limited by this."""
+def scopes_for(user: User | AnonymousUser, *, on_site: bool = False) -> models.QuerySet[Scope]:
+    """The scopes that a user may see and act in. Every screen and action is limited by this.
+
+    A console user may have more of them on the self-service site.
+    """
     if user.is_superuser:
         return Scope.objects.all()
-    return Scope.objects.filter(pk__in=ScopeGrant.objects.filter(user=user.pk).values("scope"))
+    grants = ScopeGrant.objects.filter(user=user.pk)
+    if user.is_staff and not on_site:
+        grants = grants.filter(site_only=False)
+    return Scope.objects.filter(pk__in=grants.values("scope"))
+
+
+def operator_name(user: User) -> str:
+    """What the audit log calls a console user. The provider's users have user names that tell nothing."""
+    known_as = hasattr(user, "identity") and (user.get_full_name() or user.email)
+    return f"{known_as[:150]} ({user.username})"[:200] if known_as else user.username

@@ -16,13 +16,13 @@ def remember_scope(request: HttpRequest, key: str) -> None:
         request.session[SCOPE] = key
 
 
-def keep_scope(request: HttpRequest) -> list[Scope]:
+def keep_scope(request: HttpRequest, *, on_site: bool = False) -> list[Scope]:
     """Remember the scope that a page asks for or, if it asks for none, ask for the remembered one.
 
     That goes into the query, so the page's own links name it, whatever another tab chooses meanwhile.
     Return all the user's scopes.
     """
-    scopes = list(scopes_for(request.user))
+    scopes = list(scopes_for(request.user, on_site=on_site))
     keys = {scope.key for scope in scopes}
     if (asked := request.GET.get(SCOPE)) is not None:
         if not asked or asked in keys:
@@ -34,9 +34,9 @@ def keep_scope(request: HttpRequest) -> list[Scope]:
     return scopes
 
 
-def scope_choice(request: HttpRequest) -> dict[str, Any]:
+def scope_choice(request: HttpRequest, *, on_site: bool = False) -> dict[str, Any]:
     """Give the user's scopes, with the chosen one or else the first."""
-    scopes = keep_scope(request)
+    scopes = keep_scope(request, on_site=on_site)
     asked = request.GET.get(SCOPE) or None
     scope = next((each for each in scopes if asked in (None, each.key)), None)
     if asked is not None and not scope:

@@ -22,7 +22,7 @@ from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_http_methods
 from unfold.admin import ModelAdmin
 
-from apps.core.access.models import scopes_for
+from apps.core.access.models import operator_name, scopes_for
 from apps.core.access.scope_choice import keep_scope, remember_scope
 from apps.core.access.submissions import FORM_ID
 from apps.core.admin.actions import Action, Call, Outcome, ReasonForm, Secret
@@ -140,7 +140,14 @@ class Screen(ModelAdmin):  # type: ignore[misc]
 
     def get_fields(self, request: HttpRequest, obj: Any = None) -> Sequence[str]:
         hidden = {"id", *self._binary_fields(), *(self.exclude or ())}
-        return self.fields or [field.name for field in self.opts.fields if field.name not in hidden]
+        names = self.fields or [field.name for field in self.opts.fields if field.name not in hidden]
+        if request.user.has_perm("core.view_scope"):
+            return names
+        return ["scope_without_link" if name == "scope" else name for name in names]
+
+    @admin.display(description="scope")
+    def scope_without_link(self, row: Any) -> Any:
+        return row.scope and str(row.scope)
 
     def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return self.side in (None, *settings.BRIDGE_SIDES) and super().has_view_permission(request, obj)
@@ -232,7 +239,7 @@ class Screen(ModelAdmin):  # type: ignore[misc]
         if form.is_valid():
             values = {name: value for name, value in form.cleaned_data.items() if name != FORM_ID}
             try:
-                by = Operator.checked(user.get_username(), values.pop("reason"))
+                by = Operator.checked(operator_name(user), values.pop("reason"))
                 outcome = action.run(self, Call(row, values, by, user, request))
             except BridgeError as error:
                 form.refuse(error)

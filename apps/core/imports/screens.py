@@ -12,6 +12,7 @@ from django.urls import URLPattern, path
 from django.utils import timezone
 from django.views.decorators.http import require_http_methods
 
+from apps.core.access.models import operator_name
 from apps.core.access.scope_choice import keep_scope
 from apps.core.admin.display import USUAL_WAIT, Panel, Table, page_of
 from apps.core.audit import Operator
@@ -45,7 +46,7 @@ def upload_route(
                     filename=file.name,
                     content=read_bounded(file, "file"),
                     options=form.options(),
-                    by=Operator(user.get_username()),
+                    by=Operator(operator_name(user)),
                     **form.particulars(),
                 )
                 return redirect(page_of(upload))
