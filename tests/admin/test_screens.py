@@ -116,9 +116,6 @@ def test_only_superusers_manage_users_and_grants(root, scope):
         assert with_every_permission(scope).get(f"/admin/auth/{page}").status_code == 403
         assert root.get(f"/admin/auth/{page}").status_code == 200
     user = make_user()
-    prefix = root.get(page_of(user)).context["inline_admin_formsets"][0].formset.prefix
-    grant = {f"{prefix}-TOTAL_FORMS": 1, f"{prefix}-INITIAL_FORMS": 0, f"{prefix}-0-scope": scope.pk}
-    joined = {"date_joined_0": "2024-01-01", "date_joined_1": "09:00"}
     assert not ScopeGrant.objects.filter(user=user).exists()
-    root.post(page_of(user), {"username": user.username, **joined, **grant})
+    root.post(page_of(user), {"username": user.username, "scopes": scope.pk})
     assert list(scopes_for(user)) == [scope]

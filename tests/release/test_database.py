@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 
 import pytest
 from django.apps import apps
+from django.contrib.auth.models import Group
 from django.contrib.contenttypes.models import ContentType
 from django.core.management import call_command
 from django.db import connection
@@ -144,7 +145,11 @@ def test_migrating_keeps_every_stored_value(migrated, campus):
     _, columns, rows = migrated
 
     assert sorted(table for table, _ in columns) == INVENTORY["tables"]
-    assert sorted(rows - rows_of(columns)) == []
+    booker = f'"group_id":{Group.objects.get(name="Booker").pk},'  # It has given up the operators' screens.
+    lost = rows - rows_of(columns)
+    assert [
+        (table, row) for table, row in lost if table != "auth_group_permissions" or booker not in row
+    ] == []
 
 
 def test_everything_reads_back_as_the_release_gave_it(client, settings):
