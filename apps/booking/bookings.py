@@ -16,16 +16,16 @@ from apps.booking.admission import bulkheads, require_room_in_backlog
 from apps.booking.aggregate import BookingAggregate, resources_in
 from apps.booking.blockages import closures_entered, without_blocked
 from apps.booking.bodies import BookingBody as BookingBody
-from apps.booking.bodies import BookingPatch, OrganiserBody
+from apps.booking.bodies import BookingPatch, Cancellation, OrganiserBody
 from apps.booking.bodies import OccurrenceBody as OccurrenceBody
 from apps.booking.bodies import Version as Version
 from apps.booking.catalogue.queries import floor_plan
 from apps.booking.commands import open_workflow
 from apps.booking.conflicts import counting_conflicts
 from apps.booking.local_claims import claim_at_once
-from apps.booking.models import Booking, BookingRequest
+from apps.booking.models import Booking, BookingRequest, Organiser
 from apps.booking.offers import BookingClosed, BookingConflict, asking_for
-from apps.booking.organisers import organiser_for
+from apps.booking.organisers import checked_organiser, organiser_for
 from apps.booking.patches import plan_patching
 from apps.booking.plans import MixedResources as MixedResources
 from apps.booking.plans import Plan
@@ -45,6 +45,7 @@ from timetabler_bridge.states import Period
 from timetabler_bridge.wire import digest
 
 Outcome = BookingRequest.Outcome
+Body = BookingBody | BookingPatch | OccurrenceBody | Cancellation
 
 MAX_TIMETABLED_ID = 180  # With its prefix and a date, it must fit in an activity's id.
 MAX_LOST_RACES = 3  # A request that skips clashes looks again if a date is taken just after it looked.
@@ -67,10 +68,27 @@ class Submission:
     version: int
     content: object
     plan: Callable[[BookingAggregate], Plan]
-    organiser: OrganiserBody | UnsetType | None = UNSET
+    organiser: Organiser | OrganiserBody | UnsetType | None = UNSET
     skips_clashes: bool = False
     creates: bool = False
     before_opening: bool = False
+
+
+class Overseer:
+    """Steps that another use case adds to a request's transaction. Each refuses by raising."""
+
+    def admit(self, booking: Booking, submission: Submission) -> Submission:
+        """Give the request to take, once its booking is locked."""
+        return submission
+
+    def judge(self, aggregate: BookingAggregate, plan: Plan) -> None:
+        """See all that the request asks for, before any date is left out."""
+
+    def conclude(self, aggregate: BookingAggregate) -> None:
+        """Add to a request that has been taken."""
+
+
+UNWATCHED = Overseer()
 
 
 def place_booking(
@@ -80,54 +98,76 @@ def place_booking(
 
     `before_opening` lets a cutover book resources that it has not opened to everyone yet.
     """
-    series, skips_clashes = plans.series_of(scope, body), body.on_clash == "skip"
-    content: list[object] = [body.title, series.resources, Period(series.start, series.end), series.rrule]
-    additions = [sorted(set(body.skip)), skips_clashes, body.setup_minutes, body.clear_minutes]
-    if any(additions):  # A request without them has the hash that it always had.
-        content.append(additions)
-    plan = partial(plans.plan_placing, scope, series=series, named=body.resources)
-    submission = Submission(body.version, content, plan, body.organiser, skips_clashes, True, before_opening)
-    return _submit(scope, key, submission, by)
+    return submit(scope, key, _placing(scope, body, before_opening), by)
 
 
 def patch_booking(*, scope: Scope, key: str, body: BookingPatch, by: Operator) -> Booking:
     """Change only what is named. Dates keep their own changes, and cancelled ones stay cancelled."""
-    content, plan = ["patch", replace(body, organiser=UNSET)], partial(plan_patching, scope, patch=body)
-    return _submit(
-        scope, key, Submission(body.version, content, plan, body.organiser, body.on_clash == "skip"), by
-    )
+    return submit(scope, key, submission_of(scope, body), by)
 
 
 def cancel_booking(
     *, scope: Scope, key: str, version: int, by: Operator, from_: date | None = None
 ) -> Booking:
     """Free all that a booking holds, or its dates from one on. A later version can bring it back."""
-    plan = partial(plans.plan_cancelling, scope, from_=from_)
-    return _submit(scope, key, Submission(version, ["cancel_from", from_] if from_ else "cancel", plan), by)
+    return submit(scope, key, submission_of(scope, Cancellation(version, from_)), by)
 
 
 def place_occurrence(
     *, scope: Scope, key: str, day: date, body: OccurrenceBody, by: Operator, before_opening: bool = False
 ) -> Booking:
     """Change one date of a booking, or bring it back."""
-    if (body.start is None) != (body.end is None):
-        raise Invalid("start" if body.start is None else "end", "Give both start and end, or neither")
-    event = None if body.start is None else parse_period(body.start, body.end or "", scope.zone)
-    plan = partial(plans.plan_placing_date, scope, day=day, body=body, event=event)
-    return _submit(scope, key, Submission(body.version, [day, body], plan, before_opening=before_opening), by)
+    return submit(scope, key, _placing_date(scope, day, body, before_opening), by)
 
 
 def cancel_occurrence(*, scope: Scope, key: str, day: date, version: int, by: Operator) -> Booking:
     """Cancel one date. It stays cancelled, and is no conflict, when its series is changed."""
-    plan = partial(plans.plan_cancelling_date, day=day)
-    return _submit(scope, key, Submission(version, ["cancel", day], plan), by)
+    return submit(scope, key, submission_of(scope, Cancellation(version), day), by)
 
 
-def _submit(scope: Scope, key: str, submission: Submission, by: Operator) -> Booking:
+def submission_of(scope: Scope, body: Body, day: date | None = None) -> Submission:
+    """Read any kind of request. `day` is the one date that it changes or cancels."""
+    match body:
+        case BookingBody():
+            return _placing(scope, body)
+        case BookingPatch():
+            content = ["patch", replace(body, organiser=UNSET)]
+            plan = partial(plan_patching, scope, patch=body)
+            return Submission(body.version, content, plan, body.organiser, body.on_clash == "skip")
+        case OccurrenceBody():
+            return _placing_date(scope, or_not_found(day), body)
+        case Cancellation() if day:
+            return Submission(body.version, ["cancel", day], partial(plans.plan_cancelling_date, day=day))
+        case Cancellation(version, from_):
+            cancelling = partial(plans.plan_cancelling, scope, from_=from_)
+            return Submission(version, ["cancel_from", from_] if from_ else "cancel", cancelling)
+
+
+def _placing(scope: Scope, body: BookingBody, before_opening: bool = False) -> Submission:
+    series, skips_clashes = plans.series_of(scope, body), body.on_clash == "skip"
+    content: list[object] = [body.title, series.resources, Period(series.start, series.end), series.rrule]
+    additions = [sorted(set(body.skip)), skips_clashes, body.setup_minutes, body.clear_minutes]
+    if any(additions):  # A request without them has the hash that it always had.
+        content.append(additions)
+    plan = partial(plans.plan_placing, scope, series=series, named=body.resources)
+    return Submission(body.version, content, plan, body.organiser, skips_clashes, True, before_opening)
+
+
+def _placing_date(scope: Scope, day: date, body: OccurrenceBody, before_opening: bool = False) -> Submission:
+    if (body.start is None) != (body.end is None):
+        raise Invalid("start" if body.start is None else "end", "Give both start and end, or neither")
+    event = None if body.start is None else parse_period(body.start, body.end or "", scope.zone)
+    plan = partial(plans.plan_placing_date, scope, day=day, body=body, event=event)
+    return Submission(body.version, [day, body], plan, before_opening=before_opening)
+
+
+def submit(
+    scope: Scope, key: str, submission: Submission, by: Operator, overseer: Overseer = UNWATCHED
+) -> Booking:
     """Take a request: its version, claims, audit row and any command commit together, or not at all."""
 
     def attempt(*, skipping: bool) -> Booking:
-        take = partial(_take, scope, key, submission, by, skipping)
+        take = partial(_take, scope, key, submission, by, overseer, skipping)
         return after_restore_check(scope, lambda: past_stale_claims(scope, take))
 
     with bulkheads[scope.pk].admitting():
@@ -140,11 +180,14 @@ def _submit(scope: Scope, key: str, submission: Submission, by: Operator) -> Boo
         return attempt(skipping=True)
 
 
-def _take(scope: Scope, key: str, submission: Submission, by: Operator, skipping: bool) -> Booking:
+def _take(
+    scope: Scope, key: str, submission: Submission, by: Operator, overseer: Overseer, skipping: bool
+) -> Booking:
     with transaction.atomic(durable=True):
         flags = lock_flags(scope, Side.BOOKING)
         booking = or_not_found(lock_booking(scope, key, create=submission.creates))
-        organiser = organiser_for(scope, submission.organiser) if submission.organiser else None
+        submission = overseer.admit(booking, submission)
+        organiser = _organiser_named(scope, booking, submission)
         names_organiser, content = submission.organiser is not UNSET, submission.content
         request_hash = digest([content, organiser and organiser.pk] if names_organiser else content)
         if _is_repeat(booking, submission.version, request_hash):
@@ -154,6 +197,7 @@ def _take(scope: Scope, key: str, submission: Submission, by: Operator, skipping
         travels = booking.shared and bool(plan.wanted)
         if travels:
             _require_open(scope, flags, key, plan.wanted, before_opening=submission.before_opening)
+        overseer.judge(aggregate, plan)
         closed = closures_entered(scope, floor, aggregate, plan.wanted)
         if skipping or (closed and submission.skips_clashes):
             plan = without_blocked(scope, floor, aggregate, plan, clashes=skipping)
@@ -185,7 +229,18 @@ def _take(scope: Scope, key: str, submission: Submission, by: Operator, skipping
             periods = (slot.period for slot in wanted.values() if slot)
             with asking_for(scope, key, wanted), counting_conflicts(scope, BOOKING_ORIGIN, periods):
                 open_workflow(scope, flags, aggregate, request, floor)
+        overseer.conclude(aggregate)
     return booking
+
+
+def _organiser_named(scope: Scope, booking: Booking, submission: Submission) -> Organiser | None:
+    """A request that names the organiser as they stand keeps their row, and so their account."""
+    if not isinstance(named := submission.organiser, OrganiserBody):
+        return named or None
+    current = booking.organiser
+    if current and OrganiserBody(current.name, current.email) == checked_organiser(named):
+        return current
+    return organiser_for(scope, named)
 
 
 def _is_repeat(booking: Booking, version: int, request_hash: str) -> bool:

@@ -5,8 +5,10 @@ from django.db.models import F, Q
 from django.db.models.functions import Now, Upper
 from django.utils import timezone
 
+from apps.booking.approvals.models import ApprovalRequest as ApprovalRequest
 from apps.booking.notices.models import Asker
 from apps.booking.notices.models import Notice as Notice
+from apps.booking.rules.models import RoomGroup as RoomGroup
 from apps.core.models import Scoped
 from apps.ledger.models import Reservation
 from apps.outbox.models import ChangeSet

@@ -1,0 +1,1 @@
+"""Requests that await approval: asking, deciding, and what an approver is shown."""

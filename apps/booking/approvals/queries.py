@@ -1,0 +1,62 @@
+"""Which requests await approval, and who may decide each."""
+
+from collections.abc import Collection
+from datetime import datetime
+
+from django.contrib.auth.models import User
+from django.db.models import Q, QuerySet
+
+from apps.booking.accounts import belongs_to
+from apps.booking.approvals.models import ApprovalRequest
+from apps.booking.models import Organiser
+from apps.booking.rules.models import RoomGroup
+from apps.booking.slots import Slot
+from apps.core.access.groups import USE_SELF_SERVICE
+from apps.core.access.models import scopes_for
+from apps.core.models import Scope
+
+
+def awaiting(scope: Scope) -> QuerySet[ApprovalRequest]:
+    """Select those that can still be approved, the soonest first. A sweep closes the others."""
+    return ApprovalRequest.objects.filter(
+        scope=scope, state=ApprovalRequest.State.AWAITING, expires_at__gt=scope.now()
+    ).order_by("start", "pk")
+
+
+def requests_of(user: User) -> QuerySet[ApprovalRequest]:
+    return ApprovalRequest.objects.filter(organiser__in=Organiser.objects.filter(belongs_to(user)))
+
+
+def requested_between(
+    scope: Scope, start: datetime, end: datetime, rooms: Collection[str]
+) -> list[tuple[ApprovalRequest, Slot]]:
+    """List each date that is asked for in a window and names any of some rooms. It takes one query."""
+    near = awaiting(scope).filter(start__lt=end, end__gt=start, rooms__overlap=list(rooms))
+    return [
+        (request, slot)
+        for request in near
+        for slot in request.slots
+        if slot.start < end and slot.end > start and any(key in rooms for key in slot.resources)
+    ]
+
+
+def groups_approved_by(user: User, scope: Scope) -> list[int]:
+    return list(RoomGroup.objects.filter(scope=scope, approvers=user).values_list("pk", flat=True))
+
+
+def queue_of(user: User, scope: Scope) -> QuerySet[ApprovalRequest]:
+    """Select what somebody may decide. Nobody decides a request of their own."""
+    theirs = awaiting(scope).filter(awaits__overlap=groups_approved_by(user, scope))
+    return theirs.exclude(organiser__in=Organiser.objects.filter(belongs_to(user)))
+
+
+def approvers_of(request: ApprovalRequest) -> list[User]:
+    """List who can decide a request on the site now. The office always can, in the console."""
+    named = RoomGroup.objects.filter(pk__in=request.awaits).values("approvers")
+    asker = Q(pk=request.organiser.account_id) if request.organiser else Q()
+    users = User.objects.filter(pk__in=named, is_active=True).exclude(asker).order_by("pk")
+    return [user for user in users if may_use_site(user, request.scope)]
+
+
+def may_use_site(user: User, scope: Scope) -> bool:
+    return user.has_perm(USE_SELF_SERVICE) and scopes_for(user, on_site=True).filter(pk=scope.pk).exists()

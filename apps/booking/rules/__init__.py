@@ -1,0 +1,1 @@
+"""The rules that bind self-service users, kept for groups of rooms."""
