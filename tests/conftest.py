@@ -17,7 +17,7 @@ from apps.core.scopes import create_scope
 from tests.support import OPERATOR, Api, eventually
 from timetabler_bridge.kafka import KafkaBroker
 
-pytest_plugins = ["tests.database", "tests.provider", "tests.stack_fixtures"]
+pytest_plugins = ["tests.database", "tests.mail", "tests.provider", "tests.stack_fixtures"]
 admin.autodiscover()  # Some tests are made from the list of screens.
 
 hypothesis_settings.register_profile(

@@ -108,11 +108,11 @@ class BookingAggregate:
         """Give the minutes of what a date is known to hold. An open request's may yet be turned down."""
         series, held = self.series, self.acknowledged(day)
         if held and day in self.being_redefined() and held != self.pending().get(day):
-            series = self._settled_series or series
+            series = self.settled_series or series
         return series.margins_on(day)
 
     @cached_property
-    def _settled_series(self) -> Series | None:
+    def settled_series(self) -> Series | None:
         return settled_series(self.booking)
 
     def has_lost_room(self, day: date) -> bool:

@@ -36,13 +36,14 @@ def test_each_owner_approves_for_one_side_and_an_operator_for_neither(db):
     assert {"outbox.replay_changeset", "core.set_flags", "core.revoke_apikey"} <= actions_of("Operator")
 
 
-def test_every_action_but_making_a_scope_has_a_group(db):
+def test_every_action_but_a_superusers_has_a_group(db):
     actions = {
         f"{model._meta.app_label}.{action.codename(model)}"
         for model, screen in admin.site._registry.items()
         for action in getattr(screen, "operations", ())
     }
-    assert actions - set().union(*map(actions_of, EVERYONE)) == {"core.create_scope"}
+    kept = {"core.create_scope", "booking.create_webhook", "booking.revoke_webhook"}
+    assert actions - set().union(*map(actions_of, EVERYONE)) == kept
 
 
 def test_migrating_resets_the_ready_made_groups_and_no_other(db):

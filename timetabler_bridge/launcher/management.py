@@ -26,6 +26,7 @@ COMMAND_SIDES: dict[str, Sequence[str]] = {
     "revise_projection": TIMETABLER,
     "scripted_engine": TIMETABLER,
     "create_user": BOOKING,
+    "create_webhook": BOOKING,
     "cutover": BOOKING,
     "evidence": BOOKING,
     "import_bookings": BOOKING,

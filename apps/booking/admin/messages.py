@@ -2,14 +2,13 @@
 
 from typing import Any
 
-import msgspec
 from django import forms
 from django.conf import settings
 from django.contrib import admin
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest
-from django.utils.html import format_html
 
+from apps.booking.admin.resources import BookingSideScreen
 from apps.booking.notices.models import Message, Webhook
 from apps.booking.notices.telling import resend_message, retry_messages
 from apps.booking.notices.webhooks import create_webhook, event_of, revoke_webhook
@@ -49,11 +48,11 @@ class ChannelFilter(admin.SimpleListFilter):
 
 
 @admin.register(Message)
-class MessageScreen(Screen):
-    section, icon, side = "Delivery", "outgoing_mail", Side.BOOKING
+class MessageScreen(BookingSideScreen):
+    icon = "outgoing_mail"
     queues = [Queue("Failed messages", "unsubscribe", {"state__exact": State.FAILED})]
     list_display = ("notice", "receiver", badge_column("state"), "result", "tried", "scope")
-    fields = ("about", "receiver", "standing", "message_id", "scope")
+    fields = ("about", "receiver", "standing", "sent_as", "scope")
     list_filter = ("state", ChannelFilter)
     search_fields = ("notice__booking__title", "notice__booking__key")
     named_by = {"message_id": "pk"}
@@ -69,16 +68,13 @@ class MessageScreen(Screen):
     def standing(self, row: Message) -> str:
         return standing_of(row)
 
-    def message_id(self, row: Message) -> str:
-        return f"msg_{row.key.hex}" if row.webhook_id else row.key.hex
+    def sent_as(self, row: Message) -> str:
+        what = event_of(row.notice).type if row.webhook_id else "Mail"
+        return f"{what}, with the id {row.key.hex}"
 
     def tables(self, row: Message) -> list[Table]:
         tries = ((moment_in_words(each.at, row.scope), each.result) for each in reversed(row.tries))
-        tables = [Table("Tries", ["When", "Result"], tries)]
-        if row.webhook_id:
-            body = msgspec.json.format(msgspec.json.encode(event_of(row.notice))).decode()
-            tables.append(Table("What is posted", ["Body"], [[format_html("<pre>{}</pre>", body)]]))
-        return tables
+        return [Table("Tries", ["When", "Result"], tries)]
 
     def label(self, action: Action, row: Any) -> str:
         return action.label if not row or row.state == State.DELIVERED else "Send now"

@@ -29,7 +29,7 @@ class Guard(NamedTuple):
         schemes = ("https",) if self.is_production else ("https", "http")
         try:
             url = httpx.URL(text)
-            is_whole = url.host and url.scheme in schemes and 0 < (url.port or 1) <= MAX_PORT
+            is_whole = url.host and url.scheme in schemes and (url.port is None or 0 < url.port <= MAX_PORT)
         except (httpx.InvalidURL, ValueError):
             is_whole = False
         if not is_whole or len(text) > MAX_URL_LENGTH or text.split() != [text]:

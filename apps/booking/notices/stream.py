@@ -10,9 +10,9 @@ from apps.booking.aggregate import BookingAggregate
 from apps.booking.catalogue.queries import current_keys
 from apps.booking.models import BookingRequest
 from apps.booking.notices.models import Asker, DateChange, Notice
-from apps.booking.notices.outcomes import change_to, note_applied
+from apps.booking.notices.outcomes import change_to, note_applied, series_in
 from apps.booking.notices.recording import NewNotices
-from apps.booking.slots import Slot
+from apps.booking.slots import Margins, Series, Slot
 from apps.core.models import Scope
 from timetabler_bridge.references import LocationRef
 
@@ -38,20 +38,24 @@ class StreamNotices(NewNotices):
             requests = BookingRequest.objects.filter(
                 booking__in=awaited, outcome=BookingRequest.Outcome.PENDING
             )
-            self._open = {
-                (each.booking_id, each.version): each for each in requests.defer("series", "wanted")
-            }
+            self._open = {(each.booking_id, each.version): each for each in requests.defer("wanted")}
+        # An aggregate's definition is its newest request's, which the stream may not have reached.
+        self._definitions = {key: series_in(request) for key, request in self._open.items()}
+        self._reached: dict[int, Series] = {}
+        self._margins: dict[tuple[int, date], Margins] = {}
 
     def note_echo(self, aggregate: BookingAggregate, day: date, after: Slot | None, version: int) -> None:
         """A request that is closed has had its notice, however often a repair brings its dates again."""
         if (aggregate.booking.pk, version) in self._open:
-            self._echoes[version].append(change_to(aggregate, day, after))
+            if series := self._definitions[aggregate.booking.pk, version]:
+                self._reached[aggregate.booking.pk] = series
+            self._echoes[version].append(self._change(aggregate, day, after))
 
     def note_edit(
         self, aggregate: BookingAggregate, day: date, after: Slot | None, taken_by: str
     ) -> str | None:
         """Take a change that is about to use up the booking's next version. Give its kind, if it has one."""
-        change = replace(change_to(aggregate, day, after), taken_by=taken_by)
+        change = replace(self._change(aggregate, day, after), taken_by=taken_by)
         if not (before := change.before):
             kind: str | None = Kind.CONFIRMED
         else:
@@ -74,6 +78,14 @@ class StreamNotices(NewNotices):
     def unanswered(self, aggregate: BookingAggregate) -> int:
         """A request is closed only after its echo has been acknowledged."""
         return len(aggregate.open) - self._answered[aggregate.booking.pk]
+
+    def _change(self, aggregate: BookingAggregate, day: date, after: Slot | None) -> DateChange:
+        pk = aggregate.booking.pk
+        series = self._reached.get(pk) or (aggregate.settled_series if aggregate.open else None)
+        change = change_to(aggregate, day, after, series)
+        change.margins = self._margins.get((pk, day), change.margins)
+        self._margins[pk, day] = change.new_margins
+        return change
 
     def _kind(self, before: Slot, after: Slot) -> str | None:
         """A new title or share key changes nothing for those who come. Nor does a merge: it is one room."""

@@ -125,7 +125,7 @@ def post(message: Message) -> Result:
         return Result(State.WAITING, f"The webhook is refused. {refusal.message}.")
     except InvalidToken:
         return Result(State.WAITING, "Its secret cannot be read, since BRIDGE_SECRET_KEY has changed.")
-    id, now, body = f"msg_{message.key.hex}", timezone.now(), msgspec.json.encode(event_of(message.notice))
+    id, now, body = message.key.hex, timezone.now(), msgspec.json.encode(event_of(message.notice))
     headers = {
         "content-type": "application/json",
         "user-agent": "timetabler-bridge",

@@ -28,6 +28,8 @@ HOLDERS: tuple[tuple[str, tuple[str, ...]], ...] = (
     (USE_SELF_SERVICE, (SELF_SERVICE, BOOKER)),
     ("core.create_scope", ()),
     ("core.*_apikey", (OPERATOR,)),
+    ("booking.*_webhook", ()),
+    ("booking.re*_message", (BOOKER, OPERATOR)),
     ("booking.view_mirror", ALL_BUT_BOOKERS),
     ("booking*.view_*", EVERYONE),
     ("*.view_*", ALL_BUT_BOOKERS),
