@@ -24,6 +24,8 @@ from apps.booking.commands import open_workflow
 from apps.booking.conflicts import counting_conflicts
 from apps.booking.local_claims import claim_at_once
 from apps.booking.models import Booking, BookingRequest, Organiser
+from apps.booking.notices.outcomes import asker_of, changes_to, note_applied, note_handover
+from apps.booking.notices.recording import NewNotices
 from apps.booking.offers import BookingClosed, BookingConflict, asking_for
 from apps.booking.organisers import checked_organiser, organiser_for
 from apps.booking.patches import plan_patching
@@ -164,7 +166,7 @@ def _placing_date(scope: Scope, day: date, body: OccurrenceBody, before_opening:
 def submit(
     scope: Scope, key: str, submission: Submission, by: Operator, overseer: Overseer = UNWATCHED
 ) -> Booking:
-    """Take a request: its version, claims, audit row and any command commit together, or not at all."""
+    """Take a request: its version, claims, notices, audit row and any command commit together, or none."""
 
     def attempt(*, skipping: bool) -> Booking:
         take = partial(_take, scope, key, submission, by, overseer, skipping)
@@ -205,9 +207,13 @@ def _take(
         wanted = plan.wanted
         if closed:
             raise BookingClosed(chain(*closed.values()), scope, key, wanted)
+        is_handed_over = bool(booking.version and organiser and organiser.pk != booking.organiser_id)
         if names_organiser:
             booking.organiser = organiser
             booking.save(update_fields=["organiser"])
+        notices = NewNotices(scope)
+        is_noticed = not travels and notices.is_followed(booking)  # One that travels is noticed at its echo.
+        changes = changes_to(aggregate, wanted, plan.series) if is_noticed else []
         request = aggregate.record(
             plan.action,
             Outcome.PENDING if travels else Outcome.APPLIED,
@@ -217,6 +223,7 @@ def _take(
             by_date=plan.by_date,
             stays_cancelled=plan.stays_cancelled,
             names_organiser=names_organiser,
+            asker=asker_of(by),
         )
         if not booking.shared:
             with asking_for(scope, key, wanted):
@@ -224,6 +231,11 @@ def _take(
             for day, slot in wanted.items():
                 aggregate.acknowledge(day, slot)
         aggregate.save()
+        if is_noticed:
+            note_applied(notices, aggregate, request, changes)
+        if is_handed_over:
+            note_handover(notices, aggregate, request)
+        notices.save()
         audit(scope, Side.BOOKING, f"booking.{plan.action}", key, by=by, version=submission.version)
         if travels:
             periods = (slot.period for slot in wanted.values() if slot)

@@ -20,6 +20,7 @@ from apps.booking.bodies import BookingBody, BookingPatch, Cancellation
 from apps.booking.bookings import Body, Overseer, Submission, submission_of, submit
 from apps.booking.catalogue.queries import floor_plan
 from apps.booking.models import Booking, Organiser
+from apps.booking.notices.approvals import record_request
 from apps.booking.offers import BookingClosed, BookingConflict
 from apps.booking.plans import Plan
 from apps.booking.rules.rulebook import Rulebook, RuleBroken
@@ -122,6 +123,7 @@ def _ask(scope: Scope, user: User, request: ApprovalRequest) -> ApprovalRequest:
             )
         request.save()
         record(request, "asked", acting_for_self(user), groups=request.awaits)
+        record_request(request)
     return request
 
 

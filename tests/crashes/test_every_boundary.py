@@ -7,7 +7,7 @@ import itertools
 import math
 import uuid
 from contextlib import closing
-from datetime import date
+from datetime import date, timedelta
 from functools import partial
 
 import msgspec
@@ -15,12 +15,15 @@ import pytest
 
 from apps.adapter.hold_recovery import holds, recover_overdue_holds
 from apps.booking.bookings import BookingBody, cancel_booking, place_booking
-from apps.booking.models import BookingRequest, Notice
+from apps.booking.models import Booking, BookingRequest, Notice
+from apps.booking.notices.sending import send_due
 from apps.core.errors import ResourceConflict
 from apps.core.models import Side
 from apps.outbox.publisher import publish_pending
+from tests.browser.proxy import running
 from tests.crashes.dying import Kafka, Process, killed, raised
 from tests.enforcing import commands, enforce, send
+from tests.notices.tools import Receiver, for_chess, time_passes
 from tests.protocol.oracle import Oracle
 from tests.protocol.time_passes import leases_run_out, lookups_fall_due, publishers_time_out
 from tests.support import OPERATOR, activity, booking, change_sets, deleted, displace, location, write
@@ -208,3 +211,38 @@ def test_the_sweep_itself_survives_a_crash_at_every_boundary(site, committed, mo
             break
         died_at.add(name)
     assert died_at >= on_both_sides_of({"commit", "port call verdict" if committed else "port call void"})
+
+
+@pytest.mark.parametrize(("room", "death"), [("local:den", killed), ("location:R", raised)])
+def test_no_death_between_a_booking_and_its_messages_loses_one(site, api, mailbox, room, death):
+    scope, copies = site.scope, set()
+    api.put("resources/den", {"name": "Den"})
+
+    def send_all():
+        send_due()
+        send_due(receiver.webhook.pk)
+
+    with running(Receiver()) as receiver:
+        receiver.follow(scope)
+        for boundary in itertools.count(1):
+            day = DAY + timedelta(boundary)
+            body = msgspec.convert(for_chess(room, at=(f"{day}T09:00", f"{day}T10:00")), BookingBody)
+            request = partial(place_booking, scope=scope, key=f"b{boundary}", body=body, by=OPERATOR)
+            mailbox.received.clear()
+            receiver.posts.clear()
+            journey = site.journey(request)
+            if not (name := death(site.kafka, boundary, lambda it, go=journey: (go(it), send_all()))):
+                break
+
+            publishers_time_out(scope)
+            site.carry(site.survivor)
+            time_passes()
+            send_all()
+
+            booked = Booking.objects.filter(key=f"b{boundary}", status="confirmed").count()
+            mails = [mail["message-id"] for mail in mailbox.received]
+            posts = [headers["webhook-id"] for headers, _ in receiver.posts]
+            assert len(set(mails)) == len(set(posts)) == booked, (boundary, name)
+            copies.add((len(mails), len(posts)))
+    # It died before the booking's commit, after it, and between each send and the record of it.
+    assert copies == {(0, 0), (1, 1), (2, 1), (1, 2)}

@@ -54,7 +54,7 @@ class MessageScreen(BookingSideScreen):
     list_display = ("notice", "receiver", badge_column("state"), "result", "tried", "scope")
     fields = ("about", "receiver", "standing", "sent_as", "scope")
     list_filter = ("state", ChannelFilter)
-    search_fields = ("notice__booking__title", "notice__booking__key")
+    search_fields = ("notice__booking__title", "notice__booking__key", "notice__approval__title")
     named_by = {"message_id": "pk"}
     tried = moment_column("tried_at", "Last tried")
 

@@ -14,7 +14,7 @@ from apps.booking.models import Resource
 from apps.booking.notices.models import Message, Notice
 from apps.booking.notices.offers import Prospect, prospects_of
 from apps.booking.notices.telling import mark_told
-from apps.booking.notices.words import DateWords
+from apps.booking.notices.words import DateWords, words_of
 from apps.booking.rooms import FreeRoom
 from apps.core.admin.actions import Call, action
 from apps.core.admin.display import Queue, Table, link, moment_column, page_of
@@ -29,14 +29,14 @@ class NoticeScreen(BookingSideScreen):
     icon = "campaign"
     queues = [Queue("Organisers to tell", "campaign", {"told_at__isnull": True, "is_bad_news__exact": 1})]
     list_display = ("title_of_booking", "organiser", "kind", "first_date", "scope", "happened", "told")
-    fields = ("title_of_booking", "organiser", "kind", "asker", "happened", "told", "told_by", "scope")
+    fields = ("title_of_booking", "organiser", "kind", "says", "happened", "told", "told_by", "scope")
     list_filter = ("kind",)
-    search_fields = ("booking__title", "booking__key")
+    search_fields = ("booking__title", "booking__key", "approval__title")
     happened = moment_column("created_at", "Happened")
     told = moment_column("told_at", "Told")
 
     def get_list_select_related(self, request: HttpRequest) -> list[str]:
-        return ["scope", "booking__organiser"]
+        return ["scope", "booking__organiser", "approval__organiser"]
 
     @admin.display(description="booking", ordering="booking__title")
     def title_of_booking(self, row: Notice) -> str:
@@ -45,6 +45,11 @@ class NoticeScreen(BookingSideScreen):
     def organiser(self, row: Notice) -> str:
         person = row.organiser
         return ", ".join(filter(None, (person.name, person.email))) if person else "Not recorded"
+
+    @admin.display(description="what it says")
+    def says(self, row: Notice) -> str:
+        is_read = row.for_organiser or row.approval_id
+        return words_of(row).summary if is_read else "It is for webhooks alone, and no mail is sent."
 
     @admin.display(description="dates")
     def first_date(self, row: Notice) -> str:

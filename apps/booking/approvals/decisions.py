@@ -23,6 +23,7 @@ from apps.booking.approvals.records import (
 from apps.booking.bodies import BookingBody, BookingPatch
 from apps.booking.bookings import Overseer, Submission, submission_of, submit
 from apps.booking.models import Booking
+from apps.booking.notices.models import Approver
 from apps.booking.plans import Plan
 from apps.booking.rules.rulebook import Rulebook
 from apps.core.audit import Operator
@@ -55,7 +56,7 @@ def approve_request(
             locked.save(update_fields=["awaits"])
             record(locked, "approved_in_part", _acting(user, office), groups=groups)
             return locked
-    approval = _Approval(locked, user, _acting(user, office))
+    approval = _Approval(locked, user, Approver(*_acting(user, office)))
     submit(locked.scope, locked.key, approval.submission(locked.body["version"]), approval.by, approval)
     return approval.request
 

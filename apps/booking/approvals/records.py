@@ -10,6 +10,7 @@ from django.utils import timezone
 from apps.booking.aggregate import BookingAggregate
 from apps.booking.approvals.models import ApprovalRequest, RequestedDate
 from apps.booking.bodies import BookingBody, BookingPatch, OccurrenceBody
+from apps.booking.notices.approvals import record_request
 from apps.booking.plans import Plan
 from apps.booking.rules.rulebook import Ruling
 from apps.core.audit import Operator, audit
@@ -94,6 +95,7 @@ def close(
     locked.state, locked.reason, locked.decided_at, locked.decided_by = state, reason, timezone.now(), decider
     locked.save(update_fields=["state", "reason", "decided_at", "decided_by", "booking"])
     record(locked, state, by)
+    record_request(locked)
 
 
 def record(request: ApprovalRequest, action: str, by: Operator, **details: object) -> None:

@@ -8,9 +8,7 @@ from apps.booking.calendar_events import date_event, new_calendar
 from apps.booking.notices.models import Notice
 from apps.booking.notices.words import DateWords
 
-Kind = Notice.Kind
-
-CHANGE_NO_DATE = (Kind.CLOSED, Kind.REJECTED, Kind.DECLINED, Kind.REQUESTED)
+CHANGE_NO_DATE = (Notice.Kind.CLOSED, *Notice.UNMET)
 
 
 class Invitation(NamedTuple):

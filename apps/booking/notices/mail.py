@@ -2,6 +2,7 @@
 
 import smtplib
 from collections.abc import Iterator
+from contextlib import suppress
 from email.mime.text import MIMEText
 from email.utils import parseaddr
 
@@ -36,9 +37,13 @@ def send_mail(message: Message) -> Result:
         return Result(State.KEPT, NO_SERVER)
     if not (address := _address_of(message)):
         return Result(State.KEPT, "No e-mail address is recorded for its reader.")
+    if message.approver_id and not (message.notice.approval and message.notice.approval.is_awaiting):
+        return Result(State.KEPT, "The request no longer awaited approval.")
     mail = _mail(message, address)
+    server = EmailBackend(**settings.BRIDGE_MAIL_SERVER, timeout=SMTP_SECONDS)
     try:
-        EmailBackend(**settings.BRIDGE_MAIL_SERVER, timeout=SMTP_SECONDS).send_messages([mail])
+        server.open()
+        server.send_messages([mail])
     except smtplib.SMTPRecipientsRefused as refusal:
         [(code, _)] = refusal.recipients.values()
         state = State.FAILED if code >= FOR_GOOD else State.WAITING
@@ -53,6 +58,9 @@ def send_mail(message: Message) -> Result:
         return Result(State.WAITING, "The mail server does not offer the encryption or login that is set.")
     except OSError as error:
         return unreached("The mail server", error)
+    finally:
+        with suppress(OSError):  # A mail that the server has accepted is sent, however the parting goes.
+            server.close()
     return Result(State.DELIVERED, "The mail server accepted it.")
 
 
@@ -113,7 +121,14 @@ def _rooms(booking: Booking, date: Prospect) -> Iterator[str]:
 
 
 def _way_in(notice: Notice) -> Iterator[str]:
-    if settings.BRIDGE_PUBLIC_URL and notice.booking:
+    if not settings.BRIDGE_PUBLIC_URL:
+        return
+    if notice.kind == Notice.Kind.REQUESTED:
+        yield f"Approve or decline it: {_url(links.queue_path())}"
+    elif notice.approval:
+        rooms = ", and other rooms to take" if notice.kind == Notice.Kind.DECLINED else ""
+        yield f"Your request{rooms}: {_url(links.request_path(notice.approval))}"
+    elif notice.booking:
         yield f"Your booking: {_url(links.booking_path(notice.booking))}"
 
 

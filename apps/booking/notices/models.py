@@ -17,7 +17,8 @@ from apps.core.models import Scoped
 from timetabler_bridge.closures import ClosedTime
 
 if TYPE_CHECKING:
-    from apps.booking.models import Organiser
+    from apps.booking.approvals.models import ApprovalRequest
+    from apps.booking.models import Booking, Organiser
 
 
 class Asker(models.TextChoices):
@@ -25,12 +26,17 @@ class Asker(models.TextChoices):
 
     OFFICE = "office", "The booking office, or a system with an API key"
     ORGANISER = "organiser", "The organiser"
+    APPROVER = "approver", "The organiser, with approval"
     IMPORT = "import", "An import of bookings"
     TIMETABLER = "timetabler", "Timetabler"
 
 
 class Importer(Operator):
     """Whoever imports bookings. Their organisers have them already, and are sent no mail."""
+
+
+class Approver(Operator):
+    """Whoever approves a request. The change is the one that its organiser asked for."""
 
 
 class DateChange(Struct, omit_defaults=True):
@@ -78,7 +84,7 @@ class Described(Struct, omit_defaults=True):
 
 
 class Notice(Scoped):
-    """It commits with the change that it reports. It reaches the organiser only through the booking."""
+    """It commits with the change that it reports. It reaches the organiser through a booking or request."""
 
     class Kind(models.TextChoices):
         CONFIRMED = "confirmed", "Confirmed"
@@ -90,13 +96,16 @@ class Notice(Scoped):
         CLOSED = "closed", "Caught in a closure"
         REJECTED = "rejected", "Rejected by the timetable"
         DECLINED = "declined", "Declined by an approver"
+        EXPIRED = "expired", "Not approved in time"
         REQUESTED = "requested", "Awaits approval"
 
-    SETBACKS = (Kind.DISPLACED, Kind.ROOM_LOST, Kind.CLOSED, Kind.REJECTED, Kind.DECLINED)
+    SETBACKS = (Kind.DISPLACED, Kind.ROOM_LOST, Kind.CLOSED, Kind.REJECTED, Kind.DECLINED, Kind.EXPIRED)
+    UNMET = (Kind.REJECTED, Kind.DECLINED, Kind.EXPIRED, Kind.REQUESTED)  # Their dates were only asked for.
 
     booking = models.ForeignKey(
         "booking.Booking", on_delete=models.PROTECT, related_name="notices", null=True
     )
+    approval = models.ForeignKey("booking.ApprovalRequest", models.PROTECT, "notices", null=True)
     version = models.IntegerField(help_text="The version of the booking that it is about.")
     sequence = models.IntegerField(db_default=0, help_text="The revision of its dates' calendar events.")
     kind = models.CharField("what happened", max_length=16, choices=Kind)
@@ -121,18 +130,25 @@ class Notice(Scoped):
 
     @property
     def title(self) -> str:
+        if self.approval_id and self.changes:
+            return self.changes[-1].slot.title
         if self.changes:
             return (self.changes[0].after or self.changes[0].slot).title
         return str(self.booking)
 
     @property
     def organiser(self) -> "Organiser | None":
-        return self.booking.organiser if self.booking else None
+        return self._subject.organiser
 
     @property
     def booking_key(self) -> str:
-        assert self.booking
-        return self.booking.key
+        return self._subject.key
+
+    @property
+    def _subject(self) -> "ApprovalRequest | Booking":
+        subject = self.approval or self.booking
+        assert subject
+        return subject
 
     @cached_property
     def changes(self) -> list[DateChange]:

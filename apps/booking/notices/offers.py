@@ -12,6 +12,7 @@ from apps.booking.notices.models import Asker, DateChange, Described, Notice
 from apps.booking.obstacles import Enquiry, blocked_resources
 from apps.booking.organisers import STANDING
 from apps.booking.rooms import MAX_OFFERS, ROOMS, FreeRoom, RoomSearch
+from apps.booking.rules.rulebook import Rulebook
 from apps.booking.slots import Margins, Slot
 from timetabler_bridge.closures import Closures, Use
 from timetabler_bridge.references import LocationRef, occurrence_owner
@@ -42,9 +43,9 @@ class Prospect:
 
 def prospects_of(notice: Notice, now: datetime, *, for_office: bool = False) -> list[Prospect]:
     """The office may book any free room. Others are offered only what the rules allow."""
-    aggregate = BookingAggregate(notice.booking) if notice.booking else None
-    if aggregate is None:
+    if not notice.booking:
         return [Prospect(each, None, each.slot, each.new_margins, False, False) for each in notice.changes]
+    aggregate = BookingAggregate(notice.booking)
     expected, pending, prospects = aggregate.expected(), aggregate.pending(), []
     is_unasked = notice.kind in Notice.SETBACKS or notice.asker == Asker.TIMETABLER
     closures = closures_of(notice.scope, floor_plan(notice.scope)) if notice.kind == Kind.CLOSED else None
@@ -57,7 +58,7 @@ def prospects_of(notice: Notice, now: datetime, *, for_office: bool = False) -> 
             is_wanted = notice.kind == Kind.ROOM_LOST and day not in pending and aggregate.has_lost_room(day)
         else:
             is_wanted = is_unasked and change.after is None and day in aggregate.series.periods
-            is_wanted &= day not in given_up and notice.kind != Kind.DECLINED
+            is_wanted &= day not in given_up and not notice.approval_id
         slot = holds or (aggregate.unheld(day) if is_wanted else change.slot)
         margins, needs_room = aggregate.series.margins_on(day), is_wanted and slot.end > now
         prospects.append(Prospect(change, holds, slot, margins, day in pending, needs_room))
@@ -112,5 +113,8 @@ def _search(notice: Notice, prospects: list[Prospect], closures: Closures | None
             each.is_one_room_short = True
             room = Resource(key=key, **msgspec.structs.asdict(notice.described.get(key, Described(""))))
             short.append((each, (room, enquiry)))
+    rulebook = Rulebook(scope)
     for (each, _), rooms in zip(short, search.instead_of([lost for _, lost in short]), strict=True):
-        each.offers = [room for room in rooms if room.bookable][:MAX_OFFERS]
+        keys = {room.key for room in rooms if room.bookable}
+        allowed = keys if for_office else rulebook.allowed(keys, [each.slot.period])
+        each.offers = [room for room in rooms if room.key in allowed][:MAX_OFFERS]

@@ -6,10 +6,10 @@ from datetime import date
 import msgspec
 from msgspec.structs import replace
 
-from apps.booking.accounts import is_self_service
+from apps.booking.accounts import OwnOrganiser
 from apps.booking.aggregate import BookingAggregate, wanted_by
 from apps.booking.models import BookingRequest
-from apps.booking.notices.models import Asker, DateChange, Importer, Notice
+from apps.booking.notices.models import Approver, Asker, DateChange, Importer, Notice
 from apps.booking.notices.recording import NewNotices
 from apps.booking.slots import Margins, Series, Slot, Wanted
 from apps.core.audit import Operator
@@ -17,11 +17,15 @@ from apps.core.models import Scope
 
 Kind = Notice.Kind
 
+ASKERS: dict[type[Operator], Asker] = {
+    OwnOrganiser: Asker.ORGANISER,
+    Approver: Asker.APPROVER,
+    Importer: Asker.IMPORT,
+}
+
 
 def asker_of(by: Operator) -> Asker:
-    return (
-        Asker.IMPORT if isinstance(by, Importer) else Asker.ORGANISER if is_self_service(by) else Asker.OFFICE
-    )
+    return ASKERS.get(type(by), Asker.OFFICE)
 
 
 def change_to(

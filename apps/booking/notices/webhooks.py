@@ -40,6 +40,7 @@ TYPES = {
     Kind.DISPLACED: "booking.displaced",
     Kind.REJECTED: "booking.rejected",
     Kind.DECLINED: "booking.rejected",
+    Kind.EXPIRED: "booking.rejected",
 }
 
 

@@ -4,9 +4,12 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from apps.booking.history_words import ASK_AGAIN, REASONS
+from apps.booking.models import BookingRequest
 from apps.booking.notices.models import Asker, DateChange, Notice
+from apps.booking.notices.outcomes import series_in
 from apps.booking.slots import Slot
-from apps.core.dates_in_words import listed, period_in_words
+from apps.core.dates_in_words import day_in_words, listed, period_in_words
+from timetabler_bridge.files.content import first_few
 
 Kind = Notice.Kind
 
@@ -25,7 +28,8 @@ WORDS: dict[str, tuple[str, str]] = {
         "Your booking still stands, but it now lies in a closure.",
     ),
     Kind.REJECTED: ("Not carried out", "Your request could not be carried out. {why}"),
-    Kind.DECLINED: ("Declined", "Your request was declined. {why}"),
+    Kind.DECLINED: ("Declined", "Your request was declined, for this reason: “{why}”"),
+    Kind.EXPIRED: ("Not approved in time", "Nobody decided on your request before its time came."),
     Kind.REQUESTED: ("Awaits your approval", "Somebody has asked for a room that needs your approval."),
 }
 
@@ -47,6 +51,8 @@ def words_of(notice: Notice) -> Words:
         what="your booking" if notice.leaves_nothing else some,
         why=_why(notice),
     )
+    if notice.asker == Asker.APPROVER and notice.kind not in Notice.UNMET:
+        summary = f"Your request was approved. {_approved(notice)}"
     lines = (f"{dates.when(each.event)}. {dates.what(each)}." for each in dates.changes)
     return Words(one_line(f"{start}: “{notice.title}”"), one_line(summary), list(map(one_line, lines)))
 
@@ -56,7 +62,20 @@ def one_line(text: str) -> str:
     return " ".join(text.translate(CONTROLS).split())
 
 
+def _approved(notice: Notice) -> str:
+    """Its organiser was not there to see which dates had been taken, or had begun, while it waited."""
+    request = BookingRequest.objects.filter(booking=notice.booking, version=notice.version).first()
+    series = series_in(request) if request else None
+    done = "Your booking is confirmed." if notice.kind == Kind.CONFIRMED else "Your booking has been changed."
+    if not (series and series.skipped):
+        return done
+    return f"{done} Left out: {first_few([day_in_words(day) for day in sorted(series.skipped)])}."
+
+
 def _why(notice: Notice) -> str:
+    """An approver's reason may name people, so the notice has no copy of it."""
+    if notice.approval:
+        return notice.approval.reason
     return REASONS.get(notice.reason, f"The timetable turned it down. {ASK_AGAIN}")
 
 
@@ -90,7 +109,7 @@ class DateWords:
                 each.in_words(zone) + (f" ({each.reason})" if each.reason else "") for each in change.closures
             )
             return ". ".join(closures)
-        if kind in (Kind.REJECTED, Kind.DECLINED, Kind.REQUESTED):
+        if kind in Notice.UNMET:
             asked = (
                 f"Asked for {self.named(change.asked.resources)}" if change.asked else "Asked to cancel it"
             )
