@@ -2,20 +2,20 @@
 
 from typing import Any
 
-import msgspec
-
+from apps.core.api.schema import REFERENCE, parts_of, schemas_of
 from apps.timetable.engine.requests import RequestRecord
 from timetabler_bridge.changes import ChangeRequest
 from timetabler_bridge.reservations import COMMAND_TYPE, BookingCommand
 from timetabler_bridge.states import STATE_TYPES
 from timetabler_bridge.wire import Envelope, event_type_of
 
-SCHEMAS = "#/components/schemas/{name}"
-
 
 def describe_topics() -> dict[str, Any]:
     shapes = [Envelope, ChangeRequest, RequestRecord, BookingCommand, *STATE_TYPES.values()]
-    _, schemas = msgspec.json.schema_components(shapes, ref_template=SCHEMAS)
+    schemas = schemas_of(shapes)
+    for part in parts_of(schemas):
+        # OpenAPI's is an object, and AsyncAPI's means inheritance. Each choice has its own constant tag.
+        part.pop("discriminator", None)
     change_sets, commands = _envelope_of(STATE_TYPES), _envelope_of({COMMAND_TYPE: BookingCommand})
     # Each topic's name, whether we send or receive, what it carries, and a record's schema.
     topics = (
@@ -50,7 +50,7 @@ def describe_topics() -> dict[str, Any]:
 
 
 def _reference(shape: type) -> dict[str, str]:
-    return {"$ref": SCHEMAS.format(name=shape.__name__)}
+    return {"$ref": REFERENCE.format(name=shape.__name__)}
 
 
 def _envelope_of(state_types: dict[str, Any]) -> dict[str, Any]:
