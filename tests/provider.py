@@ -1,5 +1,6 @@
 """A real OpenID Connect provider on loopback."""
 
+import re
 from typing import NamedTuple
 
 import httpx
@@ -33,16 +34,22 @@ class Provider(NamedTuple):
 
     def sign_in_browser(self, page, subject):
         """The same for a Playwright page that shows either sign-in page."""
-        page.route("https://**", lambda route: route.abort())  # Its page names a style sheet elsewhere.
         page.get_by_role("button", name="Sign in with your university account").click()
         page.locator("input[name=sub][required]").fill(subject)
         page.keyboard.press("Enter")
+
+
+def _without_outside_styles(page):
+    """The provider's pages name a style sheet on another host, which a browser would ask for."""
+    page.set_data(re.sub(rb"<link[^>]*>", b"", page.get_data()))
+    return page
 
 
 @pytest.fixture(scope="session")
 def running_provider():
     """For a stack: `settings=running_provider.settings`. It takes any client, secret and way back."""
     with pytest.MonkeyPatch.context() as patch, run_server_in_thread(require_nonce=True) as server:
+        server.app.after_request(_without_outside_styles)
         patch.setenv("no_proxy", "localhost,127.0.0.1")
         yield Provider(f"http://localhost:{server.server_port}", "bridge", "for-tests-only")
 
