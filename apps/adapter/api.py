@@ -21,11 +21,16 @@ from apps.ledger.reservations import get_reservation, reserve
 from apps.outbox.capture import check_member_count
 from timetabler_bridge.reservations import ReservationStatus
 
+NO_WRITE = "It never will. To keep the slot, write the hold's class or booking, and then release it."
+
 
 class ReservationView(ReservationLookupView):
     @endpoint(Right.RESERVATIONS_WRITE, body=ReserveBody, reply=ReservationStatus)
     def put(self, id: str, body: ReserveBody) -> ReservationStatus:
-        """Hold all that the owners want, or nothing. A repeat gets the same reservation."""
+        """Hold all that the owners want, or nothing. A repeat gets the same reservation.
+
+        The hold can be renewed and released, and never confirmed. Its owners' own writes pass it.
+        """
         check_member_count(len(body.wishes))
         plan = floor_plan(self.scope)
         wanted = {owner: checked_request(owner, each, plan) for owner, each in body.wishes.items()}
@@ -40,11 +45,15 @@ class ReservationView(ReservationLookupView):
 class ConfirmView(ApiView):
     @endpoint(Right.RESERVATIONS_WRITE, body=TokenBody, reply=ReservationStatus)
     def post(self, id: str, body: TokenBody) -> ReservationStatus:
-        """Make a hold permanent, if Timetabler has committed it. However late, that succeeds."""
-        get_reservation(self.scope, id, token=body.fencing_token)
+        """Make the hold of a write permanent, if Timetabler has committed it. However late, that succeeds.
+
+        A hold that `PUT reservations/ID` made belongs to no write, so it is never confirmed.
+        """
+        reservation = get_reservation(self.scope, id, token=body.fencing_token)
         receipt = settle_hold(self.scope, id)
         if receipt is None or receipt.outcome != "applied":
-            raise NotAllowedNow("Timetabler has not committed this reservation.")
+            advice = f" {NO_WRITE}" if reservation.origin == Reservation.Origin.API else ""
+            raise NotAllowedNow(f"Timetabler has not committed this reservation.{advice}")
         return known_reservation(self.scope, id)
 
 

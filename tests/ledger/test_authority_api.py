@@ -7,7 +7,7 @@ from apps.adapter.port import LocalAuthority
 from apps.core.models import Side
 from apps.ledger.models import Reservation
 from apps.timetable.port import LocalTimetabler
-from tests.enforcing import enforce, send
+from tests.enforcing import enforce, pump, send
 from tests.shared_bookings.tools import claims, pause, silent
 from tests.support import activity, booking, damaged, location, refusal, rolled_back, stored_rows, write
 
@@ -80,6 +80,23 @@ def test_a_lease_is_renewed_and_a_hold_released_only_with_its_token(api, scope):
 
     assert [act(api, held, "release").json()["state"] for _ in range(2)] == ["released"] * 2
     assert (refusal(act(api, held, "renew"))[1], claims(scope)) == ("not_allowed_now", [])
+
+
+@pytest.mark.parametrize("owner", ["activity:A", "booking:b/2027-02-01"])
+def test_a_hold_is_never_confirmed_but_its_owner_can_take_the_slot_with_no_gap(api, scope, owner):
+    held = api.put("reservations/r1", {"wishes": {owner: wish()}}).json()
+    assert refusal(api.put("bookings/rival", booking("location:R")))[1] == "resource_conflict"
+
+    if owner == "activity:A":
+        assert api.change(activity("A", "R"), request_id="w1").status_code == 200
+    else:
+        assert api.put("bookings/b", booking("location:R")).status_code == 202
+    pump(scope)
+
+    assert "It never will" in act(api, held, "confirm").json()["detail"]
+    assert act(api, held, "release").json()["state"] == "released"
+    assert [claim[3] for claim in claims(scope)] == ["confirmed"]
+    assert refusal(api.put("bookings/rival", booking("location:R")))[1] == "resource_conflict"
 
 
 @pytest.mark.parametrize(("action", "status"), [("confirm", 200), ("release", 409)])
