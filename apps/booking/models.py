@@ -121,12 +121,27 @@ class Booking(Scoped):
     end = models.DateTimeField(null=True)
     rrule = models.CharField(max_length=200, blank=True)
     organiser = models.ForeignKey("Organiser", on_delete=models.SET_NULL, null=True, related_name="bookings")
+    # Whenever the row is written, a trigger sets the first and clears the second. See `change_order`.
+    changed_at = models.DateTimeField(db_default=Now())
+    change_number = models.BigIntegerField(null=True)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["scope", "key"], name="booking_once")]
+        indexes = [models.Index(fields=["scope", "change_number"], name="booking_by_change")]
 
     def __str__(self) -> str:
         return self.title
+
+
+class Numbering(Scoped):
+    """One giving out of change numbers. A cursor quotes its random mark, which a restore would lose."""
+
+    last_number = models.BigIntegerField()
+    mark = models.CharField(max_length=16, unique=True)
+
+    class Meta:
+        default_permissions = ()
+        constraints = [models.UniqueConstraint(fields=["scope", "last_number"], name="numbering_once")]
 
 
 class Organiser(Scoped):

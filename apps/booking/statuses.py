@@ -1,6 +1,7 @@
 """Read-only descriptions of a booking and its dates."""
 
 from datetime import date, datetime
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -16,7 +17,7 @@ from timetabler_bridge.claims import OccupancyRow
 from timetabler_bridge.references import occurrence_owner
 
 # One statement has one snapshot, so it cannot mix two versions, and it waits for no writer.
-STATUS = f"""
+STATUSES = f"""
     SELECT to_json(booking), {PARTS}::text, (
         SELECT json_build_object('name', name, 'email', email) FROM booking_organiser
         WHERE id = booking.organiser_id
@@ -28,8 +29,9 @@ STATUS = f"""
             ) AS workflow_id
             FROM booking_bookingrequest request WHERE booking_id = booking.id ORDER BY version DESC LIMIT 1
         ) latest
-    ) FROM booking_booking booking WHERE scope_id = %s AND key = %s
+    ) FROM booking_booking booking WHERE scope_id = %s
 """
+STATUS = f"{STATUSES} AND key = %s"
 
 
 class OccurrenceStatus(Struct, omit_defaults=True):
@@ -97,10 +99,15 @@ class BookingStatus(Struct, omit_defaults=True):
 
 
 def booking_status(scope: Scope, key: str) -> BookingStatus:
-    [(stored, parts, organiser, last_request)] = or_not_found(run_prepared(STATUS, [scope.pk, key]) or None)
-    aggregate = BookingAggregate(Booking(key=key), msgspec.json.decode(parts, type=Parts))
+    [row] = or_not_found(run_prepared(STATUS, [scope.pk, key]) or None)
+    return status_of(*row)
+
+
+def status_of(stored: dict[str, Any], parts: str, organiser: object, last_request: object) -> BookingStatus:
+    """Describe a row of `STATUSES`."""
+    aggregate = BookingAggregate(Booking(key=stored["key"]), msgspec.json.decode(parts, type=Parts))
     described = {
-        "id": key,
+        "id": stored["key"],
         "rrule": stored["rrule"] or None,
         "last_request": last_request,
         "occurrences": occurrence_statuses(aggregate),

@@ -132,6 +132,7 @@ class Right(models.TextChoices):
     ENGINE_REQUEST = "engine.request", "Send requests to the Scheduling Engine"
     OUTBOX_READ = "outbox.read", "Read change sets and snapshots"
     OCCUPANCY_READ = "occupancy.read", "Read resources and their occupancy"
+    OCCUPANCY_TITLES = "occupancy.titles", "Read the titles of the classes and bookings in occupancy"
     RESOURCES_WRITE = "resources.write", "Make and rename Resource Booking's own resources"
     BOOKINGS_READ = "bookings.read", "Read bookings"
     BOOKINGS_WRITE = "bookings.write", "Make, change and cancel bookings"

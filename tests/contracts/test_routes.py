@@ -50,13 +50,14 @@ def test_real_answers_fit_their_schemas(served, api):
     schema, headers = served
     workflow = api.get("workflows/known").json()["id"]
     for path, parameters in {
+        "bookings": {},
         "bookings/{id}": {"path_parameters": {"id": "known"}},
         "workflows/{id}": {"path_parameters": {"id": workflow}},
         "reservations/{id}": {"path_parameters": {"id": workflow}},
         "timetable/receipts/{request_id}": {"path_parameters": {"request_id": "known"}},
         "outbox/change-sets/{sequence}": {"path_parameters": {"sequence": 3}},
         "outbox/snapshot": {},
-        "occupancy": {"query": WINDOW},
+        "occupancy": {"query": WINDOW | {"titles": "true"}},
     }.items():
         case = schema[f"/api/v1/{path}"]["GET"].Case(**parameters)
         assert case.call_and_validate(headers=headers, checks=CHECKS).status_code == 200, path

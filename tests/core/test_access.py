@@ -21,6 +21,7 @@ ROUTES = [
     ("GET", "occupancy", Right.OCCUPANCY_READ),
     ("GET", "resources", Right.OCCUPANCY_READ),
     ("PUT", "resources/van", Right.RESOURCES_WRITE),
+    ("GET", "bookings", Right.BOOKINGS_READ),
     ("GET", "bookings/b", Right.BOOKINGS_READ),
     ("PUT", "bookings/b", Right.BOOKINGS_WRITE),
     ("DELETE", "bookings/b", Right.BOOKINGS_WRITE),

@@ -1,12 +1,15 @@
 from datetime import date
 from http import HTTPStatus
+from typing import Annotated
 
 from django.urls import path
-from msgspec import Struct, field
+from drf_spectacular.utils import extend_schema
+from msgspec import Meta, Struct, field
 from rest_framework.response import Response
 
 from apps.booking import bookings
 from apps.booking.bodies import BookingBody, BookingPatch, OccurrenceBody, Version
+from apps.booking.change_order import Cursor, changed_bookings
 from apps.booking.models import Status
 from apps.booking.offers import Obstructed
 from apps.booking.statuses import BookingStatus, booking_status
@@ -23,6 +26,33 @@ class VersionQuery(Struct):
 
 class CancellationQuery(VersionQuery):
     from_: date | None = field(default=None, name="from")
+
+
+class BookingsQuery(Struct):
+    after: Cursor | None = None
+    limit: Annotated[int, Meta(ge=1, le=500)] = 100
+
+
+class BookingPage(Struct, omit_defaults=True):
+    """Come back with `cursor` for what changes later.
+
+    `restarted` says that `after` is unknown here, as after a restore, so this is the start of the whole list.
+    """
+
+    results: list[BookingStatus]
+    next: str | None
+    cursor: str
+    restarted: bool = False
+
+
+class BookingsView(ApiView):
+    @extend_schema(operation_id="bookings_list")
+    @endpoint(Right.BOOKINGS_READ, query=BookingsQuery, reply=BookingPage)
+    def get(self, query: BookingsQuery) -> BookingPage:
+        """List bookings in the order of their last change. Following the cursor misses no change."""
+        found = changed_bookings(self.scope, after=query.after, limit=query.limit)
+        following = self.next_page(after=found.cursor) if found.has_more else None
+        return BookingPage(found.bookings, following, found.cursor, found.restarted)
 
 
 class BookingWriteView(ApiView):
@@ -90,6 +120,7 @@ class OccurrenceView(BookingWriteView):
 
 
 urlpatterns = [
+    path("bookings", BookingsView.as_view()),
     path("bookings/<str:id>", BookingView.as_view()),
     path("bookings/<str:id>/occurrences/<str:day>", OccurrenceView.as_view()),
 ]

@@ -5,10 +5,12 @@ import msgspec
 from django.db.models import QuerySet
 from django.urls import path
 from msgspec import Meta, Struct, field
+from rest_framework.exceptions import PermissionDenied
 
 from apps.booking.clashes import find_clashes
 from apps.booking.mirror_gaps import mirror_gap, uncaptured_gap
 from apps.booking.models import Allocation
+from apps.booking.owner_titles import owner_titles
 from apps.booking.queries import occupancy_between
 from apps.core.api.views import ApiView, endpoint
 from apps.core.errors import Invalid
@@ -20,6 +22,7 @@ from timetabler_bridge.references import resource_kind
 
 PageSize = Annotated[int, Meta(ge=1, le=5000)]
 OccupancyCursor = Annotated[str, Meta(pattern=r"^[0-9]{1,10}-[0-9]{1,18}$", description="From `next`.")]
+Titles = Annotated[bool, Meta(description="Give each row its title. It needs the right `occupancy.titles`.")]
 
 
 class OccupancyQuery(Struct):
@@ -28,10 +31,17 @@ class OccupancyQuery(Struct):
     resource: ResourceKey | None = None
     after: OccupancyCursor | None = None
     limit: PageSize = 1000
+    titles: Titles = False
+
+
+class ListedRow(OccupancyRow, frozen=True, omit_defaults=True):
+    """One resource for one occurrence. It has a `title` only if titles were asked for."""
+
+    title: str | None = None
 
 
 class OccupancyPage(Struct):
-    results: list[OccupancyRow]
+    results: list[ListedRow]
     next: str | None
 
 
@@ -68,13 +78,20 @@ def occupancy_asked(scope: Scope, first: str, last: str, resource: str | None) -
     return rows.filter(resource=resource) if resource else rows
 
 
-def page_of_rows(view: ApiView, rows: QuerySet[Allocation], after: str | None, limit: int) -> OccupancyPage:
+def page_of_rows(
+    view: ApiView, rows: QuerySet[Allocation], after: str | None, limit: int, *, titles: bool
+) -> OccupancyPage:
+    if titles and not view.caller.may(Right.OCCUPANCY_TITLES):
+        raise PermissionDenied(f"Titles need the right {Right.OCCUPANCY_TITLES}.")
     if after:
         seconds, pk = map(int, after.split("-"))
         last_start = datetime.fromtimestamp(seconds, UTC)
         rows = rows.filter(start__gte=last_start).exclude(start=last_start, pk__lte=pk)
     page = list(rows.values("pk", *OccupancyRow.__struct_fields__)[: limit + 1])
-    results = msgspec.convert(page[:limit], list[OccupancyRow])
+    if titles:
+        named = owner_titles(view.scope, {row["owner"] for row in page})
+        page = [row | {"title": named[row["owner"]].title} for row in page]
+    results = msgspec.convert(page[:limit], list[ListedRow])
     if len(page) <= limit:
         return OccupancyPage(results, None)
     last = page[limit - 1]
@@ -86,7 +103,7 @@ class OccupancyView(ApiView):
     def get(self, query: OccupancyQuery) -> OccupancyPage:
         """List what overlaps a window: a row for each resource and occurrence, in order of start."""
         rows = occupancy_asked(self.scope, query.start, query.end, query.resource)
-        return page_of_rows(self, rows, query.after, query.limit)
+        return page_of_rows(self, rows, query.after, query.limit, titles=query.titles)
 
 
 urlpatterns = [path("clashes", ClashesView.as_view()), path("occupancy", OccupancyView.as_view())]

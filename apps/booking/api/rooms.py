@@ -4,7 +4,14 @@ from django.urls import path
 from msgspec import Struct, field
 
 from apps.booking.affected import affected_among
-from apps.booking.api.occupancy import OccupancyCursor, OccupancyPage, PageSize, occupancy_asked, page_of_rows
+from apps.booking.api.occupancy import (
+    OccupancyCursor,
+    OccupancyPage,
+    PageSize,
+    Titles,
+    occupancy_asked,
+    page_of_rows,
+)
 from apps.booking.catalogue.queries import closures_of, floor_plan
 from apps.booking.obstacles import Enquiry
 from apps.booking.rooms import FreeRoom, Needs, RoomSearch, rooms_in_use
@@ -65,6 +72,7 @@ class AffectedQuery(Struct):
     resource: ResourceKey | None = None
     after: OccupancyCursor | None = None
     limit: PageSize = 1000
+    titles: Titles = False
 
 
 class AffectedView(ApiView):
@@ -74,7 +82,8 @@ class AffectedView(ApiView):
         scope = self.scope
         rows = occupancy_asked(scope, query.start or "0001-01-01", query.end or "9999-01-01", query.resource)
         closures = closures_of(scope, floor_plan(scope), [query.resource] if query.resource else None)
-        return page_of_rows(self, affected_among(scope, rows, closures), query.after, query.limit)
+        affected = affected_among(scope, rows, closures)
+        return page_of_rows(self, affected, query.after, query.limit, titles=query.titles)
 
 
 urlpatterns = [path("free-rooms", FreeRoomsView.as_view()), path("affected", AffectedView.as_view())]

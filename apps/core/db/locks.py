@@ -11,7 +11,7 @@ from timetabler_bridge.poll import wait_until
 
 # The first half of an advisory lock's key. The sides' flags have 1 and 2.
 PROCEDURE, IMPORT, SUBMISSION, TOKENS, CATALOGUE, IMPORT_QUEUE = 3, 4, 5, 6, 7, 8
-BOOKING_IMPORT, PLACING = 9, 10
+BOOKING_IMPORT, PLACING, NUMBERING = 9, 10, 11
 WAIT_SECONDS = 2  # PostgreSQL needs a moment to notice that a holder was killed.
 
 TRY_LOCK = "SELECT pg_try_advisory_lock(%s::int, %s::int)"
