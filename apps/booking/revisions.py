@@ -49,13 +49,13 @@ def revision_of_closures(scope: Scope, keys: Collection[str]) -> Revision:
 def _of_bookings(scope: Scope, days: Mapping[str, Collection[date]]) -> Iterator[tuple[str, Revision]]:
     bookings = Booking.objects.filter(scope=scope, key__in=days).annotate(
         open_requests=Count("requests", filter=Q(requests__outcome=BookingRequest.Outcome.PENDING)),
-        changed_at=Greatest(Max("requests__created_at"), Max("requests__workflow__closed_at")),
+        revised_at=Greatest(Max("requests__created_at"), Max("requests__workflow__closed_at")),
     )
     changed = BookingAggregate.of_all(each for each in bookings if each.version > 1)
     aggregates = {each.booking.key: each for each in changed}
     for booking in bookings:
         # A request changes the feed twice: when it is taken, and when it is applied or turned down.
-        revision = Revision(2 * booking.version - booking.open_requests, booking.changed_at)
+        revision = Revision(2 * booking.version - booking.open_requests, booking.revised_at)
         aggregate = aggregates.get(booking.key)
         identities, leaving = (aggregate.series.identities, _leaving(aggregate)) if aggregate else ({}, set())
         for day in days[booking.key]:
