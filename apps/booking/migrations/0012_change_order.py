@@ -33,7 +33,7 @@ NOTE_NEW_DETAILS = """
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("booking", "0010_rules_and_approval"),
+        ("booking", "0011_notices_of_requests"),
         ("core", "0002_continuity"),
     ]
 
