@@ -27,7 +27,11 @@ def time_of(minutes: int) -> time:
 
 
 def is_open(hours: Hours, period: Period, zone: ZoneInfo) -> bool:
-    return not difference([period], _open_periods(hours, period, zone))
+    return not shut_times(hours, period, zone)
+
+
+def shut_times(hours: Hours, period: Period, zone: ZoneInfo) -> list[Period]:
+    return difference([period], _open_periods(hours, period, zone))
 
 
 def hours_in_words(hours: Hours) -> str:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,7 +10,8 @@ from apps.booking.catalogue.queries import floor_plan
 from apps.booking.models import Resource
 from apps.booking.names import ResourceNames
 from apps.booking.rooms import ROOMS
-from apps.booking.rules.limits import STANDARD, LaterDates, Limit, Taking, limits_of
+from apps.booking.rules.hours import shut_times
+from apps.booking.rules.limits import STANDARD, LaterDates, Limit, OpeningHours, Taking, limits_of
 from apps.booking.rules.models import RoomGroup
 from apps.booking.slots import Slot
 from apps.core.dates_in_words import listed, period_in_words
@@ -22,6 +23,7 @@ from timetabler_bridge.resolver import normalised
 from timetabler_bridge.states import Period
 
 PAST, ROOMS_ONLY = "past", "rooms_only"
+JUST_BEGUN = timedelta(minutes=15)  # So that somebody at the door at 14:05 can book from 14:00.
 
 
 class Breach(NamedTuple):
@@ -114,6 +116,13 @@ class Rulebook:
             sentences.append(f"A booking needs approval, as one of {listed(approving)}.")
         return list(dict.fromkeys(sentences))
 
+    def open_times(self, room: str, window: Period) -> list[Period]:
+        """Give the parts of a window that are within a room's opening hours."""
+        hours = (limit.hours for _, limit in self._limits(room) if isinstance(limit, OpeningHours))
+        return difference(
+            [window], (shut for each in hours for shut in shut_times(each, window, self.scope.zone))
+        )
+
     def groups_of(self, room: str) -> list[RoomGroup]:
         return self._groups_by_room.get(room, [])
 
@@ -127,7 +136,7 @@ class Rulebook:
         if room not in self._rooms:
             words = "Only rooms can be booked here. Ask the booking office for people and equipment."
             yield Breach(ROOMS_ONLY, words, room, taking.whole)
-        if taking.new[0].start < self.now:
+        if taking.new[0].start < self.now - JUST_BEGUN:
             yield Breach(PAST, "Time that has passed cannot be booked.", room, taking.whole)
         for group, limit in self._limits(room):
             if not limit.allows(taking):
