@@ -210,7 +210,7 @@ def test_a_refusal_is_a_plain_page_and_the_log_has_only_its_cause(
     assert sent["code_challenge_method"] == ["S256"]
     way_back = provider.answer(client, "p1")
     pages = [Client().get(way_back), provider.sign_in(client, "p1", action="deny")]
-    assert client.get(way_back).status_code == 302
+    assert [client.get(way_back)["Location"] for _ in range(2)] == ["/book/", "/book/"]
     client.logout()
     pages += [client.get(way_back), client.get("/sign-in/callback/?error=one@example.org")]
     registration = {"redirect_uris": ["http://localhost/sign-in/callback/"]}

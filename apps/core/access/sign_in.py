@@ -79,6 +79,8 @@ def callback(request: HttpRequest) -> HttpResponse:
     try:
         user = user_for(hear_from_provider(request))
     except ProviderFailed as error:
+        if str(error) == "mismatching_state" and (home := home_of(request.user)):
+            return redirect(home)  # They are signed in, and have come back to an address that is used up.
         return _failed(request, error)
     home = home_of(user)
     if not (user.is_active and home):
