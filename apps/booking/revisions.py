@@ -27,6 +27,11 @@ class Revision(NamedTuple):
     is_leaving: bool = False  # It is on its way from this day to another, where it is shown already.
 
 
+def revision_number(version: int, open_requests: int) -> int:
+    """A request changes a calendar twice: when it is taken, and when it is applied or turned down."""
+    return 2 * version - open_requests
+
+
 def revisions_of(scope: Scope, owners: Collection[str]) -> dict[str, Revision]:
     mirrors = Mirror.objects.filter(
         scope=scope, aggregate_type="activity", aggregate_id__in=activity_ids(owners)
@@ -54,8 +59,7 @@ def _of_bookings(scope: Scope, days: Mapping[str, Collection[date]]) -> Iterator
     changed = BookingAggregate.of_all(each for each in bookings if each.version > 1)
     aggregates = {each.booking.key: each for each in changed}
     for booking in bookings:
-        # A request changes the feed twice: when it is taken, and when it is applied or turned down.
-        revision = Revision(2 * booking.version - booking.open_requests, booking.revised_at)
+        revision = Revision(revision_number(booking.version, booking.open_requests), booking.revised_at)
         aggregate = aggregates.get(booking.key)
         identities, leaving = (aggregate.series.identities, _leaving(aggregate)) if aggregate else ({}, set())
         for day in days[booking.key]:

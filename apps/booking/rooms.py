@@ -93,7 +93,7 @@ class RoomSearch:
         self.scope, self.flags, self.plan = scope, read_flags(scope, Side.BOOKING), floor_plan(scope)
 
     def free(self, enquiry: Enquiry, rooms: Iterable[Resource]) -> list[Resource]:
-        [blocked] = self._blocked([enquiry])
+        [blocked] = self.blocked([enquiry])
         return [room for room in rooms if room.key not in blocked]
 
     def describe(self, rooms: Sequence[Resource]) -> list[FreeRoom]:
@@ -108,7 +108,7 @@ class RoomSearch:
         """For each room that an owner must leave, list the free ones of its source, the most alike first."""
         rooms = self.describe(list(rooms_in_use(self.scope, kind)))
         labels = {room.key: (normalised(room.building), _labels(room.features)) for room in rooms}
-        blocked = self._blocked([enquiry for _, enquiry in lost])
+        blocked = self.blocked([enquiry for _, enquiry in lost])
 
         def like(old: Resource, enquiry: Enquiry, blocked: set[str]) -> list[FreeRoom]:
             size, building, features = old.capacity or 0, normalised(old.building), _labels(old.features)
@@ -126,7 +126,7 @@ class RoomSearch:
 
         return [like(old, enquiry, keys) for (old, enquiry), keys in zip(lost, blocked, strict=True)]
 
-    def _blocked(self, enquiries: Sequence[Enquiry]) -> list[set[str]]:
+    def blocked(self, enquiries: Sequence[Enquiry]) -> list[set[str]]:
         """A room that an imported booking waits for is not free, though nothing holds it yet."""
         held = blocked_resources(self.scope, self.plan, self.flags.mode, enquiries)
         awaited = awaited_resources(self.scope, [enquiry.periods for enquiry in enquiries])

@@ -47,7 +47,7 @@ class DateRow(NamedTuple):
     buttons: list[tuple[str, str]]
 
 
-def _is_late(booking: Booking) -> bool:
+def is_late(booking: Booking) -> bool:
     return booking.requests.filter(
         outcome=Outcome.PENDING, created_at__lt=timezone.now() - USUAL_WAIT
     ).exists()
@@ -55,7 +55,7 @@ def _is_late(booking: Booking) -> bool:
 
 def progress_of(booking: Booking) -> str:
     """Give a text that changes whenever a pending booking's page would."""
-    return f"{booking.version} {booking.status} {'late' if _is_late(booking) else 'in time'}"
+    return f"{booking.version} {booking.status} {'late' if is_late(booking) else 'in time'}"
 
 
 class BookingPage:
@@ -72,7 +72,7 @@ class BookingPage:
     def notices(self) -> Iterator[str]:
         if self.booking.status == Status.PENDING:  # As the page shows it. It may just have been confirmed.
             yield WRITING
-            if _is_late(self.booking):
+            if is_late(self.booking):
                 yield LATE
         if self.requests and is_turned_down(latest := self.requests[0]):
             yield self._request(latest)

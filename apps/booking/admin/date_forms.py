@@ -31,10 +31,10 @@ class DateForm(VersionForm):
         if asked and asked in events:
             self.day = self.initial["day"] = asked
             self.slot = events[asked]
-            self.notes.append(f"The date is {self._in_words(scope, self.slot)}.")
+            self.notes.append(f"The date is {self.in_words(scope, self.slot)}.")
             return
         self.dates = [
-            (self._in_words(scope, slot), self.address(self.actions[0], day=day), day in self.holding)
+            (self.in_words(scope, slot), self.address(self.actions[0], day=day), day in self.holding)
             for day, slot in events.items()
             if slot.end > self.now
         ]
@@ -47,7 +47,7 @@ class DateForm(VersionForm):
         self.doubt_if_begun(scope, self.slot)
         self.require_agreement()
 
-    def _in_words(self, scope: Scope, slot: Slot) -> str:
+    def in_words(self, scope: Scope, slot: Slot) -> str:
         return period_in_words(slot.start, slot.end, scope.zone)
 
 

@@ -126,8 +126,11 @@ class VersionForm(EditingForm):
         return [
             (label, self.address(action, **query), reach == self.reach)
             for reach, label, action, query in choices
-            if self.user.has_perm(f"booking.{action}_booking")
+            if self.may(action)
         ]
+
+    def may(self, action: str) -> bool:
+        return self.user.has_perm(f"booking.{action}_booking")
 
     def address(self, action: str, **query: object) -> str:
         kept = {name: value for name, value in (query | {"next": self.query.get("next")}).items() if value}
@@ -144,6 +147,7 @@ class SlotForm(VersionForm):
 
     exact: Mapping[str, datetime] = {}
     held: Sequence[str] = ()
+    may_book_the_past = True
 
     def fill(self, scope: Scope) -> None:
         super().fill(scope)
@@ -200,7 +204,7 @@ class SlotForm(VersionForm):
                     times[name] = times[name].replace(tzinfo=scope.zone, fold=1)
         start = to_utc(times["start"], scope.zone)
         is_new = not (self.row and self.aggregate.expected()) or later or self.is_edited("start")
-        if is_new and (doubt := past_doubt(start, scope.zone, self.now)):
+        if is_new and self.may_book_the_past and (doubt := past_doubt(start, scope.zone, self.now)):
             self.doubts.append(doubt)
         return {name: moment.isoformat() for name, moment in times.items()}
 

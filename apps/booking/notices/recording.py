@@ -9,6 +9,7 @@ from apps.booking.aggregate import BookingAggregate
 from apps.booking.models import Booking, Organiser, Resource, Status
 from apps.booking.notices.models import Asker, DateChange, Described, Message, Notice
 from apps.booking.owner_titles import owner_titles
+from apps.booking.revisions import revision_number
 from apps.core.db.sql import require_transaction, run_prepared
 from apps.core.models import Scope
 
@@ -45,7 +46,7 @@ class NewNotices:
         """Call it once the aggregate has taken the change."""
         booking = aggregate.booking
         notice = Notice(booking=booking, version=version, kind=kind, asker=asker, reason=reason)
-        notice.sequence = 2 * booking.version - self.unanswered(aggregate)  # As the personal calendar counts.
+        notice.sequence = revision_number(booking.version, self.unanswered(aggregate))
         notice.leaves_nothing = all(
             each.status != Status.CONFIRMED for each in aggregate.occurrences.values()
         )

@@ -7,10 +7,13 @@ from typing import Any
 from django.contrib.auth.models import User
 from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404
 from django.template.response import TemplateResponse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods
 
+from apps.booking.accounts import bookings_of
+from apps.booking.models import Booking
 from apps.core.access.groups import USE_SELF_SERVICE
 from apps.core.access.scope_choice import scope_choice
 from apps.core.models import Scope
@@ -38,3 +41,10 @@ def site_page(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
         return view(request, **arguments)
 
     return never_cache(require_http_methods(["GET", "HEAD", "POST"])(checked))
+
+
+def own_booking(request: SiteRequest, pk: int) -> Booking:
+    """Another's booking is answered just as one that does not exist. The page goes on in its scope."""
+    booking = get_object_or_404(bookings_of(request.user), pk=pk, scope__in=request.scopes)
+    request.scope = booking.scope
+    return booking

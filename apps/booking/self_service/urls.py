@@ -5,6 +5,9 @@ from django.urls import path, register_converter
 from django.views.generic import TemplateView
 
 from apps.booking.self_service.access import site_page
+from apps.booking.self_service.forms.cancellations import CancelDateForm, CancelForm
+from apps.booking.self_service.forms.changes import ChangeDateForm, ChangeForm
+from apps.booking.self_service.pages import bookings, calendar, changes, requests, search
 
 
 class DayConverter:
@@ -19,12 +22,19 @@ frame = site_page(TemplateView.as_view(template_name="book/base.html"))
 
 app_name = "book"
 urlpatterns = [
-    path("", frame, name="find"),
-    path("day/", frame, name="day"),
-    path("bookings/", frame, name="bookings"),
-    path("bookings/<int:pk>/", frame, name="booking"),
-    path("bookings/<int:pk>/dates/<day:day>/", frame, name="change-date"),
-    path("requests/<int:pk>/", frame, name="request"),
+    path("", search.find_a_room, name="find"),
+    path("day/", search.day_view, name="day"),
+    path("new/", changes.new_booking, name="new"),
+    path("bookings/", bookings.my_bookings, name="bookings"),
+    path("bookings/<int:pk>/", bookings.booking_page, name="booking"),
+    path("bookings/<int:pk>/progress/", bookings.progress, name="progress"),
+    path("bookings/<int:pk>/change/", changes.editing(ChangeForm), name="change"),
+    path("bookings/<int:pk>/cancel/", changes.editing(CancelForm), name="cancel"),
+    path("bookings/<int:pk>/dates/<day:day>/", changes.editing(ChangeDateForm), name="change-date"),
+    path("bookings/<int:pk>/dates/<day:day>/cancel/", changes.editing(CancelDateForm), name="cancel-date"),
+    path("requests/<int:pk>/", requests.request_page, name="request"),
+    path("calendar/", calendar.calendar_link, name="calendar"),
+    path("calendar/<slug:secret>.ics", calendar.feed, name="feed"),
     path("approvals/", frame, name="approvals"),
     path(
         "sign-in/",

@@ -62,7 +62,7 @@ class EditingForm(ReasonForm):
 
     def prepare(self, user: User, row: Any) -> None:
         self.user, self.row = user, row
-        self.scope = row.scope if row else self._choose_scope()
+        self.scope = row.scope if row else self.choose_scope()
         if self.scope:
             self.fill(self.scope)
 
@@ -82,7 +82,7 @@ class EditingForm(ReasonForm):
         visible = {field.name for field in self.visible_fields()}
         return next((part for part in re.findall(r"\w+", path) if part in visible), None)
 
-    def _choose_scope(self) -> Scope | None:
+    def choose_scope(self) -> Scope | None:
         granted = scopes_for(self.user)
         asked = self.data.get("scope") or self.query.get("scope") or None
         scope = next((each for each in granted if asked in (None, each.key)), None)

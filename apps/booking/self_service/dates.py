@@ -1,0 +1,103 @@
+"""A booking's dates, as its organiser is shown them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import date
+
+from django.contrib.auth.models import User
+from django.utils.html import format_html
+
+from apps.booking.aggregate import DISPLACED, ROOM_LOST, BookingAggregate
+from apps.booking.catalogue.queries import closures_of, floor_plan
+from apps.booking.models import Status
+from apps.booking.names import ResourceNames, holders_in_words
+from apps.booking.repeat_words import term_of
+from apps.booking.self_service.titles import visible_titles
+from apps.booking.slots import Slot
+from apps.booking.statuses import OccurrenceStatus, occurrence_statuses, skipped_dates
+from apps.core.dates_in_words import period_in_words
+from timetabler_bridge.closures import closures_during
+
+# What a date's label says, and the style that it has.
+CONFIRMED, CONFIRMING = ("Confirmed", "confirmed"), ("Being confirmed", "pending")
+CANCELLED, CANCELLING = ("Cancelled", "cancelled"), ("Being cancelled", "pending")
+LEFT_OUT, REJECTED = ("Left out", "cancelled"), ("Not booked", "lost")
+TAKEN, NO_ROOM, CLOSED = ("Displaced", "lost"), ("No room", "lost"), ("Room closed", "lost")
+
+
+@dataclass
+class DateLine:
+    day: date
+    event: Slot  # With the event's own time.
+    when: str
+    places: str
+    holds: bool
+    is_over: bool
+    state: tuple[str, str] = CONFIRMED
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def needs_room(self) -> bool:
+        return self.state in (TAKEN, NO_ROOM, CLOSED, REJECTED) and not self.is_over
+
+
+class BookingDates:
+    def __init__(self, user: User, aggregate: BookingAggregate) -> None:
+        self.aggregate, self.scope = aggregate, (scope := aggregate.booking.scope)
+        self.statuses = {each.id: each for each in occurrence_statuses(aggregate)}
+        self.skipped = {each.date: each for each in skipped_dates(aggregate)}
+        self.held, self.pending, series = aggregate.expected(), aggregate.pending(), aggregate.series
+        self.events = {
+            day: series.event(day, series.slot(day)) for day in self.skipped.keys() & series.periods
+        }
+        self.events |= {day: Slot(s.title, s.resources, s.start, s.end) for day, s in self.statuses.items()}
+        keys = {key for event in self.events.values() for key in event.resources}
+        self.names, self.closures = ResourceNames.of(scope, keys), closures_of(scope, floor_plan(scope), keys)
+        rows = [row for each in self.skipped.values() for row in each.conflicts]
+        takers = {each.taken_by for each in self.statuses.values() if each.taken_by}
+        self.titles = visible_titles(user, scope, takers | {row.owner for row in rows})
+        self.holders = holders_in_words(scope, aggregate.booking.key, rows, lambda _: self.titles)
+        self.term = term_of(scope, series) if self.skipped else None
+
+    def lines(self) -> list[DateLine]:
+        return sorted(map(self._line, self.events), key=lambda line: line.event.start)
+
+    def _line(self, day: date) -> DateLine:
+        event, zone, claimed = self.events[day], self.scope.zone, self.held.get(day)
+        when, places = period_in_words(event.start, event.end, zone), self.names.joined(event.resources)
+        line = DateLine(day, event, when, places or "No room", bool(claimed), event.end <= self.scope.now())
+        line.state, line.notes = self._state(self.statuses.get(day), claimed)
+        if day in self.skipped and day not in self.pending and line.state != TAKEN:
+            line.state = line.state if claimed else LEFT_OUT
+            line.notes += ["It was left out of a change"] if claimed else []
+            line.notes += self._why_skipped(day)
+        if claimed and claimed.period != event.period:
+            start, end = claimed.start.astimezone(zone), claimed.end.astimezone(zone)
+            line.notes.append(f"With set-up and clear-down, it is yours from {start:%H:%M} to {end:%H:%M}")
+        return line
+
+    def _state(
+        self, status: OccurrenceStatus | None, claimed: Slot | None
+    ) -> tuple[tuple[str, str], list[str]]:
+        if not status:
+            return LEFT_OUT, []
+        if status.status == Status.PENDING:
+            return (CONFIRMING if claimed else CANCELLING), []
+        if status.reason == DISPLACED:
+            taker = self.titles.get(status.taken_by or "")
+            return TAKEN, [f"Teaching needed the room: {taker}" if taker else "Teaching needed the room"]
+        if not claimed:
+            return (REJECTED if status.status == Status.REJECTED else CANCELLED), []
+        if status.reason == ROOM_LOST:
+            return NO_ROOM, ["A change to the timetable took its room away"]
+        blocking = sorted({each for key in claimed.resources for each in self.closures.blocking(key)})
+        closed = [each.in_words(self.scope.zone) for each in closures_during([claimed.period], blocking)]
+        return (CLOSED if closed else CONFIRMED), closed
+
+    def _why_skipped(self, day: date) -> Iterator[str]:
+        skipped = self.aggregate.series.skipped[day]
+        causes = [self.holders[row] for row in skipped.conflicts]
+        causes += [closure.in_words(self.scope.zone) for closure in skipped.closures]
+        yield from (format_html("When you asked: {}", cause) for cause in causes)
+        if not causes and self.term and day not in self.term.teaching_days:
+            yield "There is no teaching that day"

@@ -1,0 +1,1 @@
+"""The site's views. Each parses, makes one call and reports."""

@@ -1,0 +1,43 @@
+"""Rooms as the site offers them: whether this user could book each, and whether it needs approval."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from apps.booking.models import Resource
+from apps.booking.obstacles import Enquiry
+from apps.booking.rooms import MAX_OFFERS, FreeRoom, RoomSearch
+from apps.booking.rules.rulebook import Rulebook
+from apps.booking.slots import Slot
+from apps.core.errors import MirrorOnly, Paused
+from apps.core.models import Scope
+from timetabler_bridge.states import Period
+
+REFUSALS = {
+    MirrorOnly.code: "The room is not open to bookings.",
+    Paused.code: "Bookings are paused for now. Try again later.",
+}
+
+
+class Offer(NamedTuple):
+    room: FreeRoom
+    needs_approval: bool
+    refusal: str  # Why it cannot be booked, if it cannot.
+
+
+def judged(scope: Scope, rooms: Sequence[FreeRoom], periods: Collection[Period]) -> list[Offer]:
+    rulings = Rulebook(scope).rulings([room.key for room in rooms], periods)
+
+    def offer(room: FreeRoom) -> Offer:
+        breach = rulings[room.key].breach
+        refusal = REFUSALS[room.reason] if room.reason else breach.words if breach else ""
+        return Offer(room, rulings[room.key].needs_approval, refusal)
+
+    return list(map(offer, rooms))
+
+
+def offers_instead(scope: Scope, lost: str, slots: Sequence[Slot]) -> list[Offer]:
+    """Offer rooms that are free and allowed at all of some times, the most like the one lost first."""
+    room = Resource.objects.filter(scope=scope, key=lost).first() or Resource(key=lost)
+    enquiry = Enquiry({slot.period for slot in slots}, {key for slot in slots for key in slot.resources})
+    [free] = RoomSearch(scope).instead_of([(room, enquiry)])
+    return [each for each in judged(scope, free, enquiry.periods) if not each.refusal][:MAX_OFFERS]
