@@ -50,7 +50,7 @@ def test_one_event_follows_a_booking_from_its_confirmation_to_its_cancellation(
         (["chess@example.org"], "Changed: “Chess night”, Mon 1 Feb 2027"),
         (["chess@example.org"], "Cancelled: “Chess night”, Tue 2 Feb 2027"),
     ]
-    assert re.search(rf"{NINE}\. Changed from .*, Tue 2 Feb 2027, 14:00 to 15:00", text_of(mails[1]))
+    assert re.search(rf"{NINE}\. Moved to .*, Tue 2 Feb 2027, 14:00 to 15:00", text_of(mails[1]))
     assert f"http://testserver{booking_path(Booking.objects.get())}" in text_of(mails[0])
     methods, events = zip(*((method, event) for method, [event] in map(events_in, mails)), strict=True)
     assert methods == ("REQUEST", "REQUEST", "CANCEL")

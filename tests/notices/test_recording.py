@@ -111,10 +111,11 @@ def test_a_rejection_gives_its_reason_and_other_rooms(scope, api, mailbox, recei
     assert receiver.verified()[0]["data"]["reason"] == "resource_closed"
 
 
-def test_a_change_that_expires_says_what_is_still_booked(scope, api, mailbox):
+@pytest.mark.parametrize("day", [1, 2])
+def test_a_change_that_expires_says_what_is_still_booked(scope, api, mailbox, day):
     api.put("bookings/b", for_chess("location:R"))
     pump(scope)
-    api.put("bookings/b", for_chess("location:S", at=hour(14), version=2))
+    api.put("bookings/b", for_chess("location:S", at=hour(14, day), version=2))
     sweep(scope, after_seconds=TOO_LONG)
     _, expired = mailbox.collect()
     assert "It did not reach the timetable in time" in text_of(expired)

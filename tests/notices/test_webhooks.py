@@ -118,6 +118,23 @@ def test_a_silent_receiver_delays_no_other_nor_mail_nor_the_worker(
     assert receiver.webhook.messages.get().state == "delivered"
 
 
+def test_a_sender_that_has_lost_its_lease_records_nothing(rooms, scope, api, receiver, monkeypatch):
+    def frozen(message):
+        """Its lease runs out, and another process delivers the message. Then it wakes, and fails."""
+        monkeypatch.setattr(sending, "post", webhooks.post)
+        assert receiver.collect() == []
+        time_passes()
+        assert receiver.collect() == [CONFIRMED]
+        receiver.statuses = [500]
+        return webhooks.post(message)
+
+    receiver.follow(scope)
+    api.put("bookings/b", booking("local:den"))
+    monkeypatch.setattr(sending, "post", frozen)
+    receiver.collect()
+    assert (len(receiver.posts), results()) == (2, [("delivered", "The receiver answered 204.")])
+
+
 def test_only_a_superuser_sets_one_up_and_the_secret_is_shown_once(rooms, scope, api, receiver, root, capfd):
     form = {"scope": scope.key, "url": f"{receiver.url}?token=hush", "reason": "For the portal"}
     anyone = make_user(scopes=[scope])

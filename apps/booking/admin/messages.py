@@ -52,7 +52,7 @@ class MessageScreen(BookingSideScreen):
     icon = "outgoing_mail"
     queues = [Queue("Failed messages", "unsubscribe", {"state__exact": State.FAILED})]
     list_display = ("notice", "receiver", badge_column("state"), "result", "tried", "scope")
-    fields = ("about", "receiver", "standing", "sent_as", "scope")
+    fields = ("about", "receiver", "standing", "nature", "scope")
     list_filter = ("state", ChannelFilter)
     search_fields = ("notice__booking__title", "notice__booking__key", "notice__approval__title")
     named_by = {"message_id": "pk"}
@@ -68,7 +68,8 @@ class MessageScreen(BookingSideScreen):
     def standing(self, row: Message) -> str:
         return standing_of(row)
 
-    def sent_as(self, row: Message) -> str:
+    @admin.display(description="what it is")
+    def nature(self, row: Message) -> str:
         what = event_of(row.notice).type if row.webhook_id else "Mail"
         return f"{what}, with the id {row.key.hex}"
 
@@ -96,7 +97,7 @@ class MessageScreen(BookingSideScreen):
 
     @action("Retry all", form=ScopeForm, on_list=True)
     def retry(self, call: Call) -> str:
-        """Makes every message that has failed, or waits for another try, due now."""
+        """Makes all that has failed, or waits for another try, due now. Old news may then follow newer."""
         return f"Messages that are due now: {retry_messages(scope=call.values['scope'], by=call.by):,}."
 
 

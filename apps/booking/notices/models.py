@@ -130,11 +130,9 @@ class Notice(Scoped):
 
     @property
     def title(self) -> str:
-        if self.approval_id and self.changes:
-            return self.changes[-1].slot.title
-        if self.changes:
-            return (self.changes[0].after or self.changes[0].slot).title
-        return str(self.booking)
+        """Give the one that the change brought, if it brought one."""
+        newest_first = (getattr(each, name) for name in ("asked", "after", "before") for each in self.changes)
+        return next((slot.title for slot in newest_first if slot), None) or self._subject.title
 
     @property
     def organiser(self) -> "Organiser | None":

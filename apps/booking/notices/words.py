@@ -113,14 +113,18 @@ class DateWords:
             asked = (
                 f"Asked for {self.named(change.asked.resources)}" if change.asked else "Asked to cancel it"
             )
-            return asked + (f". Still booked: {self.held(old)}" if old else "")
+            return asked + (f". Still booked: {self.held(new)}" if new else "")
         if not old:
             return f"Booked: {self.named(change.slot.resources)}"
         if new and kind == Kind.MOVED:
             renamed = [f"Renamed from “{old.title}” to “{new.title}”"] if old.title != new.title else []
-            if (old.resources, old.period) != (new.resources, new.period):
+            if old.resources != new.resources:
                 return ". ".join([f"Changed from {self.named(old.resources)} to {self.held(new)}", *renamed])
-            return renamed[0] if renamed else "Its set-up or clear-down time has changed"
+            if old.period != new.period:
+                return ". ".join([f"Moved to {self.held(new)}", *renamed])
+            if change.margins != change.new_margins:
+                return ". ".join(["Its set-up or clear-down time has changed", *renamed])
+            return renamed[0] if renamed else "Its time and place are as they were"
         lost = self.named(key for key in old.resources if not new or key not in new.resources)
         if self.notice.asker != Asker.TIMETABLER:
             return f"Cancelled: {lost}"
