@@ -92,11 +92,7 @@ def _record(message: Message, result: Result) -> None:
         if not ours.select_for_update().exists():
             return  # Our lease ran out, and another try has begun.
         if state == State.FAILED or (has_failed and failures >= FAILURES_BEFORE_ALERT):
-            name, subject = _alert_of(message)
-            details = {"message_id": message.pk, "explanation": result.words}
-            raise_alert(
-                message.scope, Side.BOOKING, name, subject, severity=Alert.Severity.WARNING, **details
-            )
+            _raise_alert(message, result)
         now = timezone.now()
         ours.update(
             state=state,
@@ -114,13 +110,18 @@ def _record(message: Message, result: Result) -> None:
     log.info("message_tried", message=message.pk, webhook=message.webhook_id, state=state)
 
 
-def _alert_of(message: Message) -> tuple[str, str]:
-    return (WEBHOOK_ALERT, str(message.webhook_id)) if message.webhook_id else (MAIL_ALERT, "")
+def _raise_alert(message: Message, result: Result) -> None:
+    scope, side, severity = message.scope, Side.BOOKING, Alert.Severity.WARNING
+    details = {"message_id": message.pk, "explanation": result.words}
+    if message.webhook_id:
+        raise_alert(scope, side, WEBHOOK_ALERT, message.webhook_id, severity=severity, **details)
+    else:
+        raise_alert(scope, side, MAIL_ALERT, severity=severity, **details)
 
 
 def _resolve_alert(message: Message) -> None:
     """The alert stays while a message that it was opened for has not got through."""
-    name, subject = _alert_of(message)
+    name, subject = (WEBHOOK_ALERT, str(message.webhook_id)) if message.webhook_id else (MAIL_ALERT, "")
     alerts = Alert.objects.filter(scope=message.scope_id, name=name, subject=subject, resolved_at=None)
     if alert := alerts.first():
         retried = Q(state=State.WAITING, failures__gte=FAILURES_BEFORE_ALERT)
