@@ -22,6 +22,7 @@ SWEEPS: list[tuple[str, float, str | None]] = [
     ("apps.booking.tasks.sweep_messages", 2, "booking"),
     ("apps.booking.imports.tasks.sweep_booking_uploads", 5, "booking"),
     ("apps.booking.imports.tasks.sweep_waiting_bookings", 5, "booking"),
+    ("apps.booking.tasks.sweep_approvals", 60, "booking"),
     ("apps.adapter.tasks.sweep_workflows", 2, "booking"),
     ("apps.adapter.tasks.sweep_held_records", 2, "booking"),
     ("apps.cutover.tasks.sweep_queued_steps", 2, "booking"),

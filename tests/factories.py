@@ -23,12 +23,16 @@ from factory.django import DjangoModelFactory, Password
 
 from apps.adapter.inbox import receive_records
 from apps.booking.aggregate import slot_held_by
+from apps.booking.approvals.models import ApprovalRequest, RequestedDate
+from apps.booking.bodies import BookingBody
 from apps.booking.feeds import create_feed
 from apps.booking.imports import uploads as booking_uploads
 from apps.booking.imports.loader import import_bookings
-from apps.booking.models import Allocation, Booking, BookingRequest, Mirror, Resource, Workflow
+from apps.booking.models import Allocation, Booking, BookingRequest, Mirror, Organiser, Resource, Workflow
 from apps.booking.notices.models import DateChange, Message, Notice, Webhook
 from apps.booking.notices.webhooks import create_webhook
+from apps.booking.rules.groups import GroupState, save_group
+from apps.booking.slots import Slot
 from apps.core.access.models import ScopeGrant
 from apps.core.audit import Operator
 from apps.core.errors import Invalid
@@ -196,6 +200,27 @@ class NoticeFactory(DjangoModelFactory):
         return msgspec.to_builtins([DateChange(date.day, slot_held_by(date), None, "activity:A", date.title)])
 
 
+class ApprovalRequestFactory(DjangoModelFactory):
+    """It asks for the van on a morning when that is free, and has no notice."""
+
+    class Meta:
+        model = ApprovalRequest
+
+    key, kind, is_change, rooms = "asked-for", "booking", False, ["local:van"]
+    start = expires_at = datetime(2027, 2, 8, 9, tzinfo=UTC)
+    end = datetime(2027, 2, 8, 10, tzinfo=UTC)
+
+    @lazy_attribute
+    def body(asked):
+        times = asked.start.isoformat(), asked.end.isoformat()
+        return msgspec.to_builtins(BookingBody(1, asked.title, asked.rooms, *times))
+
+    @lazy_attribute
+    def dates(asked):
+        slot = Slot(asked.title, asked.rooms, asked.start, asked.end)
+        return msgspec.to_builtins([RequestedDate(asked.start.date(), None, slot)])
+
+
 def furnish(scope, text="Algebra"):
     """Give a scope a row on every screen, with `text` wherever a user may type."""
     by = Operator(text, text)
@@ -246,6 +271,9 @@ def furnish(scope, text="Algebra"):
     booking_uploads.preview_upload(
         scope=scope, by=by, **file | {"content": file["content"].replace(b"02-02", b"02-03")}
     )
+    state = GroupState(text, [f"location:{text}"], [text], needs_approval=True)
+    group, asker = save_group(scope=scope, state=state, by=by), Organiser.objects.get(scope=scope)
+    ApprovalRequestFactory(scope=scope, title=text, organiser=asker, awaits=[group.pk])
     import_evidence(scope=scope, document=sealed(hardware=text), by=by)
     # Phase 2's rows are written directly, so that the scope stays mirror-only for the other screens.
     hold = WorkflowFactory(scope=scope, reservation__key=text).reservation

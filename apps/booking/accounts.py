@@ -22,6 +22,11 @@ def is_self_service(by: Operator) -> bool:
     return isinstance(by, OwnOrganiser)
 
 
+def name_of(user: User) -> str:
+    """Give what a screen calls an account."""
+    return user.get_full_name() or user.email or user.get_username()
+
+
 def belongs_to(user: User) -> Q:
     """Match the organisers that are this person: their account's, and any other with their address."""
     by_address = Q(account=None, email__iexact=user.email) if user.email else Q(pk__in=[])

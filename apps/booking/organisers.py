@@ -35,6 +35,10 @@ def organiser_for(scope: Scope, body: OrganiserBody) -> Organiser:
     return Organiser.objects.get(scope=scope, name=body.name, email=body.email, account=None)
 
 
+def details_of(organiser: Organiser) -> str:
+    return ", ".join(filter(None, (organiser.name, organiser.email)))
+
+
 def restore_organisers(locked: Iterable[Booking], turned_down: Collection[int]) -> None:
     """Undo what some requests did to their bookings' organisers. A first request's stays, to be told."""
     requests = BookingRequest.objects.filter(names_organiser=True)

@@ -25,7 +25,8 @@ from apps.booking.offers import BookingClosed, BookingConflict
 from apps.booking.plans import Plan
 from apps.booking.rules.rulebook import Rulebook, RuleBroken
 from apps.core.errors import BridgeError, NotFound, ResourceConflict, or_not_found
-from apps.core.models import Scope
+from apps.core.flags import lock_flags
+from apps.core.models import Scope, Side
 
 MAX_AWAITING = 20  # Requests of one person in one scope.
 
@@ -78,7 +79,7 @@ class _UnderRules(Overseer):
         if not booking.version and submission.version != 1:
             raise NotFound()  # As for another's booking, so that the answer does not show which ids are used.
         is_first = submission.creates and submission.version == 1
-        return replace(submission, organiser=organiser_of(self.scope, self.user)) if is_first else submission
+        return replace(submission, organiser=_organiser(self.scope, self.user)) if is_first else submission
 
     def judge(self, aggregate: BookingAggregate, plan: Plan) -> None:
         self.dates, rulebook = requested_dates(aggregate, plan), Rulebook(self.scope)
@@ -109,9 +110,10 @@ class _UnderRules(Overseer):
 
 def _ask(scope: Scope, user: User, request: ApprovalRequest) -> ApprovalRequest:
     with transaction.atomic(durable=True):
+        lock_flags(scope, Side.BOOKING)
         # The lock makes one person's requests take turns, so that they can be counted and told from repeats.
-        own = Organiser.objects.filter(pk=organiser_of(scope, user).pk).select_for_update(no_key=True)
-        request.organiser = or_not_found(own.first())
+        own = Organiser.objects.filter(pk=_organiser(scope, user).pk).select_for_update(no_key=True)
+        request.organiser = own.get()
         earlier = awaiting(scope).filter(organiser=request.organiser)
         if repeated := earlier.filter(key=request.key, body=request.body, dates=request.dates).first():
             return repeated
@@ -125,6 +127,11 @@ def _ask(scope: Scope, user: User, request: ApprovalRequest) -> ApprovalRequest:
         record(request, "asked", acting_for_self(user), groups=request.awaits)
         record_request(request)
     return request
+
+
+def _organiser(scope: Scope, user: User) -> Organiser:
+    """A request that was under way when its sender was erased must not write their name again."""
+    return organiser_of(scope, or_not_found(User.objects.filter(pk=user.pk, is_active=True).first()))
 
 
 def _replace_earlier(

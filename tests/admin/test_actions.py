@@ -6,7 +6,16 @@ from django.test import Client
 
 from apps.booking.catalogue.own_resources import save_resource
 from apps.booking.imports.models import BookingUpload, ImportedBooking
-from apps.booking.models import Booking, Feed, Notice, Occurrence, Resource
+from apps.booking.models import (
+    ApprovalRequest,
+    Booking,
+    Feed,
+    Notice,
+    Occurrence,
+    Organiser,
+    Resource,
+    RoomGroup,
+)
 from apps.booking.notices.models import Message, Webhook
 from apps.core.admin.catalogue.closure_forms import token_of
 from apps.core.admin.catalogue.forms import OpenedForm
@@ -103,6 +112,21 @@ CASES = {
     "booking.tell_notice": ({}, lambda _: Notice.objects.get().told_at),
     "booking.replay_message": ({}, lambda _: Message.objects.get().state == "waiting"),
     "booking.retry_message": ({}, lambda _: Message.objects.get().state == "waiting"),
+    "booking.create_roomgroup": (
+        {"name": "Halls", "rooms": ["location:Algebra"]},
+        lambda _: RoomGroup.objects.get(name="Halls"),
+    ),
+    "booking.edit_roomgroup": (
+        {"name": "Halls", "rooms": ["location:Algebra"], "needs_approval": "on"},
+        lambda _: RoomGroup.objects.get().name == "Halls",
+    ),
+    "booking.remove_roomgroup": ({}, lambda _: not RoomGroup.objects.exists()),
+    "booking.approve_approvalrequest": ({}, lambda _: ApprovalRequest.objects.get().booking),
+    "booking.decline_approvalrequest": (
+        {"message": "No"},
+        lambda _: ApprovalRequest.objects.get(reason="No"),
+    ),
+    "booking.erase_organiser": ({}, lambda _: not Organiser.objects.exists()),
     "booking.revoke_feed": ({}, lambda _: Feed.objects.get().revoked_at),
     "booking_imports.apply_bookingupload": ({}, lambda _: ImportedBooking.objects.count() == 2),
     "booking_imports.discard_bookingupload": ({}, lambda _: not BookingUpload.objects.get().content),
@@ -158,6 +182,10 @@ def furnish_for(permission, scope):
         write(scope, activity("Algebra", skip=[THE_DAY["day"]]))
     if permission == "booking_imports.try_again_importedbooking":
         ImportedBooking.objects.update(state="withdrawn")
+    if permission == "booking.remove_roomgroup":
+        ApprovalRequest.objects.update(state="withdrawn")
+    if permission == "booking.erase_organiser":
+        BookingUpload.objects.update(content=b"")
     if not issubclass(action.form, OpenedForm) or screen.model is Activity:
         return
     last = {"name": "Last", "archived": action.name == "unarchive"}

@@ -5,17 +5,18 @@ from datetime import UTC, datetime
 import pytest
 
 from apps.booking import own_bookings
-from apps.booking.approvals.decisions import RequestOutdated, approve_request, expire_requests, is_outdated
+from apps.booking.approvals.decisions import RequestOutdated, approve_request, is_outdated
 from apps.booking.approvals.queries import approvers_of, awaiting, queue_of, requested_between
 from apps.booking.approvals.records import RequestClosed
 from apps.booking.models import ApprovalRequest, Booking
 from apps.booking.own_bookings import TooManyRequests, withdraw_request
+from apps.booking.tasks import sweep_approvals
 from apps.core.errors import Invalid, NotAllowedNow, NotFound, ResourceConflict
 from apps.core.models import AuditEntry
 from apps.ledger.models import Claim
 from tests.booking.campus import at
 from tests.rules.people import WEEKLY, Person, group
-from tests.support import OPERATOR
+from tests.support import OPERATOR, stored_rows
 from timetabler_bridge.closures import ResourceClosed
 
 
@@ -101,7 +102,7 @@ def test_declining_needs_a_reason_which_stays_out_of_the_audit_log(halls, approv
     assert (declined.state, declined.reason) == ("declined", "Organiser 1 owes a key")
     entries = AuditEntry.objects.filter(action__startswith="approval.").order_by("pk")
     assert [each.action for each in entries] == ["approval.asked", "approval.declined"]
-    assert not any(text in str(entries.values()[:]) for text in ("Organiser 1", "one@example.org"))
+    assert not any(text in str(list(entries.values())) for text in ("Organiser 1", "one@example.org"))
 
 
 def test_each_group_must_approve_and_nobody_else_may(halls, asker, approver):
@@ -178,10 +179,12 @@ def test_a_series_that_is_approved_late_books_only_what_is_to_come(halls, asker,
 
 def test_a_request_whose_time_has_come_expires(halls, asker, approver, calendar_clock):
     late, coming = asker.book(halls.A), asker.book(halls.A, key="later", **at("02-05"))
-    calendar_clock.time = on(4, 9)
+    calendar_clock.time = on(4, 9).replace(minute=14)
+    assert late in awaiting(halls.scope)
+    calendar_clock.time = on(4, 9).replace(minute=15)
     with pytest.raises(RequestClosed, match="not decided in time"):
         approver.approve(late)
-    expire_requests(halls.scope)
+    sweep_approvals()
     assert (state_of(late), state_of(coming)) == ("expired", "awaiting")
 
 
@@ -197,3 +200,19 @@ def test_only_its_organiser_withdraws_a_request_and_few_may_wait(halls, asker, a
     with pytest.raises(RequestClosed, match="withdrawn"):
         approver.approve(first)
     assert asker.book(halls.A).is_awaiting
+
+
+@pytest.mark.parametrize(
+    "step", ["apps.booking.bookings.audit", "apps.booking.approvals.records.record_request"]
+)
+def test_a_crash_leaves_neither_an_approval_nor_its_booking(halls, asker, approver, monkeypatch, step):
+    def die(*_, **__):
+        raise SystemExit
+
+    request = asker.book(halls.A)
+    before = stored_rows()
+    with monkeypatch.context() as patched, pytest.raises(SystemExit):  # noqa: PT012
+        patched.setattr(step, die)
+        approver.approve(request)
+    assert stored_rows() == before
+    assert approver.approve(request).state == "approved"

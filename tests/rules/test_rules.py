@@ -147,7 +147,7 @@ def test_many_rooms_are_judged_in_three_queries(rooms, approver):
     assert rulebook.allowed(rulings, periods) == {rooms.B, rooms.C}
     assert rulebook.in_words(rooms.B)[-2:] == [
         "Open every day 07:00 to 23:00.",
-        "A booking needs approval, as one of Theatres.",
+        "A booking needs approval (Theatres).",
     ]
 
 

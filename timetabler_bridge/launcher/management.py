@@ -28,6 +28,7 @@ COMMAND_SIDES: dict[str, Sequence[str]] = {
     "create_user": BOOKING,
     "create_webhook": BOOKING,
     "cutover": BOOKING,
+    "erase_organiser": BOOKING,
     "evidence": BOOKING,
     "import_bookings": BOOKING,
     "map_group": BOOKING,

@@ -19,6 +19,7 @@ from apps.booking.admin.resources import BookingSideScreen
 from apps.booking.admin.series_forms import CancelForm, ChangeForm, CreateForm
 from apps.booking.aggregate import BookingAggregate
 from apps.booking.models import Booking, Status
+from apps.booking.organisers import details_of
 from apps.booking.repeat_words import rule_in_words, series_in_words
 from apps.booking.series_edits import coming_days
 from apps.booking.statuses import skipped_dates
@@ -109,7 +110,7 @@ class BookingScreen(BookingSideScreen):
     @admin.display(description="Organiser")
     def organised_by(self, row: Booking) -> str:
         organiser = row.organiser
-        return ", ".join(filter(None, (organiser.name, organiser.email))) if organiser else "Nobody is named"
+        return details_of(organiser) if organiser else "Nobody is named"
 
     def label(self, action: Action, row: Any) -> str:
         return "Bring the booking back" if action is self.edit and not _goes_on(row) else action.label

@@ -15,6 +15,7 @@ from apps.booking.notices.models import Message, Notice
 from apps.booking.notices.offers import Prospect, prospects_of
 from apps.booking.notices.telling import mark_told
 from apps.booking.notices.words import DateWords, words_of
+from apps.booking.organisers import details_of
 from apps.booking.rooms import FreeRoom
 from apps.core.admin.actions import Call, action
 from apps.core.admin.display import Queue, Table, link, moment_column, page_of
@@ -44,7 +45,7 @@ class NoticeScreen(BookingSideScreen):
 
     def organiser(self, row: Notice) -> str:
         person = row.organiser
-        return ", ".join(filter(None, (person.name, person.email))) if person else "Not recorded"
+        return details_of(person) if person else "Not recorded"
 
     @admin.display(description="what it says")
     def says(self, row: Notice) -> str:

@@ -25,7 +25,7 @@ from apps.booking.bookings import Overseer, Submission, submission_of, submit
 from apps.booking.models import Booking
 from apps.booking.notices.models import Approver
 from apps.booking.plans import Plan
-from apps.booking.rules.rulebook import Rulebook
+from apps.booking.rules.rulebook import JUST_BEGUN, Rulebook
 from apps.core.audit import Operator
 from apps.core.errors import BridgeError, Invalid, NotAllowedNow, NotFound
 from apps.core.models import Scope
@@ -85,10 +85,9 @@ def expire_requests(scope: Scope) -> None:
 def is_outdated(request: ApprovalRequest) -> bool:
     """Say whether the booking has changed so that approving would be refused. This only reads."""
     booking = Booking.objects.filter(scope=request.scope, key=request.key).first()
-    if not (booking or request.is_change):
+    if not booking:
         return False
     try:
-        assert booking
         _require_same_booking(request, booking)
         aggregate = BookingAggregate(booking)
         _require_same_dates(request, aggregate, _submission(request, booking.version + 1).plan(aggregate))
@@ -150,7 +149,7 @@ def _submission(request: ApprovalRequest, version: int) -> Submission:
 def _without_begun_dates(request: ApprovalRequest) -> Asked:
     """A series that is approved late goes on from its next date."""
     body, rulebook = body_of(request), Rulebook(request.scope)
-    begun = [each.day for each in request.requested if _has_begun(rulebook, each)]
+    begun = [each.day for each in request.requested if has_begun(rulebook, each)]
     if begun and isinstance(body, BookingBody):
         return msgspec.structs.replace(body, skip=[*body.skip, *begun])
     if begun and isinstance(body, BookingPatch):
@@ -159,11 +158,12 @@ def _without_begun_dates(request: ApprovalRequest) -> Asked:
     return body
 
 
-def _has_begun(rulebook: Rulebook, date: RequestedDate) -> bool:
+def has_begun(rulebook: Rulebook, date: RequestedDate) -> bool:
+    """Say whether the time that a date newly takes is too far gone to be booked."""
     if not (date.after and date.after.start < rulebook.now):
         return False
     new_from = rulebook.ruling_on(date.after, date.before).new_from
-    return bool(new_from and new_from < rulebook.now)
+    return bool(new_from and new_from + JUST_BEGUN < rulebook.now)
 
 
 def _require_same_booking(request: ApprovalRequest, booking: Booking) -> None:
@@ -171,7 +171,8 @@ def _require_same_booking(request: ApprovalRequest, booking: Booking) -> None:
     if bool(booking.version) != request.is_change:
         raise RequestOutdated()
     if request.is_change and booking.organiser_id != request.organiser_id:
-        asker = User.objects.filter(pk=request.organiser and request.organiser.account_id).first()
+        account = request.organiser.account_id if request.organiser else None
+        asker = User.objects.filter(pk=account).first() if account else None
         if not (asker and bookings_of(asker).filter(pk=booking.pk).exists()):
             raise RequestOutdated()
 
@@ -181,7 +182,7 @@ def _require_same_dates(request: ApprovalRequest, aggregate: BookingAggregate, p
     seen, rulebook = {each.day: _change_in(each) for each in request.requested}, Rulebook(request.scope)
     dates = requested_dates(aggregate, plan)
     if not any(each.after for each in dates) or any(
-        seen.get(each.day) != _change_in(each) or _has_begun(rulebook, each) for each in dates
+        seen.get(each.day) != _change_in(each) or has_begun(rulebook, each) for each in dates
     ):
         raise RequestOutdated()
 

@@ -85,6 +85,10 @@ class ApprovalRequest(Scoped):
         return [slot.during(margins.inside(slot.period)) for slot, margins in asked]
 
     @property
+    def decider(self) -> User | None:
+        return User.objects.filter(pk=self.decided_by_id).first() if self.decided_by_id else None
+
+    @property
     def is_awaiting(self) -> bool:
         return self.state == self.State.AWAITING
 

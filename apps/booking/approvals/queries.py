@@ -16,10 +16,10 @@ from apps.core.access.models import scopes_for
 from apps.core.models import Scope
 
 
-def awaiting(scope: Scope) -> QuerySet[ApprovalRequest]:
+def awaiting(*scopes: Scope) -> QuerySet[ApprovalRequest]:
     """Select those that can still be approved, the soonest first. A sweep closes the others."""
     return ApprovalRequest.objects.filter(
-        scope=scope, state=ApprovalRequest.State.AWAITING, expires_at__gt=scope.now()
+        scope__in=scopes, state=ApprovalRequest.State.AWAITING, expires_at__gt=scopes[0].now()
     ).order_by("start", "pk")
 
 
@@ -40,13 +40,18 @@ def requested_between(
     ]
 
 
+def is_approver(user: User) -> bool:
+    return RoomGroup.objects.filter(approvers=user).exists()
+
+
 def groups_approved_by(user: User, scope: Scope) -> list[int]:
     return list(RoomGroup.objects.filter(scope=scope, approvers=user).values_list("pk", flat=True))
 
 
-def queue_of(user: User, scope: Scope) -> QuerySet[ApprovalRequest]:
+def queue_of(user: User, *scopes: Scope) -> QuerySet[ApprovalRequest]:
     """Select what somebody may decide. Nobody decides a request of their own."""
-    theirs = awaiting(scope).filter(awaits__overlap=groups_approved_by(user, scope))
+    groups = RoomGroup.objects.filter(approvers=user).values_list("pk")
+    theirs = awaiting(*scopes).filter(awaits__overlap=groups)
     return theirs.exclude(organiser__in=Organiser.objects.filter(belongs_to(user)))
 
 

@@ -12,7 +12,7 @@ from apps.booking.approvals.models import ApprovalRequest, RequestedDate
 from apps.booking.bodies import BookingBody, BookingPatch, OccurrenceBody
 from apps.booking.notices.approvals import record_request
 from apps.booking.plans import Plan
-from apps.booking.rules.rulebook import Ruling
+from apps.booking.rules.rulebook import JUST_BEGUN, Ruling
 from apps.core.audit import Operator, audit
 from apps.core.db.sql import require_transaction
 from apps.core.errors import BridgeError
@@ -69,7 +69,7 @@ def drafted(
         rooms=sorted({key for slot in slots for key in slot.resources}),
         start=min(slot.start for slot in slots),
         end=max(slot.end for slot in slots),
-        expires_at=max(ruling.new_from for ruling in rulings.values() if ruling.new_from),
+        expires_at=max(ruling.new_from for ruling in rulings.values() if ruling.new_from) + JUST_BEGUN,
         awaits=sorted({group.pk for ruling in rulings.values() for group in ruling.approving}),
     )
 

@@ -42,7 +42,7 @@ def hours_in_words(hours: Hours) -> str:
         if span:
             named = " to ".join(dict.fromkeys([days[0], days[-1]]))
             runs.append(f"{'every day' if len(days) == len(WEEKDAYS) else named} {_span_in_words(*span)}")
-    return ", ".join(runs) or "on no day"
+    return ", ".join(runs)
 
 
 def _span_in_words(opens: int, closes: int) -> str:

@@ -59,7 +59,7 @@ class OpeningHours(Limit):
         return all(is_open(self.hours, period, taking.zone) for period in taking.new)
 
     def in_words(self) -> str:
-        return f"Open {hours_in_words(self.hours)}"
+        return f"Open {hours_in_words(self.hours)}" if self.hours else "Only the booking office can book it"
 
 
 @dataclass(frozen=True)
@@ -103,11 +103,9 @@ class LaterDates(Limit):
 
 
 # Each binds a room unless one of the room's groups sets that rule itself.
-STANDARD: tuple[Limit, ...] = (
-    Longest(12 * 60),
-    Horizon(365),
-    OpeningHours(dict.fromkeys(WEEKDAYS, (7 * 60, 23 * 60))),
-)
+STANDARD_LONGEST, STANDARD_HORIZON = Longest(12 * 60), Horizon(365)
+STANDARD_HOURS = OpeningHours(dict.fromkeys(WEEKDAYS, (7 * 60, 23 * 60)))
+STANDARD = (STANDARD_LONGEST, STANDARD_HORIZON, STANDARD_HOURS)
 
 
 def limits_of(group: RoomGroup) -> Iterator[Limit]:

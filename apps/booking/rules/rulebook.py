@@ -14,7 +14,7 @@ from apps.booking.rules.hours import shut_times
 from apps.booking.rules.limits import STANDARD, LaterDates, Limit, OpeningHours, Taking, limits_of
 from apps.booking.rules.models import RoomGroup
 from apps.booking.slots import Slot
-from apps.core.dates_in_words import listed, period_in_words
+from apps.core.dates_in_words import period_in_words
 from apps.core.errors import BridgeError
 from apps.core.models import Scope
 from timetabler_bridge.floor_plans import FloorPlan, sibling
@@ -113,7 +113,7 @@ class Rulebook:
             if not (isinstance(limit, LaterDates) and limit.open_on <= today)
         ]
         if approving := sorted(group.name for group in self._approving([room])):
-            sentences.append(f"A booking needs approval, as one of {listed(approving)}.")
+            sentences.append(f"A booking needs approval ({', '.join(approving)}).")
         return list(dict.fromkeys(sentences))
 
     def open_times(self, room: str, window: Period) -> list[Period]:
@@ -126,11 +126,12 @@ class Rulebook:
     def groups_of(self, room: str) -> list[RoomGroup]:
         return self._groups_by_room.get(room, [])
 
-    def rooms_of(self, group: RoomGroup) -> set[str]:
-        """Give the rooms that a group names, itself or by their buildings. A merged one goes by its heir."""
+    def bound_by(self, group: RoomGroup) -> set[str]:
+        """Give the rooms that share floor with those that a group names. A merged one goes by its heir."""
         buildings = set(map(normalised, group.buildings))
         named = {key if key in self._rooms else self._heirs.get(key, "") for key in group.rooms}
-        return {key for key, (building, _) in self._rooms.items() if key in named or building in buildings}
+        own = (key for key, (building, _) in self._rooms.items() if key in named or building in buildings)
+        return self._floor.overlapping(*own)
 
     def _breaches(self, room: str, taking: Taking) -> Iterator[Breach]:
         if room not in self._rooms:
@@ -149,7 +150,7 @@ class Rulebook:
         rules = {limit.rule for _, limit in own}
         limits = [*own, *((None, limit) for limit in STANDARD if limit.rule not in rules)]
         # A booking that is far too long is also out of hours, but its length is what must change.
-        return sorted(limits, key=lambda each: each[1].rule == "opening_hours")
+        return sorted(limits, key=lambda each: isinstance(each[1], OpeningHours))
 
     def _approving(self, rooms: Iterable[str]) -> frozenset[RoomGroup]:
         return frozenset(group for room in rooms for group in self.groups_of(room) if group.needs_approval)
@@ -158,7 +159,7 @@ class Rulebook:
     def _groups_by_room(self) -> dict[str, list[RoomGroup]]:
         groups = defaultdict(list)
         for group in RoomGroup.objects.filter(scope=self.scope).order_by("name"):
-            for room in self._floor.overlapping(*self.rooms_of(group)):
+            for room in self.bound_by(group):
                 groups[room].append(group)
         return groups
 

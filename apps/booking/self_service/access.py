@@ -6,6 +6,7 @@ from typing import Any
 
 from django.contrib.auth.models import User
 from django.contrib.auth.views import redirect_to_login
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 from django.template.response import TemplateResponse
@@ -13,7 +14,8 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods
 
 from apps.booking.accounts import bookings_of
-from apps.booking.models import Booking
+from apps.booking.approvals.queries import is_approver, queue_of
+from apps.booking.models import ApprovalRequest, Booking
 from apps.core.access.groups import USE_SELF_SERVICE
 from apps.core.access.scope_choice import scope_choice
 from apps.core.models import Scope
@@ -25,6 +27,8 @@ class SiteRequest(HttpRequest):
     user: User
     scope: Scope
     scopes: list[Scope]
+    is_approver: bool
+    queue: QuerySet[ApprovalRequest]  # What they may decide, in all their scopes.
 
 
 def site_page(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
@@ -38,6 +42,10 @@ def site_page(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
         if not (choice["scope"] and request.user.has_perm(USE_SELF_SERVICE)):
             return TemplateResponse(request, "book/no-access.html", status=403)
         request.scope, request.scopes = choice["scope"], choice["scopes"]
+        request.is_approver, request.queue = (
+            is_approver(request.user),
+            queue_of(request.user, *request.scopes),
+        )
         return view(request, **arguments)
 
     return never_cache(require_http_methods(["GET", "HEAD", "POST"])(checked))

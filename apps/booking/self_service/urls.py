@@ -2,12 +2,10 @@ from datetime import date
 
 from django.contrib.auth.views import LoginView, LogoutView
 from django.urls import path, register_converter
-from django.views.generic import TemplateView
 
-from apps.booking.self_service.access import site_page
 from apps.booking.self_service.forms.cancellations import CancelDateForm, CancelForm
 from apps.booking.self_service.forms.changes import ChangeDateForm, ChangeForm
-from apps.booking.self_service.pages import bookings, calendar, changes, requests, search
+from apps.booking.self_service.pages import approvals, bookings, calendar, changes, requests, search
 
 
 class DayConverter:
@@ -17,8 +15,6 @@ class DayConverter:
 
 
 register_converter(DayConverter, "day")
-
-frame = site_page(TemplateView.as_view(template_name="book/base.html"))
 
 app_name = "book"
 urlpatterns = [
@@ -35,7 +31,8 @@ urlpatterns = [
     path("requests/<int:pk>/", requests.request_page, name="request"),
     path("calendar/", calendar.calendar_link, name="calendar"),
     path("calendar/<slug:secret>.ics", calendar.feed, name="feed"),
-    path("approvals/", frame, name="approvals"),
+    path("approvals/", approvals.queue, name="approvals"),
+    path("approvals/<int:pk>/", approvals.decide, name="decide"),
     path(
         "sign-in/",
         LoginView.as_view(template_name="book/sign-in.html", next_page="book:find"),
