@@ -92,7 +92,7 @@ def _record(message: Message, result: Result) -> None:
         if not ours.select_for_update().exists():
             return  # Our lease ran out, and another try has begun.
         if state == State.FAILED or (has_failed and failures >= FAILURES_BEFORE_ALERT):
-            _raise_alert(message, result)
+            _report_failure(message, result)
         now = timezone.now()
         ours.update(
             state=state,
@@ -110,7 +110,7 @@ def _record(message: Message, result: Result) -> None:
     log.info("message_tried", message=message.pk, webhook=message.webhook_id, state=state)
 
 
-def _raise_alert(message: Message, result: Result) -> None:
+def _report_failure(message: Message, result: Result) -> None:
     scope, side, severity = message.scope, Side.BOOKING, Alert.Severity.WARNING
     details = {"message_id": message.pk, "explanation": result.words}
     if message.webhook_id:
