@@ -8,7 +8,7 @@ from apps.booking.approvals.decisions import decline_request
 from apps.booking.models import ApprovalRequest, Booking
 from apps.core.models import AuditEntry
 from tests.enforcing import pump
-from tests.office.campus import closure, on
+from tests.office.campus import closure, hall, on
 from tests.rules.people import group
 from tests.self_service.people import MONDAY, Person
 from tests.support import activity, booking, deleted, deliver, displace, location, write
@@ -242,3 +242,15 @@ def test_a_form_books_in_the_scope_that_it_was_opened_in(campus, make_scope, api
     form.press("Book the room", title="Chess")
 
     assert person.bookings.get().scope == campus
+
+
+def test_a_declined_half_is_not_offered_the_hall_that_it_is_part_of(campus, chess, choir):
+    write(campus, *hall())
+    deliver(campus)
+    group(campus, "location:hall", approvers=[choir])
+    asked = chess.book("location:east")
+    decline_request(request=ApprovalRequest.objects.get(), user=choir.user, reason="Exams")
+
+    offers = [label for label in chess.open(asked.address).links if label.startswith("Request")]
+
+    assert offers == ["Request Room west"]

@@ -35,9 +35,14 @@ def judged(scope: Scope, rooms: Sequence[FreeRoom], periods: Collection[Period])
     return list(map(offer, rooms))
 
 
-def offers_instead(scope: Scope, lost: str, slots: Sequence[Slot]) -> list[Offer]:
-    """Offer rooms that are free and allowed at all of some times, the most like the one lost first."""
+def offers_instead(scope: Scope, lost: str, slots: Sequence[Slot], *, apart: bool = False) -> list[Offer]:
+    """Offer rooms that are free and allowed at all of some times, the most like the one lost first.
+
+    With `apart`, none of them shares any floor with it.
+    """
     room = Resource.objects.filter(scope=scope, key=lost).first() or Resource(key=lost)
     enquiry = Enquiry({slot.period for slot in slots}, {key for slot in slots for key in slot.resources})
-    [free] = RoomSearch(scope).instead_of([(room, enquiry)])
+    search = RoomSearch(scope)
+    unwanted = search.plan.overlapping(lost) if apart else set()
+    free = [each for each in search.instead_of([(room, enquiry)])[0] if each.key not in unwanted]
     return [each for each in judged(scope, free, enquiry.periods) if not each.refusal][:MAX_OFFERS]

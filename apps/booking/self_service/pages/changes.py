@@ -19,7 +19,7 @@ from apps.booking.self_service.links import booking_path, request_path
 from apps.core.errors import BridgeError
 
 UNCHANGED = "Nothing was changed, because the form was as it opened."
-ASKED = "Your request has been sent to be approved. The room is not yours until it is."
+ASKED = "Your request has been sent."
 
 
 @site_page

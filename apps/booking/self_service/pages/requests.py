@@ -50,5 +50,5 @@ def _offers(asked: ApprovalRequest) -> list[tuple[Offer, str]] | None:
     scope = asked.scope
     if asked.is_change or asked.state != State.DECLINED or asked.start <= scope.now():
         return None
-    offers, period = offers_instead(scope, asked.rooms[0], asked.slots), asked.events[0].period
+    offers, period = offers_instead(scope, asked.rooms[0], asked.slots, apart=True), asked.events[0].period
     return [(each, new_booking_path(scope, each.room.key, period, like=asked.pk)) for each in offers]
