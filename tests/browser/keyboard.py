@@ -7,7 +7,8 @@ FOCUSED = """() => {
     const e = document.activeElement, style = getComputedStyle(e), box = e.getBoundingClientRect();
     const name = e.getAttribute("aria-label") || (e.labels?.[0] ?? e).textContent;
     const isControl = e.matches("a, button, input, select, textarea, summary");
-    return [isControl ? name.replace(/\\s+/g, " ").trim() : "", style.outlineStyle != "none" && box.width > 1];
+    const isMarked = style.outlineStyle != "none" && box.width > 1;
+    return [isControl ? name.replace(/\\s+/g, " ").trim() : "", isMarked];
 }"""
 
 
