@@ -103,6 +103,7 @@ def obstacle_to_erasing(person: Person, user: User | None) -> str:
 def erase_person(*, person: Person, by: Operator, user: User | None = None) -> dict[str, int]:
     """Erase them wholly or not at all, and count what that touched. `user` is the console user who asks."""
     _require_nameless(by.reason, person)
+    sessions = _sessions_of({str(each.pk) for each in person.accounts})
     with transaction.atomic():
         scopes = person.scopes
         for scope in scopes:  # No request of theirs, or for them, is under way while these are held.
@@ -123,7 +124,7 @@ def erase_person(*, person: Person, by: Operator, user: User | None = None) -> d
             close(request, State.WITHDRAWN, by=by)
         person.requests.update(reason="")  # An approver's words to them may well name them.
         Organiser.objects.filter(pk__in=[row.pk for row in person.organisers]).delete()
-        _end_sessions({str(each.pk) for each in person.accounts})
+        Session.objects.filter(pk__in=sessions).delete()
         for account in person.accounts:
             _empty(account)
     return counts
@@ -149,11 +150,10 @@ def _locked(person: Person) -> Person:
     return found
 
 
-def _end_sessions(accounts: Collection[str]) -> None:
-    """Django does not index sessions by user."""
+def _sessions_of(accounts: Collection[str]) -> list[str]:
+    """This reads them all, so it comes before the locks. A later one is useless to an inactive account."""
     sessions = Session.objects.iterator() if accounts else ()
-    theirs = [each.pk for each in sessions if each.get_decoded().get(SESSION_KEY) in accounts]
-    Session.objects.filter(pk__in=theirs).delete()
+    return [each.pk for each in sessions if each.get_decoded().get(SESSION_KEY) in accounts]
 
 
 def _empty(account: User) -> None:

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from apps.booking import own_bookings
-from apps.booking.approvals.decisions import RequestOutdated, approve_request, is_outdated
+from apps.booking.approvals.decisions import RequestOutdated, approve_request, why_outdated
 from apps.booking.approvals.queries import approvers_of, awaiting, queue_of, requested_between
 from apps.booking.approvals.records import RequestClosed
 from apps.booking.models import ApprovalRequest, Booking
@@ -134,7 +134,7 @@ def test_a_request_outlives_other_changes_but_not_one_to_its_own_dates(halls, as
     first, second = (asker.change(day, resources=[halls.A]) for day in ("02-04", "02-11"))
     asker.patch(title="Go")
     halls.change("02-11", **at("02-11", 15))
-    assert (is_outdated(first), is_outdated(second)) == (False, True)
+    assert (why_outdated(first), why_outdated(second)) == ("", RequestOutdated.title())
     approver.approve(first)
     with pytest.raises(RequestOutdated):
         approver.approve(second)

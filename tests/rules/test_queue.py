@@ -4,12 +4,13 @@ from datetime import UTC, datetime
 
 import pytest
 
+from apps.booking.catalogue.merges import merge_resources
 from apps.booking.models import ApprovalRequest
 from tests.admin.people import signed_in
 from tests.admin.screens import words_of
 from tests.booking.campus import at
 from tests.rules.people import WEEKLY, Person, group
-from tests.support import activity, deliver, write
+from tests.support import OPERATOR, activity, deliver, write
 
 QUEUE = "/book/approvals/"
 
@@ -88,3 +89,13 @@ def test_declining_needs_a_reason_and_the_page_warns_of_dates_left_out(
         assert said in words
     assert "No request waits" in decide(site, request, decision="decline", reason="Exams")
     assert ApprovalRequest.objects.get(state="declined").reason == "Exams"
+
+
+def test_a_request_for_a_room_that_is_gone_is_not_shown_as_free(rooms, asker, approver, site):
+    group(rooms.scope, rooms.A, approvers=[approver])
+    request = asker.book(rooms.A)
+    merge_resources(scope=rooms.scope, dropped="A", kept="B", by=OPERATOR)
+    assert "Out of date" in site.get(QUEUE).text
+    words = decide(site, request, decision="approve")
+    assert "archived, merged or deleted" in words
+    assert ("Free" in words, rooms.held()) == (False, [])

@@ -85,7 +85,7 @@ class ApprovalRequestScreen(BookingSideScreen):
                 (
                     each.when,
                     each.rooms,
-                    words.STANDINGS[each.standing],
+                    "Out of date" if seen.outdated else words.STANDINGS[each.standing],
                     format_html_join("", "<p>{}</p>", zip(each.notes)),
                 )
                 for each in seen.lines

@@ -56,10 +56,11 @@ def _consequences(person: Person) -> Iterator[str]:
         yield f"They stop approving for {groups}. The office decides where no approver is left."
     held = Occurrence.objects.filter(booking__in=person.bookings, status=Status.CONFIRMED)
     coming = held.filter(end__gt=person.organisers[0].scope.now()).values("booking").distinct().count()
-    yield (
-        f"Bookings that stay, with no organiser: {counts['bookings']}, of which {coming} with dates to come. "
-        "Nobody will be told of changes to them, and mail that waits is not sent."
-    )
+    if counts["bookings"]:
+        yield (
+            f"Bookings that stay, with no organiser: {counts['bookings']}. Those with dates to come: {coming}. "
+            "Nobody will be sent mail about them, not even mail that waits now."
+        )
     if counts["withdrawn"]:
         yield f"Requests that await approval, and are withdrawn: {counts['withdrawn']}."
 

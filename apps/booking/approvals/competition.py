@@ -7,7 +7,7 @@ from typing import NamedTuple
 from django.template.defaultfilters import pluralize
 
 from apps.booking.aggregate import BookingAggregate
-from apps.booking.approvals.decisions import RequestOutdated, has_begun, is_outdated
+from apps.booking.approvals.decisions import has_begun, why_outdated
 from apps.booking.approvals.models import ApprovalRequest, RequestedDate
 from apps.booking.approvals.queries import requested_between
 from apps.booking.blockages import Blockage, blockages
@@ -50,13 +50,13 @@ class Competition:
         self._names = ResourceNames.of(self.scope, (key for slot in slots for key in slot.resources))
         self.lines = [self._line(each) for each in request.requested]
         self.counts = Counter(line.standing for line in self.lines)
-        self.is_outdated = is_outdated(request)
+        self.outdated = why_outdated(request)
 
     @property
     def obstacle(self) -> str:
         """Say why approving would be refused now, if it would."""
-        if self.is_outdated:
-            return RequestOutdated.title()
+        if self.outdated:
+            return self.outdated
         has_free = self.counts["free"] or self.counts["contested"]
         if self.counts["blocked"] and not (self.request.skips_clashes and has_free):
             return "Some of its time is taken or closed now, so it cannot be approved until that is free."

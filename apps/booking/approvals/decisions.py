@@ -34,6 +34,7 @@ from timetabler_bridge.states import Name
 
 EXPIRY = Operator("Resource Booking", "Nobody decided before its time came")
 MAX_EXPIRED_AT_ONCE = 200
+ROOM_GONE = "A room that it asks for has been archived, merged or deleted since. Decline it instead."
 
 
 class RequestOutdated(BridgeError):
@@ -82,18 +83,18 @@ def expire_requests(scope: Scope) -> None:
             close(request, State.EXPIRED, by=EXPIRY)
 
 
-def is_outdated(request: ApprovalRequest) -> bool:
-    """Say whether the booking has changed so that approving would be refused. This only reads."""
-    booking = Booking.objects.filter(scope=request.scope, key=request.key).first()
-    if not booking:
-        return False
+def why_outdated(request: ApprovalRequest) -> str:
+    """Say what has changed so that the request can never be approved, if anything has. This only reads."""
+    where = {"scope": request.scope, "key": request.key}
+    booking = Booking.objects.filter(**where).first() or Booking(**where)
     try:
         _require_same_booking(request, booking)
         aggregate = BookingAggregate(booking)
         _require_same_dates(request, aggregate, _submission(request, booking.version + 1).plan(aggregate))
-    except BridgeError:
-        return True
-    return False
+    except BridgeError as error:
+        is_room = isinstance(error, Invalid) and error.field.startswith("resources")
+        return ROOM_GONE if is_room else RequestOutdated.title()
+    return ""
 
 
 def _acting(user: User, office: Operator | None) -> Operator:

@@ -85,7 +85,7 @@ def _described(request: SiteRequest, row: ApprovalRequest) -> dict[str, Any]:
         "when": words.dates_in_words(row),
         "rooms": ResourceNames.of(row.scope, row.rooms).joined(row.rooms),
         "asker": words.asker_in_words(row),
-        "state": ("Out of date", "blocked") if seen.is_outdated else (words.STANDINGS[worst], TONES[worst]),
+        "state": ("Out of date", "blocked") if seen.outdated else (words.STANDINGS[worst], TONES[worst]),
     }
 
 
