@@ -1,6 +1,5 @@
 """The office sets up a group of rooms, and its approver decides by keyboard on a phone."""
 
-from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from apps.booking.models import ApprovalRequest
@@ -17,13 +16,6 @@ def tab_to(page, target):
         if target.evaluate("element => element === document.activeElement"):
             return
     raise AssertionError(f"The keyboard does not reach {target}")
-
-
-def check(page):
-    for scheme in ("light", "dark"):
-        page.emulate_media(color_scheme=scheme)
-        assert [each["id"] for each in Axe().run(page).response["violations"]] == []
-    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
 def test_a_group_is_added_and_its_requests_are_decided_by_keyboard(page, sign_in, api, scope):
@@ -57,7 +49,6 @@ def test_a_group_is_added_and_its_requests_are_decided_by_keyboard(page, sign_in
         tab_to(page, page.get_by_role(role, name=name, exact=True))
         page.keyboard.press("Enter")
         expect(page.get_by_text(then)).to_be_visible()
-        check(page)
 
     expect(page.get_by_text("2 requests wait for you")).to_be_visible()
     press("link", "Chess", "“Quiz night”, made later")

@@ -58,7 +58,7 @@ def _consequences(person: Person) -> Iterator[str]:
     coming = held.filter(end__gt=person.organisers[0].scope.now()).values("booking").distinct().count()
     if counts["bookings"]:
         yield (
-            f"Bookings that stay, with no organiser: {counts['bookings']}. Those with dates to come: {coming}. "
+            f"Bookings that stay, with no organiser: {counts['bookings']}. With dates to come: {coming}. "
             "Nobody will be sent mail about them, not even mail that waits now."
         )
     if counts["withdrawn"]:
