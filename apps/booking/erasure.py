@@ -14,13 +14,17 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 
 from apps.booking.approvals.records import State, close
-from apps.booking.imports.models import BookingUpload
+from apps.booking.imports.models import BookingUpload, ImportedBooking
 from apps.booking.models import ApprovalRequest, Booking, Organiser, PersonalCalendar, RoomGroup
 from apps.core.access.models import Identity, ScopeGrant, Submission, scopes_for
 from apps.core.audit import Operator, audit
+from apps.core.db import locks
+from apps.core.db.sql import run_sql
 from apps.core.errors import Invalid, NotAllowedNow, NotFound
 from apps.core.flags import lock_flags
 from apps.core.models import Scope, Side
+
+TRY_LOCKS = "SELECT pg_try_advisory_xact_lock(%s::int, id) FROM unnest(%s::int[]) AS id"
 
 
 @dataclass
@@ -111,6 +115,7 @@ def erase_person(*, person: Person, by: Operator, user: User | None = None) -> d
         person = _locked(person)
         if obstacle := obstacle_to_erasing(person, user):
             raise NotAllowedNow(obstacle)
+        _hold_off_placing(person)
         counts = person.counts()
         subject = (
             f"Account {person.accounts[0].pk}" if person.accounts else f"Organiser {person.organisers[0].pk}"
@@ -148,6 +153,15 @@ def _locked(person: Person) -> Person:
     if not (found.organisers or found.accounts):
         raise NotFound("No such organiser or account is recorded. They may have been erased already.")
     return found
+
+
+def _hold_off_placing(person: Person) -> None:
+    """Placing an imported booking reads its organiser's name first, and would then write it again."""
+    waiting = ImportedBooking.objects.filter(
+        organiser__in=person.organisers, state=ImportedBooking.State.WAITING
+    )
+    if not all(taken for (taken,) in run_sql(TRY_LOCKS, [locks.PLACING, [each.pk for each in waiting]])):
+        raise NotAllowedNow("An imported booking of theirs is being placed. Try again in a moment.")
 
 
 def _sessions_of(accounts: Collection[str]) -> list[str]:

@@ -1,5 +1,6 @@
 """Deciding, asking and erasing at the same moment."""
 
+from collections import deque
 from functools import partial
 
 import pytest
@@ -8,10 +9,14 @@ from apps.booking import own_bookings
 from apps.booking.approvals import decisions
 from apps.booking.erasure import Person as Erasable
 from apps.booking.erasure import erase_person
+from apps.booking.imports.loader import import_bookings
+from apps.booking.imports.models import ImportedBooking
+from apps.booking.imports.placing import place_from
 from apps.booking.models import ApprovalRequest, Booking, Organiser
+from apps.core.imports.drafts import Options
 from tests.booking.campus import Campus
 from tests.rules.people import Person, group
-from tests.support import OPERATOR
+from tests.support import OPERATOR, deliver, location, write
 
 
 @pytest.fixture
@@ -67,3 +72,15 @@ def test_a_request_under_way_does_not_bring_an_erased_person_back(race, people, 
     erase = partial(erase_person, person=Erasable.at(asker.user.email), by=OPERATOR)
     _, refused = race(erase, partial(asker.book, room))
     assert (refused.code, Organiser.objects.count()) == ("not_found", 0)
+
+
+def test_nobody_is_erased_while_their_imported_booking_is_being_placed(race, scope):
+    write(scope, location("R"))
+    deliver(scope)
+    table = b"Title,Room,Date,Start,End,Email\nChess,R,2027-02-02,09:00,10:00,one@example.org"
+    import_bookings(scope=scope, filename="a.csv", content=table, options=Options(), since=None, by=OPERATOR)
+    place = partial(place_from, scope, deque([ImportedBooking.objects.get(state="waiting").pk]))
+    erase = partial(erase_person, person=Erasable.at("one@example.org"), by=OPERATOR)
+    _, refused = race(place, erase, pause_after='"booking_organiser"."email"')
+    assert "being placed" in str(refused)
+    assert erase()["organisers"] == 1
