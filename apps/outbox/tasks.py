@@ -52,6 +52,8 @@ def _start_listening(instance: Any, **_: Any) -> None:
     if "publisher" in instance.app.amqp.queues.consume_from:
         _listeners[os.getpid()] = listener = Listener(publish_in_sender)
         listener.start()
+        # Wake-ups are rare, and a rate sees the first failure only if its counter was there at zero.
+        metrics.WAKES.labels(publish_stream.name, "failed")
 
 
 def _stop_listening(**_: Any) -> None:
