@@ -171,6 +171,13 @@ def test_a_refused_address_fails_at_once_and_is_kept_nowhere_else(displaced, sco
     assert ([mail.recipients for mail in mailbox.collect()], alerts()) == ([["club@example.org"]], [])
 
 
+def test_mail_that_has_failed_is_given_up_once_the_organiser_is_told(displaced, mailbox, root):
+    mailbox.refusals["chess@example.org"] = "550 No such user"
+    mailbox.collect()
+    root.post(page_of(Notice.objects.latest("pk")).replace("change", "tell"), {"reason": "By phone"})
+    assert (results()[0][0], to_tell(), alerts()) == ("kept", [], [])
+
+
 def test_an_organiser_who_has_been_erased_is_sent_nothing(displaced, mailbox):
     Organiser.objects.all().delete()
     assert (mailbox.collect(), results()) == ([], [("kept", "No e-mail address is recorded for its reader.")])

@@ -20,7 +20,7 @@ from tests.browser.tools import SITE
 from tests.enforcing import pump
 from tests.notices.tools import Receiver, alerts, for_chess, results, time_passes
 from tests.shared_bookings.tools import WEEKLY, hour
-from tests.support import activity, booking, deliver, displace, eventually, manage, stored_rows
+from tests.support import OPERATOR, activity, booking, deliver, displace, eventually, manage, stored_rows
 
 CONFIRMED, CHANGED = ("booking.confirmed", "confirmed"), ("booking.changed", "changed")
 
@@ -98,6 +98,18 @@ def test_retries_end_with_an_alert_and_a_replay_clears_it(rooms, scope, api, rec
     assert (receiver.collect(), alerts()) == ([CONFIRMED], [])
     log = words_of(root.get(page)).partition("Tries")[2]
     assert (log.count("answered 503"), log.count("answered 204")) == (tries, 1)
+
+
+def test_a_backlog_is_reported_before_any_third_try_and_revoking_gives_all_of_it_up(
+    rooms, scope, api, receiver
+):
+    receiver.follow(scope).statuses = [503] * 3
+    for start in (9, 11, 13):
+        api.put(f"bookings/b{start}", booking("local:den", at=hour(start)))
+    assert (len(receiver.collect()), alerts()) == (3, ["webhook_failing"])
+    Message.objects.filter(notice__booking__key="b9").update(state="failed")
+    webhooks.revoke_webhook(webhook=receiver.webhook, by=OPERATOR)
+    assert (results(), alerts()) == ([("kept", "The webhook was revoked.")] * 3, [])
 
 
 def test_a_silent_receiver_delays_no_other_nor_mail_nor_the_worker(

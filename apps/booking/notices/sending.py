@@ -5,12 +5,14 @@ A *channel* is one webhook, or else all mail. Each has a thread to itself, so a 
 
 import threading
 import uuid
+from collections.abc import Iterator
 from datetime import timedelta
+from itertools import islice
 
 import msgspec
 import structlog
 from django.db import connection, transaction
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Q
 from django.utils import timezone
 
 from apps.booking.notices.mail import send_mail
@@ -19,6 +21,7 @@ from apps.booking.notices.results import Result
 from apps.booking.notices.webhooks import ALERT as WEBHOOK_ALERT
 from apps.booking.notices.webhooks import post
 from apps.core.alerts import raise_alert
+from apps.core.db.sql import run_sql
 from apps.core.models import Alert, Side
 from apps.core.task_dispatch import single_flight
 
@@ -26,17 +29,26 @@ State = Message.State
 
 MAIL_ALERT = "mail_failing"
 RETRY_SECONDS = (2, 5, 15, 60, 300, 1800, 3600, 3 * 3600, 6 * 3600, 12 * 3600)  # Nearly a day in all.
-FAILURES_BEFORE_ALERT = 3
+FAILURES_BEFORE_ALERT = 3  # Of one message, or of one channel in a row.
 LEASE = timedelta(minutes=2)  # After this, a try whose process has died or frozen is made again.
 MAX_MESSAGES_A_TURN = 1000
+MESSAGES_A_READ = 100
 MAX_TRIES_LOGGED = 50
 BY_MAIL = "Mail"
+# The first waiting message of each line, if it is due. This must have no join: the statistics mostly say that
+# nothing waits, so PostgreSQL would compare each message of a burst with every other.
+DUE = """(
+    SELECT DISTINCT ON (line) id, webhook_id, due_at FROM booking_message WHERE state = 'waiting'
+    ORDER BY line, id
+) AS firsts WHERE due_at <= %s"""
+DUE_CHANNELS = f"SELECT DISTINCT webhook_id FROM {DUE}"
+DUE_MESSAGES = f"SELECT id FROM {DUE} AND webhook_id IS NOT DISTINCT FROM %s ORDER BY due_at, id LIMIT %s"
 log = structlog.get_logger(__name__)
 
 
 def start_sending() -> list[threading.Thread]:
     """Start a turn for each channel that has something due, and wait for none of them."""
-    channels = _due().values_list("webhook", flat=True).distinct()
+    channels = [each for (each,) in run_sql(DUE_CHANNELS, [timezone.now()])]
     threads = [threading.Thread(target=_turn, args=[each], name="notices", daemon=True) for each in channels]
     for thread in threads:
         thread.start()
@@ -45,15 +57,16 @@ def start_sending() -> list[threading.Thread]:
 
 def send_due(webhook_id: int | None = None) -> None:
     """Send what is due to a webhook, or else by mail. A death between sending and recording sends twice."""
-    for _ in range(MAX_MESSAGES_A_TURN):
-        if not (message := _take(webhook_id)):
-            return
+    streak = 0
+    for message in filter(None, map(_take, islice(_due(webhook_id), MAX_MESSAGES_A_TURN))):
         try:
             result = post(message) if webhook_id else send_mail(message)
         except Exception:  # Left to rise, it would have this message tried for ever, and with no alert.
             log.exception("message_crashed", message=message.pk)
             result = Result(State.WAITING, "A fault in this application stopped it. The log has the details.")
-        _record(message, result)
+        # Among thousands that each wait for a silent receiver, none would have its third try for hours.
+        streak = streak + 1 if result.state == State.WAITING else 0
+        _record(message, result, streak)
 
 
 def _turn(webhook_id: int | None) -> None:
@@ -67,22 +80,23 @@ def _turn(webhook_id: int | None) -> None:
         connection.close()
 
 
-def _due() -> QuerySet[Message]:
-    waiting = Message.objects.filter(state=State.WAITING)
-    ahead = waiting.filter(line=OuterRef("line"), pk__lt=OuterRef("pk"))
-    return waiting.filter(~Exists(ahead), due_at__lte=timezone.now())
+def _due(webhook_id: int | None) -> Iterator[int]:
+    while found := run_sql(DUE_MESSAGES, [timezone.now(), webhook_id, MESSAGES_A_READ]):
+        yield from (pk for (pk,) in found)
 
 
-def _take(webhook_id: int | None) -> Message | None:
+def _take(pk: int) -> Message | None:
+    """Lease a message, unless another process has been at it since it was found."""
     with transaction.atomic(durable=True):
-        due = _due().filter(webhook=webhook_id).order_by("due_at", "pk")
-        if message := due.select_for_update(skip_locked=True).first():
-            message.lease, message.due_at = uuid.uuid4(), timezone.now() + LEASE
-            message.save(update_fields=["lease", "due_at"])
+        message, now = Message.objects.select_for_update().get(pk=pk), timezone.now()
+        if message.state != State.WAITING or message.due_at > now:
+            return None
+        message.lease, message.due_at = uuid.uuid4(), now + LEASE
+        message.save(update_fields=["lease", "due_at"])
     return message
 
 
-def _record(message: Message, result: Result) -> None:
+def _record(message: Message, result: Result, streak: int) -> None:
     has_failed = result.state in (State.WAITING, State.FAILED)
     failures, state = message.failures + has_failed, result.state
     if state == State.WAITING and failures > len(RETRY_SECONDS):
@@ -90,8 +104,8 @@ def _record(message: Message, result: Result) -> None:
     with transaction.atomic(durable=True):
         ours = Message.objects.filter(pk=message.pk, lease=message.lease)
         if not ours.select_for_update().exists():
-            return  # Our lease ran out, and another try has begun.
-        if state == State.FAILED or (has_failed and failures >= FAILURES_BEFORE_ALERT):
+            return  # Our lease ran out and another try has begun, or its webhook has been revoked.
+        if state == State.FAILED or (has_failed and max(failures, streak) >= FAILURES_BEFORE_ALERT):
             _report_failure(message, result)
         now = timezone.now()
         ours.update(
@@ -106,7 +120,7 @@ def _record(message: Message, result: Result) -> None:
         if state == State.DELIVERED and not (message.webhook_id or message.approver_id):
             Notice.objects.filter(pk=message.notice_id, told_at=None).update(told_at=now, told_by=BY_MAIL)
         if not has_failed:
-            _resolve_alert(message)
+            settle_alert(message)
     log.info("message_tried", message=message.pk, webhook=message.webhook_id, state=state)
 
 
@@ -119,7 +133,7 @@ def _report_failure(message: Message, result: Result) -> None:
         raise_alert(scope, side, MAIL_ALERT, severity=severity, **details)
 
 
-def _resolve_alert(message: Message) -> None:
+def settle_alert(message: Message) -> None:
     """The alert stays while a message that it was opened for has not got through."""
     name, subject = (WEBHOOK_ALERT, str(message.webhook_id)) if message.webhook_id else (MAIL_ALERT, "")
     alerts = Alert.objects.filter(scope=message.scope_id, name=name, subject=subject, resolved_at=None)

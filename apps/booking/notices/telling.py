@@ -7,16 +7,23 @@ from django.db.models.functions import Now
 from django.utils import timezone
 
 from apps.booking.notices.models import Message, Notice
+from apps.booking.notices.sending import settle_alert
 from apps.core.audit import Operator, audit
 from apps.core.errors import NotAllowedNow
 from apps.core.models import Scope, Side
 
 State = Message.State
 
+TOLD = "It had failed, and the organiser was told in another way."
+
 
 def mark_told(*, notice: Notice, by: Operator) -> None:
-    """A repeat keeps the first time and name."""
+    """A repeat keeps the first time and name. Mail to the organiser that has failed is given up."""
     with transaction.atomic():
+        failed = notice.messages.filter(state=State.FAILED, webhook=None, approver=None)
+        if message := failed.select_for_update().first():
+            failed.update(state=State.KEPT, result=TOLD)
+            settle_alert(message)
         if Notice.objects.filter(pk=notice.pk, told_at=None).update(told_at=Now(), told_by=by.name):
             audit(
                 notice.scope, Side.BOOKING, "notice.tell", notice.booking_key, by=by, version=notice.version

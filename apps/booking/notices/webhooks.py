@@ -91,8 +91,8 @@ def revoke_webhook(*, webhook: Webhook, by: Operator) -> None:
     """Send it nothing more. Its log stays. A repeat changes nothing."""
     with transaction.atomic():
         if Webhook.objects.filter(pk=webhook.pk, revoked_at=None).update(revoked_at=timezone.now()):
-            waiting = webhook.messages.filter(state=State.WAITING, lease=None)
-            waiting.update(state=State.KEPT, result=REVOKED)
+            unsent = webhook.messages.filter(state__in=(State.WAITING, State.FAILED))
+            unsent.update(state=State.KEPT, result=REVOKED, lease=None)
             resolve_alert(webhook.scope, Side.BOOKING, ALERT, webhook.pk)
             audit(webhook.scope, Side.BOOKING, "webhook.revoke", webhook, by=by)
 
