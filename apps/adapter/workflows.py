@@ -11,6 +11,7 @@ from msgspec import Struct
 from apps.adapter.rejections import report_rejections, resolve_rejections
 from apps.booking.aggregate import BookingAggregate, wanted_by
 from apps.booking.models import BookingRequest, Workflow
+from apps.booking.notices.handovers import record_returns
 from apps.booking.notices.outcomes import record_rejections
 from apps.booking.organisers import restore_organisers
 from apps.booking.storage import lock_bookings
@@ -62,12 +63,13 @@ def close_workflows(
     applied = [request for request, outcome in closed if outcome == BookingRequest.Outcome.APPLIED]
     if turned_down := {request for request, _ in closed}.difference(applied):
         report_rejections(scope, turned_down)
-        restore_organisers(bookings.values(), turned_down)
     aggregates = BookingAggregate.of_all(bookings.values())
     for aggregate in aggregates:
         aggregate.note_applied(applied)
     BookingAggregate.save_all(aggregates)
     if turned_down:
+        earlier = restore_organisers(bookings.values(), turned_down)
+        record_returns(scope, aggregates, earlier)
         record_rejections(scope, aggregates, turned_down)
     resolve_rejections(scope, bookings, applied)
 

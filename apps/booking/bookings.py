@@ -24,7 +24,8 @@ from apps.booking.commands import open_workflow
 from apps.booking.conflicts import counting_conflicts
 from apps.booking.local_claims import claim_at_once
 from apps.booking.models import Booking, BookingRequest, Organiser
-from apps.booking.notices.outcomes import asker_of, changes_to, note_applied, note_handover
+from apps.booking.notices.handovers import Handover
+from apps.booking.notices.outcomes import asker_of, changes_to, note_applied
 from apps.booking.notices.recording import NewNotices
 from apps.booking.offers import BookingClosed, BookingConflict, asking_for
 from apps.booking.organisers import checked_organiser, organiser_for
@@ -207,8 +208,9 @@ def _take(
         wanted = plan.wanted
         if closed:
             raise BookingClosed(chain(*closed.values()), scope, key, wanted)
-        is_handed_over = bool(booking.version and organiser and organiser.pk != booking.organiser_id)
+        handover = None
         if names_organiser:
+            handover = Handover.between(scope, aggregate, booking.organiser, organiser)
             booking.organiser = organiser
             booking.save(update_fields=["organiser"])
         notices = NewNotices(scope)
@@ -232,9 +234,9 @@ def _take(
                 aggregate.acknowledge(day, slot)
         aggregate.save()
         if is_noticed:
-            note_applied(notices, aggregate, request, changes)
-        if is_handed_over:
-            note_handover(notices, aggregate, request)
+            note_applied(notices, aggregate, request, changes, for_organiser=not handover)
+        if handover:
+            handover.note(notices, request.asker)
         notices.save()
         audit(scope, Side.BOOKING, f"booking.{plan.action}", key, by=by, version=submission.version)
         if travels:

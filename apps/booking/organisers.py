@@ -39,12 +39,20 @@ def details_of(organiser: Organiser) -> str:
     return ", ".join(filter(None, (organiser.name, organiser.email)))
 
 
-def restore_organisers(locked: Iterable[Booking], turned_down: Collection[int]) -> None:
-    """Undo what some requests did to their bookings' organisers. A first request's stays, to be told."""
+def restore_organisers(
+    locked: Iterable[Booking], turned_down: Collection[int]
+) -> dict[int, Organiser | None]:
+    """Undo what some requests did to their bookings' organisers. A first request's stays, to be told.
+
+    Give the organiser that each of those bookings had until now.
+    """
+    earlier = {}
     requests = BookingRequest.objects.filter(names_organiser=True)
     affected = set(requests.filter(pk__in=turned_down).values_list("booking", flat=True))
     for booking in locked:
         if booking.pk in affected:
+            earlier[booking.pk] = booking.organiser
             standing = requests.filter(Q(outcome__in=STANDING) | Q(version=1), booking=booking)
             booking.organiser_id = standing.order_by("version").values_list("organiser", flat=True).last()
             booking.save(update_fields=["organiser"])
+    return earlier

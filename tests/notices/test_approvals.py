@@ -1,5 +1,6 @@
 """Who hears what of a request for approval."""
 
+import re
 from datetime import UTC, datetime
 
 import pytest
@@ -7,8 +8,9 @@ import pytest
 from apps.booking.approvals.decisions import expire_requests
 from apps.booking.notices.models import Notice
 from apps.booking.notices.offers import prospects_of
-from apps.booking.self_service.links import queue_path, request_path
+from apps.booking.self_service.links import booking_path, queue_path, request_path
 from apps.core.admin.display import page_of
+from tests.admin.people import signed_in
 from tests.admin.screens import words_of
 from tests.booking.campus import at
 from tests.mail import text_of
@@ -65,8 +67,20 @@ def test_a_declined_request_gives_its_reason_which_is_copied_nowhere(
     assert (mail.recipients, list(mail.iter_attachments())) == (["chess@example.org"], [])
     assert "declined, for this reason: “Kept for exams”" in text_of(mail)
     assert f"http://testserver{request_path(request)}" in text_of(mail)
+    assert re.search(rf"- Room S \(30 seats\)\n  Take it: \S+/book/\S+like={request.pk}\n", text_of(mail))
     assert receiver.collect() == [("booking.rejected", "declined")]
     assert {table for table, row in stored_rows() if "for exams" in row} == {"booking_approvalrequest"}
+
+
+def test_a_later_organiser_reads_nothing_that_was_said_to_an_earlier_one(scope, api, asker, approver):
+    booked = asker.book("location:S")
+    approver.decline(asker.change("02-04", resources=["location:R"]), "Not after last time")
+    page, later = booking_path(booked), Person(scope, email="club@example.org")
+    assert "Not after last time" in signed_in(asker.user).get(page).text
+    api.patch(f"bookings/{booked.key}", {"version": 2, "organiser": {"email": later.user.email}})
+    news = words_of(signed_in(later.user).get(page))
+    assert [each in news for each in ("now in your name", "no longer", "last time")] == [True, False, False]
+    assert sorted(to_tell()) == ["declined", "taken_away"]
 
 
 def test_a_request_that_nobody_decides_is_reported(scope, asker, approver, mailbox, calendar_clock):

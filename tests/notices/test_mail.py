@@ -82,6 +82,7 @@ def test_a_series_gets_one_mail_and_a_displaced_date_cancels_only_its_own_event(
     link = offer_path(Booking.objects.get(key="b"), cancelled.start.date(), "location:S", "location:R")
     assert f"- Room S (30 seats)\n  Take it: http://testserver{link}\n" in text_of(lost)
     assert "Secret" not in text_of(lost)
+    assert cancelled["description"] == text_of(lost)
     assert to_tell() == []
 
 
@@ -118,7 +119,8 @@ def test_a_title_stays_text_in_mail_headers_calendars_and_spreadsheets(scope, ap
     [mail], flat = mailbox.collect(), " ".join(title.split())
     assert (mail.recipients, mail["bcc"], mail.defects) == (["chess@example.org"], None, [])
     assert mail["subject"].startswith(f"Confirmed: “{flat[:100]}")
-    assert [part.get_content_type() for part in mail.iter_parts()] == ["text/plain", "text/calendar"]
+    parts = [part.get_content_subtype() for part in mail.walk()]
+    assert parts == ["mixed", "alternative", "plain", "calendar", "ics"]
     assert text_of(mail).startswith(f"Confirmed: “{flat}”\n")
     _, [event] = events_in(mail)
     assert event["summary"] == event["location"] == title.replace("\r\n", "\n")

@@ -140,13 +140,52 @@ def test_ones_own_change_updates_the_calendar_but_only_the_offices_is_bad_news(s
     assert events_in(own)[0] == events_in(offices)[0] == "CANCEL"
 
 
-def test_a_new_organiser_is_sent_the_dates_to_come(api, mailbox, calendar_clock):
-    api.put("bookings/b", booking("local:den", rrule=WEEKLY))
+def calendar_news(mails):
+    return [
+        (*mail.recipients, mail["subject"].partition(":")[0], event.start.day, event["status"])
+        for mail in mails
+        for event in (events_in(mail)[1] if mail.is_multipart() else ())
+    ]
+
+
+def test_a_handover_moves_the_dates_to_come_between_two_calendars(api, mailbox, calendar_clock):
+    api.put("bookings/b", for_chess("local:den", rrule=WEEKLY))
+    api.patch("bookings/b", {"version": 2, "organiser": {"name": "Chess", "email": "Chess@example.org"}})
+    assert len(mailbox.collect()) == 1  # A new name at the same address is no handover.
     calendar_clock.time = datetime(2027, 2, 2, tzinfo=UTC)
+    shorter = {"rrule": "FREQ=WEEKLY;COUNT=2", "organiser": {"email": "club@example.org"}}
+    api.put("bookings/b", for_chess("local:den", version=3, **shorter))
+    mails = mailbox.collect()
+    assert calendar_news(mails) == [
+        ("club@example.org", "Booked for you", 8, "CONFIRMED"),
+        ("Chess@example.org", "No longer yours", 8, "CANCELLED"),
+        ("Chess@example.org", "No longer yours", 15, "CANCELLED"),
+    ]
+    assert "/book/" not in text_of(mails[1])
+
+
+def test_a_handover_that_is_turned_down_is_undone_in_both_calendars(scope, api, mailbox):
+    api.put("bookings/b", for_chess("location:R"))
+    pump(scope)
+    mails = mailbox.collect()
+    api.put("bookings/b", for_chess("location:S", version=2, organiser={"email": "club@example.org"}))
+    mails += mailbox.collect()
+    sweep(scope, after_seconds=TOO_LONG)
+    mails += mailbox.collect()
+    assert [(to[:5], status) for to, *_, status in calendar_news(mails)] == [
+        ("chess", "CONFIRMED"),
+        *[("club@", "CONFIRMED"), ("chess", "CANCELLED")],
+        *[("chess", "CONFIRMED"), ("club@", "CANCELLED")],
+    ]
+    assert [events_in(each)[1][0]["sequence"] for each in mails[:5]] == [2, 3, 3, 4, 4]
+
+
+def test_correcting_a_refused_address_sends_it_nothing_more(api, mailbox):
+    mailbox.refusals["chess@example.org"] = "550 No such user"
+    api.put("bookings/b", for_chess("local:den"))
+    mailbox.collect()
     api.patch("bookings/b", {"version": 2, "organiser": {"email": "club@example.org"}})
-    [mail] = mailbox.collect()
-    assert (mail.recipients, mail["subject"]) == (["club@example.org"], "Booked for you: “Meeting”")
-    assert [each.start.day for each in events_in(mail)[1]] == [8, 15]
+    assert kinds() == ["confirmed", "handed_over"]
 
 
 def test_what_is_no_news_to_an_organiser_still_reaches_a_webhook(scope, api, mailbox, receiver):

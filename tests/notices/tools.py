@@ -70,9 +70,12 @@ def for_chess(*resources, **fields):
 
 def events_in(mail):
     """Give the method of a mail's calendar, and its events."""
-    [part] = mail.iter_attachments()
+    [part] = (each for each in mail.walk() if each.get_content_type() == "text/calendar")
+    [file] = mail.iter_attachments()
     calendar = Calendar.from_ical(part.get_content())
+    assert Calendar.from_ical(file.get_content()) == calendar
     assert part.get_param("method") == calendar["method"]
+    assert part.is_attachment() == (calendar["method"] == "PUBLISH")  # Outlook acts on no attachment.
     return str(calendar["method"]), calendar.events
 
 

@@ -37,7 +37,7 @@ class NoticeScreen(BookingSideScreen):
     told = moment_column("told_at", "Told")
 
     def get_list_select_related(self, request: HttpRequest) -> list[str]:
-        return ["scope", "booking__organiser", "approval__organiser"]
+        return ["scope", "booking__organiser", "approval__organiser", "earlier_organiser"]
 
     @admin.display(description="booking", ordering="booking__title")
     def title_of_booking(self, row: Notice) -> str:

@@ -8,6 +8,7 @@ from apps.booking.calendar_events import date_event, new_calendar
 from apps.booking.notices.models import Notice
 from apps.booking.notices.words import DateWords
 
+PUBLISH = "PUBLISH"
 CHANGE_NO_DATE = (Notice.Kind.CLOSED, *Notice.UNMET)
 
 
@@ -16,14 +17,17 @@ class Invitation(NamedTuple):
     content: bytes
 
 
-def invitation_of(notice: Notice, *, sender: str, recipient: str) -> Invitation | None:
-    """RFC 5546 lets a request or a cancellation name one event only, so several are published instead."""
+def invitation_of(notice: Notice, *, sender: str, recipient: str, text: str) -> Invitation | None:
+    """RFC 5546 lets a request or a cancellation name one event only, so several are published instead.
+
+    One event has the mail's `text` too, since a mail program may show the event in place of the mail.
+    """
     if notice.kind in CHANGE_NO_DATE or not (notice.booking and notice.changes):
         return None
     # Where a date moves to another day, the one that arrives is the event, and nothing is cancelled.
     arrivals_last = sorted(notice.changes, key=lambda each: bool(each.after))
     changes = {each.identity or str(each.day): each for each in arrivals_last}
-    method = "PUBLISH" if len(changes) > 1 else "REQUEST" if arrivals_last[-1].after else "CANCEL"
+    method = PUBLISH if len(changes) > 1 else "REQUEST" if arrivals_last[-1].after else "CANCEL"
     calendar, words = new_calendar("Notice"), DateWords(notice)
     calendar.add("method", method)
     for identity, change in changes.items():
@@ -38,7 +42,8 @@ def invitation_of(notice: Notice, *, sender: str, recipient: str) -> Invitation 
             now=notice.created_at,
         )
         event.add("organizer", vCalAddress(f"mailto:{sender}"))
-        if method != "PUBLISH":
+        if method != PUBLISH:
+            event.add("description", text)
             event.add(
                 "attendee", vCalAddress(f"mailto:{recipient}"), {"partstat": "ACCEPTED", "rsvp": "FALSE"}
             )

@@ -3,21 +3,23 @@
 import smtplib
 from collections.abc import Iterator
 from contextlib import suppress
-from email.mime.text import MIMEText
 from email.utils import parseaddr
+from functools import partial
 
 from django.conf import settings
 from django.contrib.auth.models import User
-from django.core.mail import EmailMessage
+from django.core.mail import EmailMultiAlternatives
 from django.core.mail.backends.smtp import EmailBackend
 
-from apps.booking.models import Booking
-from apps.booking.notices.invitations import invitation_of
+from apps.booking.models import ApprovalRequest
+from apps.booking.notices.invitations import PUBLISH, invitation_of
 from apps.booking.notices.models import Message, Notice
-from apps.booking.notices.offers import Prospect, prospects_of
+from apps.booking.notices.offers import prospects_of
 from apps.booking.notices.results import Result, unreached
 from apps.booking.notices.words import DateWords, one_line, words_of
+from apps.booking.rooms import FreeRoom
 from apps.booking.self_service import links
+from apps.booking.self_service.room_offers import offers_for_declined
 from apps.core.dates_in_words import day_in_words
 
 State = Message.State
@@ -27,6 +29,7 @@ MAX_DATES_LISTED = 20
 MAX_DATES_OFFERED = 5
 MAX_OFFERS_A_DATE = 3
 MAX_HEADLINE = 120
+CALENDAR_FILE = "booking.ics"
 NO_SERVER = "No mail server was set."
 FOR_GOOD = 500  # An SMTP code from here on means that asking again is no use.
 
@@ -71,7 +74,7 @@ def _address_of(message: Message) -> str:
     return organiser.email if (organiser := message.notice.organiser) else ""
 
 
-def _mail(message: Message, address: str) -> EmailMessage:
+def _mail(message: Message, address: str) -> EmailMultiAlternatives:
     notice, sender = message.notice, parseaddr(settings.DEFAULT_FROM_EMAIL)[1]
     words = words_of(notice)
     # The headline's quotation marks are not ASCII, so the subject is always encoded whole. A title that
@@ -88,16 +91,22 @@ def _mail(message: Message, address: str) -> EmailMessage:
         "Message-ID": f"<{message.key.hex}@{sender.rpartition('@')[2]}>",
         "Auto-Submitted": "auto-generated",
     }
-    mail = EmailMessage(subject, "\n\n".join(paragraphs) + "\n", to=[address], headers=headers)
-    if invitation := invitation_of(notice, sender=sender, recipient=address):
-        part = MIMEText(invitation.content.decode(), "calendar", "utf-8")
-        part.set_param("method", invitation.method)
-        part.add_header("Content-Disposition", "attachment", filename="booking.ics")
-        mail.attach(part)
+    text = "\n\n".join(paragraphs) + "\n"
+    mail = EmailMultiAlternatives(subject, text, to=[address], headers=headers)
+    if invitation := invitation_of(notice, sender=sender, recipient=address, text=text):
+        calendar_type = f"text/calendar; method={invitation.method}"
+        if invitation.method == PUBLISH:
+            mail.attach(CALENDAR_FILE, invitation.content.decode(), calendar_type)
+        else:
+            # Outlook acts only on a calendar that is no attachment. Some other programs show only a file.
+            mail.attach_alternative(invitation.content.decode(), calendar_type)
+            mail.attach(CALENDAR_FILE, invitation.content, "application/ics")
     return mail
 
 
 def _offers(notice: Notice) -> Iterator[str]:
+    if notice.approval:
+        yield from _offers_for_request(notice.approval)
     if not (notice.booking and notice.kind in Notice.SETBACKS):
         return
     words = DateWords(notice)
@@ -105,19 +114,30 @@ def _offers(notice: Notice) -> Iterator[str]:
     for date in wanting[:MAX_DATES_OFFERED]:
         if date.offers:
             heading = f"Rooms that were free for {words.when(date.event)}, when this was sent:"
-            yield "\n".join([heading, *_rooms(notice.booking, date)])
+            path = partial(links.offer_path, notice.booking, date.change.day)
+            lost = date.unavailable[0] if date.unavailable else ""
+            yield _rooms(heading, [(room, path(room.key, lost)) for room in date.offers])
         elif date.is_one_room_short:
             yield f"No other room that you may book is free for {words.when(date.event)}."
     if more := len(wanting[MAX_DATES_OFFERED:]):
         yield f"More dates that need a room: {more}."
 
 
-def _rooms(booking: Booking, date: Prospect) -> Iterator[str]:
-    for room in date.offers[:MAX_OFFERS_A_DATE]:
-        yield one_line(f"- {room.name}" + (f" ({room.capacity} seats)" if room.capacity else ""))
-        if settings.BRIDGE_PUBLIC_URL and date.unavailable:
-            path = links.offer_path(booking, date.change.day, room.key, date.unavailable[0])
-            yield f"  Take it: {_url(path)}"
+def _offers_for_request(request: ApprovalRequest) -> Iterator[str]:
+    if offers := offers_for_declined(request):
+        # A room that needs approval is only asked for, so those that can be had at once come first.
+        rooms = [(each.room, path) for each, path in sorted(offers, key=lambda pair: pair[0].needs_approval)]
+        yield _rooms("Other rooms that were free for what you asked, when this was sent:", rooms)
+
+
+def _rooms(heading: str, offers: list[tuple[FreeRoom, str]]) -> str:
+    """Each room comes with the path of the form that takes it."""
+    lines = [heading]
+    for room, path in offers[:MAX_OFFERS_A_DATE]:
+        lines.append(one_line(f"- {room.name}" + (f" ({room.capacity} seats)" if room.capacity else "")))
+        if settings.BRIDGE_PUBLIC_URL:
+            lines.append(f"  Take it: {_url(path)}")
+    return "\n".join(lines)
 
 
 def _way_in(notice: Notice) -> Iterator[str]:
@@ -126,9 +146,8 @@ def _way_in(notice: Notice) -> Iterator[str]:
     if notice.kind == Notice.Kind.REQUESTED:
         yield f"Approve or decline it: {_url(links.queue_path())}"
     elif notice.approval:
-        rooms = ", and other rooms to take" if notice.kind == Notice.Kind.DECLINED else ""
-        yield f"Your request{rooms}: {_url(links.request_path(notice.approval))}"
-    elif notice.booking:
+        yield f"Your request: {_url(links.request_path(notice.approval))}"
+    elif notice.booking and notice.kind != Notice.Kind.TAKEN_AWAY:
         yield f"Your booking: {_url(links.booking_path(notice.booking))}"
 
 

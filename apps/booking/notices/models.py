@@ -90,7 +90,8 @@ class Notice(Scoped):
         CONFIRMED = "confirmed", "Confirmed"
         MOVED = "moved", "Changed"
         CANCELLED = "cancelled", "Cancelled"
-        HANDED_OVER = "handed_over", "Given another organiser"
+        HANDED_OVER = "handed_over", "Given to this organiser"
+        TAKEN_AWAY = "taken_away", "Taken from this organiser"
         DISPLACED = "displaced", "Displaced by teaching"
         ROOM_LOST = "room_lost", "Lost its room"
         CLOSED = "closed", "Caught in a closure"
@@ -106,6 +107,7 @@ class Notice(Scoped):
         "booking.Booking", on_delete=models.PROTECT, related_name="notices", null=True
     )
     approval = models.ForeignKey("booking.ApprovalRequest", models.PROTECT, "notices", null=True)
+    earlier_organiser = models.ForeignKey("booking.Organiser", models.SET_NULL, "+", null=True)
     version = models.IntegerField(help_text="The version of the booking that it is about.")
     sequence = models.IntegerField(db_default=0, help_text="The revision of its dates' calendar events.")
     kind = models.CharField("what happened", max_length=16, choices=Kind)
@@ -136,7 +138,7 @@ class Notice(Scoped):
 
     @property
     def organiser(self) -> "Organiser | None":
-        return self._subject.organiser
+        return self.earlier_organiser if self.kind == self.Kind.TAKEN_AWAY else self._subject.organiser
 
     @property
     def booking_key(self) -> str:

@@ -45,7 +45,12 @@ def changes_to(aggregate: BookingAggregate, wanted: Wanted, series: Series | Non
 
 
 def note_applied(
-    notices: NewNotices, aggregate: BookingAggregate, request: BookingRequest, dates: Iterable[DateChange]
+    notices: NewNotices,
+    aggregate: BookingAggregate,
+    request: BookingRequest,
+    dates: Iterable[DateChange],
+    *,
+    for_organiser: bool = True,
 ) -> None:
     """The organiser hears of the dates that it changed, unless they are all over."""
     changed, now = [each for each in dates if _differs(each)], notices.scope.now()
@@ -53,17 +58,8 @@ def note_applied(
         kind = Kind.CANCELLED
     else:
         kind = Kind.CONFIRMED if changed and not any(each.before for each in changed) else Kind.MOVED
-    is_to_come = any(slot.end > now for each in changed for slot in (each.before, each.after) if slot)
-    notices.add(aggregate, request.version, kind, request.asker, changed, for_organiser=is_to_come)
-
-
-def note_handover(notices: NewNotices, aggregate: BookingAggregate, request: BookingRequest) -> None:
-    """Give a new organiser the dates to come, which no mail has put in their calendar."""
-    now = notices.scope.now()
-    held = {day: slot for day in aggregate.occurrences if (slot := aggregate.acknowledged(day))}
-    if dates := changes_to(aggregate, {day: slot for day, slot in held.items() if slot.end > now}):
-        given = (replace(each, before=None, new_margins=each.margins) for each in dates)
-        notices.add(aggregate, request.version, Kind.HANDED_OVER, request.asker, given)
+    for_organiser &= any(slot.end > now for each in changed for slot in (each.before, each.after) if slot)
+    notices.add(aggregate, request.version, kind, request.asker, changed, for_organiser=for_organiser)
 
 
 def dates_asked(aggregate: BookingAggregate, wanted: Wanted, series: Series | None) -> list[DateChange]:

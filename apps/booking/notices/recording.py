@@ -42,16 +42,19 @@ class NewNotices:
         *,
         for_organiser: bool = True,
         reason: str = "",
+        earlier_organiser: Organiser | None = None,
     ) -> None:
         """Call it once the aggregate has taken the change."""
         booking = aggregate.booking
         notice = Notice(booking=booking, version=version, kind=kind, asker=asker, reason=reason)
+        notice.earlier_organiser = earlier_organiser
         notice.sequence = revision_number(booking.version, self.unanswered(aggregate))
         notice.leaves_nothing = all(
             each.status != Status.CONFIRMED for each in aggregate.occurrences.values()
         )
         # The office may know whom to tell of Timetabler's edit, though the booking does not say.
-        has_reader = booking.organiser_id or (asker == Asker.TIMETABLER and kind in (*EDITS, *LOSSES))
+        is_timetablers = asker == Asker.TIMETABLER and kind in (*EDITS, *LOSSES)
+        has_reader = earlier_organiser or booking.organiser_id or is_timetablers
         notice.for_organiser = bool(for_organiser and has_reader and asker != Asker.IMPORT)
         self.add_notice(notice, dates)
 
@@ -103,7 +106,7 @@ class NewNotices:
 
     def _webhooks_for(self, notice: Notice) -> list[int]:
         """A handover comes with a change, and a request that awaits approval has changed no booking."""
-        return [] if notice.kind in (Kind.HANDED_OVER, Kind.REQUESTED) else self._webhooks
+        return [] if notice.kind in (Kind.HANDED_OVER, Kind.TAKEN_AWAY, Kind.REQUESTED) else self._webhooks
 
     @cached_property
     def _webhooks(self) -> list[int]:
@@ -112,6 +115,8 @@ class NewNotices:
 
 def _is_bad_news(notice: Notice) -> bool:
     """The office changes its own bookings at their organisers' wish, but not those that people made."""
+    if notice.earlier_organiser:
+        return bool(notice.earlier_organiser.account_id)
     if notice.for_organiser and notice.kind in EDITS and notice.asker == Asker.OFFICE:
         return Organiser.objects.filter(bookings=notice.booking, account__isnull=False).exists()
     is_edit = notice.kind in EDITS and notice.asker == Asker.TIMETABLER

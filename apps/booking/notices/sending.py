@@ -35,12 +35,12 @@ MAX_MESSAGES_A_TURN = 1000
 MESSAGES_A_READ = 100
 MAX_TRIES_LOGGED = 50
 BY_MAIL = "Mail"
-# The first waiting message of each line, if it is due. This must have no join: the statistics mostly say that
-# nothing waits, so PostgreSQL would compare each message of a burst with every other.
+# The messages that are due, as are all that wait ahead of them. This must have no join: the statistics mostly
+# say that nothing waits, so PostgreSQL would compare each message of a burst with every other.
 DUE = """(
-    SELECT DISTINCT ON (line) id, webhook_id, due_at FROM booking_message WHERE state = 'waiting'
-    ORDER BY line, id
-) AS firsts WHERE due_at <= %s"""
+    SELECT id, webhook_id, max(due_at) OVER (PARTITION BY line ORDER BY id) AS due_at
+    FROM booking_message WHERE state = 'waiting'
+) AS waiting WHERE due_at <= %s"""
 DUE_CHANNELS = f"SELECT DISTINCT webhook_id FROM {DUE}"
 DUE_MESSAGES = f"SELECT id FROM {DUE} AND webhook_id IS NOT DISTINCT FROM %s ORDER BY due_at, id LIMIT %s"
 log = structlog.get_logger(__name__)
@@ -86,10 +86,11 @@ def _due(webhook_id: int | None) -> Iterator[int]:
 
 
 def _take(pk: int) -> Message | None:
-    """Lease a message, unless another process has been at it since it was found."""
+    """Lease a message, unless another process has been at it since it was found, or one ahead has failed."""
     with transaction.atomic(durable=True):
         message, now = Message.objects.select_for_update().get(pk=pk), timezone.now()
-        if message.state != State.WAITING or message.due_at > now:
+        ahead = Message.objects.filter(state=State.WAITING, line=message.line, pk__lt=pk)
+        if message.state != State.WAITING or message.due_at > now or ahead.exists():
             return None
         message.lease, message.due_at = uuid.uuid4(), now + LEASE
         message.save(update_fields=["lease", "due_at"])

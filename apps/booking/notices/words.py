@@ -21,6 +21,7 @@ WORDS: dict[str, tuple[str, str]] = {
     Kind.MOVED: ("Changed", "{who} changed your booking."),
     Kind.CANCELLED: ("Cancelled", "{who} cancelled {what}."),
     Kind.HANDED_OVER: ("Booked for you", "This booking is now in your name."),
+    Kind.TAKEN_AWAY: ("No longer yours", "This booking is no longer in your name."),
     Kind.DISPLACED: ("Displaced by teaching", "Teaching needs its place, so {what} had to be cancelled."),
     Kind.ROOM_LOST: ("Room lost", "Your booking keeps its time, but has lost a room."),
     Kind.CLOSED: (
@@ -75,7 +76,7 @@ def _approved(notice: Notice) -> str:
 def _why(notice: Notice) -> str:
     """An approver's reason may name people, so the notice has no copy of it."""
     if notice.approval:
-        return notice.approval.reason
+        return notice.approval.reason or "(erased)"
     return REASONS.get(notice.reason, f"The timetable turned it down. {ASK_AGAIN}")
 
 
@@ -126,6 +127,8 @@ class DateWords:
                 return ". ".join(["Its set-up or clear-down time has changed", *renamed])
             return renamed[0] if renamed else "Its time and place are as they were"
         lost = self.named(key for key in old.resources if not new or key not in new.resources)
+        if kind == Kind.TAKEN_AWAY:
+            return f"You had {lost}"
         if self.notice.asker != Asker.TIMETABLER:
             return f"Cancelled: {lost}"
         return f"Lost {lost}" + (f" to {change.taker or 'a class'}" if change.taken_by else "")

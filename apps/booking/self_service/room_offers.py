@@ -3,10 +3,11 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from apps.booking.models import Resource
+from apps.booking.models import ApprovalRequest, Resource
 from apps.booking.obstacles import Enquiry
 from apps.booking.rooms import MAX_OFFERS, FreeRoom, RoomSearch
 from apps.booking.rules.rulebook import Rulebook
+from apps.booking.self_service.links import new_booking_path
 from apps.booking.slots import Slot
 from apps.core.errors import MirrorOnly, Paused
 from apps.core.models import Scope
@@ -46,3 +47,12 @@ def offers_instead(scope: Scope, lost: str, slots: Sequence[Slot], *, apart: boo
     unwanted = search.plan.overlapping(lost) if apart else set()
     free = [each for each in search.instead_of([(room, enquiry)])[0] if each.key not in unwanted]
     return [each for each in judged(scope, free, enquiry.periods) if not each.refusal][:MAX_OFFERS]
+
+
+def offers_for_declined(asked: ApprovalRequest) -> list[tuple[Offer, str]] | None:
+    """Give each with its form's path, or None unless a new booking was declined and could still be made."""
+    scope = asked.scope
+    if asked.is_change or asked.state != asked.State.DECLINED or asked.start <= scope.now():
+        return None
+    offers, period = offers_instead(scope, asked.rooms[0], asked.slots, apart=True), asked.events[0].period
+    return [(each, new_booking_path(scope, each.room.key, period, like=asked.pk)) for each in offers]

@@ -1,14 +1,15 @@
 """A person's own bookings: the list, and each one's page."""
 
 from django.core.paginator import Paginator
+from django.db.models import Q
 from django.http import HttpResponse
 from django.shortcuts import render
 
 from apps.booking.admin.booking_page import is_late, progress_of
 from apps.booking.aggregate import BookingAggregate, wanted_by
-from apps.booking.approvals.queries import awaiting
+from apps.booking.approvals.queries import awaiting, requests_of
 from apps.booking.history_words import is_turned_down, request_in_words
-from apps.booking.models import Status
+from apps.booking.models import Notice, Status
 from apps.booking.notices.words import words_of
 from apps.booking.repeat_words import series_in_words
 from apps.booking.self_service.access import SiteRequest, own_booking, site_page
@@ -43,7 +44,10 @@ def booking_page(request: SiteRequest, pk: int) -> HttpResponse:
     booking = own_booking(request, pk)
     scope, aggregate = booking.scope, BookingAggregate(booking)
     lines, days = BookingDates(request.user, aggregate).lines(), coming_days(aggregate, scope.now())
-    notices = booking.notices.filter(for_organiser=True).order_by("-pk")[:MAX_NOTICES_SHOWN]
+    # What was said to an earlier organiser, such as why their request was declined, is not for this one.
+    theirs = booking.notices.filter(Q(approval=None) | Q(approval__in=requests_of(request.user)))
+    news = theirs.filter(for_organiser=True).exclude(kind=Notice.Kind.TAKEN_AWAY)
+    notices = news.order_by("-pk")[:MAX_NOTICES_SHOWN]
     latest = booking.requests.defer("series").latest("version")
     context = {
         "booking": booking,

@@ -5,18 +5,15 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.template.response import TemplateResponse
 
-from apps.booking.approvals.models import ApprovalRequest
 from apps.booking.approvals.queries import requests_of
 from apps.booking.names import ResourceNames
 from apps.booking.own_bookings import withdraw_request
 from apps.booking.self_service.access import SiteRequest, site_page
-from apps.booking.self_service.links import booking_path, new_booking_path, request_path
+from apps.booking.self_service.links import booking_path, request_path
 from apps.booking.self_service.listings import state_of
-from apps.booking.self_service.room_offers import Offer, offers_instead
+from apps.booking.self_service.room_offers import offers_for_declined
 from apps.core.dates_in_words import period_in_words
 from apps.core.errors import BridgeError
-
-State = ApprovalRequest.State
 
 
 @site_page
@@ -40,15 +37,6 @@ def request_page(request: SiteRequest, pk: int) -> HttpResponse:
             for each in asked.events
         ],
         "booking": asked.booking and booking_path(asked.booking),
-        "offers": _offers(asked),
+        "offers": offers_for_declined(asked),
     }
     return TemplateResponse(request, "book/request.html", context)
-
-
-def _offers(asked: ApprovalRequest) -> list[tuple[Offer, str]] | None:
-    """Give None unless a new booking was declined, and could still be made elsewhere."""
-    scope = asked.scope
-    if asked.is_change or asked.state != State.DECLINED or asked.start <= scope.now():
-        return None
-    offers, period = offers_instead(scope, asked.rooms[0], asked.slots, apart=True), asked.events[0].period
-    return [(each, new_booking_path(scope, each.room.key, period, like=asked.pk)) for each in offers]
