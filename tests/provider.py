@@ -1,11 +1,14 @@
 """A real OpenID Connect provider on loopback."""
 
 import re
+from operator import attrgetter
 from typing import NamedTuple
 
 import httpx
 import pytest
+from authlib.oauth2 import OAuth2Request
 from oidc_provider_mock import run_server_in_thread
+from oidc_provider_mock._app import OpenIDCode
 
 
 class Provider(NamedTuple):
@@ -45,11 +48,21 @@ def _without_outside_styles(page):
     return page
 
 
+def _fit_to_authlib(patch):
+    """The provider uses parts of Authlib's server that went in 1.10. The application uses none of that."""
+    for name in ("data", "redirect_uri"):
+        patch.setattr(OAuth2Request, name, property(attrgetter(f"payload.{name}")), raising=False)
+    if config := vars(OpenIDCode).get("get_jwt_config"):  # In the provider's last version for Python 3.11.
+        patch.setattr(OpenIDCode, "resolve_client_private_key", lambda *asked: config(*asked)["key"])
+        patch.setattr(OpenIDCode, "get_client_claims", lambda *asked: {"iss": config(*asked)["iss"]})
+
+
 @pytest.fixture(scope="session")
 def running_provider():
     """For a stack: `settings=running_provider.settings`. It takes any client, secret and way back."""
     with pytest.MonkeyPatch.context() as patch, run_server_in_thread(require_nonce=True) as server:
         server.app.after_request(_without_outside_styles)
+        _fit_to_authlib(patch)
         patch.setenv("no_proxy", "localhost,127.0.0.1")
         yield Provider(f"http://localhost:{server.server_port}", "bridge", "for-tests-only")
 
