@@ -220,6 +220,7 @@ BRIDGE_OIDC_CLIENT_ID: str = env.str("OIDC_CLIENT_ID", "")
 BRIDGE_OIDC_CLIENT_SECRET: str = env.str("OIDC_CLIENT_SECRET", "")
 BRIDGE_OIDC_GROUPS_CLAIM: str = env.str("OIDC_GROUPS_CLAIM", "groups")
 BRIDGE_OIDC_SESSION_HOURS: float = env.float("OIDC_SESSION_HOURS", 10)
+BRIDGE_OIDC_LAPSE_DAYS: int = env.int("OIDC_LAPSE_DAYS", 180)
 
 DATABASES = {"default": {**env.db_url("DATABASE_URL"), "CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True}}
 if DATABASES["default"].get("ENGINE") == "django.db.backends.postgresql":

@@ -1,11 +1,14 @@
 """Signing in through a real OpenID Connect provider."""
 
+import re
 import socket
+from base64 import urlsafe_b64encode
 from datetime import timedelta
 from urllib.parse import parse_qs, urlsplit
 
 import httpx
 import pytest
+from authlib.integrations.django_client import DjangoOAuth2App
 from django.contrib.auth import get_user
 from django.contrib.auth.models import Group, User
 from django.contrib.sessions.models import Session
@@ -13,8 +16,11 @@ from django.core.management import CommandError
 from django.db.models import F
 from django.test import Client
 from django.utils import timezone
+from joserfc import jwt
 from oidc_provider_mock._app import OpenIDCode
 
+from apps.booking.approvals.queries import may_use_site
+from apps.booking.self_service.personal_calendar import create_link
 from apps.core.access.models import Identity, ProviderGroup, scopes_for
 from apps.core.db.sql import run_sql
 from apps.core.models import AuditEntry
@@ -36,7 +42,8 @@ def user_of(subject):
 
 def access_of(subject):
     user = user_of(subject)
-    return {role.name for role in user.groups.all()}, set(scopes_for(user)), user.is_staff
+    scopes = set(scopes_for(user, on_site=not user.is_staff))
+    return {role.name for role in user.groups.all()}, scopes, user.is_staff
 
 
 @pytest.fixture
@@ -100,22 +107,76 @@ def test_what_a_group_gave_goes_with_it_and_what_was_given_by_hand_stays(provide
     assert shown.context["adminform"].form.initial["roles"] == []
     by_hand = {"is_active": "on", "roles": Group.objects.get(name="Self-service").pk, "scopes": south.pk}
     assert root.post(page, by_hand).status_code == 302
-    assert access_of("p1") == ({"Booker", "Self-service"}, {north, south}, True)
+    assert access_of("p1") == ({"Booker", "Self-service"}, {north}, True)
+    assert "Tick the scopes" in root.post(page, by_hand | {"scopes": []}).text
 
     provider.knows("p1", groups="choir")
     assert provider.sign_in(client, "p1", onward="/admin/day/")["Location"] == "/book/"
     assert access_of("p1") == ({"Self-service"}, {south}, False)
 
 
-def test_booking_on_every_campus_opens_no_other_campus_console(
-    open_to_all, provider, client, scope, make_scope
+@pytest.mark.parametrize(
+    ("given", "roles", "in_console", "on_site", "withheld"),
+    [
+        ("Booker:a Self-service:b", "Booker Self-service", "a", "ab", ""),
+        ("Viewer:a Self-service:b", "Viewer Self-service", "a", "b", ""),
+        ("Viewer:a Booker:b", "Booker", "b", "b", "a"),
+        ("Viewer:ab Operator:b", "Viewer Operator", "b", "", "a"),
+        ("Booker:a Booker:b", "Booker", "ab", "ab", ""),
+    ],
+)
+def test_no_role_reaches_a_scope_for_which_nobody_gave_it(
+    provider, client, root, make_scope, given, roles, in_console, on_site, withheld
 ):
-    own = make_scope()
-    give("office", "Booker", own)
-    provider.knows("p1", groups=["office"])
+    scopes = {"a": make_scope(), "b": make_scope()}
+    for group in given.split():
+        role, names = group.split(":")
+        manage("map_group", group, "--role", role, *(f"--scope={scopes[name].key}" for name in names))
+    provider.knows("p1", groups=given.split())
     provider.sign_in(client, "p1")
-    assert client.get("/book/", {"scope": scope.key}).status_code == 200
-    assert [client.get("/admin/day/", {"scope": each.key}).status_code for each in (own, scope)] == [200, 404]
+
+    def opened(page):
+        return "".join(
+            n for n, each in scopes.items() if client.get(page, {"scope": each}).status_code == 200
+        )
+
+    for page in (client.get("/admin/day/"), root.get(f"/admin/auth/user/{user_of('p1').pk}/change/")):
+        told = re.findall(r"(?:other roles|shut to this person) in ([\w-]+)", page.text)
+        assert told == [scopes[name].key for name in withheld]
+    assert (access_of("p1")[0], opened("/admin/day/"), opened("/book/")) == (
+        set(roles.split()),
+        in_console,
+        on_site,
+    )
+
+
+def test_with_no_group_mapped_only_sandboxes_are_open(provider, client, make_scope):
+    real = make_scope(sandbox=False)
+    provider.knows("p1")
+    assert "under Provider groups" in provider.sign_in(client, "p1").text
+    sandbox = make_scope()
+    assert provider.sign_in(client, "p1")["Location"] == "/book/"
+    assert [client.get("/book/", {"scope": each}).status_code for each in (sandbox, real)] == [200, 404]
+    give("office", "Booker", real)
+    assert client.get("/book/").status_code == 403
+
+
+def test_somebody_who_stops_signing_in_loses_their_calendar_and_mail(open_to_all, provider, client, scope):
+    provider.sign_in(client, "p1")
+    secret, local = create_link(user=user_of("p1")), make_user(is_superuser=True)
+
+    def is_served():
+        return Client().get(f"/book/calendar/{secret}.ics").status_code, may_use_site(user_of("p1"), scope)
+
+    User.objects.update(last_login=timezone.now() - timedelta(days=181))
+    assert is_served() == (404, False)
+    assert may_use_site(User.objects.get(pk=local.pk), scope)
+    provider.sign_in(client, "p1")
+    User.objects.update(last_login=timezone.now() - timedelta(days=179))
+    assert is_served() == (200, True)
+    give("office", "Booker", scope)
+    manage("map_group", "*", "--remove")
+    assert is_served() == (404, False)
 
 
 def test_a_superuser_maps_a_group_and_unmapping_reaches_open_sessions(
@@ -173,6 +234,7 @@ def test_the_audit_log_names_an_operator(provider, client, scope):
 
 def test_somebody_with_no_access_or_switched_off_is_told_so(provider, client, scope):
     provider.knows("p1")
+    give("office", "Booker", scope)
     page = provider.sign_in(client, "p1")
     assert (page.status_code, "You have not been given access" in page.text) == (403, True)
     give("*", "Self-service", scope)
@@ -237,10 +299,24 @@ def test_a_refusal_is_a_plain_page_and_the_log_has_only_its_cause(
     ],
 )
 def test_a_token_that_is_not_for_this_sign_in_is_refused(open_to_all, provider, client, monkeypatch, wrong):
-    said = OpenIDCode.generate_user_info
-    monkeypatch.setattr(OpenIDCode, "generate_user_info", lambda *asked: said(*asked) | wrong)
+    sign = jwt.encode
+    monkeypatch.setattr(jwt, "encode", lambda head, said, *key, **how: sign(head, said | wrong, *key, **how))
     assert provider.sign_in(client, "p1").status_code == 403
     assert not User.objects.exists()
+
+
+def test_an_unsigned_token_is_refused_even_if_the_provider_offers_them(
+    open_to_all, provider, client, monkeypatch
+):
+    discover, sign = DjangoOAuth2App.load_server_metadata, OpenIDCode.encode_id_token
+    offers = {"id_token_signing_alg_values_supported": ["RS256", "none"]}
+    monkeypatch.setattr(DjangoOAuth2App, "load_server_metadata", lambda app: discover(app) | offers)
+    assert provider.sign_in(Client(), "p1").status_code == 302
+    header = urlsafe_b64encode(b'{"alg": "none"}').decode()
+    monkeypatch.setattr(
+        OpenIDCode, "encode_id_token", lambda *asked: f"{header}.{sign(*asked).split('.')[1]}."
+    )
+    assert provider.sign_in(client, "p1").status_code == 403
 
 
 def test_a_provider_that_names_another_issuer_is_not_used(provider, client, settings, db):

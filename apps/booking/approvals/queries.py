@@ -11,8 +11,7 @@ from apps.booking.approvals.models import ApprovalRequest
 from apps.booking.models import Organiser
 from apps.booking.rules.models import RoomGroup
 from apps.booking.slots import Slot
-from apps.core.access.groups import USE_SELF_SERVICE
-from apps.core.access.models import scopes_for
+from apps.core.access.models import may_book, scopes_for
 from apps.core.models import Scope
 
 
@@ -64,4 +63,4 @@ def approvers_of(request: ApprovalRequest) -> list[User]:
 
 
 def may_use_site(user: User, scope: Scope) -> bool:
-    return user.has_perm(USE_SELF_SERVICE) and scopes_for(user, on_site=True).filter(pk=scope.pk).exists()
+    return may_book(user) and scopes_for(user, on_site=True).filter(pk=scope.pk).exists()

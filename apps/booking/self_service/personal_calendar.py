@@ -18,8 +18,7 @@ from apps.booking.feeds import DAYS_AHEAD, DAYS_BACK, MAX_EVENTS
 from apps.booking.models import Occurrence, PersonalCalendar, Status
 from apps.booking.names import ResourceNames
 from apps.booking.revisions import revision_number
-from apps.core.access.groups import USE_SELF_SERVICE
-from apps.core.access.models import scopes_for
+from apps.core.access.models import may_book, scopes_for
 from apps.core.audit import audit
 from apps.core.keys import hash_secret
 from apps.core.models import Scope, Side
@@ -44,7 +43,7 @@ def revoke_link(*, user: User) -> None:
 def holder_of(secret: str) -> User | None:
     """A link works only while its holder may use the site."""
     link = PersonalCalendar.objects.select_related("account").filter(secret_hash=hash_secret(secret)).first()
-    return link.account if link and link.account.has_perm(USE_SELF_SERVICE) else None
+    return link.account if link and may_book(link.account) else None
 
 
 def personal_calendar(user: User) -> bytes:

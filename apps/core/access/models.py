@@ -1,7 +1,12 @@
+from datetime import timedelta
+
+from django.conf import settings
 from django.contrib.auth.models import AnonymousUser, Group, User
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
+from django.utils import timezone
 
+from apps.core.access.groups import USE_SELF_SERVICE
 from apps.core.models import Scope
 
 EVERYBODY = "*"  # As a provider group's name: everyone who signs in.
@@ -12,8 +17,9 @@ class ScopeGrant(models.Model):
 
     user = models.ForeignKey(User, on_delete=models.CASCADE, related_name="+", db_index=False)
     scope = models.ForeignKey(Scope, on_delete=models.PROTECT, related_name="+")
-    # Otherwise letting everybody book on each campus would let one campus's office into all their consoles.
+    # These keep a role that one provider group gave out of a scope that another gave. See `standing`.
     site_only = models.BooleanField(default=False, db_default=False)
+    console_only = models.BooleanField(default=False, db_default=False)
 
     class Meta:
         default_permissions = ()
@@ -82,14 +88,23 @@ class Submission(models.Model):
 def scopes_for(user: User | AnonymousUser, *, on_site: bool = False) -> models.QuerySet[Scope]:
     """The scopes that a user may see and act in. Every screen and action is limited by this.
 
-    A console user may have more of them on the self-service site.
+    Somebody who signs in through the provider may have others on the self-service site.
     """
     if user.is_superuser:
         return Scope.objects.all()
-    grants = ScopeGrant.objects.filter(user=user.pk)
-    if user.is_staff and not on_site:
-        grants = grants.filter(site_only=False)
-    return Scope.objects.filter(pk__in=grants.values("scope"))
+    is_open = models.Q(console_only=False) if on_site else models.Q(site_only=False)
+    return Scope.objects.filter(pk__in=ScopeGrant.objects.filter(is_open, user=user.pk).values("scope"))
+
+
+def has_lapsed(user: User) -> bool:
+    """The provider never says that somebody has left. All that shows here is that they stop signing in."""
+    away = timezone.now() - (user.last_login or user.date_joined)
+    return away > timedelta(days=settings.BRIDGE_OIDC_LAPSE_DAYS) and hasattr(user, "identity")
+
+
+def may_book(user: User) -> bool:
+    """Say whether somebody, who need not be signed in, is still a user of the self-service site."""
+    return user.has_perm(USE_SELF_SERVICE) and not has_lapsed(user)
 
 
 def operator_name(user: User) -> str:

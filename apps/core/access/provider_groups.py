@@ -1,15 +1,13 @@
 """Saying what the members of the provider's groups are given."""
 
 from collections.abc import Collection
-from datetime import timedelta
 
 from django.conf import settings
-from django.contrib.auth.models import Group, User
+from django.contrib.auth.models import Group
 from django.db import transaction
-from django.utils import timezone
 
-from apps.core.access.models import EVERYBODY, ProviderGroup
-from apps.core.access.roles import settle_access
+from apps.core.access.models import ProviderGroup
+from apps.core.access.roles import settle_providers_users
 from apps.core.audit import Operator, audit
 from apps.core.errors import NotFound
 from apps.core.models import Scope
@@ -34,12 +32,6 @@ def unmap_group(*, name: str, by: Operator) -> None:
 
 
 def _take_effect(action: str, name: str, by: Operator, **details: object) -> None:
-    """Reach the members who may still be signed in. The rest, who may be thousands, have to sign in first."""
-    members = User.objects.filter(
-        identity__groups__contains=[] if name == EVERYBODY else [name],
-        last_login__gte=timezone.now() - timedelta(hours=settings.BRIDGE_OIDC_SESSION_HOURS),
-    )
-    for user in members.order_by("pk"):
-        settle_access(user)
+    settle_providers_users()
     for side in settings.BRIDGE_SIDES:
         audit(None, side, action, name, by=by, **details)

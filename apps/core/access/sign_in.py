@@ -6,7 +6,7 @@ from typing import Any
 
 import structlog
 from django.conf import settings
-from django.contrib import auth
+from django.contrib import auth, messages
 from django.contrib.auth.models import AnonymousUser, User
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
@@ -16,8 +16,9 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET, require_POST
 
 from apps.core.access.groups import USE_SELF_SERVICE
-from apps.core.access.models import scopes_for
+from apps.core.access.models import ProviderGroup, scopes_for
 from apps.core.access.provider import ProviderFailed, ProviderSilent, hear_from_provider, send_to_provider
+from apps.core.access.roles import withheld_scopes
 from apps.core.access.users import user_for
 from apps.core.models import Side
 from apps.core.telemetry.correlation import current_correlation_id
@@ -31,6 +32,15 @@ NO_ACCESS = (
     "You have not been given access",
     "Your university account is in order, but none of its groups has been given the use of this site. "
     "Ask the office that looks after room bookings.",
+)
+NOT_SET_UP = (
+    "Nobody has been given access yet",
+    "Your university account is in order, but no group has been given the use of this site. "
+    "A superuser does that in the console, under Provider groups.",
+)
+WITHHELD = (
+    "You have been given other roles in {scopes} than in your other scopes. The console can use only one set "
+    "of roles, so it leaves that out. A superuser can change this on your page under Users."
 )
 SWITCHED_OFF = ("Your account here is switched off", "Ask the office that looks after room bookings.")
 SILENT = ("University sign-in is not answering", "Try again in a few minutes. Local accounts still work.")
@@ -50,7 +60,7 @@ def home_of(user: User | AnonymousUser) -> str:
     """The first page of somebody who is signed in. It is empty if there is nothing here for them."""
     if user.is_staff:
         return reverse("admin:index")
-    may_book = _has_site() and user.has_perm(USE_SELF_SERVICE) and scopes_for(user).exists()
+    may_book = _has_site() and user.has_perm(USE_SELF_SERVICE) and scopes_for(user, on_site=True).exists()
     return reverse(SITE) if may_book else ""
 
 
@@ -84,13 +94,16 @@ def callback(request: HttpRequest) -> HttpResponse:
         return _failed(request, error)
     home = home_of(user)
     if not (user.is_active and home):
-        page = _plain_page(request, HTTPStatus.FORBIDDEN, *(NO_ACCESS if user.is_active else SWITCHED_OFF))
+        why = NO_ACCESS if ProviderGroup.objects.exists() else NOT_SET_UP
+        page = _plain_page(request, HTTPStatus.FORBIDDEN, *(why if user.is_active else SWITCHED_OFF))
         auth.logout(request)
         return page
     onward = request.session.pop(ONWARD, "")
     auth.login(request, user, BACKEND)
     # A fixed end, which use does not put off: only signing in again shows that a group has gone.
     request.session.set_expiry(timedelta(hours=settings.BRIDGE_OIDC_SESSION_HOURS))
+    if user.is_staff and not user.is_superuser and (withheld := withheld_scopes(user)):
+        messages.warning(request, WITHHELD.format(scopes=", ".join(map(str, withheld))))
     is_closed = onward.startswith(reverse("admin:index")) and not user.is_staff
     return redirect(home if is_closed or not onward else onward)
 

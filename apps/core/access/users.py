@@ -10,7 +10,8 @@ from django.db import transaction
 
 from apps.core.access.models import Identity
 from apps.core.access.provider import Person
-from apps.core.access.roles import Access, settle_access
+from apps.core.access.roles import settle_access
+from apps.core.access.standing import Access
 from apps.core.audit import Operator, audit
 from apps.core.errors import Invalid
 

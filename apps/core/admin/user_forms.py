@@ -7,7 +7,8 @@ from django.contrib.auth.models import Group, User
 from unfold.forms import UserChangeForm, UserCreationForm
 from unfold.widgets import UnfoldAdminCheckboxSelectMultipleWidget
 
-from apps.core.access.roles import Access, given_by_hand
+from apps.core.access.roles import given_by_hand
+from apps.core.access.standing import Access
 from apps.core.models import Scope
 
 
@@ -43,3 +44,9 @@ class UserForm(AccessForm, UserChangeForm):  # type: ignore[misc]
         super().__init__(*args, **options)
         for name, held in given_by_hand(self.instance)._asdict().items():
             self.fields[name].required, self.initial[name] = False, list(held)
+
+    def clean(self) -> dict[str, Any] | None:
+        ticked = self.cleaned_data
+        if hasattr(self.instance, "identity") and ticked.get("roles") and not ticked.get("scopes"):
+            self.add_error("scopes", "Tick the scopes that these roles are for.")
+        return super().clean()

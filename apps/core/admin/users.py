@@ -14,11 +14,12 @@ from unfold.admin import ModelAdmin
 from unfold.forms import AdminPasswordChangeForm
 
 from apps.core.access.groups import READY_MADE
-from apps.core.access.models import ProviderGroup, operator_name
+from apps.core.access.models import EVERYBODY, ProviderGroup, has_lapsed, operator_name
 from apps.core.access.provider_groups import map_group, unmap_group
-from apps.core.access.roles import provider_groups_of, settle_access, settle_staff_status
+from apps.core.access.roles import settle_access, settle_providers_users, settle_staff_status, withheld_scopes
 from apps.core.admin.user_forms import AccessForm, NewUserForm, UserForm
 from apps.core.audit import Operator
+from apps.core.models import Scope
 
 admin.site.unregister([User, Group])
 
@@ -27,11 +28,20 @@ FROM_THE_PROVIDER = (
     "This person signs in through the provider, which supplies their name and address. "
     "The roles and scopes ticked here are in addition to those from its groups."
 )
+WITHHELD = (
+    "The console is shut to this person in {scopes}. A user has one set of roles, and they have not been "
+    "given all of theirs there. To let them in, tick every role and scope that they need on this page."
+)
+LAPSED = (
+    "This person has not signed in for {days} days, and may have left. Until they sign in again, "
+    "they get no approver's mail, and their calendar link is off."
+)
 NO_PASSWORD = "This person signs in through the provider, so they cannot be given a password here."
 FIXED = (
     "This group is ready-made. Every start and upgrade puts it back as it is, so it cannot be changed, "
     "renamed or deleted. For another mix of permissions, add a group of your own."
 )
+NONE_YET = "Until you add a group, everyone who signs in may book in the sandbox scopes, and do nothing else."
 NO_PROVIDER = "No sign-in provider is set (BRIDGE_OIDC_ISSUER), so these give nobody anything yet."
 
 
@@ -83,7 +93,14 @@ class UserScreen(auth_admin.UserAdmin[User], ForSuperusers):  # type: ignore[mis
         return ("last_login", *(supplied if _is_providers(obj) else ()))
 
     def notices(self, row: User | None) -> list[str]:
-        return [FROM_THE_PROVIDER] if _is_providers(row) else []
+        if not (row and _is_providers(row)):
+            return []
+        withheld = "" if row.is_superuser else _listed(withheld_scopes(row))
+        return [
+            FROM_THE_PROVIDER,
+            *([WITHHELD.format(scopes=withheld)] if withheld else []),
+            *([LAPSED.format(days=settings.BRIDGE_OIDC_LAPSE_DAYS)] if has_lapsed(row) else []),
+        ]
 
     def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
         super().save_related(request, form, formsets, change)
@@ -112,7 +129,7 @@ class UserScreen(auth_admin.UserAdmin[User], ForSuperusers):  # type: ignore[mis
 
     @admin.display(description="What those give")
     def given_by_groups(self, user: User) -> str:
-        groups = provider_groups_of(user.identity).order_by("name")
+        groups = ProviderGroup.objects.filter(name__in=[EVERYBODY, *user.identity.groups]).order_by("name")
         given = (f"{each}: {_listed(each.roles.all())} in {_listed(each.scopes.all())}." for each in groups)
         return " ".join(given) or "Nothing."
 
@@ -142,11 +159,13 @@ class GroupScreen(auth_admin.GroupAdmin, ForSuperusers):  # type: ignore[misc]
 
     def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
         super().save_related(request, form, formsets, change)
+        settle_providers_users()
         settle_staff_status(form.instance.user_set.values_list("pk", flat=True))
 
     def delete_model(self, request: HttpRequest, obj: Group) -> None:
         members = list(obj.user_set.values_list("pk", flat=True))
         super().delete_model(request, obj)
+        settle_providers_users()
         settle_staff_status(members)
 
     @admin.display(description="Ready-made", boolean=True)
@@ -174,7 +193,10 @@ class ProviderGroupScreen(ForSuperusers):
         return ("name",) if obj else ()  # Another name is another group, with other members.
 
     def notices(self, row: ProviderGroup | None) -> list[str]:
-        return [] if settings.BRIDGE_OIDC_ISSUER else [NO_PROVIDER]
+        if not settings.BRIDGE_OIDC_ISSUER:
+            return [NO_PROVIDER]
+        is_open = not ProviderGroup.objects.exists() and Scope.objects.filter(sandbox=True).exists()
+        return [NONE_YET] if is_open else []
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:
         return super().changelist_view(request, {"title": "Provider groups", "notices": self.notices(None)})

@@ -1,6 +1,7 @@
 from django.core.management.base import CommandParser
 
-from apps.core.access.roles import Access, roles_named
+from apps.core.access.roles import roles_named
+from apps.core.access.standing import Access
 from apps.core.access.users import create_user
 from apps.core.management.base import AuditedCommand
 from apps.core.scopes import get_scope
