@@ -3,9 +3,10 @@
 from typing import Any
 
 from django.contrib.auth.models import User
-from django.db.models import Q, QuerySet
+from django.db.models import Max, Min, Q, QuerySet
 
 from apps.booking.models import Booking, Organiser
+from apps.booking.organisers import STANDING
 from apps.core.audit import Operator
 from apps.core.models import Scope
 
@@ -35,6 +36,14 @@ def belongs_to(user: User) -> Q:
 
 def bookings_of(user: User) -> QuerySet[Booking]:
     return Booking.objects.filter(organiser__in=Organiser.objects.filter(belongs_to(user)))
+
+
+def theirs_since(user: User, booking: Booking) -> int:
+    """Give the version from which a booking has been this person's, and nobody else's."""
+    naming = booking.requests.filter(Q(outcome__in=STANDING) | Q(version=1), names_organiser=True)
+    own = Q(organiser__in=Organiser.objects.filter(belongs_to(user)))
+    anothers = naming.exclude(own).aggregate(last=Max("version", default=0))["last"]
+    return int(naming.filter(version__gt=anothers).aggregate(first=Min("version", default=0))["first"])
 
 
 def organiser_of(scope: Scope, user: User) -> Organiser:

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from datetime import date
+from datetime import date, timedelta
 from itertools import chain
 
 import msgspec
 from django.contrib.auth.models import User
 from django.db import transaction
+from django.utils import timezone
 from msgspec import UNSET
 
 from apps.booking.accounts import acting_for_self, bookings_of, organiser_of
@@ -19,20 +20,23 @@ from apps.booking.blockages import blockages
 from apps.booking.bodies import BookingBody, BookingPatch, Cancellation
 from apps.booking.bookings import Body, Overseer, Submission, submission_of, submit
 from apps.booking.catalogue.queries import floor_plan
-from apps.booking.models import Booking, Organiser
+from apps.booking.models import Booking, BookingRequest, Organiser
 from apps.booking.notices.approvals import record_request
+from apps.booking.notices.models import Asker
 from apps.booking.offers import BookingClosed, BookingConflict
 from apps.booking.plans import Plan
-from apps.booking.rules.rulebook import Rulebook, RuleBroken
+from apps.booking.rules.rulebook import Rulebook
 from apps.core.errors import BridgeError, NotFound, ResourceConflict, or_not_found
 from apps.core.flags import lock_flags
 from apps.core.models import Scope, Side
 
 MAX_AWAITING = 20  # Requests of one person in one scope.
+# So that one person can neither fill a scope's backlog nor flood its approvers with mail.
+MAX_A_DAY = 200
 
 
 class TooManyRequests(BridgeError):
-    """Too many of this person's requests await approval."""
+    """This person has too many requests that await approval, or has asked for too much in a day."""
 
     code = "too_many_requests"
 
@@ -82,10 +86,11 @@ class _UnderRules(Overseer):
         return replace(submission, organiser=_organiser(self.scope, self.user)) if is_first else submission
 
     def judge(self, aggregate: BookingAggregate, plan: Plan) -> None:
-        self.dates, rulebook = requested_dates(aggregate, plan), Rulebook(self.scope)
-        rulings = {each.day: rulebook.ruling_on(each.after, each.before) for each in self.dates if each.after}
-        if breaches := {day: ruling.breach for day, ruling in rulings.items() if ruling.breach}:
-            raise RuleBroken(self.scope, breaches)
+        self.dates = requested_dates(aggregate, plan)
+        if not (isinstance(self.body, Cancellation) and self.dates):  # A room can always be given up.
+            _require_allowance(self.scope, self.user)
+        changes = ((each.day, each.before, each.after) for each in self.dates)
+        rulings = Rulebook(self.scope).judge(aggregate, changes)
         if any(ruling.needs_approval for ruling in rulings.values()):
             assert not isinstance(self.body, Cancellation), "A cancellation takes no new time."
             draft = drafted(aggregate, self.body, self.day, self.dates, rulings)
@@ -127,6 +132,18 @@ def _ask(scope: Scope, user: User, request: ApprovalRequest) -> ApprovalRequest:
         record(request, "asked", acting_for_self(user), groups=request.awaits)
         record_request(request)
     return request
+
+
+def _require_allowance(scope: Scope, user: User) -> None:
+    recent = {"created_at__gt": timezone.now() - timedelta(days=1)}
+    bookings = bookings_of(user).filter(scope=scope)
+    made = BookingRequest.objects.filter(booking__in=bookings, asker=Asker.ORGANISER, **recent)
+    if made.count() + requests_of(user).filter(scope=scope, **recent).count() >= MAX_A_DAY:
+        raise TooManyRequests(
+            f"You have made {MAX_A_DAY} bookings, changes and requests in the last 24 hours, which is the "
+            "most that one person may. You can still cancel. For more, ask the booking office.",
+            limit=MAX_A_DAY,
+        )
 
 
 def _organiser(scope: Scope, user: User) -> Organiser:

@@ -202,6 +202,20 @@ def test_only_its_organiser_withdraws_a_request_and_few_may_wait(halls, asker, a
     assert asker.book(halls.A).is_awaiting
 
 
+def test_somebody_who_has_asked_for_too_much_in_a_day_can_only_give_rooms_up(halls, asker, monkeypatch):
+    monkeypatch.setattr(own_bookings, "MAX_A_DAY", 2)
+    asker.book(halls.A, key="x")
+    asker.book(halls.C)
+    with pytest.raises(TooManyRequests, match="24 hours"):
+        asker.patch(title="Go")
+    assert asker.cancel().status == "cancelled"
+    with pytest.raises(TooManyRequests):
+        asker.cancel()
+    ApprovalRequest.objects.update(created_at=datetime(2020, 1, 1, tzinfo=UTC))
+    monkeypatch.setattr(own_bookings, "MAX_A_DAY", 3)
+    assert asker.book(halls.C).status == "confirmed"
+
+
 @pytest.mark.parametrize(
     "step", ["apps.booking.bookings.audit", "apps.booking.approvals.records.record_request"]
 )

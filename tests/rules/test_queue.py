@@ -47,6 +47,16 @@ def test_an_approver_sees_and_decides_only_their_own_queue(rooms, asker, approve
     assert "not in your queue" in decide(site, theirs, decision="decline", reason="Too late")
 
 
+def test_an_approver_whose_group_has_approved_is_told_that_it_has_left_the_queue(
+    rooms, asker, approver, site
+):
+    group(rooms.scope, rooms.A, approvers=[approver])
+    group(rooms.scope, rooms.A, name="Labs", approvers=[Person(rooms.scope)])
+    request = asker.book(rooms.A)
+    assert "still awaits approval for Labs" in decide(site, request, decision="approve")
+    assert "not in your queue" in words_of(site.get(f"{QUEUE}{request.pk}/", follow=True))
+
+
 def test_each_date_shows_what_competes_and_no_title_that_is_private(timetabled, asker, approver, site):
     campus, scope = timetabled, timetabled.scope
     campus.set_room("hall", parts=["A", "B"])
@@ -87,8 +97,8 @@ def test_declining_needs_a_reason_and_the_page_warns_of_dates_left_out(
     words = decide(site, request, decision="decline", reason=" ")
     for said in ("Give a reason", "what has begun: 1 date", "not free, as was asked: 1 date"):
         assert said in words
-    assert "No request waits" in decide(site, request, decision="decline", reason="Exams")
-    assert ApprovalRequest.objects.get(state="declined").reason == "Exams"
+    assert "No request waits" in decide(site, request, decision="decline", reason="Exams.\r\nSorry")
+    assert ApprovalRequest.objects.get(state="declined").reason.split() == ["Exams.", "Sorry"]
 
 
 def test_a_request_for_a_room_that_is_gone_is_not_shown_as_free(rooms, asker, approver, site):

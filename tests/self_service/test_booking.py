@@ -205,6 +205,13 @@ def test_what_the_office_booked_for_an_address_is_that_persons_and_keeps_its_tut
     assert [row[2] for row in held()] == [S, "staff:1"]
     assert chess.bookings.get().key == "b"
 
+    displace(campus, activity("A", "S", at=on("02-01", "18:00", "19:00")))
+    pump(campus)
+    offers = page_of(chess).follow(f"Find another room for {FIRST}")
+    assert "This field is required" in chess.client.post(offers.address, {"version": 4}).text
+    offers.press("Book Room T instead")
+    assert [row[2] for row in held()] == [T, "staff:1"]
+
 
 def test_a_room_of_resource_bookings_own_is_confirmed_at_once(chess, api):
     api.put("resources/hut", {"name": "Hut", "capacity": 8})

@@ -106,6 +106,28 @@ def test_a_clash_with_anothers_booking_tells_only_that_it_is_booked(campus, choi
         assert first.booking.key not in page.html
 
 
+def test_a_booking_that_is_handed_over_brings_nothing_of_its_earlier_organiser(campus, chess, choir, api):
+    group(campus, S, approvers=[Person(campus, "Porters")])
+    page = chess.book(R, title="Grievance").address
+    chess.open(f"{page}change/").press("Save the change", title="Chess night")
+    asked = chess.open(f"{page}change/").press("Save the change", room=S, title="Hearing").address
+    pump(campus)
+    assert "awaits approval" in chess.open(f"{page}cancel/").words
+    assert "Grievance" in chess.open(page).words
+
+    api.patch(
+        f"bookings/{chess.bookings.get().key}", {"version": 3, "organiser": {"email": choir.user.email}}
+    )
+    pump(campus)
+
+    words = choir.open(page).words
+    assert "now in your name" in words
+    assert not SECRETS.search(words)
+    assert "awaits approval" not in words
+    assert chess.open(page).status == 404
+    assert "no longer in your name, so this change cannot be approved" in chess.open(asked).words
+
+
 def test_a_new_booking_cannot_take_anothers_id(chess, choir, first):
     choir.book(T, key=first.booking.key)
 

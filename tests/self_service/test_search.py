@@ -124,7 +124,7 @@ def test_a_day_sees_through_parts_and_calls_nothing_free_that_is_claimed(campus,
     page = chess.open("/book/day/", day=MONDAY, building="Main")
 
     assert stretches(page, "Room hall")[1] == "09:00-10:00 Optics (in Room east)"
-    assert stretches(page, "Room west") == ["07:00-23:00 Booked"]
+    assert stretches(page, "Room west") == ["07:00-23:00 At least partly booked"]
     assert "Room T" not in page.words
 
 
@@ -134,6 +134,18 @@ def test_free_time_today_begins_now_and_leads_to_a_form_that_books_it(chess, cal
     form = chess.open("/book/day/").follow("14:15\N{EN DASH}23:00 Free: book Room R")
 
     assert "Tue 1 Dec 2026, 14:15 to 15:15" in form.press("Book the room", title="Chess").words
+
+
+def test_a_free_stretch_leads_to_a_time_that_the_rules_allow(campus, chess, calendar_clock):
+    group(campus, R, notice_hours=24, longest_minutes=30)
+    group(campus, S, name="Shut", hours={"mon": [540, 600]})
+    calendar_clock.time = datetime(2026, 12, 1, 14, 20, tzinfo=UTC)
+
+    day = chess.open("/book/day/", day="2026-12-02")
+    form = day.follow("07:00\N{EN DASH}23:00 Free: book Room R")
+
+    assert "Wed 2 Dec 2026, 14:45 to 15:15" in form.press("Book the room", title="Chess").words
+    assert "Room S Main · 40 seats It is not open to bookings on this day." in day.words
 
 
 @pytest.mark.parametrize("address", ["/book/", "/book/day/"])

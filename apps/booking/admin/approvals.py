@@ -79,8 +79,7 @@ class ApprovalRequestScreen(BookingSideScreen):
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], **options: Any) -> Any:
         response, row = super().render_change_form(request, context, **options), options["obj"]
         if row.is_awaiting:
-            everything = set(awaiting(row.scope).values_list("pk", flat=True))
-            seen = Competition(row, partial(seen_titles, request.user, row.scope), everything)
+            seen = Competition(row, partial(seen_titles, request.user, row.scope), awaiting(row.scope))
             lines = (
                 (
                     each.when,

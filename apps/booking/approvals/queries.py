@@ -8,7 +8,7 @@ from django.db.models import Q, QuerySet
 
 from apps.booking.accounts import belongs_to
 from apps.booking.approvals.models import ApprovalRequest
-from apps.booking.models import Organiser
+from apps.booking.models import Booking, Organiser
 from apps.booking.rules.models import RoomGroup
 from apps.booking.slots import Slot
 from apps.core.access.models import may_book, scopes_for
@@ -24,6 +24,11 @@ def awaiting(*scopes: Scope) -> QuerySet[ApprovalRequest]:
 
 def requests_of(user: User) -> QuerySet[ApprovalRequest]:
     return ApprovalRequest.objects.filter(organiser__in=Organiser.objects.filter(belongs_to(user)))
+
+
+def own_changes_awaiting(user: User, booking: Booking) -> QuerySet[ApprovalRequest]:
+    """What an earlier organiser asked for is not this one's business."""
+    return awaiting(booking.scope).filter(booking=booking) & requests_of(user)
 
 
 def requested_between(

@@ -6,12 +6,24 @@ from datetime import date, datetime, timedelta
 from functools import cached_property
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
+from apps.booking.aggregate import DISPLACED, BookingAggregate
 from apps.booking.catalogue.queries import floor_plan
 from apps.booking.models import Resource
 from apps.booking.names import ResourceNames
 from apps.booking.rooms import ROOMS
 from apps.booking.rules.hours import shut_times
-from apps.booking.rules.limits import STANDARD, LaterDates, Limit, OpeningHours, Taking, limits_of
+from apps.booking.rules.limits import (
+    STANDARD,
+    LaterDates,
+    LeadTime,
+    Limit,
+    Longest,
+    OpeningHours,
+    Taking,
+    limits_of,
+)
 from apps.booking.rules.models import RoomGroup
 from apps.booking.slots import Slot
 from apps.core.dates_in_words import period_in_words
@@ -85,12 +97,25 @@ class Rulebook:
                     (each for taking in takings for each in self._breaches(room, taking)), None
                 )
             breach = alike[kind]
-            rulings[room] = Ruling(breach and breach._replace(room=room), self._approving([room]))
+            rulings[room] = Ruling(breach and breach._replace(room=room), self.approving([room]))
         return rulings
 
     def allowed(self, rooms: Iterable[str], periods: Collection[Period]) -> set[str]:
         """Keep the rooms that break no rule at these times. They may still need approval."""
         return {room for room, ruling in self.rulings(rooms, periods).items() if not ruling.breach}
+
+    def judge(
+        self, aggregate: BookingAggregate | None, dates: Iterable[tuple[date, Slot | None, Slot | None]]
+    ) -> dict[date, Ruling]:
+        """Rule on some days, each with what it holds and what it is to hold. Refuse if any breaks a rule."""
+        rulings = {
+            day: self.ruling_on(after, before or (aggregate and self._still_owed(aggregate, day)))
+            for day, before, after in dates
+            if after
+        }
+        if breaches := {day: ruling.breach for day, ruling in rulings.items() if ruling.breach}:
+            raise RuleBroken(self.scope, breaches)
+        return rulings
 
     def ruling_on(self, slot: Slot, held: Slot | None) -> Ruling:
         """Judge one date of a booking. Time that it holds already in a room breaks no rule."""
@@ -102,7 +127,7 @@ class Rulebook:
         }
         breaches = (each for room, taking in takings.items() for each in self._breaches(room, taking))
         new_from = min((taking.new[0].start for taking in takings.values()), default=None)
-        return Ruling(next(breaches, None), self._approving(takings), new_from)
+        return Ruling(next(breaches, None), self.approving(takings), new_from)
 
     def in_words(self, room: str) -> list[str]:
         """Give a sentence for each rule that binds a room today."""
@@ -112,7 +137,7 @@ class Rulebook:
             for _, limit in self._limits(room)
             if not (isinstance(limit, LaterDates) and limit.open_on <= today)
         ]
-        if approving := sorted(group.name for group in self._approving([room])):
+        if approving := sorted(group.name for group in self.approving([room])):
             sentences.append(f"A booking needs approval ({', '.join(approving)}).")
         return list(dict.fromkeys(sentences))
 
@@ -123,8 +148,28 @@ class Rulebook:
             [window], (shut for each in hours for shut in shut_times(each, window, self.scope.zone))
         )
 
+    def soonest(self, room: str, free: Period, length: timedelta, step: timedelta) -> Period:
+        """Give the first part of some free time that has the notice and the length which a room asks for.
+
+        If none of it has the notice, give its beginning.
+        """
+        start = free.start
+        for _, limit in self._limits(room):
+            if isinstance(limit, Longest):
+                length = min(length, timedelta(minutes=limit.minutes))
+            elif isinstance(limit, LeadTime):
+                due = (
+                    self.now + timedelta(hours=limit.hours) + step
+                )  # There must be time to fill the form in.
+                start = max(start, due + (free.start - due) % step)
+        start = start if start < free.end else free.start
+        return Period(start, min(free.end, start + length))
+
     def groups_of(self, room: str) -> list[RoomGroup]:
         return self._groups_by_room.get(room, [])
+
+    def approving(self, rooms: Iterable[str]) -> frozenset[RoomGroup]:
+        return frozenset(group for room in rooms for group in self.groups_of(room) if group.needs_approval)
 
     def bound_by(self, group: RoomGroup) -> set[str]:
         """Give the rooms that share floor with those that a group names. A merged one goes by its heir."""
@@ -132,6 +177,13 @@ class Rulebook:
         named = {key if key in self._rooms else self._heirs.get(key, "") for key in group.rooms}
         own = (key for key, (building, _) in self._rooms.items() if key in named or building in buildings)
         return self._floor.overlapping(*own)
+
+    def _still_owed(self, aggregate: BookingAggregate, day: date) -> Slot | None:
+        """A displaced date may have back the people and equipment that the office gave it."""
+        if day not in aggregate.occurrences or aggregate.occurrences[day].reason != DISPLACED:
+            return None
+        lost = aggregate.unheld(day)
+        return replace(lost, resources=[key for key in lost.resources if key not in self._rooms])
 
     def _breaches(self, room: str, taking: Taking) -> Iterator[Breach]:
         if room not in self._rooms:
@@ -151,9 +203,6 @@ class Rulebook:
         limits = [*own, *((None, limit) for limit in STANDARD if limit.rule not in rules)]
         # A booking that is far too long is also out of hours, but its length is what must change.
         return sorted(limits, key=lambda each: isinstance(each[1], OpeningHours))
-
-    def _approving(self, rooms: Iterable[str]) -> frozenset[RoomGroup]:
-        return frozenset(group for room in rooms for group in self.groups_of(room) if group.needs_approval)
 
     @cached_property
     def _groups_by_room(self) -> dict[str, list[RoomGroup]]:

@@ -27,7 +27,14 @@ USUAL_LENGTH = timedelta(hours=1)  # What a free stretch's link asks for.
 STEP = timedelta(minutes=15)  # Today's free time begins at the last multiple of this.
 USUAL_HOURS = range(8, 22)  # The bar is at least this long.
 HOURS_BETWEEN_MARKS = 2
-WORDS = {"free": "Free", "booked": "Booked", "requested": "Requested", "closed": "Closed"}
+WORDS = {
+    "free": "Free",
+    "booked": "Booked",
+    "claimed": "At least partly booked",
+    "requested": "Requested",
+    "closed": "Closed",
+}
+SHUT = "It is not open to bookings on this day."
 
 
 class Stretch(NamedTuple):
@@ -61,7 +68,7 @@ class DayPlan:
         taken = dict(zip(periods, search.blocked([Enquiry([each]) for each in periods]), strict=True))
         for key, own in gaps.items():
             entries[key] += (
-                Entry(gap.start, gap.end, "booked" if key in taken[gap] else "free") for gap in own
+                Entry(gap.start, gap.end, "claimed" if key in taken[gap] else "free") for gap in own
             )
         asked = requested_between(scope, self._day.start, self._day.end, search.plan.overlapping(*keys))
         for _, slot in asked:
@@ -97,10 +104,12 @@ class DayPlan:
 
     def _row(self, room: FreeRoom, entries: Sequence[Entry]) -> Row:
         remarks, stretches = [REFUSALS[room.reason]] if room.reason else [], []
+        if not (remarks or self._rulebook.open_times(room.key, self._day)):
+            remarks.append(SHUT)
         for entry in entries:
             kind, words, address = self._seen(entry)
             if kind == "free" and room.bookable:
-                wanted = Period(entry.start, min(entry.end, entry.start + USUAL_LENGTH))
+                wanted = self._rulebook.soonest(room.key, Period(entry.start, entry.end), USUAL_LENGTH, STEP)
                 ruling = self._rulebook.rulings([room.key], [wanted])[room.key]
                 address = "" if ruling.breach else new_booking_path(self._scope, room.key, wanted)
                 remarks += (

@@ -21,7 +21,6 @@ from apps.core.models import Scope
 
 State = ApprovalRequest.State
 
-MAX_REQUESTS_SHOWN = 50
 STYLES = {
     State.AWAITING: "requested",
     State.APPROVED: "confirmed",
@@ -75,14 +74,13 @@ def _listing(booking: Booking, lines: list[DateLine]) -> Listing:
     return Listing(booking.title, booking_path(booking), shown.when, shown.places, more, shown.state)
 
 
-def own_requests(user: User, scope: Scope, *, past: bool) -> list[ApprovalRequest]:
+def own_requests(user: User, scope: Scope, *, past: bool) -> QuerySet[ApprovalRequest]:
     """One that was approved is listed as its booking, and one that was declined stays until its time."""
     requests = requests_of(user).filter(scope=scope).exclude(state=State.APPROVED).select_related("scope")
     coming = Q(state__in=[State.AWAITING, State.DECLINED], expires_at__gt=scope.now())
-    chosen = (
-        requests.exclude(coming).order_by("-start") if past else requests.filter(coming).order_by("start")
-    )
-    return list(chosen[:MAX_REQUESTS_SHOWN])
+    if past:
+        return requests.exclude(coming).order_by("-start", "pk")
+    return requests.filter(coming).order_by("state", "start", "pk")
 
 
 def state_of(request: ApprovalRequest) -> tuple[str, str]:

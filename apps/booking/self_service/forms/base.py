@@ -7,6 +7,7 @@ from django.urls import reverse
 
 from apps.booking.admin import series_forms
 from apps.booking.admin.forms import VersionForm
+from apps.booking.approvals.queries import own_changes_awaiting
 from apps.booking.bodies import Cancellation
 from apps.booking.bookings import Body
 from apps.booking.models import Booking
@@ -19,6 +20,7 @@ from apps.core.models import Scope
 
 OFFICE_FIELDS = ("reason", "organiser", "email", "resources", "rrule")
 EXTRA_FIELDS = ("end_day", *series_forms.MINUTES)
+REPLACES = "A change to this booking awaits approval. Moving or cancelling the same dates here replaces it."
 ROUTES = {"edit_date": "change-date", "edit": "change", "cancel_date": "cancel-date", "cancel": "cancel"}
 
 
@@ -33,6 +35,8 @@ class SiteForm(VersionForm):
         for name in OFFICE_FIELDS:
             self.fields.pop(name, None)
         use_plain_widgets(self)
+        if row and own_changes_awaiting(request.user, row).exists():
+            self.notes.append(REPLACES)
 
     def body(self) -> Body | None:
         """Give what a valid form asks for, or None if it changes nothing."""

@@ -9,7 +9,7 @@ from django import forms
 from django.http import QueryDict
 
 from apps.booking.admin import series_forms
-from apps.booking.admin.forms import NO_OTHER_ROOM, SlotForm
+from apps.booking.admin.forms import NO_OTHER_ROOM, TIMES, SlotForm
 from apps.booking.models import Resource
 from apps.booking.names import ResourceNames
 from apps.booking.offers import BookingClosed, BookingConflict, Obstructed
@@ -35,7 +35,9 @@ class RoomForm(SiteForm, SlotForm):
     """Of what a booking uses, one room can be changed here. Anything else that the office gave it stays."""
 
     title = forms.CharField(
-        label="What is it for?", max_length=500, help_text="Other people who book see only “Booked”."
+        label="What is it for?",
+        max_length=500,
+        help_text="The booking office and any approver see this. Others on this site see only “Booked”.",
     )
     room = forms.ChoiceField(error_messages={"invalid_choice": "That room cannot be booked here."})
     on = DayField("Date", required=True)
@@ -50,6 +52,8 @@ class RoomForm(SiteForm, SlotForm):
         self.order_fields([*RoomForm.field_order, *series_forms.SeriesForm.field_order])
         super().fill(scope)
         self.fields["start"].help_text = self.fields["end"].help_text = ""
+        for name in ("title", *TIMES):  # The office's form lets a request name only what it changes.
+            self.fields[name].required = True
         if repeat := self.fields.get("repeat"):
             repeat.choices = [each for each in repeat.choices if each[0] != RULE]  # type: ignore[attr-defined]
         if self.exact.keys() >= {"start", "end"}:
@@ -101,15 +105,10 @@ class RoomForm(SiteForm, SlotForm):
 
     def _require_rules_kept(self, preview: Preview) -> None:
         """Dates that would be refused must not first be shown as free."""
-        rulebook, held = Rulebook(preview.scope), self.aggregate.expected() if self.row else {}
-        rulings = {
-            each.day: rulebook.ruling_on(slot, held.get(each.was or each.day))
-            for each in preview.dates
-            if (slot := preview.wanted.get(each.day))
-        }
-        if breaches := {day: ruling.breach for day, ruling in rulings.items() if ruling.breach}:
-            self.offers, self.no_offer = [], ""
-            raise RuleBroken(preview.scope, breaches)
+        aggregate = self.aggregate if self.row else None
+        held, wanted = aggregate.expected() if aggregate else {}, preview.wanted
+        changes = ((each.day, held.get(each.was or each.day), wanted.get(each.day)) for each in preview.dates)
+        Rulebook(preview.scope).judge(aggregate, changes)
 
     def titles(self, owners: Collection[str]) -> Mapping[str, str]:
         assert self.scope
@@ -124,6 +123,8 @@ class RoomForm(SiteForm, SlotForm):
     def refuse(self, error: BridgeError) -> None:
         if isinstance(error, BookingConflict | BookingClosed) and not error.overlaps_itself:
             error.args = (f"It is not free then, so nothing was {'changed' if self.row else 'booked'}.",)
+        if isinstance(error, RuleBroken):
+            self.offers, self.no_offer = [], ""
         super().refuse(error)
 
 

@@ -16,6 +16,7 @@ from apps.booking.approvals.decisions import approve_request, decline_request
 from apps.booking.approvals.models import ApprovalRequest
 from apps.booking.approvals.queries import groups_approved_by
 from apps.booking.names import ResourceNames
+from apps.booking.rules.rulebook import Rulebook
 from apps.booking.self_service.access import SiteRequest, site_page
 from apps.booking.self_service.titles import visible_titles
 from apps.core.admin.display import moment_in_words
@@ -76,8 +77,7 @@ def decide(request: SiteRequest, pk: int) -> HttpResponse:
 
 
 def _described(request: SiteRequest, row: ApprovalRequest) -> dict[str, Any]:
-    readable = set(request.queue.values_list("pk", flat=True))
-    seen = Competition(row, partial(visible_titles, request.user, row.scope), readable)
+    seen = Competition(row, partial(visible_titles, request.user, row.scope), request.queue)
     worst = next((each for each in ("blocked", "contested") if seen.counts[each]), "free")
     return {
         "row": row,
@@ -90,9 +90,10 @@ def _described(request: SiteRequest, row: ApprovalRequest) -> dict[str, Any]:
 
 
 def _gone(request: SiteRequest, pk: int) -> HttpResponse:
-    """Only somebody whose rooms it awaited learns that it was there."""
+    """Only somebody whose rooms it asked for learns that it was there."""
     row = get_object_or_404(ApprovalRequest, pk=pk, scope__in=request.scopes)
-    if set(row.awaits).isdisjoint(groups_approved_by(request.user, row.scope)):
+    approving = {group.pk for group in Rulebook(row.scope).approving(row.rooms)}
+    if approving.union(row.awaits).isdisjoint(groups_approved_by(request.user, row.scope)):
         raise Http404
     messages.warning(request, GONE)
     return redirect("book:approvals")

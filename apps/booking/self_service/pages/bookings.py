@@ -5,9 +5,10 @@ from django.db.models import Q
 from django.http import HttpResponse
 from django.shortcuts import render
 
+from apps.booking.accounts import theirs_since
 from apps.booking.admin.booking_page import is_late, progress_of
 from apps.booking.aggregate import BookingAggregate, wanted_by
-from apps.booking.approvals.queries import awaiting, requests_of
+from apps.booking.approvals.queries import own_changes_awaiting, requests_of
 from apps.booking.history_words import is_turned_down, request_in_words
 from apps.booking.models import Notice, Status
 from apps.booking.notices.words import words_of
@@ -20,6 +21,7 @@ from apps.booking.series_edits import coming_days
 from apps.core.admin.display import REFRESH_SECONDS, moment_in_words
 
 BOOKINGS_PER_PAGE = 20
+MAX_REQUESTS_SHOWN = 50
 MAX_NOTICES_SHOWN = 10
 
 
@@ -29,12 +31,15 @@ def my_bookings(request: SiteRequest) -> HttpResponse:
     page = Paginator(own_bookings(user, scope, past=past), BOOKINGS_PER_PAGE).get_page(
         request.GET.get("page")
     )
-    requests = own_requests(user, scope, past=past) if page.number == 1 else []
+    requests = (
+        list(own_requests(user, scope, past=past)[: MAX_REQUESTS_SHOWN + 1]) if page.number == 1 else []
+    )
     context = {
         "past": past,
         "page": page,
         "bookings": listings_of(user, page),
-        "requests": request_listings(scope, requests),
+        "requests": request_listings(scope, requests[:MAX_REQUESTS_SHOWN]),
+        "has_more_requests": len(requests) > MAX_REQUESTS_SHOWN,
     }
     return render(request, "book/bookings.html", context)
 
@@ -44,10 +49,10 @@ def booking_page(request: SiteRequest, pk: int) -> HttpResponse:
     booking = own_booking(request, pk)
     scope, aggregate = booking.scope, BookingAggregate(booking)
     lines, days = BookingDates(request.user, aggregate).lines(), coming_days(aggregate, scope.now())
-    # What was said to an earlier organiser, such as why their request was declined, is not for this one.
+    # What was said to an earlier organiser, such as their title or an approver's reason, is not for this one.
     theirs = booking.notices.filter(Q(approval=None) | Q(approval__in=requests_of(request.user)))
-    news = theirs.filter(for_organiser=True).exclude(kind=Notice.Kind.TAKEN_AWAY)
-    notices = news.order_by("-pk")[:MAX_NOTICES_SHOWN]
+    news = theirs.filter(for_organiser=True, version__gte=theirs_since(request.user, booking))
+    notices = news.exclude(kind=Notice.Kind.TAKEN_AWAY).order_by("-pk")[:MAX_NOTICES_SHOWN]
     latest = booking.requests.defer("series").latest("version")
     context = {
         "booking": booking,
@@ -57,7 +62,7 @@ def booking_page(request: SiteRequest, pk: int) -> HttpResponse:
         "has_coming": bool(days),
         "goes_on": not aggregate.expected().keys().isdisjoint(days),
         "turned_down": is_turned_down(latest) and request_in_words(latest, wanted_by(latest)),
-        "waiting": map(request_path, awaiting(scope).filter(booking=booking)),
+        "waiting": map(request_path, own_changes_awaiting(request.user, booking)),
         "news": [(moment_in_words(each.created_at, scope), words_of(each)) for each in notices],
         "progress": booking.status == Status.PENDING and progress_of(booking),
         "is_late": is_late(booking),

@@ -5,6 +5,7 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.template.response import TemplateResponse
 
+from apps.booking.accounts import bookings_of
 from apps.booking.approvals.queries import requests_of
 from apps.booking.names import ResourceNames
 from apps.booking.own_bookings import withdraw_request
@@ -28,6 +29,7 @@ def request_page(request: SiteRequest, pk: int) -> HttpResponse:
             messages.error(request, str(error))
         return redirect(request_path(asked))
     names = ResourceNames.of(scope, asked.rooms)
+    booking = bookings_of(request.user).filter(pk=asked.booking_id).first() if asked.booking_id else None
     context = {
         "asked": asked,
         "state": state_of(asked),
@@ -36,7 +38,7 @@ def request_page(request: SiteRequest, pk: int) -> HttpResponse:
             (period_in_words(each.start, each.end, scope.zone), names.joined(each.resources))
             for each in asked.events
         ],
-        "booking": asked.booking and booking_path(asked.booking),
+        "booking": booking and booking_path(booking),
         "offers": offers_for_declined(asked),
     }
     return TemplateResponse(request, "book/request.html", context)
