@@ -132,6 +132,16 @@ def test_a_booking_may_run_to_midnight_or_past_it(campus, chess, held):
     ]
 
 
+def test_a_time_that_the_clocks_repeat_is_asked_about_though_a_link_gave_it(campus, chess, held):
+    group(campus, R, hours={"sun": [0, 1440]})
+
+    asking = chess.book(R, "01:30", "03:00", "2027-10-31")
+    assert "01:30 comes twice" in asking.words
+    asking.press("Yes, book it", start_fold="1")
+
+    assert held() == [("10-31T01:30", "03:00", R)]
+
+
 def test_a_series_is_shown_first_and_leaves_out_only_what_was_agreed(campus, chess, choir, held):
     choir.book(R, on="2027-02-08", title="Rehearsal")
 

@@ -27,6 +27,7 @@ USUAL_LENGTH = timedelta(hours=1)  # What a free stretch's link asks for.
 STEP = timedelta(minutes=15)  # Today's free time begins at the last multiple of this.
 USUAL_HOURS = range(8, 22)  # The bar is at least this long.
 HOURS_BETWEEN_MARKS = 2
+GAPS_A_QUERY = 500  # Each is a column, of which PostgreSQL allows 1,664.
 WORDS = {
     "free": "Free",
     "booked": "Booked",
@@ -65,7 +66,10 @@ class DayPlan:
         gaps = {key: self._gaps(key, entries[key]) for key in keys}
         # A hold, or a change that is still on its way, is in no diary yet.
         periods = sorted({gap for own in gaps.values() for gap in own})
-        taken = dict(zip(periods, search.blocked([Enquiry([each]) for each in periods]), strict=True))
+        taken: dict[Period, set[str]] = {}
+        for first in range(0, len(periods), GAPS_A_QUERY):
+            some = periods[first : first + GAPS_A_QUERY]
+            taken.update(zip(some, search.blocked([Enquiry([each]) for each in some]), strict=True))
         for key, own in gaps.items():
             entries[key] += (
                 Entry(gap.start, gap.end, "claimed" if key in taken[gap] else "free") for gap in own

@@ -28,6 +28,7 @@ class NewBookingForm(RoomForm, series_forms.CreateForm):
         key = self.data.get("room") or self.query.get("room", "")
         room = self.room_shown = get_object_or_404(rooms_in_use(scope), key=printable(key))
         self.fields["room"] = forms.CharField(initial=key, widget=forms.HiddenInput)
+        self.exact = {}  # A search cannot say which of a repeated hour it means, so the form must ask.
         self.initial["key"] = secrets.token_hex(8)
         self._show_request(scope, self.query.get("like", ""))
         [offer] = judged(scope, RoomSearch(scope).describe([room]), [])
