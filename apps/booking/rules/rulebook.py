@@ -109,7 +109,7 @@ class Rulebook:
     ) -> dict[date, Ruling]:
         """Rule on some days, each with what it holds and what it is to hold. Refuse if any breaks a rule."""
         rulings = {
-            day: self.ruling_on(after, before or (aggregate and self._still_owed(aggregate, day)))
+            day: self.ruling_on(after, before or self._still_owed(aggregate, day))
             for day, before, after in dates
             if after
         }
@@ -178,9 +178,9 @@ class Rulebook:
         own = (key for key, (building, _) in self._rooms.items() if key in named or building in buildings)
         return self._floor.overlapping(*own)
 
-    def _still_owed(self, aggregate: BookingAggregate, day: date) -> Slot | None:
+    def _still_owed(self, aggregate: BookingAggregate | None, day: date) -> Slot | None:
         """A displaced date may have back the people and equipment that the office gave it."""
-        if day not in aggregate.occurrences or aggregate.occurrences[day].reason != DISPLACED:
+        if not (aggregate and (stored := aggregate.occurrences.get(day)) and stored.reason == DISPLACED):
             return None
         lost = aggregate.unheld(day)
         return replace(lost, resources=[key for key in lost.resources if key not in self._rooms])
