@@ -14,7 +14,7 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 from icalendar import Event
 
-from apps.booking.calendar_events import UID_NAMESPACE, UNWRITABLE, new_calendar
+from apps.booking.calendar_events import UID_NAMESPACE, Text, new_calendar
 from apps.booking.catalogue.queries import current_resource, floor_plan
 from apps.booking.diaries import Diaries, Entry
 from apps.booking.models import Feed, Resource
@@ -63,7 +63,7 @@ def calendar_of(scope: Scope, resource: Resource, now: datetime, linked_as: str 
     names, revisions = owner_titles(scope, owners), revisions_of(scope, owners)
     revisions[""] = revision_of_closures(scope, plan.overlapping(resource.key))
     rooms = _rooms_of(scope, owners, window) if StaffRef.matches(resource.key) else None
-    place = resource.name.translate(UNWRITABLE)
+    place = resource.name
     calendar = new_calendar("Resource feed", place)
     calendar.add("x-wr-caldesc", f"From {window.start:%Y-%m-%d} to {end:%Y-%m-%d}")
     for entry, uid in _with_uids(scope, linked_as or resource.key, entries, revisions):
@@ -75,10 +75,10 @@ def calendar_of(scope: Scope, resource: Resource, now: datetime, linked_as: str 
         event.add("dtstamp", now)
         event.add("dtstart", entry.start)
         event.add("dtend", entry.end)
-        event.add("summary", _summary(entry, names).translate(UNWRITABLE))
+        event.add("summary", Text(_summary(entry, names)))
         event.add("status", "TENTATIVE" if entry.kind == "pending" else "CONFIRMED")
         if where := (entry.elsewhere or place) if rooms is None else rooms.get((entry.owner, entry.start)):
-            event.add("location", where.translate(UNWRITABLE))
+            event.add("location", Text(where))
         if entry.event:
             own_time = period_in_words(entry.event.start, entry.event.end, scope.zone)
             event.add("description", f"The event itself: {own_time}. The rest is set-up and clear-down.")

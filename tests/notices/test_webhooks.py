@@ -11,6 +11,7 @@ from apps.booking.notices import sending, webhooks
 from apps.booking.notices.destinations import Guard
 from apps.booking.notices.models import Message, Webhook
 from apps.core.admin.display import page_of
+from apps.core.db.sql import run_sql
 from apps.core.errors import Invalid
 from apps.core.models import AuditEntry
 from tests.admin.people import make_user, signed_in
@@ -272,3 +273,22 @@ def test_the_command_gives_a_refusal_and_makes_nothing(scope):
     with pytest.raises(CommandError, match="starts with https:// or http://"):
         manage("create_webhook", "hooks", "--scope", scope.key)
     assert not Webhook.objects.exists()
+
+
+def test_finding_what_is_due_in_a_burst_does_not_compare_each_message_with_every_other(
+    rooms, scope, api, receiver
+):
+    receiver.follow(scope)
+    api.put("bookings/b", booking("local:den"))
+    receiver.collect()
+    run_sql("ANALYZE booking_message")  # The statistics now say that nothing waits.
+    first, burst = Message.objects.get(), 1000
+    alike = {"scope": scope, "notice": first.notice, "webhook": first.webhook}
+    Message.objects.bulk_create(Message(line=str(n), **alike) for n in range(burst))
+    rows_read = "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = %s"
+    [(before,)] = run_sql(rows_read, ["booking_message"])
+
+    assert next(sending._due(first.webhook_id))
+
+    [(after,)] = run_sql(rows_read, ["booking_message"])
+    assert 0 < after - before < 3 * burst

@@ -54,7 +54,7 @@ def test_mail_and_the_calendar_describe_the_same_event(campus, chess, mailbox):
 
 
 def test_a_title_stays_text_on_every_page_and_in_the_calendar(campus, chess, api):
-    title = "<script>=1+1</script>;,\r\nEND:VEVENT"
+    title = "<script>=1+1</script>;,C:\\Notes\r\nEND:VEVENT"
     chess.book(R)
     made = chess.bookings.get()
     assert api.patch(f"bookings/{made.key}", {"version": 2, "title": title}).status_code == 202

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from icalendar import vCalAddress
 
-from apps.booking.calendar_events import date_event, new_calendar
+from apps.booking.calendar_events import Text, date_event, new_calendar
 from apps.booking.notices.models import Notice
 from apps.booking.notices.words import DateWords
 
@@ -43,7 +43,7 @@ def invitation_of(notice: Notice, *, sender: str, recipient: str, text: str) -> 
         )
         event.add("organizer", vCalAddress(f"mailto:{sender}"))
         if method != PUBLISH:
-            event.add("description", text)
+            event.add("description", Text(text))
             event.add(
                 "attendee", vCalAddress(f"mailto:{recipient}"), {"partstat": "ACCEPTED", "rsvp": "FALSE"}
             )
