@@ -23,6 +23,8 @@ Cursor = Annotated[
 ]
 NO_MARK = "0" * 16  # Before a scope's first numbering.
 MAX_NUMBERED = 1000  # At a time. A write to one of them waits until all are done.
+READ_AT_ONCE = 20  # Bookings, each of up to 1,000 dates.
+ENOUGH_DATES = 5000  # For one page.
 
 # A booking that a writer has locked is left without a number, and so gets a later one.
 NUMBER = """
@@ -49,14 +51,28 @@ def changed_bookings(scope: Scope, *, after: str | None, limit: int) -> ChangedB
     """Give the bookings that have changed since a cursor, or all of them if it is not known here."""
     start = _number_in(scope, after) if after else 0
     numbering, left_some = _number_changes(scope)
-    rows = run_sql(BETWEEN, [scope.pk, start or 0, numbering.last_number, limit + 1])
-    reached = rows[limit - 1][0]["change_number"] if len(rows) > limit else numbering.last_number
+    bookings, reached = _page(scope, start or 0, numbering.last_number, limit)
     return ChangedBookings(
-        bookings=[status_of(*row) for row in rows[:limit]],
+        bookings=bookings,
         cursor=f"{reached}-{numbering.mark}",
-        has_more=len(rows) > limit or left_some,
+        has_more=reached < numbering.last_number or left_some,
         restarted=start is None,
     )
+
+
+def _page(scope: Scope, reached: int, last: int, limit: int) -> tuple[list[BookingStatus], int]:
+    """Give bookings, and the number that they reach. Long series make a short page, so none takes long."""
+    bookings: list[BookingStatus] = []
+    dates = 0
+    while (wanted := min(READ_AT_ONCE, limit - len(bookings))) and dates < ENOUGH_DATES:
+        rows = run_sql(BETWEEN, [scope.pk, reached, last, wanted + 1])
+        found = [status_of(*row) for row in rows[:wanted]]
+        bookings += found
+        if len(rows) <= wanted:
+            return bookings, last
+        dates += sum(len(each.occurrences) + len(each.skipped) for each in found)
+        reached = rows[wanted - 1][0]["change_number"]
+    return bookings, reached
 
 
 def _number_in(scope: Scope, cursor: str) -> int | None:

@@ -141,7 +141,7 @@ def test_no_role_reaches_a_scope_for_which_nobody_gave_it(
         )
 
     for page in (client.get("/admin/day/"), root.get(f"/admin/auth/user/{user_of('p1').pk}/change/")):
-        told = re.findall(r"(?:other roles|shut to this person) in ([\w-]+)", page.text)
+        told = re.findall(r"(?:leaves out|shut to this person in) ([\w-]+)", page.text)
         assert told == [scopes[name].key for name in withheld]
     assert (access_of("p1")[0], opened("/admin/day/"), opened("/book/")) == (
         set(roles.split()),

@@ -41,6 +41,11 @@ def test_bookings_come_in_the_order_of_their_last_change(own, api, api_for, make
     assert api.client.get(api.get("bookings", limit=4).json()["next"]).json()["results"] == [own.status()]
     assert Follower(api_for(make_scope())).catch_up() == []
 
+    monkeypatch.setattr(change_order, "READ_AT_ONCE", 2)
+    monkeypatch.setattr(change_order, "ENOUGH_DATES", 3)
+    assert [each["id"] for each in api.get("bookings").json()["results"]] == list("cefd")
+    assert Follower(api).catch_up() == list("cefdb")
+
 
 def test_every_change_that_comes_from_timetabler_is_told(timetabled, api, scope):
     follower = Follower(api)
@@ -116,16 +121,16 @@ def test_a_malformed_cursor_or_limit_is_refused(api, query):
     assert refusal(api.get("bookings", **query)) == (400, "invalid", *query)
 
 
-def test_occupancy_has_titles_only_for_a_key_that_asks_and_may(timetabled, api, api_for, scope):
+def test_occupancy_has_titles_for_a_key_that_names_the_right_or_asks_and_may(timetabled, api, api_for, scope):
     write(scope, activity("A1", "B", name="Algebra"))
     timetabled.book(title="Choir", rrule=None)
     timetabled.set_room("A", closures=[at("02-04") | {"reason": "Painting"}])
     plain, titled = (api_for(scope, ["occupancy.read", *more]) for more in ([], ["occupancy.titles"]))
 
-    for key in (api, titled):
-        assert [row["title"] for row in key.occupancy(titles="true", limit=1)] == ["Algebra", "Choir"]
-        assert [row["title"] for row in key.get("affected", titles="true").json()["results"]] == ["Choir"]
-        assert key.occupancy() == plain.occupancy()
+    for key, asked in ((api, {"titles": "true"}), (titled, {})):
+        assert [row["title"] for row in key.occupancy(**asked, limit=1)] == ["Algebra", "Choir"]
+        assert [row["title"] for row in key.get("affected", **asked).json()["results"]] == ["Choir"]
+    assert api.occupancy() == titled.occupancy(titles="false") == plain.occupancy()
     assert {*plain.occupancy()[0]} == {"resource", "start", "end", "owner", "status"}
     for route in ("occupancy", "affected"):
         assert refusal(plain.get(route, titles="true", **ALL_TIME))[:2] == (403, "forbidden")

@@ -22,7 +22,13 @@ from timetabler_bridge.references import resource_kind
 
 PageSize = Annotated[int, Meta(ge=1, le=5000)]
 OccupancyCursor = Annotated[str, Meta(pattern=r"^[0-9]{1,10}-[0-9]{1,18}$", description="From `next`.")]
-Titles = Annotated[bool, Meta(description="Give each row its title. It needs the right `occupancy.titles`.")]
+Titles = Annotated[
+    bool,
+    Meta(
+        description="Give each row its title, which needs the right `occupancy.titles`. "
+        "That is the default for a key that names this right, and not for one that has `all`."
+    ),
+]
 
 
 class OccupancyQuery(Struct):
@@ -31,11 +37,11 @@ class OccupancyQuery(Struct):
     resource: ResourceKey | None = None
     after: OccupancyCursor | None = None
     limit: PageSize = 1000
-    titles: Titles = False
+    titles: Titles | None = None
 
 
 class ListedRow(OccupancyRow, frozen=True, omit_defaults=True):
-    """One resource for one occurrence. It has a `title` only if titles were asked for."""
+    """One resource for one occurrence. It has a `title` only if titles are wanted."""
 
     title: str | None = None
 
@@ -79,8 +85,10 @@ def occupancy_asked(scope: Scope, first: str, last: str, resource: str | None) -
 
 
 def page_of_rows(
-    view: ApiView, rows: QuerySet[Allocation], after: str | None, limit: int, *, titles: bool
+    view: ApiView, rows: QuerySet[Allocation], after: str | None, limit: int, *, titles: bool | None
 ) -> OccupancyPage:
+    if titles is None:  # A key with `all` may be an older program's, which gets the rows that it always got.
+        titles = Right.OCCUPANCY_TITLES in view.caller.rights
     if titles and not view.caller.may(Right.OCCUPANCY_TITLES):
         raise PermissionDenied(f"Titles need the right {Right.OCCUPANCY_TITLES}.")
     if after:

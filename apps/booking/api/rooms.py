@@ -72,7 +72,7 @@ class AffectedQuery(Struct):
     resource: ResourceKey | None = None
     after: OccupancyCursor | None = None
     limit: PageSize = 1000
-    titles: Titles = False
+    titles: Titles | None = None
 
 
 class AffectedView(ApiView):

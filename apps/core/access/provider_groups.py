@@ -6,7 +6,7 @@ from django.conf import settings
 from django.contrib.auth.models import Group
 from django.db import transaction
 
-from apps.core.access.models import ProviderGroup
+from apps.core.access.models import EVERYBODY, ProviderGroup
 from apps.core.access.roles import settle_providers_users
 from apps.core.audit import Operator, audit
 from apps.core.errors import NotFound
@@ -32,6 +32,7 @@ def unmap_group(*, name: str, by: Operator) -> None:
 
 
 def _take_effect(action: str, name: str, by: Operator, **details: object) -> None:
-    settle_providers_users()
+    is_alone = not ProviderGroup.objects.exclude(name=name).exists()  # Then it shuts or opens the sandboxes.
+    settle_providers_users(EVERYBODY if is_alone else name)
     for side in settings.BRIDGE_SIDES:
         audit(None, side, action, name, by=by, **details)

@@ -84,9 +84,10 @@ def settle_access(user: User, by_hand: Access | None = None) -> None:
     user.refresh_from_db(fields=["is_staff"])
 
 
-def settle_providers_users() -> None:
-    """Reach those who are not signed in too, since mail and calendar links work without that."""
-    _settle(User.objects.filter(pk__in=Identity.objects.values("user")), None)
+def settle_providers_users(group: str = EVERYBODY) -> None:
+    """Reach a group's members who are not signed in too, since mail and calendar links work without that."""
+    members = Identity.objects.filter(groups__contains=[] if group == EVERYBODY else [group])
+    _settle(User.objects.filter(pk__in=members.values("user")), None)
 
 
 def settle_staff_status(users: Iterable[int]) -> None:

@@ -39,8 +39,8 @@ NOT_SET_UP = (
     "A superuser does that in the console, under Provider groups.",
 )
 WITHHELD = (
-    "You have been given other roles in {scopes} than in your other scopes. The console can use only one set "
-    "of roles, so it leaves that out. A superuser can change this on your page under Users."
+    "The console leaves out {scopes}, because you have other roles there and it can use only one set. "
+    "A superuser can change this on your page under Users."
 )
 SWITCHED_OFF = ("Your account here is switched off", "Ask the office that looks after room bookings.")
 SILENT = ("University sign-in is not answering", "Try again in a few minutes. Local accounts still work.")
