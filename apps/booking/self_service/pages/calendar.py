@@ -1,5 +1,6 @@
 """The page that gives out a personal calendar's link, and the calendar behind it."""
 
+from django.conf import settings
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse, HttpResponseNotFound
 from django.shortcuts import redirect, render
@@ -24,7 +25,8 @@ def calendar_link(request: SiteRequest) -> HttpResponse:
         return render(request, "book/calendar.html", {"address": address})
     link = PersonalCalendar.objects.filter(account=request.user).first()
     made_on = link and day_in_words(request.scope.day_of(link.created_at))
-    return render(request, "book/calendar.html", {"made_on": made_on})
+    context = {"made_on": made_on, "lapse_days": settings.BRIDGE_OIDC_LAPSE_DAYS}
+    return render(request, "book/calendar.html", context)
 
 
 @require_safe
