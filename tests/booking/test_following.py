@@ -43,7 +43,7 @@ def test_bookings_come_in_the_order_of_their_last_change(own, api, api_for, make
 
     monkeypatch.setattr(change_order, "READ_AT_ONCE", 2)
     monkeypatch.setattr(change_order, "ENOUGH_DATES", 3)
-    assert [each["id"] for each in api.get("bookings").json()["results"]] == list("cefd")
+    assert [each["id"] for each in api.get("bookings").json()["results"]] == list("ce")  # Two series.
     assert Follower(api).catch_up() == list("cefdb")
 
 
