@@ -253,6 +253,7 @@ def test_a_form_books_in_the_scope_that_it_was_opened_in(campus, make_scope, api
     for scope in (campus, other):
         api_for(scope).put("resources/hut", {"name": "Hut", "capacity": 8})
     person = Person(campus, "Chess Society", also=[other])
+    person.open("/book/", scope=campus.key)
     form = person.form_for("local:hut")
 
     person.open("/book/", scope=other.key)

@@ -14,7 +14,7 @@ from unfold.admin import ModelAdmin
 from unfold.forms import AdminPasswordChangeForm
 
 from apps.core.access.groups import READY_MADE
-from apps.core.access.models import EVERYBODY, ProviderGroup, has_lapsed, operator_name
+from apps.core.access.models import EVERYBODY, Identity, ProviderGroup, has_lapsed, operator_name
 from apps.core.access.provider_groups import map_group, unmap_group
 from apps.core.access.roles import settle_access, settle_providers_users, settle_staff_status, withheld_scopes
 from apps.core.admin.user_forms import AccessForm, NewUserForm, UserForm
@@ -125,11 +125,12 @@ class UserScreen(auth_admin.UserAdmin[User], ForSuperusers):  # type: ignore[mis
 
     @admin.display(description="Groups at the last sign-in")
     def groups_sent(self, user: User) -> str:
-        return _listed(user.identity.groups) or "The provider sent none."
+        return _listed(Identity.objects.get(user=user).groups) or "The provider sent none."
 
     @admin.display(description="What those give")
     def given_by_groups(self, user: User) -> str:
-        groups = ProviderGroup.objects.filter(name__in=[EVERYBODY, *user.identity.groups]).order_by("name")
+        sent = Identity.objects.get(user=user).groups
+        groups = ProviderGroup.objects.filter(name__in=[EVERYBODY, *sent]).order_by("name")
         given = (f"{each}: {_listed(each.roles.all())} in {_listed(each.scopes.all())}." for each in groups)
         return " ".join(given) or "Nothing."
 
