@@ -19,10 +19,6 @@ def acting_for_self(user: User) -> OwnOrganiser:
     return OwnOrganiser(f"Account {user.pk}", "Self-service")
 
 
-def is_self_service(by: Operator) -> bool:
-    return isinstance(by, OwnOrganiser)
-
-
 def name_of(user: User) -> str:
     """Give what a screen calls an account."""
     return user.get_full_name() or user.email or user.get_username()

@@ -56,7 +56,7 @@ def test_a_room_that_is_not_open_to_bookings_is_never_offered(chess):
     Opening.objects.update(pattern=T)
 
     assert offered(find(chess)) == ["Book Room T"]
-    assert "The room is not open to bookings. Room R and Room S" in find(chess).words
+    assert "The room is not open to bookings. Room R, Room S" in find(chess).words
     assert "The room is not open to bookings." in chess.book(R).words
     assert not chess.bookings
 

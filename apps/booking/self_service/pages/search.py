@@ -20,13 +20,13 @@ from apps.booking.self_service.forms.fields import clock_field, day_of_end, use_
 from apps.booking.self_service.links import new_booking_path
 from apps.booking.self_service.room_offers import judged
 from apps.core.admin.forms import DayField
-from apps.core.dates_in_words import day_in_words, listed, period_in_words
+from apps.core.dates_in_words import day_in_words, period_in_words
 from apps.core.models import Scope
+from timetabler_bridge.files.content import first_few
 from timetabler_bridge.parsers import to_utc
 from timetabler_bridge.states import Period
 
 ROOMS_PER_PAGE = 20
-MAX_ROOMS_NAMED = 8
 FIRST_HOUR, LAST_HOUR = 9, 20  # Between these, the search opens at the next hour.
 
 
@@ -86,7 +86,7 @@ def find_a_room(request: SiteRequest) -> HttpResponse:
         "when": period_in_words(period.start, period.end, scope.zone),
         "page": page,
         "rooms": [(offer, new_booking_path(scope, offer.room.key, period)) for offer in page],
-        "refusals": [(refusal, _some(names)) for refusal, names in refused.items()],
+        "refusals": [(refusal, first_few(names)) for refusal, names in refused.items()],
         "refused_count": sum(map(len, refused.values())),
         "day_view": reverse("book:day", query={"scope": scope.key, **asked}),
     }
@@ -118,8 +118,3 @@ def _next_hour(scope: Scope) -> dict[str, str]:
     day = soon.date() + timedelta(soon.hour > LAST_HOUR)
     hour = soon.hour if FIRST_HOUR <= soon.hour <= LAST_HOUR else FIRST_HOUR
     return {"day": str(day), "start": f"{hour:02}:00", "end": f"{hour + 1:02}:00"}
-
-
-def _some(names: list[str]) -> str:
-    more = len(names[MAX_ROOMS_NAMED:])
-    return listed([*names[:MAX_ROOMS_NAMED], *([f"{more} more"] if more else [])])
