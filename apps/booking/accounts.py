@@ -7,6 +7,7 @@ from django.db.models import Max, Min, Q, QuerySet
 
 from apps.booking.models import Booking, Organiser
 from apps.booking.organisers import STANDING
+from apps.core.access.models import numbered_name
 from apps.core.audit import Operator
 from apps.core.models import Scope
 
@@ -16,7 +17,7 @@ class OwnOrganiser(Operator):
 
 
 def acting_for_self(user: User) -> OwnOrganiser:
-    return OwnOrganiser(f"Account {user.pk}", "Self-service")
+    return OwnOrganiser(numbered_name(user), "Self-service")
 
 
 def name_of(user: User) -> str:
@@ -24,20 +25,20 @@ def name_of(user: User) -> str:
     return user.get_full_name() or user.email or user.get_username()
 
 
-def belongs_to(user: User) -> Q:
-    """Match the organisers that are this person: their account's, and any other with their address."""
+def organisers_of(user: User) -> QuerySet[Organiser]:
+    """Select the organisers that are this person: their account's, and any other with their address."""
     by_address = Q(account=None, email__iexact=user.email) if user.email else Q(pk__in=[])
-    return Q(account=user) | by_address
+    return Organiser.objects.filter(Q(account=user) | by_address)
 
 
 def bookings_of(user: User) -> QuerySet[Booking]:
-    return Booking.objects.filter(organiser__in=Organiser.objects.filter(belongs_to(user)))
+    return Booking.objects.filter(organiser__in=organisers_of(user))
 
 
 def theirs_since(user: User, booking: Booking) -> int:
     """Give the version from which a booking has been this person's, and nobody else's."""
     naming = booking.requests.filter(Q(outcome__in=STANDING) | Q(version=1), names_organiser=True)
-    own = Q(organiser__in=Organiser.objects.filter(belongs_to(user)))
+    own = Q(organiser__in=organisers_of(user))
     anothers = naming.exclude(own).aggregate(last=Max("version", default=0))["last"]
     return int(naming.filter(version__gt=anothers).aggregate(first=Min("version", default=0))["first"])
 

@@ -16,7 +16,7 @@ from django.db.models import Q, QuerySet
 from apps.booking.approvals.records import State, close
 from apps.booking.imports.models import BookingUpload, ImportedBooking
 from apps.booking.models import ApprovalRequest, Booking, Organiser, PersonalCalendar, RoomGroup
-from apps.core.access.models import Identity, ScopeGrant, Submission, scopes_for
+from apps.core.access.models import Identity, ScopeGrant, Submission, numbered_name, scopes_for
 from apps.core.audit import Operator, audit
 from apps.core.db import locks
 from apps.core.db.sql import run_sql
@@ -118,7 +118,7 @@ def erase_person(*, person: Person, by: Operator, user: User | None = None) -> d
         _hold_off_placing(person)
         counts = person.counts()
         subject = (
-            f"Account {person.accounts[0].pk}" if person.accounts else f"Organiser {person.organisers[0].pk}"
+            numbered_name(person.accounts[0]) if person.accounts else f"Organiser {person.organisers[0].pk}"
         )
         audited: list[Scope | None] = [*scopes] or [None]
         for each in audited:

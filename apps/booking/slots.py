@@ -52,6 +52,10 @@ class Margins(Struct, frozen=True):
         margins = self.within(claimed)
         return Margins(-margins.setup_minutes, -margins.clear_minutes).around(claimed)
 
+    def event_in(self, slot: Slot) -> Slot:
+        """Give what a date holds with the event's own time, in place of the time that is claimed."""
+        return slot.during(self.inside(slot.period))
+
 
 class Particulars(Struct, omit_defaults=True):
     """All that a series gives a date but its time."""
@@ -117,8 +121,7 @@ class Series(Struct, omit_defaults=True):
         return self.particulars_on(day).slot(self.periods[day])
 
     def event(self, day: date, slot: Slot) -> Slot:
-        """Give what a date holds with the event's own time, in place of the time that is claimed."""
-        return slot.during(self.margins_on(day).inside(slot.period))
+        return self.margins_on(day).event_in(slot)
 
     def as_single(self, day: date, slot: Slot) -> "Series":
         """Give the definition of a single booking whose one date has come to hold this."""

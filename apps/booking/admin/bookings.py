@@ -14,7 +14,7 @@ from apps.booking import bookings
 from apps.booking.admin.booking_list import matching, with_names_and_losses
 from apps.booking.admin.booking_page import BookingPage, progress_of
 from apps.booking.admin.date_forms import CancelDateForm, ChangeDateForm
-from apps.booking.admin.forms import day_from
+from apps.booking.admin.forms import UNCHANGED, day_from
 from apps.booking.admin.resources import BookingSideScreen
 from apps.booking.admin.series_forms import CancelForm, ChangeForm, CreateForm
 from apps.booking.aggregate import BookingAggregate
@@ -30,7 +30,6 @@ from apps.core.dates_in_words import period_in_words
 
 HELD = "The room is held, and the booking is being written into the timetable automatically."
 CANCELLING = "The cancellation is being written into the timetable automatically."
-UNCHANGED = "Nothing was changed, because the form was as it opened."
 
 
 def _report(booking: Booking, outcome: str, pending: str = HELD) -> str:

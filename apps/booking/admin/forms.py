@@ -30,6 +30,7 @@ from timetabler_bridge.wire import digest
 MAX_OBSTACLES_SHOWN = 8
 INPUT_FORMAT = "%Y-%m-%dT%H:%M"
 TIMES = ("start", "end")
+UNCHANGED = "Nothing was changed, because the form was as it opened."
 NO_OTHER_ROOM = {
     "room": "No other room is free at all of those times. Try another time.",
     "person": "Another room would not help, because a person is not free. Try another time.",

@@ -96,7 +96,7 @@ class Competition:
             return DateLine(
                 self._when(asked.before), self._rooms(asked.before), "dropped", ["It is given up"]
             )
-        event = asked.after.during(asked.margins.inside(asked.after.period))
+        event = asked.margins.event_in(asked.after)
         blockage, rivals = self._blocked.get(asked.day, Blockage()), self._rivals[asked.day]
         notes = [f"With set-up and clear-down: {self._when(asked.after)}"] if event != asked.after else []
         if asked.before:

@@ -26,6 +26,7 @@ from apps.booking.models import Booking
 from apps.booking.notices.models import Approver
 from apps.booking.plans import Plan
 from apps.booking.rules.rulebook import JUST_BEGUN, Rulebook
+from apps.core.access.models import numbered_name
 from apps.core.audit import Operator
 from apps.core.errors import BridgeError, Invalid, NotAllowedNow, NotFound
 from apps.core.models import Scope
@@ -99,7 +100,7 @@ def why_outdated(request: ApprovalRequest) -> str:
 
 def _acting(user: User, office: Operator | None) -> Operator:
     """An approver may be an organiser too, so the audit log has only the number of their account."""
-    return office or Operator(f"Account {user.pk}", "Approver")
+    return office or Operator(numbered_name(user), "Approver")
 
 
 def _lock_for(

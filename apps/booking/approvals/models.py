@@ -81,8 +81,7 @@ class ApprovalRequest(Scoped):
     @property
     def events(self) -> list[Slot]:
         """Give the same, with the event's own time."""
-        asked = ((each.after, each.margins) for each in self.requested if each.after)
-        return [slot.during(margins.inside(slot.period)) for slot, margins in asked]
+        return [each.margins.event_in(each.after) for each in self.requested if each.after]
 
     @property
     def decider(self) -> User | None:

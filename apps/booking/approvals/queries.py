@@ -6,9 +6,9 @@ from datetime import datetime
 from django.contrib.auth.models import User
 from django.db.models import Q, QuerySet
 
-from apps.booking.accounts import belongs_to
+from apps.booking.accounts import organisers_of
 from apps.booking.approvals.models import ApprovalRequest
-from apps.booking.models import Booking, Organiser
+from apps.booking.models import Booking
 from apps.booking.rules.models import RoomGroup
 from apps.booking.slots import Slot
 from apps.core.access.models import may_book, scopes_for
@@ -23,7 +23,7 @@ def awaiting(*scopes: Scope) -> QuerySet[ApprovalRequest]:
 
 
 def requests_of(user: User) -> QuerySet[ApprovalRequest]:
-    return ApprovalRequest.objects.filter(organiser__in=Organiser.objects.filter(belongs_to(user)))
+    return ApprovalRequest.objects.filter(organiser__in=organisers_of(user))
 
 
 def own_changes_awaiting(user: User, booking: Booking) -> QuerySet[ApprovalRequest]:
@@ -56,7 +56,7 @@ def queue_of(user: User, *scopes: Scope) -> QuerySet[ApprovalRequest]:
     """Select what somebody may decide. Nobody decides a request of their own."""
     groups = RoomGroup.objects.filter(approvers=user).values_list("pk")
     theirs = awaiting(*scopes).filter(awaits__overlap=groups)
-    return theirs.exclude(organiser__in=Organiser.objects.filter(belongs_to(user)))
+    return theirs.exclude(organiser__in=organisers_of(user))
 
 
 def approvers_of(request: ApprovalRequest) -> list[User]:

@@ -61,17 +61,17 @@ class DateChange(Struct, omit_defaults=True):
 
     @property
     def old_event(self) -> Slot | None:
-        return self.before and self.before.during(self.margins.inside(self.before.period))
+        return self.before and self.margins.event_in(self.before)
 
     @property
     def new_event(self) -> Slot | None:
-        return self.after and self.after.during(self.new_margins.inside(self.after.period))
+        return self.after and self.new_margins.event_in(self.after)
 
     @property
     def event(self) -> Slot:
         """Give `slot` with the event's own time, in place of the time that is claimed."""
         margins = self.margins if self.slot is self.before else self.new_margins
-        return self.slot.during(margins.inside(self.slot.period))
+        return margins.event_in(self.slot)
 
 
 class Described(Struct, omit_defaults=True):

@@ -38,7 +38,7 @@ class Prospect:
 
     @property
     def event(self) -> Slot:
-        return self.slot.during(self.margins.inside(self.slot.period))
+        return self.margins.event_in(self.slot)
 
 
 def prospects_of(notice: Notice, now: datetime, *, for_office: bool = False) -> list[Prospect]:

@@ -16,7 +16,6 @@ from apps.booking.self_service.titles import visible_titles
 from apps.booking.slots import Slot
 from apps.booking.statuses import OccurrenceStatus, occurrence_statuses, skipped_dates
 from apps.core.dates_in_words import period_in_words
-from timetabler_bridge.closures import closures_during
 
 # What a date's label says, and the style that it has.
 CONFIRMED, CONFIRMING = ("Confirmed", "confirmed"), ("Being confirmed", "pending")
@@ -90,8 +89,7 @@ class BookingDates:
             return (REJECTED if status.status == Status.REJECTED else CANCELLED), []
         if status.reason == ROOM_LOST:
             return NO_ROOM, ["A change to the timetable took its room away"]
-        blocking = sorted({each for key in claimed.resources for each in self.closures.blocking(key)})
-        closed = [each.in_words(self.scope.zone) for each in closures_during([claimed.period], blocking)]
+        closed = [each.in_words(self.scope.zone) for each in sorted(set(self.closures.entered(claimed.use)))]
         return (CLOSED if closed else CONFIRMED), closed
 
     def _why_skipped(self, day: date) -> Iterator[str]:

@@ -12,8 +12,8 @@ from django.shortcuts import redirect, render
 from django.template.loader import render_to_string
 from django.urls import reverse
 from django.utils.deprecation import MiddlewareMixin
-from django.utils.http import url_has_allowed_host_and_scheme
 
+from apps.core.access.redirects import own_path
 from apps.core.api import problems
 from apps.core.models import Side
 from apps.core.telemetry.correlation import current_correlation_id
@@ -87,9 +87,7 @@ def stale_form(request: HttpRequest, reason: str = "") -> HttpResponse:
     """Answer a failed CSRF check. Logging in changes the token, so a double click on Log in ends up here."""
     route = request.resolver_match.url_name if request.resolver_match else ""
     if route in SIGNING_IN and _is_signed_in_as_asked(request):
-        onward = request.GET.get(REDIRECT_FIELD_NAME, "")
-        is_ours = onward.startswith("/") and url_has_allowed_host_and_scheme(onward, allowed_hosts=None)
-        return redirect(onward if is_ours else first_page(request))
+        return redirect(own_path(request.GET.get(REDIRECT_FIELD_NAME, "")) or first_page(request))
     return error_page(
         request,
         403,

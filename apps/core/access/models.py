@@ -107,6 +107,11 @@ def may_book(user: User) -> bool:
     return user.has_perm(USE_SELF_SERVICE) and not has_lapsed(user)
 
 
+def numbered_name(user: User) -> str:
+    """What the audit log calls an account whose name it must not keep."""
+    return f"Account {user.pk}"
+
+
 def operator_name(user: User) -> str:
     """What the audit log calls a console user. The provider's users have user names that tell nothing."""
     known_as = hasattr(user, "identity") and (user.get_full_name() or user.email)

@@ -11,13 +11,13 @@ from django.contrib.auth.models import AnonymousUser, User
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import path, reverse
-from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET, require_POST
 
 from apps.core.access.groups import USE_SELF_SERVICE
 from apps.core.access.models import ProviderGroup, scopes_for
 from apps.core.access.provider import ProviderFailed, ProviderSilent, hear_from_provider, send_to_provider
+from apps.core.access.redirects import own_path
 from apps.core.access.roles import withheld_scopes
 from apps.core.access.users import user_for
 from apps.core.models import Side
@@ -73,9 +73,7 @@ def lead_home(request: HttpRequest) -> HttpResponse:
 @require_POST
 def start(request: HttpRequest) -> HttpResponse:
     _require_provider()
-    onward = request.POST.get(auth.REDIRECT_FIELD_NAME, "")
-    is_ours = onward.startswith("/") and url_has_allowed_host_and_scheme(onward, allowed_hosts=None)
-    request.session[ONWARD] = onward if is_ours else ""
+    request.session[ONWARD] = own_path(request.POST.get(auth.REDIRECT_FIELD_NAME, ""))
     try:
         return send_to_provider(request, request.build_absolute_uri(reverse("sign-in-callback")))
     except ProviderFailed as error:

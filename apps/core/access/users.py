@@ -8,7 +8,7 @@ from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
 from django.db import transaction
 
-from apps.core.access.models import Identity
+from apps.core.access.models import Identity, numbered_name
 from apps.core.access.provider import Person
 from apps.core.access.roles import settle_access
 from apps.core.access.standing import Access
@@ -29,7 +29,7 @@ def create_user(*, username: str, name: str, email: str, access: Access, by: Ope
     user.save()
     settle_access(user, access)
     for side in settings.BRIDGE_SIDES:
-        audit(None, side, "user.create", f"Account {user.pk}", by=by)
+        audit(None, side, "user.create", numbered_name(user), by=by)
     return password
 
 

@@ -16,13 +16,13 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path, reverse
-from django.utils.http import url_has_allowed_host_and_scheme
 from django.utils.text import capfirst
 from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_http_methods
 from unfold.admin import ModelAdmin
 
 from apps.core.access.models import operator_name, scopes_for
+from apps.core.access.redirects import own_path
 from apps.core.access.scope_choice import keep_scope, remember_scope
 from apps.core.access.submissions import FORM_ID
 from apps.core.admin.actions import Action, Call, Outcome, ReasonForm, Secret
@@ -229,10 +229,7 @@ class Screen(ModelAdmin):  # type: ignore[misc]
         if action.on_list and request.method == "GET":
             keep_scope(request)
         back = page_of(row) if row else self.url("changelist")
-        if (asked := request.GET.get("next", "")).startswith("/") and url_has_allowed_host_and_scheme(
-            asked, None
-        ):
-            back = asked
+        back = own_path(request.GET.get("next", "")) or back
         posted = (request.POST, request.FILES) if request.method == "POST" else ()
         form = self.open_form(action, *posted, user=user, row=row, query=request.GET)
         outcome: Outcome | None = None

@@ -9,6 +9,7 @@ from django.shortcuts import redirect
 from django.template.response import TemplateResponse
 from django.urls import reverse
 
+from apps.booking.admin.forms import UNCHANGED
 from apps.booking.approvals.models import ApprovalRequest
 from apps.booking.models import Booking, Status
 from apps.booking.own_bookings import submit_own
@@ -18,7 +19,6 @@ from apps.booking.self_service.forms.new_booking import NewBookingForm
 from apps.booking.self_service.links import booking_path, request_path
 from apps.core.errors import BridgeError
 
-UNCHANGED = "Nothing was changed, because the form was as it opened."
 ASKED = "Your request has been sent."
 
 
