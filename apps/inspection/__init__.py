@@ -1,1 +1,1 @@
-"""The `inspect_scopes` command, which acceptance runs read. Production does not install it."""
+"""Commands with which the demo and acceptance runs look inside a side. Production does not install them."""

@@ -21,6 +21,8 @@ def test_the_demo_prints_a_working_login_and_can_be_run_again(bridge, home, proc
     first = bridge(home, "demo")
 
     assert first.returncode == 0, first.stderr
+    notice = first.stderr.partition("Subject: ")[2]
+    assert all(words in notice for words in ("Rehearsal", "Resit exam", "Rooms that were free")), notice
     shown = dict(re.findall(r"^(\w[\w ]*?)  +(\S+)$", first.stdout, re.M))
     assert can_log_in(shown["Console"], shown["Login"], shown["Password"])
     assert can_log_in(shown["Booking site"], shown["Site login"], shown["Site password"])

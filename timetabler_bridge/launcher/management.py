@@ -31,6 +31,7 @@ COMMAND_SIDES: dict[str, Sequence[str]] = {
     "erase_organiser": BOOKING,
     "evidence": BOOKING,
     "import_bookings": BOOKING,
+    "inspect_notices": BOOKING,
     "map_group": BOOKING,
     "reconcile": BOOKING,
     "recover": BOOKING,

@@ -42,7 +42,7 @@ def send_mail(message: Message) -> Result:
         return Result(State.KEPT, "No e-mail address is recorded for its reader.")
     if message.approver_id and not (message.notice.approval and message.notice.approval.is_awaiting):
         return Result(State.KEPT, "The request no longer awaited approval.")
-    mail = _mail(message, address)
+    mail = mail_of(message, address)
     server = EmailBackend(**settings.BRIDGE_MAIL_SERVER, timeout=SMTP_SECONDS)
     try:
         server.open()
@@ -74,7 +74,7 @@ def _address_of(message: Message) -> str:
     return organiser.email if (organiser := message.notice.organiser) else ""
 
 
-def _mail(message: Message, address: str) -> EmailMultiAlternatives:
+def mail_of(message: Message, address: str) -> EmailMultiAlternatives:
     notice, sender = message.notice, parseaddr(settings.DEFAULT_FROM_EMAIL)[1]
     words = words_of(notice)
     # The headline's quotation marks are not ASCII, so the subject is always encoded whole. A title that
