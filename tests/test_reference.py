@@ -65,6 +65,11 @@ def test_every_link_leads_to_a_file_and_a_heading(glob):
     assert broken == []
 
 
+def test_the_list_of_guides_has_every_guide():
+    guides = {page.name for page in ROOT.glob("docs/how-to/*.md")} - {"README.md"}
+    assert found(r"^- \[.+?\]\(([\w-]+\.md)\)", "docs/how-to/README.md") == guides
+
+
 def test_every_source_path_in_the_docs_exists():
     paths = found(rf"`((?:{TOP_FOLDERS})/[^`\s:]*)", "README.md", "docs/**/*.md")
     assert {path for path in paths if not (ROOT / path).exists()} == set()
