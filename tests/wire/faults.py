@@ -14,7 +14,7 @@ from tests.support import eventually
 
 HOST = "127.0.0.1"
 # The protocol's numbers for its requests.
-PRODUCE, FETCH, METADATA, HEARTBEAT, SASL_HANDSHAKE, INIT_PRODUCER_ID = 0, 1, 3, 12, 17, 22
+PRODUCE, FETCH, METADATA, HEARTBEAT, SASL_HANDSHAKE, API_VERSIONS, INIT_PRODUCER_ID = 0, 1, 3, 12, 17, 18, 22
 
 
 @contextmanager

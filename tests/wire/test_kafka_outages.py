@@ -259,7 +259,13 @@ def hang_up(request, reply):
     raise ConnectionResetError
 
 
-@pytest.mark.parametrize("failure", [hang_up, lambda request, reply: None], ids=["killed", "frozen"])
+def only_greet(request, reply):
+    return reply if request == faults.API_VERSIONS else None
+
+
+@pytest.mark.parametrize(
+    "failure", [hang_up, lambda request, reply: None, only_greet], ids=["killed", "frozen", "stuck"]
+)
 def test_a_consumer_goes_back_to_the_bootstrap_hosts_when_no_known_broker_answers(failure, relay, topic):
     """Each relay names itself as the only broker, as the last node of a cluster does after an outage."""
 

@@ -84,7 +84,7 @@ class Loop(NetworkSelector):  # type: ignore[misc]
 
 
 class Metadata(ClusterMetadata):  # type: ignore[misc]
-    _asked_bootstrap_host = False
+    _known_broker_failed = False
 
     def request_update(self) -> Any:
         """Wake the loop once for an update. A producer that lacks a leader asks whenever it is woken."""
@@ -94,16 +94,18 @@ class Metadata(ClusterMetadata):  # type: ignore[misc]
         return super().request_update()
 
     async def _do_refresh_metadata(self, node_id: object) -> None:
-        """Ask a bootstrap host when every known broker has failed. The library would wait for one of those.
+        """When a known broker fails to answer, ask a bootstrap host next. The library would never do so.
 
         Just after an outage, Kafka names only the nodes that are back. If they then fail, the client knows
         of no other. The known brokers still get every second try, which finds one that has come back.
         """
-        may_fall_back = node_id is None and not self._asked_bootstrap_host
-        host = await self._manager.bootstrap_host_if_stranded() if may_fall_back else None
-        self._asked_bootstrap_host = host is not None
+        falls_back, self._known_broker_failed = self._known_broker_failed and node_id is None, False
+        host = await self._manager.unlisted_bootstrap_host() if falls_back else None
         try:
             await super()._do_refresh_metadata(host or node_id)
+        except KafkaError:
+            self._known_broker_failed = host is None and node_id is None
+            raise
         finally:
             if host:
                 self._manager.close(host)
@@ -148,12 +150,14 @@ class Connections(KafkaConnectionManager):  # type: ignore[misc]
         ]
         return min(ready)[-1] if ready else super().least_loaded_node()
 
-    async def bootstrap_host_if_stranded(self) -> Any:
-        """Connect to a bootstrap host, if each known broker failed its last try and such a host answers."""
-        brokers = self.cluster.brokers()
-        if not brokers or any(broker.node_id not in self._backoff for broker in brokers):
-            return None
-        hosts, chosen = [host.node_id for host in self.cluster.bootstrap_brokers()], None
+    async def unlisted_bootstrap_host(self) -> Any:
+        """Connect to a bootstrap host that is not among the known brokers, if one answers.
+
+        A known one may greet us and then answer nothing else, as when its request threads are stuck.
+        """
+        known = {(broker.host, broker.port) for broker in self.cluster.brokers()}
+        unlisted = (host for host in self.cluster.bootstrap_brokers() if (host.host, host.port) not in known)
+        hosts, chosen = [host.node_id for host in unlisted], None
         with suppress(KafkaError):
             seconds = self.config["socket_connection_setup_timeout_ms"] / 1000
             chosen = await self._first_to_answer(hosts, time.monotonic() + seconds)
