@@ -84,11 +84,8 @@ def _records_since(topic: str, since: datetime) -> Iterator[list[Record]]:
     from kafka.errors import KafkaError
 
     try:
-        consumer = settings.BRIDGE_KAFKA.consumer(timeout_seconds=SILENCE_SECONDS)
-        try:
+        with settings.BRIDGE_KAFKA.consumer(timeout_seconds=SILENCE_SECONDS) as consumer:
             yield from _read_to_end(consumer, topic, since)
-        finally:
-            consumer.close(autocommit=False, timeout_ms=1000)
     except (KafkaError, OSError):
         raise KafkaSilent() from None
 

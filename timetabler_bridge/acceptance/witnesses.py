@@ -62,8 +62,7 @@ class Topic:
 
     def read(self) -> Generator[tuple[str, bytes], None, None]:
         """Yield the key and value of each new record, up to the end of the topic as it is now."""
-        consumer = self._kafka.consumer()
-        try:
+        with self._kafka.consumer() as consumer:
             parts = partitions_of(consumer, self._name)
             consumer.assign(parts)
             ends = consumer.end_offsets(parts)
@@ -80,8 +79,6 @@ class Topic:
                     yield from ((r.key.decode(errors="replace"), r.value or b"") for r in ours)
                     self._offsets[part] = records[-1].offset + 1
                     deadline = time.monotonic() + FETCH_TIMEOUT_SECONDS
-        finally:
-            consumer.close(autocommit=False, timeout_ms=2000)
 
 
 class Deliveries:

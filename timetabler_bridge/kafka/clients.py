@@ -15,6 +15,7 @@ from timetabler_bridge.kafka.records import Record
 
 SHORTEST_SLEEP_MS = 50
 SENDER_EXIT_SECONDS = 5
+LEAVE_GROUP_MS = 2000
 
 
 def open_client(kind: Any, tls_context: Callable[[], ssl.SSLContext], **options: Any) -> Any:
@@ -77,7 +78,7 @@ class Consumer(KafkaConsumer):  # type: ignore[misc]
         has_reason = self._coordinator.need_rejoin
         self._coordinator.need_rejoin = lambda: self._coordinator.rejoining or has_reason()
 
-    def close(self, autocommit: bool = True, timeout_ms: float | None = None) -> None:
+    def close(self, autocommit: bool = True, timeout_ms: float = LEAVE_GROUP_MS) -> None:
         try:
             with suppress(KafkaError):  # A group that is not told drops the member by itself.
                 super().close(autocommit, timeout_ms)

@@ -74,8 +74,7 @@ def consume(name: str, stop: threading.Event) -> None:
 def _consume_once(
     name: str, topic: str, handle: Callable[[Sequence[Record]], None], stop: threading.Event
 ) -> None:
-    consumer = settings.BRIDGE_KAFKA.consumer(group_of(name))
-    try:
+    with settings.BRIDGE_KAFKA.consumer(group_of(name)) as consumer:
         observer, pulse = ConsumerMetrics(name), Pulse(name)
         consumer.subscribe([topic], listener=observer)
         while not stop.is_set():
@@ -88,8 +87,6 @@ def _consume_once(
                 observer.committed(consumer, offsets)
             if pulse.is_due and consumer.assignment():
                 _check_in(consumer, observer, pulse)
-    finally:
-        consumer.close(autocommit=False, timeout_ms=2000)
 
 
 def _poll(name: str, consumer: Any) -> Any:

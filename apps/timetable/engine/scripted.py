@@ -48,13 +48,10 @@ def answer(record: Record, broker: Broker) -> None:
 
 
 def _serve(broker: Broker) -> NoReturn:
-    consumer = settings.BRIDGE_KAFKA.consumer(group_of("scripted-engine"))
-    try:
+    with settings.BRIDGE_KAFKA.consumer(group_of("scripted-engine")) as consumer:
         consumer.subscribe([settings.BRIDGE_TOPICS["engine-requests"]])
         while True:
             if batches := consumer.poll(timeout_ms=POLL_MS):
                 for record in Record.from_poll(batches):
                     answer(record, broker)
                 consumer.commit(timeout_ms=COMMIT_TIMEOUT_MS)
-    finally:
-        consumer.close(autocommit=False, timeout_ms=2000)

@@ -82,15 +82,12 @@ def engine_status(scope: Scope) -> EngineStatus:
 def read_offsets() -> list[Position] | None:
     """Ask the broker where the consumer group stands, without joining it. None means unknown."""
     try:
-        consumer = settings.BRIDGE_KAFKA.consumer(group_of(response_runner.name))
-        try:
+        with settings.BRIDGE_KAFKA.consumer(group_of(response_runner.name)) as consumer:
             if not (parts := partitions_of(consumer, settings.BRIDGE_TOPICS["engine-responses"])):
                 return None
             oldest = consumer.beginning_offsets(parts, timeout_ms=KAFKA_TIMEOUT_MS)
             committed = [consumer.committed(part, timeout_ms=KAFKA_TIMEOUT_MS) for part in parts]
             ends = consumer.end_offsets(parts, timeout_ms=KAFKA_TIMEOUT_MS)
-        finally:
-            consumer.close(autocommit=False, timeout_ms=1000)
     except (KafkaError, OSError):
         return None
     return [
