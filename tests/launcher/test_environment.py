@@ -23,6 +23,7 @@ def test_limits_pass_through_but_another_deployment_does_not(monkeypatch, tmp_pa
         "BRIDGE_PEER_URL",
         "BRIDGE_PUBLIC_URL",
         "BRIDGE_PUBLISHER_STOP_FILE",
+        "BRIDGE_REDIS_CA_FILE",
         "BRIDGE_REDIS_URL",
         "CELERY_BROKER_URL",
         "PGHOSTADDR",
