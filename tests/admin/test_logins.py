@@ -1,5 +1,6 @@
 from datetime import timedelta
 
+import pytest
 from axes.models import AccessAttempt
 from django.db.models import F
 from django.test import Client
@@ -27,6 +28,15 @@ def test_five_failures_lock_one_name_at_one_address_for_a_time(db):
 
     AccessAttempt.objects.update(attempt_time=F("attempt_time") - timedelta(minutes=16))
     assert log_in(user, PASSWORD).status_code == 302
+
+
+@pytest.mark.parametrize("page", ["/admin/login/", "/book/sign-in/?next=/book/bookings/"])
+def test_somebody_who_is_locked_out_is_led_back_to_the_page_that_they_used(page, db, settings):
+    settings.AXES_FAILURE_LIMIT = 1
+    locked = Client().post(page, {"username": "somebody", "password": "a-wrong-guess"})
+
+    assert locked.status_code == 429
+    assert f'<a href="{page}">' in locked.text
 
 
 def test_a_login_clears_earlier_failures(db):
