@@ -3,6 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+import msgspec
+
+from timetabler_bridge.claims import OccupancyRow
 from timetabler_bridge.errors import BridgeError as BridgeError
 from timetabler_bridge.errors import Invalid as Invalid
 from timetabler_bridge.errors import TooLarge as TooLarge
@@ -46,6 +49,11 @@ class ResourceConflict(BridgeError):
         super().__init__(message, **details)
         # Lists the bookings that a refused change to the timetable could displace. Only a form asks.
         self.losses: Callable[[], list[Any]] = list
+
+    @property
+    def rows(self) -> list[OccupancyRow]:
+        """What is in the way. The details hold it as plain JSON once the refusal has crossed a port."""
+        return msgspec.convert(self.details.get("conflicts", []), list[OccupancyRow])
 
 
 class MirrorOnly(BridgeError):

@@ -7,12 +7,9 @@ import threading
 from collections.abc import Callable
 from typing import TypeVar
 
-import msgspec
-
 from apps.core.errors import ResourceConflict
 from apps.core.models import Scope
 from apps.core.ports import PortRefused, PortUnavailable, authority, timetabler
-from timetabler_bridge.claims import OccupancyRow
 from timetabler_bridge.reservations import BlockingHold, ReservationOutcome
 
 T = TypeVar("T")
@@ -51,8 +48,7 @@ def _settle_any(scope: Scope, conflict: ResourceConflict) -> bool:
 
 def _stands(conflict: ResourceConflict, receipt: ReservationOutcome) -> bool:
     """Say whether the claims in the way are all this hold's own, and committed. Confirming keeps those."""
-    rows = msgspec.convert(conflict.details["conflicts"], list[OccupancyRow])
-    is_alone = len(conflict.holds) == 1 and all(row.status == "pending" for row in rows)
+    is_alone = len(conflict.holds) == 1 and all(row.status == "pending" for row in conflict.rows)
     is_overtaken = any(hold.void_reason for hold in conflict.holds)  # Then confirming drops its claims.
     return is_alone and not is_overtaken and receipt.outcome == "applied"
 

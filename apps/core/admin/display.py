@@ -65,8 +65,8 @@ class Table:
         self.rows = [{"cols": ["-" if cell in (None, "") else cell for cell in row]} for row in rows]
 
 
-def badge(value: str) -> str:
-    context = {"text": value.replace("_", " "), "type": TONE_OF.get(value)}
+def badge(value: str, tone: str = "") -> str:
+    context = {"text": value.replace("_", " "), "type": tone or TONE_OF.get(value)}
     return render_to_string("unfold/helpers/label.html", context)
 
 

@@ -17,7 +17,7 @@ from apps.core.alerts import close_alert
 from apps.core.consumers.parked_records import dismiss_record, export_record, retry_record
 from apps.core.flags import PUBLISHING_SWITCHES, SWITCHES, is_unpublished, set_flags
 from apps.core.models import Alert, AuditEntry, Flags, HeldRecord
-from timetabler_bridge.references import OccurrenceRef
+from timetabler_bridge.references import occurrence_of
 
 SHOWN_ABOVE = ("scope", "explanation", "runbook")
 
@@ -52,10 +52,8 @@ class AlertScreen(Screen):
     def _named_rows(self, request: HttpRequest, alert: Alert) -> Iterator[tuple[str, str]]:
         """A button for each thing that the alert names, and that this user may open."""
         names = dict(alert.details)
-        if OccurrenceRef.matches(alert.subject):
-            names.setdefault(
-                "booking_id", alert.subject.removeprefix(OccurrenceRef.prefix).rpartition("/")[0]
-            )
+        if occurrence := occurrence_of(alert.subject):
+            names.setdefault("booking_id", occurrence[0])
         for screen in self.admin_site._registry.values():
             for detail, field in getattr(screen, "named_by", {}).items():
                 if names.get(detail) is not None and screen.has_view_permission(request):

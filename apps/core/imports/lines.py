@@ -12,6 +12,7 @@ from timetabler_bridge.parsers import printable
 
 T = TypeVar("T")
 
+MAX_CELL_LENGTH = 5000
 HALF = re.compile(r"[ap]\.? ?m\.?|[ap]", re.IGNORECASE)
 HALF_HEADING = re.compile(r"a\.?m\W*(?:or )?p\.?m|meridi|time of day", re.IGNORECASE)
 END_HEADING = re.compile(r"end|finish|\bto\b|until", re.IGNORECASE)
@@ -32,6 +33,14 @@ class Line:
         """Give the text of each of a field's columns."""
         texts = (_cell(self.row, position) for position, _ in self.columns.get(field, ()))
         return [text if field == "name" or not is_placeholder(text) else "" for text in texts]
+
+    def check_width(self, headings: int) -> None:
+        if self.width > headings:
+            raise Invalid("row", "Has more cells than there are headings. Quote a cell that holds a list")
+
+    def check_length(self, field: str) -> None:
+        if len(self[field]) > MAX_CELL_LENGTH:
+            raise Invalid(field, f"Is over {MAX_CELL_LENGTH} characters long")
 
     def shows_error(self, field: str) -> bool:
         """Say whether a formula failed in one of a field's cells, where `#N/A` would pass for "none"."""

@@ -29,7 +29,6 @@ from timetabler_bridge.parsers import check_year, printable
 from timetabler_bridge.states import MAX_WEEKS, WEEKDAYS
 
 EARLIEST_USUAL_START = 6 * 60
-MAX_CELL_LENGTH = 5000
 TOTAL = re.compile(r"(?:grand |sub-? ?)?totals?:?", re.IGNORECASE)
 STATUS = re.compile(r"status|state|comment|note|remark", re.IGNORECASE)
 CANCELLED = re.compile(r"cancell?ed\b|withdrawn\b", re.IGNORECASE)
@@ -76,8 +75,7 @@ def read_table(
     reader = RowReader(draft, options, order, is_known_room, is_known_person)
     for line in lines:
         with draft.checking(line.place):
-            if line.width > width:
-                raise Invalid("row", "Has more cells than there are headings. Quote a cell that holds a list")
+            line.check_width(width)
             reader.read(line)
         reader.check_options()
     for message, places in reader.oddities.items():
@@ -116,11 +114,10 @@ class RowReader:
         if self.draft.of_bookings and is_called_off(line):
             self.oddities[CALLED_OFF].append(line.place)
             return
-        for field, text in line.text.items():
+        for field in line.columns:
             if self.draft.of_bookings and line.shows_error(field):
                 raise Invalid(field, "Is a formula that gives no value. Correct or clear it")
-            if len(text) > MAX_CELL_LENGTH:
-                raise Invalid(field, f"Is over {MAX_CELL_LENGTH} characters long")
+            line.check_length(field)
         if not (line["name"] or line["id"]):
             raise Invalid("name" if "name" in line.columns else "id", "Is empty")
         state = {

@@ -50,9 +50,8 @@ class LibraryHandler(logging.Handler):
         if record.name == "django.request" and (is_refusal or not record.exc_info):
             return  # The middleware logs each reply, with its correlation id.
         try:
-            if (
-                is_refusal
-            ):  # Django calls a wrong Host or an oversized form an error, but anyone can send one.
+            # Django calls a wrong Host or an oversized form an error, but anyone can send one.
+            if is_refusal:
                 structlog.get_logger().warning("request_suspicious", check=record.name.rpartition(".")[2])
                 return
             structlog.get_logger().log(

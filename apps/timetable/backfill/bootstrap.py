@@ -9,10 +9,11 @@ from apps.core.audit import Operator
 from apps.core.models import Scope
 from apps.outbox.capture import Head, next_member
 from apps.timetable.backfill.batches import BatchRun, Tally, stored_keys, vanished_keys
+from apps.timetable.backfill.uncaptured import is_behind
 from apps.timetable.models import Origin
 from apps.timetable.queries import last_members
 from timetabler_bridge.states import RESOURCE_TYPES, Key, State
-from timetabler_bridge.wire import Member, digest
+from timetabler_bridge.wire import Member
 
 
 def bootstrap_resources(
@@ -30,11 +31,7 @@ def bootstrap_resources(
 
 
 def _missing_or_stale(scope: Scope, heads: Mapping[Key, Head], states: Mapping[Key, State]) -> list[Member]:
-    behind = {
-        key: head
-        for key, head in heads.items()
-        if (head.version or key in states) and head.state_hash != digest(states.get(key))
-    }
+    behind = {key: head for key, head in heads.items() if is_behind(head, states.get(key))}
     members = [next_member(key, heads, states.get(key)) for key in behind]
     previous = {key: member.state for key, member in last_members(scope, behind).items()}
     origin = Origin.BOOTSTRAP.value

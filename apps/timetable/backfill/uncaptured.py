@@ -54,6 +54,11 @@ class Uncaptured(NamedTuple):
     state: State | None
 
 
+def is_behind(head: Head, state: State | None) -> bool:
+    """Say whether the outbox lacks a state. It needs no word of what came and went without capture."""
+    return bool(head.version or state) and head.state_hash != digest(state)
+
+
 def uncaptured(scope: Scope, keys: Sequence[Key]) -> Iterator[Uncaptured]:
     """Yield, in the order given, the aggregates whose row differs from what was last captured."""
     for start in range(0, len(keys), PAGE_SIZE):
@@ -61,7 +66,7 @@ def uncaptured(scope: Scope, keys: Sequence[Key]) -> Iterator[Uncaptured]:
         heads, states = read_heads(scope, page), current_states(scope, page)
         for key in page:
             head, state = heads.get(key, NEVER_CAPTURED), states.get(key)
-            if (head.version or state) and head.state_hash != digest(state):
+            if is_behind(head, state):
                 yield Uncaptured(key, head, state)
 
 

@@ -8,7 +8,7 @@ from apps.core.dates_in_words import listed, period_in_words
 from apps.core.errors import BridgeError, Invalid, ResourceConflict
 from apps.core.models import Scope
 from apps.timetable.write.displacement import Loss
-from timetabler_bridge.claims import OccupancyRow, OwnerName
+from timetabler_bridge.claims import OwnerName
 from timetabler_bridge.parsers import parse_json
 
 BOOKED = "Nothing was saved, since that time is booked."
@@ -59,7 +59,7 @@ def _sole_obstacles(error: BridgeError) -> list[Loss]:
     """Give the dates whose displacement would get round a refusal, or none if more is in the way."""
     if not isinstance(error, ResourceConflict):
         return []
-    rows = msgspec.convert(error.details["conflicts"], list[OccupancyRow])
+    rows = error.rows
     try:
         losses = error.losses() if all(row.status == "confirmed" for row in rows) else []
     except BridgeError:  # The timetable has changed since, and the request is no longer valid.

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import NamedTuple
 
-import msgspec
 from django.db.models import Q
 from msgspec.structs import replace
 
@@ -17,7 +16,6 @@ from apps.timetable.imports.newcomers import NOUNS, quoted
 from apps.timetable.storage import load_states, states_where
 from timetabler_bridge.claims import (
     Clash,
-    OccupancyRow,
     activity_request,
     claims_of,
     clashes_in,
@@ -94,10 +92,6 @@ def activities_near(
     return {key.id: state for key, state in states_where(scope, "activity", nearby).items()}
 
 
-def conflicts_of(error: ResourceConflict) -> list[OccupancyRow]:
-    return msgspec.convert(msgspec.to_builtins(error.details.get("conflicts", [])), list[OccupancyRow])
-
-
 def _resource_names(scope: Scope, resources: Set[str], changed: Mapping[Key, State | None]) -> dict[str, str]:
     keys = [Key(kind, id) for kind, _, id in (each.partition(":") for each in resources) if kind in NOUNS]
     states = {**load_states(scope, keys), **changed}
@@ -120,7 +114,7 @@ def conflicts_in_words(scope: Scope) -> Iterator[None]:
     try:
         yield
     except ResourceConflict as error:
-        rows = conflicts_of(error)
+        rows = error.rows
         names = _resource_names(scope, {row.resource for row in rows}, {})
         taken = [
             f"{row.owner} has {_named(row.resource, names)} "

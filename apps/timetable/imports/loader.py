@@ -22,7 +22,7 @@ from apps.timetable.backfill.batches import ENVELOPE_OVERHEAD_BYTES
 from apps.timetable.imports.admission import PreviewOutdated as PreviewOutdated
 from apps.timetable.imports.admission import check_classes, check_resources
 from apps.timetable.imports.chunks import in_chunks
-from apps.timetable.imports.clashes import conflicts_in_words, conflicts_of
+from apps.timetable.imports.clashes import conflicts_in_words
 from apps.timetable.imports.comparison import COUNTS, Comparison, Summary, compare, counted, sharing_advice
 from apps.timetable.imports.identities import count_succeeded
 from apps.timetable.imports.local_edits import remember_rows
@@ -186,7 +186,7 @@ def apply_plan(
                 is_unseen = as_previewed and isinstance(error, PreviewOutdated)
                 if plan.on_clash == "refuse" or is_unseen or not plans_left:
                     raise
-                met = conflicts_of(error) if isinstance(error, ResourceConflict) else []
+                met = error.rows if isinstance(error, ResourceConflict) else []
             progress("Something has come in the way. Planning again")
             policy = plan.policy._replace(conflicts=plan.policy.conflicts.union(met), may_displace=shown)
             plan = _plan(plan.scope, plan.source, plan.draft, plan.no_new_rooms, policy)

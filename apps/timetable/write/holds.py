@@ -16,7 +16,7 @@ from apps.core.stale_claims import past_stale_claims
 from apps.core.telemetry.refusals import counting_refusals
 from apps.timetable.models import Receipt
 from apps.timetable.write.outcomes import find_outcomes, record_abort, tell_authority
-from timetabler_bridge.claims import ClaimRequest, OccupancyRow, patience_for
+from timetabler_bridge.claims import ClaimRequest, patience_for
 from timetabler_bridge.reservations import BlockingHold, ReservationStatus
 
 HOLD_IDS = uuid.UUID("5f0c7c1e-8a52-4d0b-9b4e-6f1d2a7c3e90")
@@ -58,8 +58,7 @@ def holding(scope: Scope, request: Receipt, wishes: Wishes) -> Iterator[Reservat
 def _mark_pending(conflict: ResourceConflict, displaced: set[str]) -> None:
     """A date that was to be displaced is in the way only while a request for it is pending."""
     if displaced:
-        rows = msgspec.convert(conflict.details["conflicts"], list[OccupancyRow])
-        marked = {replace(row, status="pending") if row.owner in displaced else row for row in rows}
+        marked = {replace(row, status="pending") if row.owner in displaced else row for row in conflict.rows}
         conflict.details["conflicts"] = sorted(marked, key=lambda row: (row.start, row))
 
 

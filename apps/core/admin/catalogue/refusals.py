@@ -3,13 +3,10 @@
 from collections.abc import Iterator
 from zoneinfo import ZoneInfo
 
-import msgspec
-
 from apps.core.admin.names import Names
 from apps.core.admin.names import with_names as with_names
 from apps.core.dates_in_words import period_in_words
 from apps.core.errors import BridgeError, ResourceConflict
-from timetabler_bridge.claims import OccupancyRow
 from timetabler_bridge.closures import ResourceClosed
 from timetabler_bridge.references import OccurrenceRef
 
@@ -22,7 +19,7 @@ def obstacles_of(error: BridgeError, zone: ZoneInfo, names: Names) -> Iterator[s
         yield from (f"{each.in_words(zone)}." for each in error.closures[1:MAX_OBSTACLES_SHOWN])
         count = len(error.closures)
     elif isinstance(error, ResourceConflict):
-        rows = msgspec.convert(error.details["conflicts"], list[OccupancyRow])
+        rows = error.rows
         shown, count = rows[:MAX_OBSTACLES_SHOWN], len(rows)
         known = names({name for row in shown for name in (row.owner, row.resource)})
         for row in shown:

@@ -8,7 +8,7 @@ from django.conf import settings
 from apps.core.errors import Invalid, TooLarge
 from apps.core.imports.drafts import Draft, Options
 from apps.core.imports.lines import Line
-from apps.core.imports.tables import MAX_CELL_LENGTH, TOTAL
+from apps.core.imports.tables import TOTAL
 from apps.timetable.imports.newcomers import quoted
 from timetabler_bridge.files.cells import Unreadable, is_placeholder, list_rooms
 from timetabler_bridge.files.headings import MAX_TITLE_ROWS, TableKind
@@ -86,8 +86,7 @@ def read_room_rows(content: bytes, options: Options, draft: Draft) -> list[RoomR
     rooms, totals = [], []
     for line in lines:
         with draft.checking(line.place):
-            if line.width > len(headings):
-                raise Invalid("row", "Has more cells than there are headings. Quote a cell that holds a list")
+            line.check_width(len(headings))
             is_nameless = not re.search(r"\w", line["id"] + line["name"] + line["building"])
             if is_nameless or TOTAL.fullmatch(next(filter(None, line.row.cells))):
                 totals.append(line.place)
@@ -98,9 +97,8 @@ def read_room_rows(content: bytes, options: Options, draft: Draft) -> list[RoomR
 
 
 def _read_row(line: Line, separator: str | None) -> RoomRow:
-    for field, text in line.text.items():
-        if len(text) > MAX_CELL_LENGTH:
-            raise Invalid(field, f"Is over {MAX_CELL_LENGTH} characters long")
+    for field in line.columns:
+        line.check_length(field)
     row = RoomRow(
         place=line.place,
         id=_one_line(line, "id"),

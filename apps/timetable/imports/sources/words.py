@@ -4,9 +4,7 @@ from collections.abc import Container, Iterable, Mapping
 from datetime import date
 from typing import Any
 
-from django.template.loader import render_to_string
-
-from apps.core.admin.display import Table, moment_in_words
+from apps.core.admin.display import Table, badge, moment_in_words
 from apps.core.admin.names import names_in, with_names
 from apps.core.dates_in_words import day_in_words, listed
 from apps.core.errors import ResourceConflict
@@ -32,20 +30,16 @@ def rows_in_words(count: int) -> str:
     return f"{count:,} row{'s' * (count != 1)}"
 
 
-def label(text: str, tone: str) -> str:
-    return render_to_string("unfold/helpers/label.html", {"text": text, "type": tone})
-
-
 def outcome_of(run: ImportRun) -> str:
     if run.dry_run and run.state == State.REFUSED:
-        return label("Trial refused", "warning")
+        return badge("Trial refused", "warning")
     if run.is_held_up:
-        return label("Waiting to try again", "warning")
+        return badge("Waiting to try again", "warning")
     if run.state in UNAPPLIED:
-        return label(*UNAPPLIED[run.state])
+        return badge(*UNAPPLIED[run.state])
     if skipped := run.report["skipped"]:
-        return label(f"{rows_in_words(len(skipped))} skipped", "warning")
-    return label("Applied" if changes_of(run) else "No change", "success")
+        return badge(f"{rows_in_words(len(skipped))} skipped", "warning")
+    return badge("Applied" if changes_of(run) else "No change", "success")
 
 
 def changes_of(run: ImportRun) -> str:
