@@ -2,8 +2,17 @@ from datetime import date
 
 import pytest
 
+from apps.core.imports.clocks import read_clocks
+from apps.core.imports.lines import Line
 from timetabler_bridge.files import cells
 from timetabler_bridge.files.dates import read_date
+from timetabler_bridge.files.headings import Column
+from timetabler_bridge.files.worksheets import Row
+
+
+def clock_range(text):
+    line = Line(Row(1, [text]), {"start": [Column(0, "Time")]})
+    return read_clocks(line, text, "", within_a_day=True)[:2]
 
 
 def minutes(text):
@@ -53,8 +62,8 @@ READINGS = [
     ),
     (cells.read_clock, 720, ["12pm", "noon", "12:00"]),
     (cells.read_clock, 0, ["12 am", "midnight", "0:00"]),
-    (cells.read_clock_range, (780, 900), ["13:00-15:00", "1-3 pm", "1pm to 3pm"]),
-    (cells.read_clock_range, (660, 780), ["11-1pm"]),
+    (clock_range, (780, 900), ["13:00-15:00", "1-3 pm", "1pm to 3pm"]),
+    (clock_range, (660, 780), ["11-1pm"]),
     (minutes, 90, ["01:30", "1:30:00", "90", "90 min", "1.5h", "1,5 hours", "1h30", "1 hr 30 mins"]),
     (rooms, ["A 1", "B"], ["B,A 1", "A 1; B", "A 1\nB\nB", "A 1 | B | TBA"]),
     (staff, ["Tutor, A", "Tutor, B"], ["Tutor, A; Tutor, B", "Tutor, A, Tutor, B"]),
@@ -67,9 +76,9 @@ READINGS = [
     (day_first, date(2027, 2, 1), ["01-Feb-27", "20270201", "2027-02-01 00:00", "2027/2/1"]),
     (day_first, date(2027, 5, 17), ["46524", "46524.0", "46524,00", "46524.375"]),
     (cells.read_clock, 570, ["0.3958333333", "0,395833", "9.30"]),
-    (cells.read_clock_range, (780, 900), ["1 pm-3", "01:00-03:00 PM", "1p-3:00"]),
-    (cells.read_clock_range, (660, 780), ["11 am-1"]),
-    (cells.read_clock_range, (23 * 60, 0), ["11-12 am", "11 to midnight"]),
+    (clock_range, (780, 900), ["1 pm-3", "01:00-03:00 PM", "1p-3:00"]),
+    (clock_range, (660, 780), ["11 am-1"]),
+    (clock_range, (23 * 60, 0), ["11-12 am", "11 to midnight"]),
     (minutes, 90, ["90.00", "1:30 AM"]),
     (rooms, [], ["ARRANGED", "Room TBA", "t.b.c.", "n.a.", "No room", "?", "\u2014"]),
     (rooms, ["Staff Room"], ["Staff Room", "Staff Room, To be confirmed"]),

@@ -151,12 +151,6 @@ def _day_fraction(fraction: float) -> int | None:
     return minutes if abs(fraction * MINUTES_A_DAY - minutes) < 0.1 else None
 
 
-def read_clock_range(text: str) -> tuple[int, int | None]:
-    """Read a start, or a start and an end."""
-    first, last = split_range(text)
-    return same_day(first, read_clock(first), last, read_clock(last)) if last else (read_clock(first), None)
-
-
 @lru_cache(TEXTS_KEPT)
 def split_range(text: str) -> tuple[str, str]:
     """Return the text of a start, and that of its end, which may be empty."""
