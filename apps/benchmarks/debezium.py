@@ -15,13 +15,14 @@ from django.conf import settings
 from django.db import connection
 
 from apps.benchmarks.latency import PATIENCE_SECONDS, paced, repeating
-from apps.benchmarks.results import Result, judge, percentile
+from apps.benchmarks.results import Result, judge
 from apps.benchmarks.tools import BENCH, campus, move_a_class
 from apps.core.db.sql import run_sql
 from apps.core.flags import set_flags
 from apps.core.models import Side
 from apps.outbox.models import ChangeSet
 from apps.outbox.notifications import notify_on_commit
+from timetabler_bridge.acceptance.measurements import percentile
 from timetabler_bridge.kafka import partitions_of
 from timetabler_bridge.launcher import downloads
 from timetabler_bridge.launcher.home import HOST, reserve_port

@@ -14,10 +14,11 @@ from django.conf import settings
 from django.db import connection
 
 from apps.benchmarks.peer import TOPIC, queue_for_peer, send_and_wait
-from apps.benchmarks.results import Result, judge, percentile
+from apps.benchmarks.results import Result, judge
 from apps.benchmarks.tools import campus, move_a_class
 from apps.core.db.sql import run_sql
 from apps.outbox.models import ChangeSet
+from timetabler_bridge.acceptance.measurements import percentile
 from timetabler_bridge.kafka import partitions_of
 from timetabler_bridge.poll import wait_until
 
@@ -77,7 +78,7 @@ def measure_latency(scale: float) -> Iterator[Result]:
     captured = ours.values_list("captured_at", flat=True)
     began[key] = began["mirror"] = [moment.timestamp() for moment in captured]
 
-    def worst(stream: object) -> float:
+    def worst(stream: object) -> float | None:
         waits = [1000 * (end - start) for start, end in zip(began[stream], ended[stream], strict=True)]
         return percentile(waits[-ROUNDS * count :], 95)
 

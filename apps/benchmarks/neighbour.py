@@ -6,8 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import date, timedelta
 
-from apps.benchmarks.results import Result, judge, percentile
+from apps.benchmarks.results import Result, judge
 from apps.benchmarks.split_site import Campus, campuses
+from timetabler_bridge.acceptance.measurements import percentile
 
 CLASSES = 4999  # With their term, they are the most that one change set holds.
 ROOMS, ROUNDS, WARM_UP_SECONDS, QUIET_SECONDS, PAUSE_SECONDS = 125, 3, 3, 15, 0.2

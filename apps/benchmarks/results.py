@@ -1,7 +1,5 @@
 """The targets, and the judging of what was measured."""
 
-import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -72,11 +70,9 @@ TARGETS = {
 }
 
 
-def percentile(samples: Sequence[float], percent: int) -> float:
-    return sorted(samples)[math.ceil(percent * len(samples) / 100) - 1]
-
-
-def judge(name: str, measured: float, baseline: float) -> Result:
+def judge(name: str, measured: float | None, baseline: float | None) -> Result:
+    if measured is None or baseline is None:
+        raise ValueError(f"There are no samples for {name}.")
     target, ratio = TARGETS[name], measured / baseline
     if target.limit is None:
         met, bound = True, "reported"

@@ -8,8 +8,9 @@ from contextlib import closing
 
 import psycopg
 
-from apps.benchmarks.results import Result, judge, percentile
+from apps.benchmarks.results import Result, judge
 from apps.benchmarks.split_site import Campus, campuses
+from timetabler_bridge.acceptance.measurements import percentile
 from timetabler_bridge.launcher.output import LauncherError
 
 CLIENTS, ROOMS, SECONDS = 100, 20, 90

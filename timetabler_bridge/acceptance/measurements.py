@@ -8,13 +8,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import pairwise
 from statistics import fmean
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import msgspec
 
 from timetabler_bridge.acceptance.target import Target, Usage
 from timetabler_bridge.evidence import Series
 from timetabler_bridge.launcher.output import LauncherError
+
+N = TypeVar("N", int, float)
 
 SAMPLE_SECONDS = 2
 SUSTAINED_SECONDS = 60
@@ -25,7 +27,7 @@ class Sample(NamedTuple):
     usage: Usage
 
 
-def percentile(values: Iterable[int], rank: int) -> int | None:
+def percentile(values: Iterable[N], rank: int) -> N | None:
     """Return the nearest-rank percentile, which is always one of the values."""
     ordered = sorted(values)
     return ordered[math.ceil(len(ordered) * rank / 100) - 1] if ordered else None
