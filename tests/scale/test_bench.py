@@ -7,7 +7,11 @@ import sys
 import pytest
 
 from apps.benchmarks import __main__ as bench
+from apps.benchmarks import bulk, rush, split_site
+from apps.benchmarks.clashes import measure_clashes
+from apps.benchmarks.history import Workday
 from apps.benchmarks.results import TARGETS, judge
+from apps.core.db.sql import run_sql
 from timetabler_bridge.paths import ROOT
 
 
@@ -37,6 +41,34 @@ def test_a_group_that_fails_is_named_and_costs_no_other_its_figures(monkeypatch,
     report = json.loads(capsys.readouterr().out)
     assert report["failures"] == {"writes": "Nothing arrived."}
     assert [result["name"] for result in report["results"]] == ["clash_list_vs_bare_sql"]
+
+
+def test_the_clash_list_agrees_with_its_baseline(transactional_db):
+    assert [result.name for result in measure_clashes(0.01)] == ["clash_list_vs_bare_sql"]
+
+
+def test_each_bulk_job_runs_after_the_one_before(transactional_db, monkeypatch):
+    monkeypatch.setattr(bulk, "_in_a_process", lambda job, scope, size: bulk.run_job(job, scope.key, size))
+    monkeypatch.setattr(bulk, "ROUNDS", {})
+
+    names = {result.name for result in bulk.measure_bulk(0.001)}
+
+    assert names == {name for name in TARGETS if name.endswith("_at_tenfold_size")}
+
+
+def test_the_split_site_groups_see_a_booking_wait_and_then_settle(db, broker):
+    workday = Workday(broker)
+    jobs, key = dict(workday.jobs()), workday.scope.key
+    is_pending = f"SELECT EXISTS ({split_site.PENDING})"
+
+    jobs["book"]()
+    assert run_sql(is_pending, [key]) == [(True,)]
+    jobs["deliver"]()
+
+    assert run_sql(is_pending, [key]) == [(False,)]
+    [timing] = [split_site.Timing(*row) for row in run_sql(split_site.TIMINGS, [key, 0])]
+    assert timing.outcome == "applied"
+    assert run_sql(rush.FIRST_RECEIPT, [0]) != [(None,)]
 
 
 @pytest.mark.own_stack
