@@ -137,6 +137,10 @@ def test_a_hall_is_in_the_way_of_its_parts_and_a_shared_place_of_nothing(term, l
     book("Fair", "Hall")
     report = load_file(file(Art="D", Biology="Online", Chemistry="Online"), *SKIP)
     assert (counts(report), causes(report)) == ((0, 2, 0), {"Art": "booking"})
+    assert report["skipped"][0]["reason"].startswith("Room D is taken")
+
+    report = load_file(file(Art="Hall", Biology="Online", Chemistry="Online"), *SKIP)
+    assert report["skipped"][0]["reason"].startswith("Room Hall is taken")
 
 
 def test_a_booking_is_displaced_only_for_a_row_that_applies(term, load_file, book, api, scope):

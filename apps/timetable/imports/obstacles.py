@@ -125,7 +125,10 @@ class _Surroundings:
     ) -> Obstacle:
         own = set(move.old)
         found = islice((claim for claim in standing.against(move.new) if claim not in own), MAX_CONFLICTS)
-        first, *later = sorted(found, key=lambda claim: (claim.start, claim))
+        # A hall claims its parts too, so name the largest room that both want.
+        first, *later = sorted(
+            found, key=lambda claim: (claim.start, -len(self.plan.footprint(claim.resource)), claim)
+        )
         owners = list(dict.fromkeys(claim.owner for claim in (first, *later)))
         taken = f"{self.words.resource(first.resource)} is taken on {self._when(first)} by"
         more = ""
