@@ -12,7 +12,7 @@ import urllib.request
 
 ATTEMPTS = 30
 CHANGES = [
-    {"type": "location", "id": "lab", "state": {"name": "Physics Lab", "capacity": 36}},
+    {"type": "location", "id": "lab", "state": {"name": "Optics Lab", "capacity": 36}},
     {
         "type": "activity",
         "id": "optics-exam",
