@@ -1,7 +1,7 @@
 """A booking with its dates and its open requests, loaded, changed and saved as one."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from datetime import date
+from datetime import date, datetime
 from functools import cached_property
 from typing import Any
 
@@ -114,6 +114,11 @@ class BookingAggregate:
     @cached_property
     def settled_series(self) -> Series | None:
         return settled_series(self.booking)
+
+    def is_over(self, day: date, now: datetime) -> bool:
+        """Say whether a date holds something, and its event has ended."""
+        slot = self.expected().get(day)
+        return bool(slot and self.series.event(day, slot).end <= now)
 
     def has_lost_room(self, day: date) -> bool:
         return day in self.occurrences and self.occurrences[day].reason == ROOM_LOST

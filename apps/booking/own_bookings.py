@@ -26,13 +26,14 @@ from apps.booking.notices.models import Asker
 from apps.booking.offers import BookingClosed, BookingConflict
 from apps.booking.plans import Plan
 from apps.booking.rules.rulebook import Rulebook
-from apps.core.errors import BridgeError, NotFound, ResourceConflict, or_not_found
+from apps.core.errors import BridgeError, NotAllowedNow, NotFound, ResourceConflict, or_not_found
 from apps.core.flags import lock_flags
 from apps.core.models import Scope, Side
 
 MAX_AWAITING = 20  # Requests of one person in one scope.
 # So that one person can neither fill a scope's backlog nor flood its approvers with mail.
 MAX_A_DAY = 200
+OVER = "That date is over, so only the booking office can change or cancel it."
 
 
 class TooManyRequests(BridgeError):
@@ -87,6 +88,9 @@ class _UnderRules(Overseer):
 
     def judge(self, aggregate: BookingAggregate, plan: Plan) -> None:
         self.dates = requested_dates(aggregate, plan)
+        # Only the first is judged. A later date that was moved ahead of it must not bar the rest of a series.
+        if any(aggregate.is_over(each.was or each.day, self.scope.now()) for each in self.dates[:1]):
+            raise NotAllowedNow(OVER)
         if not (isinstance(self.body, Cancellation) and self.dates):  # A room can always be given up.
             _require_allowance(self.scope, self.user)
         changes = ((each.day, each.before, each.after) for each in self.dates)

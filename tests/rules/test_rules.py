@@ -7,7 +7,7 @@ import pytest
 from apps.booking.catalogue.merges import merge_resources
 from apps.booking.models import Booking
 from apps.booking.rules.rulebook import Rulebook, RuleBroken
-from apps.core.errors import NotFound
+from apps.core.errors import NotAllowedNow, NotFound
 from apps.core.models import AuditEntry
 from tests.booking.campus import at
 from tests.rules.people import WEEKLY, Person, group
@@ -110,6 +110,24 @@ def test_only_new_time_is_judged(campus, asker):
     asker.change("02-18", resources=[campus.C])
     asker.cancel()
     assert broken(asker.patch, bring_back=True) == "opening_hours"
+
+
+def test_a_date_that_is_over_stays_as_it_was(rooms, asker, calendar_clock):
+    asker.book(rooms.A, rrule=WEEKLY)
+    asker.change("02-25", **at("02-05"))
+    calendar_clock.time = datetime(2027, 2, 6, tzinfo=UTC)
+    attempts = (
+        lambda: asker.cancel("02-04"),
+        lambda: asker.cancel("02-25"),
+        lambda: asker.change("02-04", **at("02-09")),
+        lambda: asker.patch(title="Go"),
+        asker.cancel,
+    )
+    for attempt in attempts:
+        with pytest.raises(NotAllowedNow, match="That date is over"):
+            attempt()
+    asker.cancel(**{"from": "2027-02-11"})
+    assert rooms.held() == ["02-04 09:00 A"]
 
 
 def test_a_room_is_bound_by_its_building_its_parts_its_wholes_and_what_was_merged_into_it(rooms, asker):

@@ -179,6 +179,24 @@ def test_past_dates_have_no_buttons_and_stay_when_the_rest_is_cancelled(chess, h
     assert held() == [("02-01T18:00", "20:00", R)]
 
 
+def test_no_address_opens_a_form_for_a_date_that_is_over(chess, held, calendar_clock):
+    chess.book(S)
+    chess.book_weekly(R, 2)
+    before, (single, series) = held(), (f"/book/bookings/{each.pk}" for each in chess.bookings)
+    calendar_clock.time = datetime(2027, 2, 1, 19, 59, tzinfo=UTC)
+    left_open = chess.open(f"{series}/dates/{MONDAY}/cancel/").press("Cancel this date")
+    calendar_clock.time = datetime(2027, 2, 1, 20, tzinfo=UTC)
+
+    forms = (
+        f"{single}/change/",
+        f"{single}/cancel/",
+        *(f"{series}/dates/{MONDAY}/{to}" for to in ("", "cancel/")),
+    )
+    for page in (*map(chess.open, forms), left_open.press("Yes, cancel it")):
+        assert "That date is over, so only the booking office can change or cancel it." in page.words
+    assert held() == before
+
+
 TROUBLES = {
     "Displaced": lambda scope: displace(scope, activity("A", "R", at=on("02-01", "17:00", "19:00"))),
     "Room closed": lambda scope: write(

@@ -12,7 +12,7 @@ from django.urls import reverse
 from apps.booking.admin.forms import UNCHANGED
 from apps.booking.approvals.models import ApprovalRequest
 from apps.booking.models import Booking, Status
-from apps.booking.own_bookings import submit_own
+from apps.booking.own_bookings import OVER, submit_own
 from apps.booking.self_service.access import SiteRequest, own_booking, site_page
 from apps.booking.self_service.forms.base import SiteForm
 from apps.booking.self_service.forms.new_booking import NewBookingForm
@@ -31,7 +31,12 @@ def editing(form_class: type[SiteForm]) -> Callable[..., HttpResponse]:
     @site_page
     def view(request: SiteRequest, pk: int, day: date | None = None) -> HttpResponse:
         booking = own_booking(request, pk)
-        return _answer(request, form_class(request, booking, day), booking_path(booking))
+        form, back = form_class(request, booking, day), booking_path(booking)
+        only = day or (None if booking.rrule else min(form.aggregate.series.periods))
+        if only and form.aggregate.is_over(only, form.now):
+            messages.error(request, OVER)
+            return redirect(back)
+        return _answer(request, form, back)
 
     return view
 
