@@ -23,6 +23,11 @@ def coming_days(aggregate: BookingAggregate, now: datetime) -> list[date]:
     return sorted({day for day, _ in starts} - {day for day, start in starts if start <= now})
 
 
+def goes_on(aggregate: BookingAggregate, now: datetime) -> bool:
+    """Say whether any date that has not begun is booked."""
+    return not aggregate.expected().keys().isdisjoint(coming_days(aggregate, now))
+
+
 def timing_patch(
     scope: Scope, series: Series, old: Recurrence, new: Recurrence, times: dict[str, str], *, is_retimed: bool
 ) -> dict[str, Any]:

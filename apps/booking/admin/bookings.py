@@ -12,7 +12,7 @@ from django.views.decorators.http import require_safe
 
 from apps.booking import bookings
 from apps.booking.admin.booking_list import matching, with_names_and_losses
-from apps.booking.admin.booking_page import BookingPage, progress_of
+from apps.booking.admin.booking_page import BookingPage
 from apps.booking.admin.date_forms import CancelDateForm, ChangeDateForm
 from apps.booking.admin.forms import UNCHANGED, day_from
 from apps.booking.admin.resources import BookingSideScreen
@@ -20,8 +20,9 @@ from apps.booking.admin.series_forms import CancelForm, ChangeForm, CreateForm
 from apps.booking.aggregate import BookingAggregate
 from apps.booking.models import Booking, Status
 from apps.booking.organisers import details_of
+from apps.booking.overview import progress_of
 from apps.booking.repeat_words import rule_in_words, series_in_words
-from apps.booking.series_edits import coming_days
+from apps.booking.series_edits import coming_days, goes_on
 from apps.booking.statuses import skipped_dates
 from apps.core.admin.actions import Action, Call, action
 from apps.core.admin.display import REFRESH_SECONDS, badge, page_of
@@ -47,10 +48,9 @@ def _is_live(booking: Booking) -> bool:
 
 def _goes_on(booking: Booking) -> bool:
     """A series that is cancelled part way is still confirmed, for the sake of its past dates."""
-    if not (booking.rrule and _is_live(booking)):
-        return _is_live(booking)
-    aggregate = BookingAggregate(booking)
-    return not aggregate.expected().keys().isdisjoint(coming_days(aggregate, booking.scope.now()))
+    return _is_live(booking) and (
+        not booking.rrule or goes_on(BookingAggregate(booking), booking.scope.now())
+    )
 
 
 @admin.register(Booking)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import date
+from functools import partial
 
 from django.contrib.auth.models import User
 from django.utils.html import format_html
@@ -10,11 +11,10 @@ from django.utils.html import format_html
 from apps.booking.aggregate import DISPLACED, ROOM_LOST, BookingAggregate
 from apps.booking.catalogue.queries import closures_of, floor_plan
 from apps.booking.models import Status
-from apps.booking.names import ResourceNames, holders_in_words
-from apps.booking.repeat_words import term_of
+from apps.booking.overview import Overview
 from apps.booking.self_service.titles import visible_titles
 from apps.booking.slots import Slot
-from apps.booking.statuses import OccurrenceStatus, occurrence_statuses, skipped_dates
+from apps.booking.statuses import OccurrenceStatus
 from apps.core.dates_in_words import period_in_words
 
 # What a date's label says, and the style that it has.
@@ -40,23 +40,14 @@ class DateLine:
         return self.state in (TAKEN, NO_ROOM, CLOSED, REJECTED) and not self.is_over
 
 
-class BookingDates:
+class BookingDates(Overview):
     def __init__(self, user: User, aggregate: BookingAggregate) -> None:
-        self.aggregate, self.scope = aggregate, (scope := aggregate.booking.scope)
-        self.statuses = {each.id: each for each in occurrence_statuses(aggregate)}
-        self.skipped = {each.date: each for each in skipped_dates(aggregate)}
-        self.held, self.pending, series = aggregate.expected(), aggregate.pending(), aggregate.series
-        self.events = {
-            day: series.event(day, series.slot(day)) for day in self.skipped.keys() & series.periods
-        }
-        self.events |= {day: Slot(s.title, s.resources, s.start, s.end) for day, s in self.statuses.items()}
-        keys = {key for event in self.events.values() for key in event.resources}
-        self.names, self.closures = ResourceNames.of(scope, keys), closures_of(scope, floor_plan(scope), keys)
-        rows = [row for each in self.skipped.values() for row in each.conflicts]
-        takers = {each.taken_by for each in self.statuses.values() if each.taken_by}
-        self.titles = visible_titles(user, scope, takers | {row.owner for row in rows})
-        self.holders = holders_in_words(scope, aggregate.booking.key, rows, lambda _: self.titles)
-        self.term = term_of(scope, series) if self.skipped else None
+        scope = aggregate.booking.scope
+        super().__init__(aggregate, partial(visible_titles, user, scope))
+        self.pending, self.closures = (
+            aggregate.pending(),
+            closures_of(scope, floor_plan(scope), self.resources),
+        )
 
     def lines(self) -> list[DateLine]:
         return sorted(map(self._line, self.events), key=lambda line: line.event.start)
@@ -64,7 +55,7 @@ class BookingDates:
     def _line(self, day: date) -> DateLine:
         event, zone, claimed = self.events[day], self.scope.zone, self.held.get(day)
         when, places = period_in_words(event.start, event.end, zone), self.names.joined(event.resources)
-        line = DateLine(day, event, when, places or "No room", bool(claimed), event.end <= self.scope.now())
+        line = DateLine(day, event, when, places or "No room", bool(claimed), event.end <= self.now)
         line.state, line.notes = self._state(self.statuses.get(day), claimed)
         if day in self.skipped and day not in self.pending and line.state != TAKEN:
             line.state = line.state if claimed else LEFT_OUT
@@ -93,9 +84,7 @@ class BookingDates:
         return (CLOSED if closed else CONFIRMED), closed
 
     def _why_skipped(self, day: date) -> Iterator[str]:
-        skipped = self.aggregate.series.skipped[day]
-        causes = [self.holders[row] for row in skipped.conflicts]
-        causes += [closure.in_words(self.scope.zone) for closure in skipped.closures]
+        causes = self.obstacles_on(day)
         yield from (format_html("When you asked: {}", cause) for cause in causes)
-        if not causes and self.term and day not in self.term.teaching_days:
+        if not causes and self.is_holiday(day):
             yield "There is no teaching that day"

@@ -6,18 +6,18 @@ from django.http import HttpResponse
 from django.shortcuts import render
 
 from apps.booking.accounts import theirs_since
-from apps.booking.admin.booking_page import is_late, progress_of
 from apps.booking.aggregate import BookingAggregate, wanted_by
 from apps.booking.approvals.queries import own_changes_awaiting, requests_of
 from apps.booking.history_words import is_turned_down, request_in_words
 from apps.booking.models import Notice, Status
 from apps.booking.notices.words import words_of
+from apps.booking.overview import is_late, progress_of
 from apps.booking.repeat_words import series_in_words
 from apps.booking.self_service.access import SiteRequest, own_booking, site_page
 from apps.booking.self_service.dates import BookingDates
 from apps.booking.self_service.links import request_path
 from apps.booking.self_service.listings import listings_of, own_bookings, own_requests, request_listings
-from apps.booking.series_edits import coming_days
+from apps.booking.series_edits import coming_days, goes_on
 from apps.core.admin.display import REFRESH_SECONDS, moment_in_words
 
 BOOKINGS_PER_PAGE = 20
@@ -48,7 +48,7 @@ def my_bookings(request: SiteRequest) -> HttpResponse:
 def booking_page(request: SiteRequest, pk: int) -> HttpResponse:
     booking = own_booking(request, pk)
     scope, aggregate = booking.scope, BookingAggregate(booking)
-    lines, days = BookingDates(request.user, aggregate).lines(), coming_days(aggregate, scope.now())
+    lines = BookingDates(request.user, aggregate).lines()
     # What was said to an earlier organiser, such as their title or an approver's reason, is not for this one.
     theirs = booking.notices.filter(Q(approval=None) | Q(approval__in=requests_of(request.user)))
     news = theirs.filter(for_organiser=True, version__gte=theirs_since(request.user, booking))
@@ -59,8 +59,8 @@ def booking_page(request: SiteRequest, pk: int) -> HttpResponse:
         "repeats": booking.rrule and series_in_words(scope, aggregate.series),
         "coming": [line for line in lines if not line.is_over],
         "over": [line for line in lines if line.is_over],
-        "has_coming": bool(days),
-        "goes_on": not aggregate.expected().keys().isdisjoint(days),
+        "has_coming": bool(coming_days(aggregate, scope.now())),
+        "goes_on": goes_on(aggregate, scope.now()),
         "turned_down": is_turned_down(latest) and request_in_words(latest, wanted_by(latest)),
         "waiting": map(request_path, own_changes_awaiting(request.user, booking)),
         "news": [(moment_in_words(each.created_at, scope), words_of(each)) for each in notices],
