@@ -5,7 +5,7 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from apps.booking.catalogue.queries import current_resource
+from apps.booking.catalogue.queries import heirs_of
 from apps.booking.models import Resource
 from apps.booking.rooms import ROOMS
 from apps.booking.slots import Slot
@@ -64,8 +64,4 @@ class ResourceLists:
 
     @cached_property
     def _heirs(self) -> dict[str, str]:
-        known = set(
-            Resource.objects.filter(scope=self.scope, key__in=self.keys).values_list("key", flat=True)
-        )
-        merged = {key: current_resource(self.scope, key) for key in set(self.keys) - known}
-        return {key: key for key in known} | {key: heir.key for key, heir in merged.items() if heir}
+        return heirs_of(self.scope, self.keys)

@@ -15,7 +15,7 @@ from unfold import widgets
 
 from apps.booking.admin.pickers import resource_choices
 from apps.booking.approvals.queries import may_use_site
-from apps.booking.catalogue.queries import current_resource
+from apps.booking.catalogue.queries import heirs_of
 from apps.booking.models import Resource
 from apps.booking.rooms import ROOMS
 from apps.booking.rules.groups import GroupState, state_of
@@ -134,7 +134,7 @@ class GroupForm(EditingForm):
             **asdict(before),
             **(before.hours or {}),
             "scope": scope.key,
-            "rooms": [room.key for key in before.rooms if (room := current_resource(scope, key))],
+            "rooms": sorted(set(heirs_of(scope, before.rooms).values())),
             "office_only": before.hours == {},
             "approvers": "\n".join(each.email or each.username for each in people),
             "seen": digest(before),

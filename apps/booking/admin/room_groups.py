@@ -11,7 +11,7 @@ from apps.booking.accounts import name_of
 from apps.booking.admin.group_forms import GroupForm
 from apps.booking.admin.resources import BookingSideScreen
 from apps.booking.approvals.queries import may_use_site
-from apps.booking.catalogue.queries import current_resource
+from apps.booking.catalogue.queries import heirs_of
 from apps.booking.models import Resource, RoomGroup
 from apps.booking.rooms import in_natural_order
 from apps.booking.rules.groups import remove_group, save_group
@@ -46,7 +46,8 @@ class RoomGroupScreen(BookingSideScreen):
     def notices(self, row: RoomGroup) -> list[str]:
         in_use = Resource.objects.filter(scope=row.scope).values_list("building", flat=True).distinct()
         buildings = set(map(normalised, in_use))
-        gone = [key.partition(":")[2] for key in row.rooms if not current_resource(row.scope, key)]
+        heirs = heirs_of(row.scope, row.rooms)
+        gone = [key.partition(":")[2] for key in row.rooms if key not in heirs]
         return [
             *(f"No room is in {name} now." for name in row.buildings if normalised(name) not in buildings),
             *(f"The room {id} no longer exists. Saving this group drops it." for id in gone),

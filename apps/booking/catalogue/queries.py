@@ -1,6 +1,6 @@
 """Resource Booking's catalogue: the mirrored resources and its own, read together."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import msgspec
 from django.db.models import QuerySet
@@ -44,16 +44,25 @@ def resolver(resources: QuerySet[Resource]) -> Resolver:
     return Resolver(Named.of(*row, id=row[0].partition(":")[2]) for row in rows)
 
 
-def current_keys(scope: Scope, keys: Iterable[str]) -> list[str]:
+def heirs_of(scope: Scope, keys: Collection[str]) -> dict[str, str]:
+    """Map each key to itself or, if it has been merged, to its heir's. One that was deleted is left out."""
+    present = set(Resource.objects.filter(scope=scope, key__in=keys).values_list("key", flat=True))
+    merged = {key: heir.key for key in set(keys) - present if (heir := _heir_of(scope, key))}
+    return {key: key for key in present} | merged
+
+
+def current_keys(scope: Scope, keys: Collection[str]) -> list[str]:
     """Give some keys, with that of a resource which has been merged into another replaced by that one's."""
-    return sorted({getattr(current_resource(scope, key), "key", key) for key in keys})
+    heirs = heirs_of(scope, keys)
+    return sorted({heirs.get(key, key) for key in keys})
 
 
 def current_resource(scope: Scope, key: str) -> Resource | None:
     """Find a resource by its key or, once that is gone, the one that it was merged into."""
+    return Resource.objects.filter(scope=scope, key=key).first() or _heir_of(scope, key)
+
+
+def _heir_of(scope: Scope, key: str) -> Resource | None:
     kind, _, id = key.partition(":")
-    resources = Resource.objects.filter(scope=scope)
-    if found := resources.filter(key=key).first():
-        return found
-    heirs = resources.filter(key__startswith=f"{kind}:", aliases__contains=[id])[:2]
+    heirs = Resource.objects.filter(scope=scope, key__startswith=f"{kind}:", aliases__contains=[id])[:2]
     return heirs[0] if len(heirs) == 1 else None

@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 from django.db.models import QuerySet
 
-from apps.booking.catalogue.queries import current_resource
+from apps.booking.catalogue.queries import heirs_of
 from apps.booking.imports.models import ImportedBooking, ImportedDate
 from apps.booking.imports.series import BookingDate
-from apps.booking.models import Resource
 from apps.core.models import Scope
 from timetabler_bridge.periods import union
 from timetabler_bridge.references import occurrence_owner
@@ -74,6 +73,5 @@ def dates_of(booking: ImportedBooking) -> list[BookingDate]:
 
 def after_merges(scope: Scope, keys: Collection[str]) -> Callable[[tuple[str, ...]], tuple[str, ...]]:
     """Give a way to bring lists of these keys up to date. A room may be merged while its booking waits."""
-    present = Resource.objects.filter(scope=scope, key__in=keys).values_list("key", flat=True)
-    heirs = {key: heir.key for key in set(keys) - set(present) if (heir := current_resource(scope, key))}
+    heirs = heirs_of(scope, keys)
     return cache(lambda listed: tuple(sorted({heirs.get(key, key) for key in listed})))

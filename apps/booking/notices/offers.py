@@ -6,7 +6,7 @@ from datetime import date, datetime
 import msgspec
 
 from apps.booking.aggregate import BookingAggregate, wanted_by
-from apps.booking.catalogue.queries import closures_of, current_keys, floor_plan
+from apps.booking.catalogue.queries import closures_of, floor_plan, heirs_of
 from apps.booking.models import Resource
 from apps.booking.notices.models import Asker, DateChange, Described, Notice
 from apps.booking.obstacles import Enquiry, blocked_resources
@@ -85,11 +85,11 @@ def _given_up(notice: Notice, aggregate: BookingAggregate) -> set[date]:
 def _search(notice: Notice, prospects: list[Prospect], closures: Closures | None, for_office: bool) -> None:
     scope, search = notice.scope, RoomSearch(notice.scope)
     slots = [each.slot for each in prospects]
-    today = {key: current_keys(scope, [key])[0] for key in {key for slot in slots for key in slot.resources}}
+    today = heirs_of(scope, {key for slot in slots for key in slot.resources})
     enquiries = [
         Enquiry(
             [slot.period],
-            [today[key] for key in slot.resources],
+            [today.get(key, key) for key in slot.resources],
             occurrence_owner(notice.booking_key, each.change.day),
         )
         for each, slot in zip(prospects, slots, strict=True)
