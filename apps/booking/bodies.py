@@ -10,9 +10,10 @@ from timetabler_bridge.claims import ResourceKey
 from timetabler_bridge.states import ID_PATTERN, TEXT_PATTERN, Moment, Name, Strict
 
 MAX_MARGIN_MINUTES = 24 * 60
+MAX_RESOURCES = 20
 
 Version = Annotated[int, Meta(ge=1, le=2**31 - 1)]
-Resources = Annotated[list[ResourceKey], Meta(min_length=1, max_length=20)]
+Resources = Annotated[list[ResourceKey], Meta(min_length=1, max_length=MAX_RESOURCES)]
 Rule = Annotated[str, Meta(max_length=200, pattern=TEXT_PATTERN)]
 Skip = Annotated[list[date], Meta(max_length=MAX_SERIES, description="Local dates that are not booked.")]
 OnClash = Annotated[

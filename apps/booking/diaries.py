@@ -8,7 +8,8 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from apps.booking.catalogue.queries import closures_of
-from apps.booking.models import Allocation, Occurrence, Resource, Status
+from apps.booking.models import Allocation, Occurrence, Status
+from apps.booking.names import ResourceNames
 from apps.booking.occurrences import among
 from apps.booking.queries import ALLOCATION_FIELDS, occupancy_between
 from apps.booking.slots import Margins
@@ -45,8 +46,7 @@ class Diaries:
         self.rows: dict[str, list[Allocation]] = defaultdict(list)
         for row in rows:
             self.rows[row.resource].append(row)
-        nearby = Resource.objects.filter(scope=scope, key__in=plan.overlapping(*keys))
-        self.names = dict(nearby.values_list("key", "name"))
+        self.names = ResourceNames.of(scope, plan.overlapping(*keys))
 
     def of(self, key: str) -> list[Entry]:
         """List a resource's entries in order of start. What has several of its parts at once is one."""

@@ -18,6 +18,7 @@ from apps.booking.calendar_events import UID_NAMESPACE, Text, new_calendar
 from apps.booking.catalogue.queries import current_resource, floor_plan
 from apps.booking.diaries import Diaries, Entry
 from apps.booking.models import Feed, Resource
+from apps.booking.names import ResourceNames
 from apps.booking.owner_titles import OwnerTitle, owner_titles
 from apps.booking.queries import occupancy_between
 from apps.booking.revisions import Revision, revision_of_closures, revisions_of
@@ -102,8 +103,7 @@ def _rooms_of(scope: Scope, owners: Collection[str], window: Period) -> dict[tup
     keys = defaultdict(set)
     for owner, start, key in rows.values_list("owner", "start", "resource"):
         keys[owner, start].add(key)
-    rooms = Resource.objects.filter(scope=scope, key__in=set().union(*keys.values()))
-    names = dict(rooms.values_list("key", "name"))
+    names = ResourceNames.of(scope, set().union(*keys.values()))
     return {when: ", ".join(sorted(names[key] for key in own & names.keys())) for when, own in keys.items()}
 
 

@@ -8,13 +8,12 @@ from msgspec import Struct
 from apps.booking.aggregate import BookingAggregate
 from apps.booking.blockages import Blockage, blockages
 from apps.booking.bodies import BookingBody, BookingPatch, Cancellation
-from apps.booking.bookings import StaleVersion
+from apps.booking.bookings import StaleVersion, submission_of
 from apps.booking.catalogue.queries import floor_plan
 from apps.booking.models import Booking
 from apps.booking.organisers import checked_organiser
 from apps.booking.own_changes import own_fields
-from apps.booking.patches import plan_patching
-from apps.booking.plans import Plan, plan_cancelling, plan_placing, series_of
+from apps.booking.plans import Plan
 from apps.booking.slots import Slot
 from apps.core.errors import NotFound
 from apps.core.models import Scope
@@ -62,15 +61,10 @@ def preview_booking(
         raise NotFound()
     if body.version != booking.version + 1:
         raise StaleVersion.at(booking)
-    aggregate = BookingAggregate(booking)
-    if isinstance(body, Cancellation):
-        return _describe(aggregate, plan_cancelling(scope, aggregate, body.from_), {})
-    if body.organiser:
+    if not isinstance(body, Cancellation) and body.organiser:
         checked_organiser(body.organiser)
-    if isinstance(body, BookingBody):
-        plan = plan_placing(scope, aggregate, series_of(scope, body), body.resources)
-    else:
-        plan = plan_patching(scope, aggregate, body)
+    aggregate = BookingAggregate(booking)
+    plan = submission_of(scope, body).plan(aggregate)
     return _describe(aggregate, plan, blockages(scope, floor_plan(scope), aggregate, plan.wanted))
 
 

@@ -9,7 +9,7 @@ from django.http import HttpRequest
 from django.utils.html import format_html_join
 
 from apps.booking.accounts import name_of
-from apps.booking.admin.links import seen_titles
+from apps.booking.admin.links import booking_button, seen_titles
 from apps.booking.admin.resources import BookingSideScreen
 from apps.booking.approvals import words
 from apps.booking.approvals.competition import Competition
@@ -18,7 +18,7 @@ from apps.booking.approvals.models import ApprovalRequest
 from apps.booking.approvals.queries import approvers_of, awaiting
 from apps.booking.names import ResourceNames
 from apps.core.admin.actions import Call, action, typed
-from apps.core.admin.display import Queue, Table, moment_column, moment_in_words, page_of
+from apps.core.admin.display import Queue, Table, moment_column, moment_in_words
 from apps.core.admin.forms import EditingForm
 
 LEFT_TO_THE_OFFICE = "No approver can decide this on the self-service site, so it waits for the office."
@@ -72,9 +72,7 @@ class ApprovalRequestScreen(BookingSideScreen):
         return [LEFT_TO_THE_OFFICE] if row.is_awaiting and not approvers_of(row) else []
 
     def buttons(self, request: HttpRequest, row: Any = None) -> list[tuple[str, str]]:
-        may_open = row and row.booking and request.user.has_perm("booking.view_booking")
-        opening = [("Open the booking", page_of(row.booking))] if may_open else []
-        return super().buttons(request, row) + opening
+        return super().buttons(request, row) + booking_button(request.user, row and row.booking)
 
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], **options: Any) -> Any:
         response, row = super().render_change_form(request, context, **options), options["obj"]

@@ -8,7 +8,8 @@ from django.template.defaultfilters import pluralize
 from apps.booking.admin.pickers import resource_choices
 from apps.booking.catalogue.merges import merge_resources
 from apps.booking.catalogue.own_resources import add_closure, remove_closure, save_resource, state_of_resource
-from apps.booking.models import Occurrence, Resource, Status
+from apps.booking.models import Occurrence, Status
+from apps.booking.names import ResourceNames
 from apps.booking.owner_titles import owner_titles
 from apps.core.admin.actions import Call
 from apps.core.admin.catalogue.base import Catalogue, scope_of
@@ -37,9 +38,8 @@ class OwnResources(Catalogue):
         return resource_choices(scope, [LocalRef, LocationRef])
 
     def names(self, scope: Scope, references: Collection[str]) -> dict[str, str]:
-        resources = Resource.objects.filter(scope=scope, key__in=references).values_list("key", "name")
         titles = owner_titles(scope, filter(occurrence_of, references))
-        return dict(resources) | {owner: named.title for owner, named in titles.items()}
+        return ResourceNames.of(scope, references) | {owner: named.title for owner, named in titles.items()}
 
     def state_of(self, row: Any) -> State:
         return state_of_resource(row)

@@ -9,8 +9,9 @@ from django.conf import settings
 from django.urls import reverse
 from django.utils.module_loading import import_string
 
+from apps.booking.models import Booking
 from apps.booking.owner_titles import activity_ids, owner_titles
-from apps.core.admin.display import link
+from apps.core.admin.display import link, page_of
 from apps.core.models import Scope, Side
 from timetabler_bridge.references import ActivityRef, occurrence_of
 
@@ -99,6 +100,13 @@ def booking_form(user: Any, scope: Scope, **values: str) -> str:
     if not user.has_perms(["booking.view_booking", "booking.create_booking"]):
         return ""
     return reverse("admin:booking_booking_create", query={"scope": scope.key, **values})
+
+
+def booking_button(user: Any, booking: Booking | None) -> list[tuple[str, str]]:
+    """Give the button that leads to a booking, if there is one and this user may see it."""
+    return (
+        [("Open the booking", page_of(booking))] if booking and user.has_perm("booking.view_booking") else []
+    )
 
 
 def _activities(scope: Scope, owners: Iterable[str]) -> dict[str, int]:

@@ -7,10 +7,10 @@ from django.contrib import admin
 from django.http import HttpRequest
 from django.utils.html import format_html, format_html_join
 
-from apps.booking.admin.links import SEE_OCCUPANCY, ChangeForm, change_forms
+from apps.booking.admin.links import SEE_OCCUPANCY, ChangeForm, booking_button, change_forms
 from apps.booking.admin.messages import messages_table
 from apps.booking.admin.resources import BookingSideScreen
-from apps.booking.models import Resource
+from apps.booking.names import ResourceNames
 from apps.booking.notices.models import Message, Notice
 from apps.booking.notices.offers import Prospect, prospects_of
 from apps.booking.notices.telling import mark_told
@@ -18,7 +18,7 @@ from apps.booking.notices.words import DateWords, words_of
 from apps.booking.organisers import details_of
 from apps.booking.rooms import FreeRoom
 from apps.core.admin.actions import Call, action
-from apps.core.admin.display import Queue, Table, link, moment_column, page_of
+from apps.core.admin.display import Queue, Table, link, moment_column
 from timetabler_bridge.references import occurrence_owner
 
 NOT_SENT = "No mail has been sent. Tell the organiser yourself, and then mark this as told."
@@ -66,10 +66,7 @@ class NoticeScreen(BookingSideScreen):
         return [NOT_SENT_YET if is_on_its_way and settings.BRIDGE_MAIL_SERVER else NOT_SENT]
 
     def buttons(self, request: HttpRequest, row: Any = None) -> list[tuple[str, str]]:
-        may_open = row and row.booking and request.user.has_perm("booking.view_booking")
-        return super().buttons(request, row) + (
-            [("Open the booking", page_of(row.booking))] if may_open else []
-        )
+        return super().buttons(request, row) + booking_button(request.user, row and row.booking)
 
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], **options: Any) -> Any:
         response = super().render_change_form(request, context, **options)
@@ -98,8 +95,7 @@ class _Dates:
         self.forms = {day: forms.get(owner) for day, owner in owners.items()}
         keys = {key for each in self.prospects if each.holds for key in each.holds.resources}
         keys |= {key for each in self.prospects for key in each.slot.resources}
-        names = Resource.objects.filter(scope=notice.scope, key__in=keys).values_list("key", "name")
-        self.words = DateWords(notice, dict(names))
+        self.words = DateWords(notice, ResourceNames.of(notice.scope, keys))
 
     def table(self) -> Table:
         rows = (

@@ -19,6 +19,8 @@ from apps.booking.imports.reports import Report
 from apps.booking.imports.tasks import sweep_booking_uploads
 from apps.booking.imports.waiting import State, dates_of
 from apps.booking.models import Booking, Resource
+from apps.booking.names import ResourceNames
+from apps.booking.organisers import details_of
 from apps.core.admin.actions import Call, action
 from apps.core.admin.display import (
     REFRESH_SECONDS,
@@ -196,7 +198,7 @@ class ImportedBookingScreen(BookingSideScreen):
 
     @admin.display(description="Organiser")
     def organiser_shown(self, row: ImportedBooking) -> str:
-        return ", ".join(filter(None, (row.organiser.name, row.organiser.email))) if row.organiser else "-"
+        return details_of(row.organiser) if row.organiser else "-"
 
     @admin.display(description="From")
     def origin(self, row: ImportedBooking) -> str:
@@ -213,10 +215,7 @@ class ImportedBookingScreen(BookingSideScreen):
 
     def tables(self, row: ImportedBooking) -> list[Table]:
         scope, dates = row.scope, dates_of(row)
-        resources = Resource.objects.filter(
-            scope=scope, key__in={key for each in dates for key in each.resources}
-        )
-        names = dict(resources.values_list("key", "name"))
+        names = ResourceNames.of(scope, (key for each in dates for key in each.resources))
         rows = (
             (
                 period_in_words(each.start, each.end, scope.zone),

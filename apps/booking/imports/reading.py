@@ -10,7 +10,7 @@ from typing import NamedTuple
 from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
 
-from apps.booking.bodies import OrganiserBody
+from apps.booking.bodies import MAX_RESOURCES, OrganiserBody
 from apps.booking.bookings import MixedResources
 from apps.booking.catalogue.queries import resolver
 from apps.booking.imports.reports import Refusal
@@ -29,7 +29,6 @@ from timetabler_bridge.resolver import AmbiguousName
 from timetabler_bridge.states import Name, Period
 from timetabler_bridge.wire import digest
 
-MAX_RESOURCES = 20
 UNREADABLE = "unreadable"
 LINKED = "Rows that name a place such as Zoom or Teams beside a room, where only the room counts"
 ADDRESS = re.compile(r"[^\s<>'\",;:()]{1,64}@[^\s<>'\",;()]+")

@@ -10,7 +10,7 @@ from django.db.models import Q
 from apps.booking.catalogue.queries import closures_of, floor_plan
 from apps.booking.imports.series import BookingDate
 from apps.booking.imports.waiting import waiting_allocations
-from apps.booking.models import Resource
+from apps.booking.names import ResourceNames
 from apps.booking.owner_titles import owner_titles
 from apps.booking.queries import allocations_between
 from apps.core.dates_in_words import period_in_words
@@ -89,8 +89,7 @@ class TakenTime:
     def in_words(self, obstacles: Collection[Obstacle]) -> dict[Obstacle, str]:
         takers = [each for each in obstacles if isinstance(each, Taker)]
         titles = owner_titles(self.scope, {each.owner for each in takers if each.owner})
-        resources = Resource.objects.filter(scope=self.scope, key__in={each.resource for each in takers})
-        names = dict(resources.values_list("key", "name"))
+        names = ResourceNames.of(self.scope, (each.resource for each in takers))
 
         def words(each: Obstacle) -> str:
             when = period_in_words(each.start, each.end, self.scope.zone)

@@ -66,7 +66,6 @@ class RuleBroken(BridgeError):
     code = "rule_broken"
 
     def __init__(self, scope: Scope, breaches: Mapping[date, Breach]) -> None:
-        self.breaches = breaches
         first, others = breaches[min(breaches)], len(breaches) - 1
         name = ResourceNames.of(scope, [first.room])[first.room]
         when = period_in_words(first.period.start, first.period.end, scope.zone)

@@ -5,17 +5,15 @@ from datetime import date
 from django.db.models import Model
 from django.urls import reverse
 
+from apps.booking.link_times import link_times
 from apps.booking.models import Booking
-from apps.core.admin.forms import wall_clock
 from apps.core.models import Scope
 from timetabler_bridge.states import Period
 
 
 def new_booking_path(scope: Scope, room_key: str, period: Period, **more: object) -> str:
-    start, end = (wall_clock(each, scope.zone).replace(" ", "T") for each in (period.start, period.end))
-    return reverse(
-        "book:new", query={"scope": scope.key, "room": room_key, "start": start, "end": end, **more}
-    )
+    query = {"scope": scope.key, "room": room_key, **link_times(period, scope.zone), **more}
+    return reverse("book:new", query=query)
 
 
 def booking_path(booking: Booking) -> str:

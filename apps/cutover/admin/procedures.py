@@ -16,7 +16,7 @@ from apps.booking.admin.links import describe_owners
 from apps.booking.clashes import find_clashes
 from apps.booking.imports.notes import waiting_notes
 from apps.booking.mirror_gaps import mirror_gap
-from apps.booking.models import Resource
+from apps.booking.names import ResourceNames
 from apps.core.admin.actions import Action, Call, ReasonForm, action
 from apps.core.admin.display import REFRESH_SECONDS, Table, badge, link, page_of
 from apps.core.admin.screens import Screen
@@ -248,8 +248,7 @@ def _gates_table(scope: Cutover, gates: dict[int, GateStatus]) -> Table:
 
 def _clashes_table(user: Any, scope: Cutover, clashes: Sequence[Clash]) -> Table:
     owners = describe_owners(user, scope, (owner for clash in clashes for owner in clash.owners))
-    resources = Resource.objects.filter(scope=scope, key__in={clash.resource for clash in clashes})
-    names = dict(resources.values_list("key", "name"))
+    names = ResourceNames.of(scope, (clash.resource for clash in clashes))
     rows = (
         (
             names.get(clash.resource, clash.resource),

@@ -8,7 +8,7 @@ from apps.booking.admin.pages.filters import Context
 from apps.booking.admin.resources import week_page
 from apps.booking.clashes import find_clashes
 from apps.booking.mirror_gaps import uncaptured_gap
-from apps.booking.models import Resource
+from apps.booking.names import ResourceNames
 from apps.core.admin.display import Table, link
 from apps.core.admin.forms import span
 from apps.core.models import Scope
@@ -20,8 +20,7 @@ CLASHES_PER_PAGE = 100
 def clash_list(request: HttpRequest, scope: Scope) -> Context:
     page = Paginator(find_clashes(scope), CLASHES_PER_PAGE).get_page(request.GET.get("page"))
     owners = describe_owners(request.user, scope, (owner for clash in page for owner in clash.owners))
-    resources = Resource.objects.filter(scope=scope, key__in={clash.resource for clash in page})
-    names = dict(resources.values_list("key", "name"))
+    names = ResourceNames.of(scope, (clash.resource for clash in page))
 
     def row(clash: Clash) -> tuple[object, ...]:
         week = week_page(scope, clash.resource, day=scope.day_of(clash.start))

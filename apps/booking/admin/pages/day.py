@@ -1,8 +1,7 @@
 """The day grid: rooms down the side, and hours along the top."""
 
-from datetime import datetime, timedelta
+from datetime import timedelta
 from urllib.parse import urlencode
-from zoneinfo import ZoneInfo
 
 from django import forms
 from django.core.paginator import Paginator
@@ -12,9 +11,10 @@ from apps.booking.admin.links import booking_form, describe_owners
 from apps.booking.admin.pages.filters import NOT_BOOKABLE, Context, NeedsForm, asked_or
 from apps.booking.admin.resources import week_page
 from apps.booking.day import MAX_ALLOCATIONS, Row, day_across
+from apps.booking.link_times import link_times
 from apps.booking.rooms import RoomSearch, in_natural_order, rooms_in_use
 from apps.core.admin.actions import typed
-from apps.core.admin.forms import DayField, wall_clock
+from apps.core.admin.forms import DayField
 from apps.core.models import Scope
 
 ROOMS_PER_PAGE = 40
@@ -42,9 +42,7 @@ def day_grid(request: HttpRequest, scope: Scope) -> Context:
     owners = describe_owners(request.user, scope, (block.owner for block in grid.blocks if block.owner))
     clock = "%H:%M %Z" if grid.clock_change else "%H:%M"
     labels = [f"{hour.start.astimezone(zone):{clock}}" for hour in grid.hours]
-    times = [
-        urlencode({"start": _typed(hour.start, zone), "end": _typed(hour.end, zone)}) for hour in grid.hours
-    ]
+    times = [urlencode(link_times(hour, zone)) for hour in grid.hours]
 
     def shown(row: Row) -> Context:
         book = row.room.bookable and booking_form(request.user, scope, resource=row.room.key)
@@ -74,7 +72,3 @@ def day_grid(request: HttpRequest, scope: Scope) -> Context:
         ],
         "rows": [(shown(row), NOT_BOOKABLE.get(row.room.reason or "")) for row in grid.rows],
     }
-
-
-def _typed(instant: datetime, zone: ZoneInfo) -> str:
-    return wall_clock(instant, zone).replace(" ", "T")
