@@ -6,6 +6,7 @@ from contextlib import suppress
 import msgspec
 
 from apps.adapter.inbox import ChangeSetRunner
+from apps.adapter.projection import rows_in
 from apps.adapter.tasks import drain_change_sets
 from apps.core.models import Scope
 from apps.core.task_dispatch import dispatch
@@ -58,12 +59,7 @@ class SharedRunner(ChangeSetRunner):
 
 def _rows_in(envelope: Envelope) -> int:
     """Estimate what a change set writes. A tombstone does not say how much it removes."""
-    rows = 0
-    for member in envelope.members:
-        state = member.state or {}
-        resources = len(state.get("locations", ())) + len(state.get("staff", ()))
-        rows += max(max(resources, 1) * len(state.get("occurrences", ())), 5)
-    return rows
+    return sum(max(rows_in(member), 5) for member in envelope.members)
 
 
 receive_records = SharedRunner().receive

@@ -8,7 +8,6 @@ from django.db import transaction
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.db.models.functions import Now
 
-from apps.adapter.queries import applied_sequence
 from apps.adapter.waiting_requests import (
     WAITING_ALERT,
     lapsed,
@@ -16,7 +15,7 @@ from apps.adapter.waiting_requests import (
     report_waiting,
     resend_unanswered,
 )
-from apps.adapter.workflows import close_workflows
+from apps.adapter.workflows import close_due_workflows, close_workflows
 from apps.booking.models import Workflow
 from apps.core.alerts import raise_alert, resolve_alert
 from apps.core.audit import Operator, audit
@@ -94,8 +93,7 @@ def recover_overdue_holds(scope: Scope) -> None:
     else:
         with suppress(PortUnavailable, PortRefused):
             resend_unanswered(scope)
-    with transaction.atomic(durable=True):
-        close_workflows(scope, applied_sequence(scope))
+    close_due_workflows(scope)
     report_waiting(scope)
     if not _expired_holds(scope).exists():
         resolve_alert(scope, Side.BOOKING, UNSETTLED_ALERT)

@@ -107,6 +107,13 @@ def allocations_of(key: Key, activity: ActivityState) -> Iterator[tuple[str, str
             yield owner, resource, period.start, period.end, share_key
 
 
+def rows_in(member: Member | None) -> int:
+    """Estimate a member's allocations without decoding its state. An occurrence counts at least once."""
+    state = (member and member.state) or {}
+    resources = len(state.get("locations", ())) + len(state.get("staff", ()))
+    return max(resources, 1) * len(state.get("occurrences", ()))
+
+
 def resource_of(scope: Scope, key: Key, state: LocationState | StaffState) -> Resource:
     return Resource(scope=scope, key=str(key), **as_json(state))
 

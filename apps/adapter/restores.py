@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from apps.adapter.models import Cursor, InboxEntry
 from apps.adapter.queries import applied_sequence
 from apps.core.continuity import continuity_of, lapses_of
-from apps.core.flags import read_flags
+from apps.core.flags import has_lapses, read_flags
 from apps.core.models import Continuity, Flags, Mode, Scope, Side
 from apps.ledger.models import Reservation
 from apps.outbox.self_check import SelfCheck
@@ -49,6 +49,11 @@ def compare_booking(scope: Scope, timetabler: TimetablerMemory) -> list[Lapse]:
 
 def is_recovering(scope: Scope) -> bool:
     return Cursor.objects.filter(scope=scope, is_recovering=True).exists()
+
+
+def awaits_recovery(scope: Scope) -> bool:
+    """Say whether a restore has been noticed, and its recovery has yet to begin or to end."""
+    return has_lapses(scope, SIDE) or is_recovering(scope)
 
 
 def _compared_sequence(continuity: Continuity) -> int:

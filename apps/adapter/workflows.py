@@ -5,9 +5,11 @@ from collections.abc import Collection
 from contextlib import suppress
 from datetime import date, datetime
 
+from django.db import transaction
 from django.db.models import QuerySet
 from msgspec import Struct
 
+from apps.adapter import queries
 from apps.adapter.rejections import report_rejections, resolve_rejections
 from apps.booking.aggregate import BookingAggregate, wanted_by
 from apps.booking.models import BookingRequest, Workflow
@@ -72,6 +74,12 @@ def close_workflows(
         record_returns(scope, aggregates, earlier)
         record_rejections(scope, aggregates, turned_down)
     resolve_rejections(scope, bookings, applied)
+
+
+def close_due_workflows(scope: Scope, *, reservation_ids: Collection[str] | None = None) -> None:
+    """Close what is due as far as the mirror has come, in a transaction of its own."""
+    with transaction.atomic(durable=True):
+        close_workflows(scope, queries.applied_sequence(scope), reservation_ids=reservation_ids)
 
 
 class WorkflowStatus(Struct):

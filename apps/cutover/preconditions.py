@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from apps.adapter.restores import is_recovering
-from apps.core.flags import RECOVER_FIRST, has_lapses
-from apps.core.models import Mode, Scope, Side
+from apps.adapter.restores import awaits_recovery
+from apps.core.flags import RECOVER_FIRST
+from apps.core.models import Mode, Scope
 from apps.cutover.models import CUTOVER, ROLLBACK, Step, StepRecord
 from apps.cutover.status import CutoverStatus, read_status
 
@@ -95,5 +95,5 @@ def read_preconditions(scope: Scope) -> Preconditions:
         seen,
         record.filter(outcome__in=(Outcome.DONE, Outcome.BLOCKED)).last(),
         canaries.filter(attested__booking__token_floor=seen.booking.token_floor).exists(),
-        has_lapses(scope, Side.BOOKING) or is_recovering(scope),
+        awaits_recovery(scope),
     )

@@ -12,7 +12,7 @@ from apps.adapter.change_sets import lock_cursor
 from apps.adapter.inbox import change_set_runner
 from apps.adapter.models import Cursor, InboxEntry
 from apps.adapter.queries import applied_sequence
-from apps.adapter.workflows import close_workflows
+from apps.adapter.workflows import close_due_workflows
 from apps.booking.clashes import find_clashes
 from apps.booking.models import Mirror, Opening
 from apps.core.alerts import resolve_alert
@@ -71,8 +71,7 @@ def recover(
         reinstate_bookings(recovery, by)
         progress("Accepted bookings are in the timetable")
         perform(new_run(scope, Run.Action.SEED, by))
-        with transaction.atomic(durable=True):
-            close_workflows(scope, applied_sequence(scope))
+        close_due_workflows(scope)
         progress("The mirror has been seeded")
         skip_tokens_to(losses.highest_token)
         _end(recovery, by)

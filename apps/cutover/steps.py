@@ -10,9 +10,8 @@ from msgspec import to_builtins
 
 from apps.adapter.change_sets import lock_cursor
 from apps.adapter.hold_recovery import holds, settle_hold
-from apps.adapter.queries import applied_sequence
 from apps.adapter.waiting_requests import lapsed
-from apps.adapter.workflows import close_workflows
+from apps.adapter.workflows import close_due_workflows
 from apps.booking.catalogue.lookalikes import report_lookalikes
 from apps.booking.clashes import find_clashes, mirrored_claims
 from apps.booking.imports.placing import settle_sent
@@ -190,8 +189,7 @@ def _settle_until_none(scope: Scope, outstanding: Callable[[], list[str]], advic
         voidable = Q(lease_expires_at__isnull=False) if is_stuck else lapsed()
         for key, is_voidable in holds(scope).annotate(voidable=voidable).values_list("key", "voidable"):
             settle_hold(scope, key, void_reason=STUCK if is_voidable else None)
-        with transaction.atomic(durable=True):
-            close_workflows(scope, applied_sequence(scope))
+        close_due_workflows(scope)
         return outstanding()
 
     wait_for_none(take_a_turn, advice)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from django.db.models import QuerySet
 
-from apps.adapter.projection import RESOURCE_FIELDS, allocations_of, mirrors_of, resource_of
+from apps.adapter.projection import RESOURCE_FIELDS, allocations_of, mirrors_of, resource_of, rows_in
 from apps.booking.models import Allocation, Mirror, Resource, Status
 from apps.booking.queries import ALLOCATION_FIELDS, mirrored_allocations
 from apps.core.db.statistics import note_rows
@@ -50,9 +50,7 @@ def in_batches(facts: Iterable[Fact]) -> Iterator[list[Fact]]:
     allocations = 0
     for fact in facts:
         batch.append(fact)
-        state = (fact.member and fact.member.state) or {}
-        resources = len(state.get("locations", ())) + len(state.get("staff", ()))
-        allocations += len(state.get("occurrences", ())) * max(resources, 1)
+        allocations += rows_in(fact.member)
         if len(batch) >= BATCH_AGGREGATES or allocations >= BATCH_ALLOCATIONS:
             yield batch
             batch, allocations = [], 0

@@ -2,12 +2,9 @@
 
 from collections.abc import Sequence
 
-from django.db import transaction
-
 from apps.adapter.hold_recovery import LEASE_EXPIRED, holds, settle_hold
 from apps.adapter.projection import Sourced, remove_mirrors, write_mirrors
-from apps.adapter.queries import applied_sequence
-from apps.adapter.workflows import close_workflows
+from apps.adapter.workflows import close_due_workflows
 from apps.booking.occurrences import timetabled_occurrences
 from apps.booking.queries import mirrored_allocations
 from apps.core.audit import Operator, audit_alone
@@ -63,8 +60,7 @@ def repair_findings(run: Run, findings: Sequence[Finding]) -> None:
             expired = finding.cause == Cause.EXPIRED_HOLD
             settle_hold(scope, finding.aggregate_id, void_reason=LEASE_EXPIRED if expired else None)
         elif finding.cause == Cause.OPEN_WORKFLOW:
-            with transaction.atomic(durable=True):
-                close_workflows(scope, applied_sequence(scope), reservation_ids=[finding.aggregate_id])
+            close_due_workflows(scope, reservation_ids=[finding.aggregate_id])
         else:
             continue
         finding.repaired = True

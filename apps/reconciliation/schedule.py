@@ -6,9 +6,9 @@ from django.conf import settings
 from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
-from apps.adapter.restores import is_recovering
+from apps.adapter.restores import awaits_recovery
 from apps.core.audit import Operator
-from apps.core.flags import has_lapses, read_flags
+from apps.core.flags import read_flags
 from apps.core.models import Scope, Side
 from apps.reconciliation.models import Run
 from apps.reconciliation.reconciler import carry_out, new_run
@@ -55,5 +55,4 @@ def start_queued_run(run_id: int) -> None:
 
 def _may_refresh(scope: Scope) -> bool:
     """Not if an operator has stopped the adapter, nor after a restore, when Timetabler may be wrong."""
-    is_restored = has_lapses(scope, Side.BOOKING) or is_recovering(scope)
-    return read_flags(scope, Side.BOOKING).application and not is_restored
+    return read_flags(scope, Side.BOOKING).application and not awaits_recovery(scope)
