@@ -162,7 +162,6 @@ def test_many_rooms_are_judged_in_three_queries(rooms, approver):
     assert len(statements) == 3
     told = [(each.breach and each.breach.rule, each.needs_approval) for each in rulings.values()]
     assert told == [("opening_hours", False), (None, True), (None, False)]
-    assert rulebook.allowed(rulings, periods) == {rooms.B, rooms.C}
     assert rulebook.in_words(rooms.B)[-2:] == [
         "Open every day 07:00 to 23:00.",
         "A booking needs approval (Theatres).",

@@ -12,6 +12,7 @@ from apps.booking.notices.models import Asker, DateChange, Described, Notice
 from apps.booking.obstacles import Enquiry, blocked_resources
 from apps.booking.organisers import STANDING
 from apps.booking.rooms import MAX_OFFERS, ROOMS, FreeRoom, RoomSearch
+from apps.booking.rules.offers import first_allowed
 from apps.booking.rules.rulebook import Rulebook
 from apps.booking.slots import Margins, Slot
 from timetabler_bridge.closures import Closures, Use
@@ -115,6 +116,7 @@ def _search(notice: Notice, prospects: list[Prospect], closures: Closures | None
             short.append((each, (room, enquiry)))
     rulebook = Rulebook(scope)
     for (each, _), rooms in zip(short, search.instead_of([lost for _, lost in short]), strict=True):
-        keys = {room.key for room in rooms if room.bookable}
-        allowed = keys if for_office else rulebook.allowed(keys, [each.slot.period])
-        each.offers = [room for room in rooms if room.key in allowed][:MAX_OFFERS]
+        if for_office:
+            each.offers = [room for room in rooms if room.bookable][:MAX_OFFERS]
+        else:
+            each.offers = [offer.room for offer in first_allowed(rulebook, rooms, [each.slot.period])]

@@ -99,10 +99,6 @@ class Rulebook:
             rulings[room] = Ruling(breach and breach._replace(room=room), self.approving([room]))
         return rulings
 
-    def allowed(self, rooms: Iterable[str], periods: Collection[Period]) -> set[str]:
-        """Keep the rooms that break no rule at these times. They may still need approval."""
-        return {room for room, ruling in self.rulings(rooms, periods).items() if not ruling.breach}
-
     def judge(
         self, aggregate: BookingAggregate | None, dates: Iterable[tuple[date, Slot | None, Slot | None]]
     ) -> dict[date, Ruling]:

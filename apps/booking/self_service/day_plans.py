@@ -15,9 +15,9 @@ from apps.booking.diaries import Diaries, Entry
 from apps.booking.models import Resource
 from apps.booking.obstacles import Enquiry
 from apps.booking.rooms import FreeRoom, RoomSearch
+from apps.booking.rules.offers import REFUSALS
 from apps.booking.rules.rulebook import Rulebook
 from apps.booking.self_service.links import new_booking_path
-from apps.booking.self_service.room_offers import REFUSALS
 from apps.booking.self_service.titles import visible_owners
 from apps.core.models import Scope
 from timetabler_bridge.periods import difference

@@ -1,39 +1,15 @@
-"""Rooms as the site offers them: whether this user could book each, and whether it needs approval."""
+"""The other rooms that the site offers to somebody who cannot have the one that they wanted."""
 
-from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 from apps.booking.models import ApprovalRequest, Resource
 from apps.booking.obstacles import Enquiry
-from apps.booking.rooms import MAX_OFFERS, FreeRoom, RoomSearch
+from apps.booking.rooms import RoomSearch
+from apps.booking.rules.offers import Offer, first_allowed
 from apps.booking.rules.rulebook import Rulebook
 from apps.booking.self_service.links import new_booking_path
 from apps.booking.slots import Slot
-from apps.core.errors import MirrorOnly, Paused
 from apps.core.models import Scope
-from timetabler_bridge.states import Period
-
-REFUSALS = {
-    MirrorOnly.code: "The room is not open to bookings.",
-    Paused.code: "Bookings are paused for now. Try again later.",
-}
-
-
-class Offer(NamedTuple):
-    room: FreeRoom
-    needs_approval: bool
-    refusal: str  # Why it cannot be booked, if it cannot.
-
-
-def judged(scope: Scope, rooms: Sequence[FreeRoom], periods: Collection[Period]) -> list[Offer]:
-    rulings = Rulebook(scope).rulings([room.key for room in rooms], periods)
-
-    def offer(room: FreeRoom) -> Offer:
-        breach = rulings[room.key].breach
-        refusal = REFUSALS[room.reason] if room.reason else breach.words if breach else ""
-        return Offer(room, rulings[room.key].needs_approval, refusal)
-
-    return list(map(offer, rooms))
 
 
 def offers_instead(scope: Scope, lost: str, slots: Sequence[Slot], *, apart: bool = False) -> list[Offer]:
@@ -46,7 +22,7 @@ def offers_instead(scope: Scope, lost: str, slots: Sequence[Slot], *, apart: boo
     search = RoomSearch(scope)
     unwanted = search.plan.overlapping(lost) if apart else set()
     free = [each for each in search.instead_of([(room, enquiry)])[0] if each.key not in unwanted]
-    return [each for each in judged(scope, free, enquiry.periods) if not each.refusal][:MAX_OFFERS]
+    return first_allowed(Rulebook(scope), free, enquiry.periods)
 
 
 def offers_for_declined(asked: ApprovalRequest) -> list[tuple[Offer, str]] | None:

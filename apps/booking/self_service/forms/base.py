@@ -11,9 +11,9 @@ from apps.booking.approvals.queries import own_changes_awaiting
 from apps.booking.bodies import Cancellation
 from apps.booking.bookings import Body
 from apps.booking.models import Booking
+from apps.booking.rules.offers import REFUSALS
 from apps.booking.self_service.access import SiteRequest
 from apps.booking.self_service.forms.fields import use_plain_widgets
-from apps.booking.self_service.room_offers import REFUSALS
 from apps.core.admin.actions import refusal
 from apps.core.errors import BridgeError
 from apps.core.models import Scope

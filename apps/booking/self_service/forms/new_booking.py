@@ -13,9 +13,9 @@ from apps.booking.approvals.queries import requests_of
 from apps.booking.approvals.records import body_of
 from apps.booking.bodies import BookingBody
 from apps.booking.rooms import RoomSearch, rooms_in_use
+from apps.booking.rules.offers import judged
 from apps.booking.rules.rulebook import Rulebook
 from apps.booking.self_service.forms.room import RoomForm
-from apps.booking.self_service.room_offers import judged
 from apps.core.models import Scope
 from timetabler_bridge.parsers import printable
 
@@ -31,8 +31,9 @@ class NewBookingForm(RoomForm, series_forms.CreateForm):
         self.exact = {}  # A search cannot say which of a repeated hour it means, so the form must ask.
         self.initial["key"] = secrets.token_hex(8)
         self._show_request(scope, self.query.get("like", ""))
-        [offer] = judged(scope, RoomSearch(scope).describe([room]), [])
-        self.verb, self.rules = "request" if offer.needs_approval else "book", Rulebook(scope).in_words(key)
+        rulebook = Rulebook(scope)
+        [offer] = judged(rulebook, RoomSearch(scope).describe([room]), [])
+        self.verb, self.rules = "request" if offer.needs_approval else "book", rulebook.in_words(key)
         self.notes += [offer.refusal] if offer.refusal and not self.is_bound else []
         self.heading = f"{self.verb.capitalize()} {room.name}"
         self.button = "Send the request" if offer.needs_approval else "Book the room"

@@ -14,11 +14,12 @@ from apps.booking.admin.pages.filters import BuildingForm, NeedsForm, asked_or
 from apps.booking.models import Resource
 from apps.booking.obstacles import Enquiry
 from apps.booking.rooms import Needs, RoomSearch, in_natural_order, rooms_in_use
+from apps.booking.rules.offers import judged
+from apps.booking.rules.rulebook import Rulebook
 from apps.booking.self_service.access import SiteRequest, site_page
 from apps.booking.self_service.day_plans import DayPlan
 from apps.booking.self_service.forms.fields import clock_field, day_of_end, use_plain_widgets
 from apps.booking.self_service.links import new_booking_path
-from apps.booking.self_service.room_offers import judged
 from apps.core.admin.forms import DayField
 from apps.core.dates_in_words import day_in_words, period_in_words
 from apps.core.models import Scope
@@ -72,7 +73,7 @@ def find_a_room(request: SiteRequest) -> HttpResponse:
     rooms = sorted(rooms, key=lambda room: (room.capacity is None, room.capacity or 0))
     fitting = [room for room in rooms if needs.met_by(room) or needs.may_be_met_by(room)]
     search = RoomSearch(scope)
-    offers = judged(scope, search.describe(search.free(Enquiry([period]), fitting)), [period])
+    offers = judged(Rulebook(scope), search.describe(search.free(Enquiry([period]), fitting)), [period])
     refused = defaultdict(list)
     for offer in offers:
         refused[offer.refusal].append(offer.room.name)
