@@ -13,16 +13,15 @@ from django.views.decorators.http import require_safe
 from apps.booking import bookings
 from apps.booking.admin.booking_list import matching, with_names_and_losses
 from apps.booking.admin.booking_page import BookingPage
-from apps.booking.admin.date_forms import CancelDateForm, ChangeDateForm
-from apps.booking.admin.forms import UNCHANGED, day_from
+from apps.booking.admin.forms import CancelDateForm, CancelForm, ChangeDateForm, ChangeForm, CreateForm
 from apps.booking.admin.resources import BookingSideScreen
-from apps.booking.admin.series_forms import CancelForm, ChangeForm, CreateForm
 from apps.booking.aggregate import BookingAggregate
+from apps.booking.forms.base import UNCHANGED, day_from
+from apps.booking.forms.series_edits import coming_days, goes_on
 from apps.booking.models import Booking, Status
 from apps.booking.organisers import details_of
 from apps.booking.overview import progress_of
 from apps.booking.repeat_words import rule_in_words, series_in_words
-from apps.booking.series_edits import coming_days, goes_on
 from apps.booking.statuses import skipped_dates
 from apps.core.admin.actions import Action, Call, action
 from apps.core.admin.display import REFRESH_SECONDS, badge, page_of

@@ -5,9 +5,9 @@ from typing import Any
 
 from django.template.defaultfilters import pluralize
 
-from apps.booking.admin.pickers import resource_choices
 from apps.booking.catalogue.merges import merge_resources
 from apps.booking.catalogue.own_resources import add_closure, remove_closure, save_resource, state_of_resource
+from apps.booking.forms.pickers import resource_choices
 from apps.booking.models import Occurrence, Status
 from apps.booking.names import ResourceNames
 from apps.booking.owner_titles import owner_titles

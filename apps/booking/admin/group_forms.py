@@ -13,9 +13,9 @@ from django.utils.safestring import SafeString
 from msgspec.structs import asdict
 from unfold import widgets
 
-from apps.booking.admin.pickers import resource_choices
 from apps.booking.approvals.queries import may_use_site
 from apps.booking.catalogue.queries import heirs_of
+from apps.booking.forms.pickers import resource_choices
 from apps.booking.models import Resource
 from apps.booking.rooms import ROOMS
 from apps.booking.rules.groups import GroupState, state_of

@@ -10,7 +10,7 @@ from django.urls import reverse
 
 from apps.booking import feeds
 from apps.booking.admin.catalogue import OwnResources
-from apps.booking.admin.pickers import searched_resources
+from apps.booking.forms.pickers import searched_resources
 from apps.booking.models import Feed, Mirror, Resource
 from apps.core.admin.actions import Call, ReasonForm, Secret, action, typed
 from apps.core.admin.catalogue.resource_screens import RoomScreen

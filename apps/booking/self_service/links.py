@@ -5,7 +5,7 @@ from datetime import date
 from django.db.models import Model
 from django.urls import reverse
 
-from apps.booking.link_times import link_times
+from apps.booking.forms.link_times import link_times
 from apps.booking.models import Booking
 from apps.core.models import Scope
 from timetabler_bridge.states import Period

@@ -14,8 +14,8 @@ from django.views.decorators.http import require_safe
 from apps.booking.admin.links import SEE_OCCUPANCY
 from apps.booking.admin.pages.affected import affected_list
 from apps.booking.admin.pages.clashes import clash_list
+from apps.booking.admin.pages.context import Context
 from apps.booking.admin.pages.day import day_grid
-from apps.booking.admin.pages.filters import Context
 from apps.booking.admin.pages.search import free_rooms
 from apps.booking.admin.pages.utilisation import heat_maps
 from apps.booking.admin.pages.week import week_grid

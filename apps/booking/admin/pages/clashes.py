@@ -4,7 +4,7 @@ from django.core.paginator import Paginator
 from django.http import HttpRequest
 
 from apps.booking.admin.links import describe_owners
-from apps.booking.admin.pages.filters import Context
+from apps.booking.admin.pages.context import Context
 from apps.booking.admin.resources import week_page
 from apps.booking.clashes import find_clashes
 from apps.booking.mirror_gaps import uncaptured_gap

@@ -7,8 +7,9 @@ from django import forms
 from django.http import HttpRequest
 
 from apps.booking.admin.links import booking_form
-from apps.booking.admin.pages.filters import NOT_BOOKABLE, Context, NeedsForm, asked_or
+from apps.booking.admin.pages.context import NOT_BOOKABLE, Context
 from apps.booking.admin.resources import week_page
+from apps.booking.forms.filters import NeedsForm, asked_or
 from apps.booking.models import Resource
 from apps.booking.obstacles import Enquiry
 from apps.booking.rooms import RoomSearch, rooms_in_use

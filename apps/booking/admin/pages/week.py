@@ -6,9 +6,10 @@ from django import forms
 from django.http import HttpRequest
 
 from apps.booking.admin.links import booking_form, describe_owners
-from apps.booking.admin.pages.filters import Context, asked_or
-from apps.booking.admin.pickers import resource_choices
+from apps.booking.admin.pages.context import Context
 from apps.booking.admin.resources import week_page
+from apps.booking.forms.filters import asked_or
+from apps.booking.forms.pickers import resource_choices
 from apps.booking.models import Allocation, Resource
 from apps.booking.week import MAX_ALLOCATIONS, week_of
 from apps.core.admin.forms import DayField

@@ -1,1 +1,1 @@
-"""The office's booking forms, cut down to one room and the user's own bookings. They share their logic."""
+"""The shared booking forms, cut down to one room and the user's own bookings."""

@@ -1,15 +1,15 @@
-"""What makes one of the office's forms the site's: fewer fields, plain inputs and its own addresses."""
+"""What makes one of the shared forms the site's: fewer fields, plain inputs and its own addresses."""
 
 from datetime import date
 
 from django import forms
 from django.urls import reverse
 
-from apps.booking.admin import series_forms
-from apps.booking.admin.forms import VersionForm
 from apps.booking.approvals.queries import own_changes_awaiting
 from apps.booking.bodies import Cancellation
 from apps.booking.bookings import Body
+from apps.booking.forms import series_forms
+from apps.booking.forms.base import VersionForm
 from apps.booking.models import Booking
 from apps.booking.rules.offers import REFUSALS
 from apps.booking.self_service.access import SiteRequest

@@ -2,7 +2,7 @@
 
 from django.http import Http404
 
-from apps.booking.admin import date_forms, series_forms
+from apps.booking.forms import date_forms, series_forms
 from apps.booking.names import ResourceNames
 from apps.booking.self_service.forms.base import SiteForm
 from apps.core.dates_in_words import period_in_words

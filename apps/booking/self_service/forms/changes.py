@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from django.http import Http404
 
-from apps.booking.admin import date_forms, series_forms
+from apps.booking.forms import date_forms, series_forms
 from apps.booking.models import Resource
 from apps.booking.obstacles import Enquiry
 from apps.booking.rooms import RoomSearch
@@ -38,7 +38,7 @@ class ChangeDateForm(RoomForm, date_forms.ChangeDateForm):
             self.notes = [f"{offered.name} is chosen below. It is not yours until you send this form."]
         elif self.is_in_trouble and not self.is_bound:
             self.notes = [f"You need another room for {self.in_words(scope, self.slot)}."]
-            self.offers = offers_instead(scope, self.replaced or LocationRef.prefix, [self.claimed])  # type: ignore[assignment]
+            self.offers = offers_instead(scope, self.replaced or LocationRef.prefix, [self.claimed])
             self.no_offer = NO_ROOM
 
     def room_at_fault(self, scope: Scope, held: Sequence[str]) -> str:

@@ -8,10 +8,10 @@ from django import forms
 from django.shortcuts import get_object_or_404
 from django.utils.crypto import salted_hmac
 
-from apps.booking.admin import series_forms
 from apps.booking.approvals.queries import requests_of
 from apps.booking.approvals.records import body_of
 from apps.booking.bodies import BookingBody
+from apps.booking.forms import series_forms
 from apps.booking.rooms import RoomSearch, rooms_in_use
 from apps.booking.rules.offers import judged
 from apps.booking.rules.rulebook import Rulebook

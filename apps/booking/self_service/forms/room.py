@@ -8,14 +8,15 @@ from typing import Any
 from django import forms
 from django.http import QueryDict
 
-from apps.booking.admin import series_forms
-from apps.booking.admin.forms import NO_OTHER_ROOM, TIMES, SlotForm
+from apps.booking.forms import series_forms
+from apps.booking.forms.base import NO_OTHER_ROOM, TIMES, SlotForm
+from apps.booking.forms.preview_words import Preview
+from apps.booking.forms.repeat_fields import RULE
 from apps.booking.models import Resource
 from apps.booking.names import ResourceNames
 from apps.booking.offers import BookingClosed, BookingConflict, Obstructed
-from apps.booking.preview_words import Preview
-from apps.booking.repeat_fields import RULE
 from apps.booking.rooms import RoomSearch, in_natural_order, rooms_in_use
+from apps.booking.rules.offers import Offer
 from apps.booking.rules.rulebook import Rulebook, RuleBroken
 from apps.booking.self_service.forms.base import SiteForm
 from apps.booking.self_service.forms.fields import MIDNIGHT, clock_field, day_of_end
@@ -46,7 +47,8 @@ class RoomForm(SiteForm, SlotForm):
     field_order = ["title", "room", "on", "end_day", "start", "end"]
 
     replaced = ""  # The key of the room that `room` stands for.
-    sees_occupancy, may_book_the_past = True, False
+    may_book_the_past = False
+    offers: Sequence[Offer] = ()
 
     def fill(self, scope: Scope) -> None:
         self.order_fields([*RoomForm.field_order, *series_forms.SeriesForm.field_order])
@@ -117,7 +119,7 @@ class RoomForm(SiteForm, SlotForm):
     def offer_rooms(self, obstructed: Obstructed) -> None:
         cause, chosen = obstructed.cause, self.cleaned_data.get("room", "")
         is_ours = cause == "room" and obstructed.lost_room(obstructed.scope) == chosen
-        self.offers = offers_instead(obstructed.scope, chosen, obstructed.slots) if is_ours else []  # type: ignore[assignment]
+        self.offers = offers_instead(obstructed.scope, chosen, obstructed.slots) if is_ours else []
         self.no_offer = NO_ROOM if is_ours else NO_OTHER_ROOM["other" if cause == "room" else cause]
 
     def refuse(self, error: BridgeError) -> None:

@@ -8,6 +8,7 @@ from django.shortcuts import render
 from apps.booking.accounts import theirs_since
 from apps.booking.aggregate import BookingAggregate, wanted_by
 from apps.booking.approvals.queries import own_changes_awaiting, requests_of
+from apps.booking.forms.series_edits import coming_days, goes_on
 from apps.booking.history_words import is_turned_down, request_in_words
 from apps.booking.models import Notice, Status
 from apps.booking.notices.words import words_of
@@ -17,7 +18,6 @@ from apps.booking.self_service.access import SiteRequest, own_booking, site_page
 from apps.booking.self_service.dates import BookingDates
 from apps.booking.self_service.links import request_path
 from apps.booking.self_service.listings import listings_of, own_bookings, own_requests, request_listings
-from apps.booking.series_edits import coming_days, goes_on
 from apps.core.admin.display import REFRESH_SECONDS, moment_in_words
 
 BOOKINGS_PER_PAGE = 20

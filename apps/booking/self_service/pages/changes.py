@@ -9,8 +9,8 @@ from django.shortcuts import redirect
 from django.template.response import TemplateResponse
 from django.urls import reverse
 
-from apps.booking.admin.forms import UNCHANGED
 from apps.booking.approvals.models import ApprovalRequest
+from apps.booking.forms.base import UNCHANGED
 from apps.booking.models import Booking, Status
 from apps.booking.own_bookings import OVER, submit_own
 from apps.booking.self_service.access import SiteRequest, own_booking, site_page

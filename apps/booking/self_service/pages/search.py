@@ -10,7 +10,7 @@ from django.http import HttpResponse, QueryDict
 from django.shortcuts import render
 from django.urls import reverse
 
-from apps.booking.admin.pages.filters import BuildingForm, NeedsForm, asked_or
+from apps.booking.forms.filters import BuildingForm, NeedsForm, asked_or
 from apps.booking.models import Resource
 from apps.booking.obstacles import Enquiry
 from apps.booking.rooms import Needs, RoomSearch, in_natural_order, rooms_in_use

@@ -2,8 +2,8 @@
 
 from django import forms
 
-from apps.booking.admin.forms import TIMES, SlotForm, VersionForm, day_from
 from apps.booking.bodies import OccurrenceBody
+from apps.booking.forms.base import TIMES, SlotForm, VersionForm, day_from
 from apps.booking.slots import Slot
 from apps.core.admin.pickers import with_offer
 from apps.core.dates_in_words import period_in_words

@@ -1,4 +1,4 @@
-"""The fields that the office's pages share."""
+"""The fields by which a page chooses among rooms."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -12,10 +12,6 @@ from apps.booking.rooms import Needs
 from apps.core.admin.actions import typed
 from timetabler_bridge.parsers import printable
 from timetabler_bridge.resolver import normalised
-
-Context = dict[str, Any]
-
-NOT_BOOKABLE = {"mirror_only": "Not open to bookings", "paused": "Bookings are paused"}
 
 
 def asked_or(request: HttpRequest, **defaults: Any) -> QueryDict:
