@@ -65,7 +65,7 @@ urlpatterns = [
     re_path(r"^api/", no_such_route),
 ]
 if "booking" in settings.BRIDGE_SIDES:
-    urlpatterns.append(path("", include("apps.booking.feeds")))
+    urlpatterns.append(path("", include("apps.booking.calendars.feeds")))
     urlpatterns.append(path("book/", include("apps.booking.self_service.urls")))
 handler400 = "apps.core.access.error_pages.bad_request"
 handler403 = "apps.core.access.error_pages.forbidden"

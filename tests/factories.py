@@ -25,7 +25,7 @@ from apps.adapter.inbox import receive_records
 from apps.booking.aggregate import slot_held_by
 from apps.booking.approvals.models import ApprovalRequest, RequestedDate
 from apps.booking.bodies import BookingBody
-from apps.booking.feeds import create_feed
+from apps.booking.calendars.feeds import create_feed
 from apps.booking.imports import uploads as booking_uploads
 from apps.booking.imports.loader import import_bookings
 from apps.booking.models import Allocation, Booking, BookingRequest, Mirror, Organiser, Resource, Workflow

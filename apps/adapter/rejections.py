@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from apps.booking.models import BookingRequest
-from apps.booking.plans import PATCH
+from apps.booking.planning.plans import PATCH
 from apps.core.alerts import raise_alert, resolve_alert
 from apps.core.db.sql import run_prepared
 from apps.core.models import Scope, Side

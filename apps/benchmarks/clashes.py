@@ -6,7 +6,7 @@ from functools import partial
 
 from apps.benchmarks.results import Result, judge
 from apps.benchmarks.tools import alternate, new_scope, rate
-from apps.booking.clashes import find_clashes
+from apps.booking.occupancy.clashes import find_clashes
 from apps.core.db.sql import run_sql
 
 ROUNDS, ALLOCATIONS = 11, 120_000

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import UNSET, Meta, UnsetType, field
 
-from apps.booking.recurrence import MAX_SERIES
+from apps.booking.series.recurrence import MAX_SERIES
 from timetabler_bridge.claims import ResourceKey
 from timetabler_bridge.states import ID_PATTERN, TEXT_PATTERN, Moment, Name, Strict
 

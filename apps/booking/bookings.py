@@ -11,10 +11,8 @@ from django.db import transaction
 from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
-from apps.booking import plans
 from apps.booking.admission import bulkheads, require_room_in_backlog
 from apps.booking.aggregate import BookingAggregate, resources_in
-from apps.booking.blockages import closures_entered, without_blocked
 from apps.booking.bodies import BookingBody as BookingBody
 from apps.booking.bodies import BookingPatch, Cancellation, OrganiserBody
 from apps.booking.bodies import OccurrenceBody as OccurrenceBody
@@ -29,9 +27,11 @@ from apps.booking.notices.outcomes import asker_of, changes_to, note_applied
 from apps.booking.notices.recording import NewNotices
 from apps.booking.offers import BookingClosed, BookingConflict, asking_for
 from apps.booking.organisers import checked_organiser, organiser_for
-from apps.booking.patches import plan_patching
-from apps.booking.plans import MixedResources as MixedResources
-from apps.booking.plans import Plan
+from apps.booking.planning import plans
+from apps.booking.planning.blockages import closures_entered, without_blocked
+from apps.booking.planning.patches import plan_patching
+from apps.booking.planning.plans import MixedResources as MixedResources
+from apps.booking.planning.plans import Plan
 from apps.booking.queries import unopened_resources
 from apps.booking.slots import Wanted
 from apps.booking.storage import lock_booking

@@ -6,9 +6,9 @@ from functools import cached_property
 from typing import Literal, cast
 
 from apps.booking.aggregate import BookingAggregate, resources_in
-from apps.booking.blockages import blockages
 from apps.booking.catalogue.queries import floor_plan
 from apps.booking.models import Booking
+from apps.booking.planning.blockages import blockages
 from apps.booking.rooms import FreeRoom, room_lost, rooms_instead
 from apps.booking.slots import Slot, Wanted
 from apps.core.errors import ResourceConflict

@@ -8,10 +8,10 @@ from django.utils import timezone
 from apps.booking.aggregate import BookingAggregate
 from apps.booking.models import Booking, BookingRequest
 from apps.booking.names import ResourceNames, Titles, holders_in_words
-from apps.booking.repeat_words import term_of
+from apps.booking.series.repeat_words import term_of
+from apps.booking.series.terms import Term
 from apps.booking.slots import Slot
 from apps.booking.statuses import occurrence_statuses, skipped_dates
-from apps.booking.terms import Term
 from apps.core.admin.display import USUAL_WAIT
 
 

@@ -16,7 +16,6 @@ from apps.booking.aggregate import BookingAggregate
 from apps.booking.approvals.models import ApprovalRequest, RequestedDate
 from apps.booking.approvals.queries import awaiting, requests_of
 from apps.booking.approvals.records import State, close, drafted, lock_awaiting, record, requested_dates
-from apps.booking.blockages import blockages
 from apps.booking.bodies import BookingBody, BookingPatch, Cancellation
 from apps.booking.bookings import Body, Overseer, Submission, submission_of, submit
 from apps.booking.catalogue.queries import floor_plan
@@ -24,7 +23,8 @@ from apps.booking.models import Booking, BookingRequest, Organiser
 from apps.booking.notices.approvals import record_request
 from apps.booking.notices.models import Asker
 from apps.booking.offers import BookingClosed, BookingConflict
-from apps.booking.plans import Plan
+from apps.booking.planning.blockages import blockages
+from apps.booking.planning.plans import Plan
 from apps.booking.rules.rulebook import Rulebook
 from apps.core.errors import BridgeError, NotAllowedNow, NotFound, ResourceConflict, or_not_found
 from apps.core.flags import lock_flags

@@ -13,8 +13,8 @@ from apps.adapter.inbox import change_set_runner
 from apps.adapter.models import Cursor, InboxEntry
 from apps.adapter.queries import applied_sequence
 from apps.adapter.workflows import close_due_workflows
-from apps.booking.clashes import find_clashes
 from apps.booking.models import Mirror, Opening
+from apps.booking.occupancy.clashes import find_clashes
 from apps.core.alerts import resolve_alert
 from apps.core.audit import Operator, audit
 from apps.core.consumers.parked_records import mark_processed

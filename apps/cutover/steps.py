@@ -13,10 +13,10 @@ from apps.adapter.hold_recovery import holds, settle_hold
 from apps.adapter.waiting_requests import lapsed
 from apps.adapter.workflows import close_due_workflows
 from apps.booking.catalogue.lookalikes import report_lookalikes
-from apps.booking.clashes import find_clashes, mirrored_claims
 from apps.booking.imports.placing import settle_sent
 from apps.booking.imports.waiting import waiting_bookings
 from apps.booking.models import Opening, Resource
+from apps.booking.occupancy.clashes import find_clashes, mirrored_claims
 from apps.core.audit import Operator, audit
 from apps.core.errors import BridgeError, Invalid
 from apps.core.flags import lock_flags, set_token_floor

@@ -7,10 +7,10 @@ import pytest
 from icalendar import Calendar
 
 from apps.booking.bodies import BookingBody
-from apps.booking.feeds import calendar_of
+from apps.booking.calendars.feeds import calendar_of
 from apps.booking.models import Resource
-from apps.booking.previews import preview_booking
-from apps.booking.week import week_of
+from apps.booking.occupancy.week import week_of
+from apps.booking.planning.previews import preview_booking
 from tests.booking.campus import at
 from tests.enforcing import commands, pump, send
 from tests.office.campus import closure, hall

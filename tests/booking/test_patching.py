@@ -7,7 +7,7 @@ import pytest
 from apps.booking.aggregate import wanted_by
 from apps.booking.bodies import BookingPatch, Cancellation
 from apps.booking.models import BookingRequest
-from apps.booking.previews import preview_booking
+from apps.booking.planning.previews import preview_booking
 from apps.core.models import Alert
 from tests.booking.campus import at
 from tests.enforcing import commands, pump

@@ -3,7 +3,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from apps.booking.recurrence import expand_series
+from apps.booking.series.recurrence import expand_series
 from apps.core.errors import Invalid
 from timetabler_bridge.parsers import parse_instant, parse_moment, parse_period
 from timetabler_bridge.states import Period

@@ -6,9 +6,9 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from apps.booking.recurrence import expand_series
-from apps.booking.repeat_words import rule_in_words
-from apps.booking.repeats import repeat_of
+from apps.booking.series.recurrence import expand_series
+from apps.booking.series.repeat_words import rule_in_words
+from apps.booking.series.repeats import repeat_of
 from timetabler_bridge.states import Period
 
 LONDON = ZoneInfo("Europe/London")

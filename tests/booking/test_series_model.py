@@ -9,7 +9,7 @@ import msgspec
 import pytest
 
 from apps.booking.bodies import BookingPatch
-from apps.booking.previews import Fate, preview_booking
+from apps.booking.planning.previews import Fate, preview_booking
 from apps.ledger.models import Claim
 from tests.enforcing import enforce, pump
 from tests.shared_bookings.tools import TOO_LONG, sweep

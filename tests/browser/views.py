@@ -6,7 +6,7 @@ from datetime import date, datetime, timedelta
 from django.urls import reverse
 from icalendar import Calendar
 
-from apps.booking.feeds import create_feed
+from apps.booking.calendars.feeds import create_feed
 from apps.booking.models import Resource
 from apps.core.audit import Operator
 

@@ -6,7 +6,7 @@ from io import StringIO
 import pytest
 from django.core.management import CommandError, call_command
 
-from apps.booking.clashes import mirrored_claims
+from apps.booking.occupancy.clashes import mirrored_claims
 from apps.core.models import Flags, Scope, Side
 from apps.ledger.models import Claim
 from apps.outbox.publisher import publish_pending

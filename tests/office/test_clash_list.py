@@ -1,8 +1,8 @@
 import random
 from datetime import UTC, datetime, timedelta
 
-from apps.booking.clashes import find_clashes, mirrored_claims
 from apps.booking.models import Allocation
+from apps.booking.occupancy.clashes import find_clashes, mirrored_claims
 from tests.factories import AllocationFactory, ResourceFactory
 from timetabler_bridge.claims import clashes_in, clashing_owners
 

@@ -8,9 +8,9 @@ import pytest
 from django.db import connection, transaction
 from django.test.utils import CaptureQueriesContext
 
-from apps.booking import day as day_module
 from apps.booking.admin.pages.day import ROOMS_PER_PAGE
-from apps.booking.clocks import hours_of
+from apps.booking.occupancy import day as day_module
+from apps.booking.occupancy.clocks import hours_of
 from apps.ledger.reservations import reserve
 from tests.admin.people import make_user, signed_in
 from tests.enforcing import enforce, pump

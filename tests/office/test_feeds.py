@@ -7,7 +7,7 @@ import pytest
 from django.test import Client
 from icalendar import Calendar
 
-from apps.booking.feeds import UID_NAMESPACE, calendar_of, create_feed
+from apps.booking.calendars.feeds import UID_NAMESPACE, calendar_of, create_feed
 from apps.booking.models import Feed, Mirror, Resource
 from tests.enforcing import enforce, pump
 from tests.office.campus import closure, hall

@@ -1,6 +1,6 @@
 from django.test import Client
 
-from apps.booking.feeds import create_feed
+from apps.booking.calendars.feeds import create_feed
 from apps.booking.resources import put_resource
 from tests.support import OPERATOR
 
@@ -11,7 +11,7 @@ def test_a_feeds_secret_reaches_no_outlet_although_it_is_in_the_path(telemetry, 
     link, client = f"/feeds/{secret}.ics", Client(raise_request_exception=False)
     replies = [client.get(link), client.get(f"{link}/"), client.post(link)]
     replies.append(Client(enforce_csrf_checks=True).post(link))
-    monkeypatch.setattr("apps.booking.feeds.calendar_of", None)
+    monkeypatch.setattr("apps.booking.calendars.feeds.calendar_of", None)
     replies.append(client.get(link))
 
     assert [reply.status_code for reply in replies] == [200, 404, 405, 403, 500]

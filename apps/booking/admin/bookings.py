@@ -21,7 +21,7 @@ from apps.booking.forms.series_edits import coming_days, goes_on
 from apps.booking.models import Booking, Status
 from apps.booking.organisers import details_of
 from apps.booking.overview import progress_of
-from apps.booking.repeat_words import rule_in_words, series_in_words
+from apps.booking.series.repeat_words import rule_in_words, series_in_words
 from apps.booking.statuses import skipped_dates
 from apps.core.admin.actions import Action, Call, action
 from apps.core.admin.display import REFRESH_SECONDS, badge, page_of

@@ -8,8 +8,8 @@ from django.db.models import OuterRef, QuerySet, Subquery
 from django.http import HttpRequest
 from django.urls import reverse
 
-from apps.booking import feeds
 from apps.booking.admin.catalogue import OwnResources
+from apps.booking.calendars import feeds
 from apps.booking.forms.pickers import searched_resources
 from apps.booking.models import Feed, Mirror, Resource
 from apps.core.admin.actions import Call, ReasonForm, Secret, action, typed

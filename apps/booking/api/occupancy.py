@@ -7,9 +7,9 @@ from django.urls import path
 from msgspec import Meta, Struct, field
 from rest_framework.exceptions import PermissionDenied
 
-from apps.booking.clashes import find_clashes
-from apps.booking.mirror_gaps import mirror_gap, uncaptured_gap
 from apps.booking.models import Allocation
+from apps.booking.occupancy.clashes import find_clashes
+from apps.booking.occupancy.mirror_gaps import mirror_gap, uncaptured_gap
 from apps.booking.owner_titles import owner_titles
 from apps.booking.queries import occupancy_between
 from apps.core.api.views import ApiView, endpoint

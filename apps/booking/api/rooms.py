@@ -3,7 +3,6 @@
 from django.urls import path
 from msgspec import Struct, field
 
-from apps.booking.affected import affected_among
 from apps.booking.api.occupancy import (
     OccupancyCursor,
     OccupancyPage,
@@ -14,6 +13,7 @@ from apps.booking.api.occupancy import (
 )
 from apps.booking.catalogue.queries import closures_of, floor_plan
 from apps.booking.obstacles import Enquiry
+from apps.booking.occupancy.affected import affected_among
 from apps.booking.rooms import FreeRoom, Needs, RoomSearch, rooms_in_use
 from apps.core.api.views import ApiView, endpoint
 from apps.core.errors import Invalid

@@ -14,10 +14,10 @@ from apps.booking.aggregate import BookingAggregate
 from apps.booking.approvals.decisions import has_begun, why_outdated
 from apps.booking.approvals.models import ApprovalRequest, RequestedDate
 from apps.booking.approvals.queries import requested_between
-from apps.booking.blockages import Blockage, blockages
 from apps.booking.catalogue.queries import floor_plan
 from apps.booking.models import Booking
 from apps.booking.names import ResourceNames, Titles, holders_in_words
+from apps.booking.planning.blockages import Blockage, blockages
 from apps.booking.rules.rulebook import Rulebook
 from apps.booking.slots import Slot, Wanted
 from apps.core.dates_in_words import period_in_words

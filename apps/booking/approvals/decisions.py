@@ -24,7 +24,7 @@ from apps.booking.bodies import BookingBody, BookingPatch
 from apps.booking.bookings import Overseer, Submission, submission_of, submit
 from apps.booking.models import Booking
 from apps.booking.notices.models import Approver
-from apps.booking.plans import Plan
+from apps.booking.planning.plans import Plan
 from apps.booking.rules.rulebook import JUST_BEGUN, Rulebook
 from apps.core.access.models import numbered_name
 from apps.core.audit import Operator

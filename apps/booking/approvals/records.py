@@ -11,7 +11,7 @@ from apps.booking.aggregate import BookingAggregate
 from apps.booking.approvals.models import ApprovalRequest, RequestedDate
 from apps.booking.bodies import BookingBody, BookingPatch, OccurrenceBody
 from apps.booking.notices.approvals import record_request
-from apps.booking.plans import Plan
+from apps.booking.planning.plans import Plan
 from apps.booking.rules.rulebook import JUST_BEGUN, Ruling
 from apps.core.audit import Operator, audit
 from apps.core.db.sql import require_transaction

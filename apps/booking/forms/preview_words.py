@@ -10,7 +10,7 @@ from django.template.defaultfilters import pluralize
 
 from apps.booking.names import ResourceNames, Titles, holders_in_words
 from apps.booking.offers import Obstructed
-from apps.booking.previews import Fate, PlannedDate
+from apps.booking.planning.previews import Fate, PlannedDate
 from apps.booking.slots import Margins, Slot
 from apps.core.dates_in_words import day_in_words, listed, period_in_words
 from apps.core.models import Scope

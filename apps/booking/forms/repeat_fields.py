@@ -10,10 +10,10 @@ from datetime import date, datetime, timedelta
 
 from django import forms
 
-from apps.booking.recurrence import MAX_SERIES
-from apps.booking.repeat_words import rule_in_words
-from apps.booking.repeats import Frequency, Recurrence, Repeat, repeat_of, within_term
-from apps.booking.terms import terms_of
+from apps.booking.series.recurrence import MAX_SERIES
+from apps.booking.series.repeat_words import rule_in_words
+from apps.booking.series.repeats import Frequency, Recurrence, Repeat, repeat_of, within_term
+from apps.booking.series.terms import terms_of
 from apps.core.dates_in_words import day_in_words
 from apps.core.errors import Invalid
 from apps.core.models import Scope

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any
 
 from apps.booking.aggregate import BookingAggregate
-from apps.booking.repeats import Recurrence
+from apps.booking.series.repeats import Recurrence
 from apps.booking.slots import Series
 from apps.core.models import Scope
 from timetabler_bridge.rrule import read_rule

@@ -15,9 +15,9 @@ from apps.booking.forms.base import TIMES, SlotForm, VersionForm, day_from, half
 from apps.booking.forms.preview_words import Preview, from_day
 from apps.booking.forms.repeat_fields import DETAILS, RepeatFields
 from apps.booking.forms.series_edits import coming_days, timing_patch
-from apps.booking.previews import Fate, preview_booking
-from apps.booking.repeat_words import rule_in_words
-from apps.booking.repeats import Recurrence
+from apps.booking.planning.previews import Fate, preview_booking
+from apps.booking.series.repeat_words import rule_in_words
+from apps.booking.series.repeats import Recurrence
 from apps.booking.slots import Margins
 from apps.core.admin.actions import typed
 from apps.core.dates_in_words import day_in_words, period_in_words

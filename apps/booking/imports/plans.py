@@ -14,8 +14,8 @@ from apps.booking.imports.reading import Entry, read_bookings
 from apps.booking.imports.reports import Accepted, Refusal, Report
 from apps.booking.imports.series import BookingDate, into_bookings
 from apps.booking.imports.taken_time import Obstacle, TakenTime, Taker, code_of, sentence
-from apps.booking.mirror_gaps import EMPTY, mirror_gap
 from apps.booking.models import Resource
+from apps.booking.occupancy.mirror_gaps import EMPTY, mirror_gap
 from apps.booking.queries import unopened_resources
 from apps.core.dates_in_words import day_in_words, listed, period_in_words
 from apps.core.flags import read_flags

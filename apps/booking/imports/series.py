@@ -9,7 +9,7 @@ from math import gcd
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from apps.booking.recurrence import MAX_SERIES, expand_series
+from apps.booking.series.recurrence import MAX_SERIES, expand_series
 from apps.core.errors import Invalid
 from timetabler_bridge.parsers import parse_period
 from timetabler_bridge.references import LocalRef

@@ -7,13 +7,13 @@ from datetime import date
 
 from msgspec.structs import replace
 
-from apps.booking.affected import affected_among
 from apps.booking.aggregate import BookingAggregate
 from apps.booking.catalogue.queries import closures_of, floor_plan
 from apps.booking.models import Allocation, Booking, Status
 from apps.booking.notices.models import Asker, Notice
 from apps.booking.notices.outcomes import change_to
 from apps.booking.notices.recording import NewNotices
+from apps.booking.occupancy.affected import affected_among
 from apps.core.models import Scope
 from timetabler_bridge.closures import Closures
 from timetabler_bridge.references import OccurrenceRef, occurrence_of

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from icalendar import vCalAddress
 
-from apps.booking.calendar_events import Text, date_event, new_calendar
+from apps.booking.calendars.calendar_events import Text, date_event, new_calendar
 from apps.booking.notices.models import Notice
 from apps.booking.notices.words import DateWords
 

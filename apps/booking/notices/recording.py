@@ -6,10 +6,10 @@ from functools import cached_property
 import msgspec
 
 from apps.booking.aggregate import BookingAggregate
+from apps.booking.calendars.revisions import revision_number
 from apps.booking.models import Booking, Organiser, Resource, Status
 from apps.booking.notices.models import Asker, DateChange, Described, Message, Notice
 from apps.booking.owner_titles import owner_titles
-from apps.booking.revisions import revision_number
 from apps.core.db.sql import require_transaction, run_prepared
 from apps.core.models import Scope
 

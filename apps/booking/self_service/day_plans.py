@@ -8,12 +8,12 @@ from django.contrib.auth.models import User
 from django.urls import reverse
 
 from apps.booking.approvals.queries import requested_between
-from apps.booking.blocks import times_on
-from apps.booking.clocks import clock_change, hours_of, whole_day
-from apps.booking.day import MAX_ALLOCATIONS
-from apps.booking.diaries import Diaries, Entry
 from apps.booking.models import Resource
 from apps.booking.obstacles import Enquiry
+from apps.booking.occupancy.blocks import times_on
+from apps.booking.occupancy.clocks import clock_change, hours_of, whole_day
+from apps.booking.occupancy.day import MAX_ALLOCATIONS
+from apps.booking.occupancy.diaries import Diaries, Entry
 from apps.booking.rooms import FreeRoom, RoomSearch
 from apps.booking.rules.offers import REFUSALS
 from apps.booking.rules.rulebook import Rulebook

@@ -13,11 +13,11 @@ from icalendar import Event
 
 from apps.booking.accounts import acting_for_self, bookings_of
 from apps.booking.aggregate import BookingAggregate
-from apps.booking.calendar_events import date_event, new_calendar
-from apps.booking.feeds import DAYS_AHEAD, DAYS_BACK, MAX_EVENTS
+from apps.booking.calendars.calendar_events import date_event, new_calendar
+from apps.booking.calendars.feeds import DAYS_AHEAD, DAYS_BACK, MAX_EVENTS
+from apps.booking.calendars.revisions import revision_number
 from apps.booking.models import Occurrence, PersonalCalendar, Status
 from apps.booking.names import ResourceNames
-from apps.booking.revisions import revision_number
 from apps.core.access.models import may_book, scopes_for
 from apps.core.audit import audit
 from apps.core.keys import hash_secret

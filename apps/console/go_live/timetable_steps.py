@@ -8,10 +8,10 @@ from django.contrib import admin
 from django.urls import reverse
 
 from apps.booking.admin.pages import may_open
-from apps.booking.clashes import find_clashes
 from apps.booking.imports.waiting import waiting_bookings
-from apps.booking.mirror_gaps import EMPTY, SILENT, mirror_gap, uncaptured_gap
 from apps.booking.models import Mirror
+from apps.booking.occupancy.clashes import find_clashes
+from apps.booking.occupancy.mirror_gaps import EMPTY, SILENT, mirror_gap, uncaptured_gap
 from apps.console.go_live.steps import BLOCKED, DONE, RUNNING, TO_DO, WAITING, Button, Step, Visit
 from apps.console.health import faults
 from apps.console.health.survey import take_survey

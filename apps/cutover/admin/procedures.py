@@ -13,10 +13,10 @@ from django.urls import reverse
 from unfold.widgets import UnfoldAdminCheckboxSelectMultipleWidget, UnfoldAdminTextareaWidget
 
 from apps.booking.admin.links import describe_owners
-from apps.booking.clashes import find_clashes
 from apps.booking.imports.notes import waiting_notes
-from apps.booking.mirror_gaps import mirror_gap
 from apps.booking.names import ResourceNames
+from apps.booking.occupancy.clashes import find_clashes
+from apps.booking.occupancy.mirror_gaps import mirror_gap
 from apps.core.admin.actions import Action, Call, ReasonForm, action
 from apps.core.admin.display import REFRESH_SECONDS, Table, badge, link, page_of
 from apps.core.admin.screens import Screen

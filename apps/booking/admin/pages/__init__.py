@@ -20,7 +20,7 @@ from apps.booking.admin.pages.search import free_rooms
 from apps.booking.admin.pages.utilisation import heat_maps
 from apps.booking.admin.pages.week import week_grid
 from apps.booking.imports.notes import waiting_notes
-from apps.booking.mirror_gaps import mirror_gap
+from apps.booking.occupancy.mirror_gaps import mirror_gap
 from apps.core.access.scope_choice import scope_choice
 from apps.core.models import Scope, Side
 

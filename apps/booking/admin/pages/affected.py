@@ -10,10 +10,16 @@ from django.http import HttpRequest
 from apps.booking.admin.links import change_forms, date_forms, describe_owners
 from apps.booking.admin.pages.context import Context
 from apps.booking.admin.resources import week_page
-from apps.booking.affected import MAX_DATES, Affected, affected_among, affected_uses, describe_affected
 from apps.booking.catalogue.queries import closures_of
-from apps.booking.clocks import whole_day
 from apps.booking.forms.pickers import resource_choices
+from apps.booking.occupancy.affected import (
+    MAX_DATES,
+    Affected,
+    affected_among,
+    affected_uses,
+    describe_affected,
+)
+from apps.booking.occupancy.clocks import whole_day
 from apps.booking.queries import occupancy_between
 from apps.booking.rooms import RoomSearch
 from apps.core.admin.forms import DayField

@@ -6,9 +6,9 @@ from django.http import HttpRequest
 from apps.booking.admin.links import describe_owners
 from apps.booking.admin.pages.context import Context
 from apps.booking.admin.resources import week_page
-from apps.booking.clashes import find_clashes
-from apps.booking.mirror_gaps import uncaptured_gap
 from apps.booking.names import ResourceNames
+from apps.booking.occupancy.clashes import find_clashes
+from apps.booking.occupancy.mirror_gaps import uncaptured_gap
 from apps.core.admin.display import Table, link
 from apps.core.admin.forms import span
 from apps.core.models import Scope

@@ -10,9 +10,9 @@ from django.http import HttpRequest
 from apps.booking.admin.links import booking_form, describe_owners
 from apps.booking.admin.pages.context import NOT_BOOKABLE, Context
 from apps.booking.admin.resources import week_page
-from apps.booking.day import MAX_ALLOCATIONS, Row, day_across
 from apps.booking.forms.filters import NeedsForm, asked_or
 from apps.booking.forms.link_times import link_times
+from apps.booking.occupancy.day import MAX_ALLOCATIONS, Row, day_across
 from apps.booking.rooms import RoomSearch, in_natural_order, rooms_in_use
 from apps.core.admin.actions import typed
 from apps.core.admin.forms import DayField

@@ -12,8 +12,15 @@ from django.utils.dates import WEEKDAYS
 from apps.booking.admin.pages.context import Context
 from apps.booking.admin.resources import week_page
 from apps.booking.forms.filters import BuildingForm, asked_or
+from apps.booking.occupancy.utilisation import (
+    MAX_DAYS,
+    Figure,
+    OpeningHours,
+    Usage,
+    Utilisation,
+    utilisation_of,
+)
 from apps.booking.rooms import rooms_in_use
-from apps.booking.utilisation import MAX_DAYS, Figure, OpeningHours, Usage, Utilisation, utilisation_of
 from apps.core.admin.actions import attachment, typed
 from apps.core.admin.forms import DayField
 from apps.core.models import Scope

@@ -11,7 +11,7 @@ from apps.booking.admin.resources import week_page
 from apps.booking.forms.filters import asked_or
 from apps.booking.forms.pickers import resource_choices
 from apps.booking.models import Allocation, Resource
-from apps.booking.week import MAX_ALLOCATIONS, week_of
+from apps.booking.occupancy.week import MAX_ALLOCATIONS, week_of
 from apps.core.admin.forms import DayField
 from apps.core.admin.pickers import SinglePicker
 from apps.core.models import Scope

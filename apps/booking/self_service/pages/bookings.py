@@ -13,11 +13,11 @@ from apps.booking.history_words import is_turned_down, request_in_words
 from apps.booking.models import Notice, Status
 from apps.booking.notices.words import words_of
 from apps.booking.overview import is_late, progress_of
-from apps.booking.repeat_words import series_in_words
 from apps.booking.self_service.access import SiteRequest, own_booking, site_page
 from apps.booking.self_service.dates import BookingDates
 from apps.booking.self_service.links import request_path
 from apps.booking.self_service.listings import listings_of, own_bookings, own_requests, request_listings
+from apps.booking.series.repeat_words import series_in_words
 from apps.core.admin.display import REFRESH_SECONDS, moment_in_words
 
 BOOKINGS_PER_PAGE = 20

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from zoneinfo import ZoneInfo
 
-from apps.booking.blocks import Block, assign_lanes, fit_hours, times_on
 from apps.booking.catalogue.queries import floor_plan
-from apps.booking.clocks import clock_change, whole_day
-from apps.booking.diaries import Diaries, Entry
 from apps.booking.models import Resource
+from apps.booking.occupancy.blocks import Block, assign_lanes, fit_hours, times_on
+from apps.booking.occupancy.clocks import clock_change, whole_day
+from apps.booking.occupancy.diaries import Diaries, Entry
 from timetabler_bridge.periods import midnight
 from timetabler_bridge.states import Period
 

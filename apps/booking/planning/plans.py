@@ -7,8 +7,8 @@ from datetime import date, datetime
 from apps.booking.aggregate import BookingAggregate
 from apps.booking.bodies import BookingBody, OccurrenceBody
 from apps.booking.catalogue.queries import current_keys
+from apps.booking.planning.retiming import counterparts, timed
 from apps.booking.queries import archived_flags
-from apps.booking.retiming import counterparts, timed
 from apps.booking.slots import Series, Skipped, Slot, Wanted
 from apps.booking.storage import cancelled_dates
 from apps.core.errors import BridgeError, Invalid, NotFound

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from datetime import date, datetime
 from typing import NamedTuple
 
-from apps.booking.blocks import Block, assign_lanes, fit_hours, times_on
-from apps.booking.clocks import clock_change, hours_of, whole_day
-from apps.booking.diaries import Diaries, Entry
 from apps.booking.obstacles import Enquiry, blocked_resources
+from apps.booking.occupancy.blocks import Block, assign_lanes, fit_hours, times_on
+from apps.booking.occupancy.clocks import clock_change, hours_of, whole_day
+from apps.booking.occupancy.diaries import Diaries, Entry
 from apps.booking.rooms import FreeRoom, RoomSearch
 from timetabler_bridge.states import Period
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from zoneinfo import ZoneInfo
 
-from apps.booking.clocks import clock_change
-from apps.booking.diaries import Entry
+from apps.booking.occupancy.clocks import clock_change
+from apps.booking.occupancy.diaries import Entry
 from timetabler_bridge.states import Period
 
 

@@ -6,14 +6,14 @@ from enum import StrEnum
 from msgspec import Struct
 
 from apps.booking.aggregate import BookingAggregate
-from apps.booking.blockages import Blockage, blockages
 from apps.booking.bodies import BookingBody, BookingPatch, Cancellation
 from apps.booking.bookings import StaleVersion, submission_of
 from apps.booking.catalogue.queries import floor_plan
 from apps.booking.models import Booking
 from apps.booking.organisers import checked_organiser
-from apps.booking.own_changes import own_fields
-from apps.booking.plans import Plan
+from apps.booking.planning.blockages import Blockage, blockages
+from apps.booking.planning.own_changes import own_fields
+from apps.booking.planning.plans import Plan
 from apps.booking.slots import Slot
 from apps.core.errors import NotFound
 from apps.core.models import Scope

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from datetime import date, datetime
 from zoneinfo import ZoneInfo
 
-from apps.booking.repeats import DAY_OF, last_day_of, repeat_of, within_term
+from apps.booking.series.repeats import DAY_OF, last_day_of, repeat_of, within_term
+from apps.booking.series.terms import Term, terms_of
 from apps.booking.slots import Series
-from apps.booking.terms import Term, terms_of
 from apps.core.dates_in_words import day_in_words, listed, weekdays_in_words
 from apps.core.models import Scope
 from timetabler_bridge.rrule import read_rule

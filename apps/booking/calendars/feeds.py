@@ -14,14 +14,14 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 from icalendar import Event
 
-from apps.booking.calendar_events import UID_NAMESPACE, Text, new_calendar
+from apps.booking.calendars.calendar_events import UID_NAMESPACE, Text, new_calendar
+from apps.booking.calendars.revisions import Revision, revision_of_closures, revisions_of
 from apps.booking.catalogue.queries import current_resource, floor_plan
-from apps.booking.diaries import Diaries, Entry
 from apps.booking.models import Feed, Resource
 from apps.booking.names import ResourceNames
+from apps.booking.occupancy.diaries import Diaries, Entry
 from apps.booking.owner_titles import OwnerTitle, owner_titles
 from apps.booking.queries import occupancy_between
-from apps.booking.revisions import Revision, revision_of_closures, revisions_of
 from apps.core.audit import Operator, audit
 from apps.core.dates_in_words import period_in_words
 from apps.core.errors import Invalid

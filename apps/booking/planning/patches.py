@@ -9,10 +9,10 @@ from msgspec.structs import asdict, replace
 
 from apps.booking.aggregate import BookingAggregate, resources_in
 from apps.booking.bodies import BookingPatch
-from apps.booking.own_changes import ResourceLists
-from apps.booking.plans import PATCH, Plan, check_resources, finished, first_affected
+from apps.booking.planning.own_changes import ResourceLists
+from apps.booking.planning.plans import PATCH, Plan, check_resources, finished, first_affected
+from apps.booking.planning.retiming import counterparts, retimed, round_of
 from apps.booking.queries import archived_flags
-from apps.booking.retiming import counterparts, retimed, round_of
 from apps.booking.slots import Particulars, Skipped, Slot, Wanted
 from apps.booking.storage import cancelled_dates
 from apps.core.errors import Invalid

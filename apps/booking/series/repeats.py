@@ -8,7 +8,7 @@ from itertools import takewhile
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from apps.booking.terms import Term
+from apps.booking.series.terms import Term
 from timetabler_bridge.rrule import local_starts, read_rule, read_until
 from timetabler_bridge.states import WEEKDAYS
 

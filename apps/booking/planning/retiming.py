@@ -9,7 +9,7 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from apps.booking.bodies import BookingPatch
-from apps.booking.recurrence import MAX_SERIES, expand_series, wall_clock, with_count
+from apps.booking.series.recurrence import MAX_SERIES, expand_series, wall_clock, with_count
 from apps.booking.slots import Series
 from apps.core.errors import Invalid
 from timetabler_bridge.parsers import parse_instant, parse_moment, parse_period

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from apps.booking.aggregate import BookingAggregate, resources_in
 from apps.booking.catalogue.queries import closures_of
 from apps.booking.obstacles import overlaps
-from apps.booking.plans import Plan
+from apps.booking.planning.plans import Plan
 from apps.booking.queries import ALLOCATION_FIELDS, allocations_between
 from apps.booking.slots import Skipped, Wanted
 from apps.core.errors import ResourceConflict

@@ -16,9 +16,9 @@ from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from apps.booking.catalogue.queries import closures_of, floor_plan
-from apps.booking.clocks import hours_of, whole_day
 from apps.booking.models import Resource
 from apps.booking.obstacles import multirange
+from apps.booking.occupancy.clocks import hours_of, whole_day
 from apps.booking.rooms import in_natural_order, rooms_in_use
 from apps.core.db.sql import run_sql
 from apps.core.models import Scope

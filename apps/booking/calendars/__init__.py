@@ -1,0 +1,1 @@
+"""Bookings and resources as iCalendar, for feeds and mail."""
