@@ -1,15 +1,24 @@
 """Days and times as a screen or a refusal says them."""
 
+import calendar
+from collections.abc import Iterable
 from datetime import date, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
 from timetabler_bridge.periods import whole_days
-from timetabler_bridge.states import Period
+from timetabler_bridge.states import WEEKDAYS, Period
+from timetabler_bridge.words import listed
 
 
 def day_in_words(day: date) -> str:
     """Give "Mon 8 Feb 2027"."""
     return f"{day:%a} {day.day} {day:%b %Y}"
+
+
+def weekdays_in_words(days: Iterable[str]) -> str:
+    """Give "Mondays and Wednesdays" for "mon" and "wed"."""
+    chosen = set(days)
+    return listed(f"{calendar.day_name[index]}s" for index, day in enumerate(WEEKDAYS) if day in chosen)
 
 
 def period_in_words(start: datetime, end: datetime, zone: ZoneInfo) -> str:

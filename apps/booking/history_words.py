@@ -4,7 +4,8 @@ from collections.abc import Collection
 from datetime import date
 
 from apps.booking.models import BookingRequest
-from apps.core.dates_in_words import day_in_words, listed
+from timetabler_bridge.dates_in_words import day_in_words
+from timetabler_bridge.words import listed
 
 MAX_NAMED = 3
 ASKED = {

@@ -5,9 +5,9 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from django.utils.html import format_html
 
 from apps.booking.models import Resource
-from apps.core.dates_in_words import period_in_words
 from apps.core.models import Scope
 from timetabler_bridge.claims import OccupancyRow
+from timetabler_bridge.dates_in_words import period_in_words
 from timetabler_bridge.references import OccurrenceRef, occurrence_of
 
 # Gives the titles of those owners that the reader may see. A title may be safe HTML, such as a link.

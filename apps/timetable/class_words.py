@@ -4,13 +4,14 @@ from collections.abc import Iterable, Sequence
 from datetime import date, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
-from apps.core.dates_in_words import day_in_words, listed, period_in_words, weekdays_in_words
 from apps.core.models import Scope
 from apps.timetable.calendar import local_date
 from apps.timetable.classes import Meeting
 from apps.timetable.models import Location, Staff
+from timetabler_bridge.dates_in_words import day_in_words, period_in_words, weekdays_in_words
 from timetabler_bridge.files.cells import write_weeks
 from timetabler_bridge.states import WEEKDAYS, Pattern, Period, TermState
+from timetabler_bridge.words import listed
 
 MAX_TIMES_LISTED = 2
 

@@ -1,10 +1,10 @@
 from datetime import timedelta
 
-from apps.core.dates_in_words import day_in_words
 from tests.browser.tools import follow, submit
 from tests.browser.views import Views, coming_monday
 from tests.enforcing import enforce, pump
 from tests.support import activity, booking, location, staff, term, write
+from timetabler_bridge.dates_in_words import day_in_words
 
 R, S, ONE, TWO = "location:R", "location:S", "staff:1", "staff:2"
 NINE, TWO_PM = ("09:00", "10:00"), ("14:00", "15:30")

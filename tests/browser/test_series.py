@@ -4,12 +4,12 @@ from datetime import timedelta
 
 from apps.booking.models import Booking
 from apps.core.admin.display import page_of
-from apps.core.dates_in_words import day_in_words
 from tests.admin.people import make_user
 from tests.browser.tools import PASSWORD, follow, log_in, submit
 from tests.browser.views import Views, coming_monday
 from tests.enforcing import enforce, pump
 from tests.support import activity, deliver, location, staff, write
+from timetabler_bridge.dates_in_words import day_in_words
 
 R, S, TUTOR = "location:R", "location:S", "staff:1"
 ACTIONS = ("view", "create", "edit", "cancel", "edit_date", "cancel_date")

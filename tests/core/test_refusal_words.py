@@ -9,11 +9,12 @@ import pytest
 from django.core.management import CommandError, call_command, load_command_class
 
 from apps.core.admin.names import names_in, with_names
-from apps.core.dates_in_words import day_in_words, listed, period_in_words, weekdays_in_words
 from tests.support import location, staff, write
+from timetabler_bridge.dates_in_words import day_in_words, period_in_words, weekdays_in_words
 from timetabler_bridge.errors import Invalid
 from timetabler_bridge.parsers import parse_value
 from timetabler_bridge.states import ActivityState
+from timetabler_bridge.words import listed
 
 PATTERN = {"weeks": [1], "days": ["mon"], "start": "09:00", "minutes": 60}
 

@@ -1,26 +1,19 @@
 """A file's bytes, within a limit, and their text."""
 
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE, BOM_UTF32_LE
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import IO
 
 from timetabler_bridge.errors import Invalid, TooLarge
 
 MAX_FILE_BYTES = 64 * 1024 * 1024
 BIG_BYTES = 256 * 1024
-PLACES_NAMED = 5
 
 Progress = Callable[[str], None]  # A reader reports only on work that somebody would have to wait for.
 
 
 def unheard(message: str) -> None:
     """The progress of a caller that has nobody to tell."""
-
-
-def first_few(places: Sequence[str]) -> str:
-    """Name the first few rows or events that a message is about, and count the others."""
-    more = len(places) - PLACES_NAMED
-    return ", ".join(places[:PLACES_NAMED]) + (f" and {more} more" if more > 0 else "")
 
 
 def decode(content: bytes, encoding: str | None) -> str:

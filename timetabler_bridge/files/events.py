@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from typing import Any
 
 from timetabler_bridge.errors import Invalid
-from timetabler_bridge.files.zones import Zones, listed
+from timetabler_bridge.files.zones import Zones, values_of
 from timetabler_bridge.parsers import check_year, printable
 from timetabler_bridge.states import LONGEST_OCCURRENCE, MAX_OCCURRENCE_DAYS
 
@@ -23,7 +23,7 @@ class Event:
             if name is None or name.upper() in TIMING:
                 raise Invalid(name or "line", printable(str(message)))
         self.uid = self.text("UID")
-        self.sequence = max(listed(component.get("SEQUENCE")), default=0)
+        self.sequence = max(values_of(component.get("SEQUENCE")), default=0)
         self.cancelled = withdrawn or self.text("STATUS").upper() in ("CANCELLED", "CANCELED")
         self.replaces = self._moment("RECURRENCE-ID")
         reach = str(component["RECURRENCE-ID"].params.get("RANGE", "")).upper() if self.replaces else ""
@@ -44,7 +44,7 @@ class Event:
         return ", ".join(self.texts(name))
 
     def texts(self, name: str) -> list[str]:
-        return [str(value).strip() for value in listed(self.component.get(name))]
+        return [str(value).strip() for value in values_of(self.component.get(name))]
 
     def instant(self, value: date, zone: tzinfo | None = None) -> datetime:
         """A day is that of the place whose rooms it takes. A time with no zone takes the one given."""
@@ -97,7 +97,7 @@ class Event:
         try:
             return [
                 (each.dt, line.params.get("TZID"))
-                for line in listed(self.component.get(name))
+                for line in values_of(self.component.get(name))
                 for each in getattr(line, "dts", [line])
             ]
         except (AttributeError, ValueError):

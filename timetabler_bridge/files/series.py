@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 from timetabler_bridge.errors import Invalid
 from timetabler_bridge.files.events import AS_WRITTEN, Event
-from timetabler_bridge.files.zones import listed
+from timetabler_bridge.files.zones import values_of
 from timetabler_bridge.parsers import check_year
 from timetabler_bridge.rrule import local_starts, read_rule, read_until
 from timetabler_bridge.states import MAX_OCCURRENCES
@@ -189,7 +189,7 @@ class SeriesReader:
         if "EXRULE" in master.component:
             raise Invalid("EXRULE", "Is no longer part of iCalendar. Export the calendar with EXDATE")
         zone, first = master.start.tzinfo, master.start.replace(tzinfo=None)
-        for rule in listed(master.component.get("RRULE")):
+        for rule in values_of(master.component.get("RRULE")):
             parts = read_rule(rule.to_ical().decode())
             count = int(parts.pop("COUNT", "0")[:9])
             last = parts.pop("UNTIL", "9999")  # A year out of range is how some programs say "for ever".

@@ -14,7 +14,7 @@ import openpyxl
 from openpyxl.utils import get_column_letter
 
 from timetabler_bridge.errors import BridgeError, Invalid, TooLarge
-from timetabler_bridge.files.content import Progress, decode, first_few, unheard
+from timetabler_bridge.files.content import Progress, decode, unheard
 from timetabler_bridge.files.headings import MAX_TITLE_ROWS, TableKind
 from timetabler_bridge.files.kinds import FileKind, kind_of
 from timetabler_bridge.files.number_formats import Abridged
@@ -22,6 +22,7 @@ from timetabler_bridge.files.workbooks import unpack
 from timetabler_bridge.files.worksheets import MAX_COLUMNS, UNCALCULATED, Worksheet, fill_down, put
 from timetabler_bridge.files.worksheets import Row as Row
 from timetabler_bridge.parsers import printable
+from timetabler_bridge.words import first_few
 
 MAX_ROWS = 300_000
 MAX_LINES = 1_048_576  # Empty ones too. A spreadsheet holds no more.

@@ -37,7 +37,7 @@ OTHER_PLACES = {
 }
 
 
-def listed(value: Any) -> list[Any]:
+def values_of(value: Any) -> list[Any]:
     """A property is missing, single or repeated."""
     return [] if value is None else value if isinstance(value, list) else [value]
 
@@ -47,7 +47,7 @@ class Zones:
 
     def __init__(self, calendar: Any, local: ZoneInfo) -> None:
         self.local = local
-        self.stated = next((str(name).strip() for name in listed(calendar.get("X-WR-TIMEZONE"))), "")
+        self.stated = next((str(name).strip() for name in values_of(calendar.get("X-WR-TIMEZONE"))), "")
         self.defined = {str(zone.get("TZID")).strip('"'): zone for zone in calendar.walk("VTIMEZONE")}
         self.found: dict[str, tzinfo] = {}
 
@@ -73,7 +73,7 @@ class Zones:
                 return shown
             raise Invalid(field, f"{printable(name)!r} is no IANA or Windows zone, and has no VTIMEZONE")
         for part in self.defined[name].subcomponents:
-            for rule in listed(part.get("RRULE")):
+            for rule in values_of(part.get("RRULE")):
                 if read_rule(rule.to_ical().decode())["FREQ"] != "YEARLY":
                     raise Invalid("TZID", f"The rules of {printable(name)!r} must be yearly")
         try:

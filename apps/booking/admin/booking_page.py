@@ -16,7 +16,8 @@ from apps.booking.models import Booking, BookingRequest, Status
 from apps.booking.overview import Overview, is_late
 from apps.booking.slots import Slot
 from apps.core.admin.display import Table, badge, link, moment_in_words
-from apps.core.dates_in_words import day_in_words, listed, period_in_words
+from timetabler_bridge.dates_in_words import day_in_words, period_in_words
+from timetabler_bridge.words import listed
 
 MAX_REQUESTS_SHOWN = 50
 MAX_DATES_NAMED = 3

@@ -26,7 +26,7 @@ from apps.booking.statuses import skipped_dates
 from apps.core.admin.actions import Action, Call, action
 from apps.core.admin.display import REFRESH_SECONDS, badge, page_of
 from apps.core.admin.forms import done
-from apps.core.dates_in_words import period_in_words
+from timetabler_bridge.dates_in_words import period_in_words
 
 HELD = "The room is held, and the booking is being written into the timetable automatically."
 CANCELLING = "The cancellation is being written into the timetable automatically."

@@ -16,8 +16,9 @@ from apps.booking.organisers import details_of
 from apps.core.admin.actions import Call, action
 from apps.core.admin.display import Table, link, page_of
 from apps.core.admin.forms import EditingForm, done
-from apps.core.dates_in_words import listed, period_in_words
 from apps.core.models import Scope
+from timetabler_bridge.dates_in_words import period_in_words
+from timetabler_bridge.words import listed
 
 MAX_BOOKINGS_SHOWN = 50
 

@@ -20,8 +20,8 @@ from apps.booking.rules.rulebook import Rulebook
 from apps.core.admin.actions import Call, action
 from apps.core.admin.display import Table, link, page_of
 from apps.core.admin.forms import done
-from apps.core.dates_in_words import listed
 from timetabler_bridge.resolver import normalised
+from timetabler_bridge.words import listed
 
 
 @admin.register(RoomGroup)

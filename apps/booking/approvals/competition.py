@@ -20,7 +20,7 @@ from apps.booking.names import ResourceNames, Titles, holders_in_words
 from apps.booking.planning.blockages import Blockage, blockages
 from apps.booking.rules.rulebook import Rulebook
 from apps.booking.slots import Slot, Wanted
-from apps.core.dates_in_words import period_in_words
+from timetabler_bridge.dates_in_words import period_in_words
 from timetabler_bridge.floor_plans import FloorPlan
 from timetabler_bridge.references import LocalRef
 

@@ -5,7 +5,8 @@ from django.template.defaultfilters import pluralize
 from apps.booking.approvals.models import ApprovalRequest
 from apps.booking.models import RoomGroup
 from apps.booking.organisers import details_of
-from apps.core.dates_in_words import listed, period_in_words
+from timetabler_bridge.dates_in_words import period_in_words
+from timetabler_bridge.words import listed
 
 STANDINGS = {
     "free": "Free",

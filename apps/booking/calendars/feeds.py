@@ -23,10 +23,10 @@ from apps.booking.occupancy.diaries import Diaries, Entry
 from apps.booking.owner_titles import OwnerTitle, owner_titles
 from apps.booking.queries import occupancy_between
 from apps.core.audit import Operator, audit
-from apps.core.dates_in_words import period_in_words
 from apps.core.errors import Invalid
 from apps.core.keys import hash_secret
 from apps.core.models import Scope, Side
+from timetabler_bridge.dates_in_words import period_in_words
 from timetabler_bridge.references import LocationRef, OccurrenceRef, StaffRef
 from timetabler_bridge.states import Period
 

@@ -17,9 +17,9 @@ from apps.booking.slots import Slot
 from apps.core.admin.actions import typed
 from apps.core.admin.forms import EDITED_SINCE, EditingForm
 from apps.core.admin.pickers import Picker
-from apps.core.dates_in_words import period_in_words
 from apps.core.errors import BridgeError
 from apps.core.models import Scope
+from timetabler_bridge.dates_in_words import period_in_words
 from timetabler_bridge.parsers import parse_instant, parse_moment, to_utc
 from timetabler_bridge.references import RESOURCES, TIMETABLER_RESOURCES, LocalRef
 from timetabler_bridge.wire import digest

@@ -6,9 +6,9 @@ from apps.booking.bodies import OccurrenceBody
 from apps.booking.forms.base import TIMES, SlotForm, VersionForm, day_from
 from apps.booking.slots import Slot
 from apps.core.admin.pickers import with_offer
-from apps.core.dates_in_words import period_in_words
 from apps.core.errors import Invalid
 from apps.core.models import Scope
+from timetabler_bridge.dates_in_words import period_in_words
 from timetabler_bridge.parsers import parse_value
 
 

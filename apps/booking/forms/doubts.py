@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from apps.core.dates_in_words import day_in_words
+from timetabler_bridge.dates_in_words import day_in_words
 from timetabler_bridge.parsers import to_utc
 
 # Whoever books a room for the hour that is under way knows that it has begun.

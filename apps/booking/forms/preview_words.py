@@ -12,8 +12,9 @@ from apps.booking.names import ResourceNames, Titles, holders_in_words
 from apps.booking.offers import Obstructed
 from apps.booking.planning.previews import Fate, PlannedDate
 from apps.booking.slots import Margins, Slot
-from apps.core.dates_in_words import day_in_words, listed, period_in_words
 from apps.core.models import Scope
+from timetabler_bridge.dates_in_words import day_in_words, period_in_words
+from timetabler_bridge.words import listed
 
 HOLDING = (Fate.NEW, Fate.MOVED, Fate.CHANGED, Fate.KEPT, Fate.OWN_CHANGE)
 COUNTED = {

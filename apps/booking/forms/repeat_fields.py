@@ -14,9 +14,9 @@ from apps.booking.series.recurrence import MAX_SERIES
 from apps.booking.series.repeat_words import rule_in_words
 from apps.booking.series.repeats import Frequency, Recurrence, Repeat, repeat_of, within_term
 from apps.booking.series.terms import terms_of
-from apps.core.dates_in_words import day_in_words
 from apps.core.errors import Invalid
 from apps.core.models import Scope
+from timetabler_bridge.dates_in_words import day_in_words
 from timetabler_bridge.parsers import check_year
 from timetabler_bridge.states import WEEKDAYS
 

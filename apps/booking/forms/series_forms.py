@@ -20,9 +20,9 @@ from apps.booking.series.repeat_words import rule_in_words
 from apps.booking.series.repeats import Recurrence
 from apps.booking.slots import Margins
 from apps.core.admin.actions import typed
-from apps.core.dates_in_words import day_in_words, period_in_words
 from apps.core.errors import Invalid, NotAllowedNow
 from apps.core.models import Scope
+from timetabler_bridge.dates_in_words import day_in_words, period_in_words
 from timetabler_bridge.parsers import parse_instant, parse_value
 from timetabler_bridge.wire import digest
 

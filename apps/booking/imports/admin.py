@@ -35,11 +35,12 @@ from apps.core.admin.display import (
     page_of,
 )
 from apps.core.admin.screens import in_listed_scope
-from apps.core.dates_in_words import listed, period_in_words
 from apps.core.imports.forms import in_form_terms
 from apps.core.imports.screens import job_panel, upload_route
 from apps.core.models import Side
 from apps.core.task_dispatch import dispatch_on_commit
+from timetabler_bridge.dates_in_words import period_in_words
+from timetabler_bridge.words import listed
 
 Stage = BookingUpload.State
 

@@ -9,9 +9,9 @@ from unfold.widgets import UnfoldAdminCheckboxSelectMultipleWidget
 
 from apps.core.access.submissions import FORM_ID
 from apps.core.admin.actions import ReasonForm
-from apps.core.dates_in_words import period_in_words
 from apps.core.imports import forms as shared
 from apps.core.imports.headings import BOOKINGS
+from timetabler_bridge.dates_in_words import period_in_words
 
 
 class BookingsFileForm(shared.FileForm):

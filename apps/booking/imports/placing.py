@@ -28,7 +28,7 @@ from apps.core.db import locks
 from apps.core.errors import BridgeError, MirrorOnly, NotAllowedNow
 from apps.core.flags import lock_flags, read_flags
 from apps.core.models import Mode, Scope, Side
-from timetabler_bridge.files.content import PLACES_NAMED
+from timetabler_bridge.words import MOST_NAMED
 
 Outcome = BookingRequest.Outcome
 
@@ -212,7 +212,7 @@ def _cause(scope: Scope, dates: Sequence[BookingDate], refusals: Sequence[str]) 
     if keys - {key for key, is_archived in archived_flags(scope, keys).items() if not is_archived}:
         return "A room or person that it names has been deleted or archived."
     taken = TakenTime(scope, read_flags(scope, Side.BOOKING).mode, dates)
-    obstacles = [found[0] for each in dates if (found := taken.in_the_way(each))][:PLACES_NAMED]
+    obstacles = [found[0] for each in dates if (found := taken.in_the_way(each))][:MOST_NAMED]
     causes = [sentence(*each) for each in taken.in_words(obstacles).items()] or refusals[:1]
     return " ".join(causes) or "Its time was taken, or the booking was changed, while it was being placed."
 

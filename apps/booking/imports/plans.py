@@ -17,13 +17,14 @@ from apps.booking.imports.taken_time import Obstacle, TakenTime, Taker, code_of,
 from apps.booking.models import Resource
 from apps.booking.occupancy.mirror_gaps import EMPTY, mirror_gap
 from apps.booking.queries import unopened_resources
-from apps.core.dates_in_words import day_in_words, listed, period_in_words
 from apps.core.flags import read_flags
 from apps.core.imports.drafts import Draft, Options
 from apps.core.models import Mode, Scope, Side
-from timetabler_bridge.files.content import PLACES_NAMED, Progress, first_few, unheard
+from timetabler_bridge.dates_in_words import day_in_words, period_in_words
+from timetabler_bridge.files.content import Progress, unheard
 from timetabler_bridge.references import LocalRef
 from timetabler_bridge.resolver import normalised
+from timetabler_bridge.words import MOST_NAMED, first_few, listed
 
 PAST = "Rows with dates that are over, which are booked like the others (see --since)"
 TOO_EARLY = "Rows with dates before the day of --since, which were left out"
@@ -138,17 +139,17 @@ class Planner:
             self._book(entry, new, len(known))
 
     def finish(self, draft: Draft) -> None:
-        shown = (list(blocked.values())[:PLACES_NAMED] for _, blocked, _ in self.blocked)
+        shown = (list(blocked.values())[:MOST_NAMED] for _, blocked, _ in self.blocked)
         words = self.taken.in_words({each for obstacles in shown for each in obstacles})
         for entry, blocked, kept in self.blocked:
-            obstacles = list(blocked.values())[:PLACES_NAMED]
+            obstacles = list(blocked.values())[:MOST_NAMED]
             cause = " ".join(dict.fromkeys(sentence(each, words[each]) for each in obstacles))
             if len(entry.dates) > 1:
                 days = first_few([day_in_words(self.scope.day_of(each.start)) for each in blocked])
                 rest = f"The other {'date is' if kept == 1 else f'{kept} dates are'} accepted."
                 cause += f" Left out: {days}. {rest}" if kept else " None of its dates can be booked."
             self._refuse(entry, list(blocked), code_of(obstacles[0]), cause)
-        met = self.taken.in_words(list(self.meeting_classes.values())[:PLACES_NAMED])
+        met = self.taken.in_words(list(self.meeting_classes.values())[:MOST_NAMED])
         draft.warn((f"{row} with {met.get(each)}" for row, each in self.meeting_classes.items()), MEETS_CLASS)
         for message, rows in self.oddities.items():
             draft.warn(rows, message)

@@ -16,18 +16,19 @@ from apps.booking.catalogue.queries import resolver
 from apps.booking.imports.reports import Refusal
 from apps.booking.imports.series import BookingDate
 from apps.booking.models import Resource
-from apps.core.dates_in_words import day_in_words, listed
 from apps.core.errors import BridgeError, Invalid
 from apps.core.imports.drafts import BadFile, Draft, DraftActivity, Fault, Options
 from apps.core.imports.formats import read_file
 from apps.core.imports.virtual_places import is_virtual
 from apps.core.models import Scope
-from timetabler_bridge.files.content import Progress, first_few
+from timetabler_bridge.dates_in_words import day_in_words
+from timetabler_bridge.files.content import Progress
 from timetabler_bridge.parsers import parse_period, parse_value, printable
 from timetabler_bridge.references import LocalRef, StaffRef
 from timetabler_bridge.resolver import AmbiguousName
 from timetabler_bridge.states import Name, Period
 from timetabler_bridge.wire import digest
+from timetabler_bridge.words import first_few, listed
 
 UNREADABLE = "unreadable"
 LINKED = "Rows that name a place such as Zoom or Teams beside a room, where only the room counts"

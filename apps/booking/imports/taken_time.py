@@ -13,11 +13,11 @@ from apps.booking.imports.waiting import waiting_allocations
 from apps.booking.names import ResourceNames
 from apps.booking.owner_titles import owner_titles
 from apps.booking.queries import allocations_between
-from apps.core.dates_in_words import period_in_words
 from apps.core.errors import ResourceConflict
 from apps.core.models import Mode, Scope
 from apps.ledger.models import Claim
 from timetabler_bridge.closures import ClosedTime, ResourceClosed, Use
+from timetabler_bridge.dates_in_words import period_in_words
 from timetabler_bridge.references import ActivityRef, StaffRef
 from timetabler_bridge.states import Period
 

@@ -20,7 +20,7 @@ from apps.booking.notices.words import DateWords, one_line, words_of
 from apps.booking.rooms import FreeRoom
 from apps.booking.self_service import links
 from apps.booking.self_service.room_offers import offers_for_declined
-from apps.core.dates_in_words import day_in_words
+from timetabler_bridge.dates_in_words import day_in_words
 
 State = Message.State
 

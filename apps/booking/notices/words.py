@@ -8,8 +8,8 @@ from apps.booking.models import BookingRequest
 from apps.booking.notices.models import Asker, DateChange, Notice
 from apps.booking.notices.outcomes import series_in
 from apps.booking.slots import Slot
-from apps.core.dates_in_words import day_in_words, listed, period_in_words
-from timetabler_bridge.files.content import first_few
+from timetabler_bridge.dates_in_words import day_in_words, period_in_words
+from timetabler_bridge.words import first_few, listed
 
 Kind = Notice.Kind
 

@@ -10,7 +10,7 @@ from django.template.defaultfilters import pluralize
 
 from apps.booking.rules.hours import Hours, hours_in_words, is_open
 from apps.booking.rules.models import RoomGroup
-from apps.core.dates_in_words import day_in_words
+from timetabler_bridge.dates_in_words import day_in_words
 from timetabler_bridge.states import WEEKDAYS, Period
 
 

@@ -26,9 +26,9 @@ from apps.booking.rules.limits import (
 )
 from apps.booking.rules.models import RoomGroup
 from apps.booking.slots import Slot
-from apps.core.dates_in_words import period_in_words
 from apps.core.errors import BridgeError
 from apps.core.models import Scope
+from timetabler_bridge.dates_in_words import period_in_words
 from timetabler_bridge.floor_plans import FloorPlan, sibling
 from timetabler_bridge.periods import difference
 from timetabler_bridge.resolver import normalised

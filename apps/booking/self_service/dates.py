@@ -15,7 +15,7 @@ from apps.booking.overview import Overview
 from apps.booking.self_service.titles import visible_titles
 from apps.booking.slots import Slot
 from apps.booking.statuses import OccurrenceStatus
-from apps.core.dates_in_words import period_in_words
+from timetabler_bridge.dates_in_words import period_in_words
 
 # What a date's label says, and the style that it has.
 CONFIRMED, CONFIRMING = ("Confirmed", "confirmed"), ("Being confirmed", "pending")

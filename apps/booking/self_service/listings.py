@@ -16,8 +16,8 @@ from apps.booking.models import Booking, BookingRequest, Occurrence, Status
 from apps.booking.names import ResourceNames
 from apps.booking.self_service.dates import BookingDates, DateLine
 from apps.booking.self_service.links import booking_path, request_path
-from apps.core.dates_in_words import period_in_words
 from apps.core.models import Scope
+from timetabler_bridge.dates_in_words import period_in_words
 
 State = ApprovalRequest.State
 

@@ -8,10 +8,11 @@ from zoneinfo import ZoneInfo
 from apps.booking.series.repeats import DAY_OF, last_day_of, repeat_of, within_term
 from apps.booking.series.terms import Term, terms_of
 from apps.booking.slots import Series
-from apps.core.dates_in_words import day_in_words, listed, weekdays_in_words
 from apps.core.models import Scope
+from timetabler_bridge.dates_in_words import day_in_words, weekdays_in_words
 from timetabler_bridge.rrule import read_rule
 from timetabler_bridge.states import WEEKDAYS
+from timetabler_bridge.words import listed
 
 UNITS = {"DAILY": "day", "WEEKLY": "week", "MONTHLY": "month", "YEARLY": "year"}
 ORDINALS = ("first", "second", "third", "fourth", "fifth")

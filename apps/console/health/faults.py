@@ -45,7 +45,3 @@ def duration(seconds: float) -> str:
         return f"{max(seconds, 0):.0f} s"
     now = timezone.now()
     return timesince(now - timedelta(seconds=seconds), now).replace("\N{NO-BREAK SPACE}", " ")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

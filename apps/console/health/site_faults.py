@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from django.conf import settings
 
 from apps.console.health.evidence import AVAILABLE, Evidence, Kafka, Survey
-from apps.console.health.faults import ATTENTION, BLOCKED, Fault, counted, duration
+from apps.console.health.faults import ATTENTION, BLOCKED, Fault, duration
 from apps.console.health.probes import READ_ONLY
 from apps.core.heartbeats.pulse import SWEEPS
 from apps.core.models import Side
+from timetabler_bridge.words import counted
 
 PROCESS_STOPPED = "process_stopped"
 # Each process's name under supervisor, and what its absence means.

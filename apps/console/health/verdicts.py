@@ -7,7 +7,7 @@ from django.db.models import Model
 
 from apps.console.health.evidence import AVAILABLE, Pile, SideFacts, Survey
 from apps.console.health.facts import ENGINE_REQUESTS, IMPORTS, REPLAYS, RUNS, STEPS
-from apps.console.health.faults import ATTENTION, BLOCKED, WELL, Fault, Remedy, counted, duration, level_of
+from apps.console.health.faults import ATTENTION, BLOCKED, WELL, Fault, Remedy, duration, level_of
 from apps.console.health.site_faults import PROCESS_STOPPED, PROCESSES, site_faults
 from apps.core.flags import PUBLISHING_SWITCHES
 from apps.core.models import Alert, Flags, HeldRecord, Mode, Side
@@ -16,7 +16,7 @@ from apps.ledger.models import Reservation
 from apps.outbox.models import ChangeSet
 from apps.reconciliation.models import Run
 from apps.timetable.models import EngineRequest, ImportAlert, ImportRun, ImportSource
-from timetabler_bridge.files.content import first_few
+from timetabler_bridge.words import counted, first_few
 
 Sides = Mapping[str, SideFacts]
 

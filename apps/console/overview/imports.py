@@ -7,8 +7,9 @@ from django.http import HttpRequest
 from apps.core.access.models import scopes_for
 from apps.core.admin.display import Table, link, page_of
 from apps.core.models import Side
-from apps.timetable.imports.sources.words import SKIPPED_HEADERS, rows_in_words, skipped_in_words
+from apps.timetable.imports.sources.words import SKIPPED_HEADERS, skipped_in_words
 from apps.timetable.models import ImportSource
+from timetabler_bridge.words import counted
 
 MAX_ROWS_SHOWN = 500  # Of one source. Its page has them all.
 
@@ -25,7 +26,7 @@ def skipped_rows(request: HttpRequest) -> list[Table]:
             (link(page_of(source), name) if may_open else name, *others)
             for name, *others in skipped_in_words(source.skipped[:MAX_ROWS_SHOWN])
         ]
-        title = f"{source.scope}: the import of {source.name} skipped {rows_in_words(len(source.skipped))}"
+        title = f"{source.scope}: the import of {source.name} skipped {counted(len(source.skipped), 'row')}"
         if len(rows) < len(source.skipped):
             title += f", of which {len(rows)} are listed here"
         tables.append(Table(title, SKIPPED_HEADERS, rows))

@@ -10,8 +10,8 @@ from django.template.loader import render_to_string
 from django.urls import reverse
 from django.utils.html import format_html
 
-from apps.core.dates_in_words import day_in_words
 from apps.core.models import Scope
+from timetabler_bridge.dates_in_words import day_in_words
 
 TONES = {
     "success": (

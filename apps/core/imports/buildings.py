@@ -6,9 +6,9 @@ from itertools import cycle
 
 from apps.core.imports.drafts import Draft
 from timetabler_bridge.files.cells import LIST_SIGN, Unreadable, list_rooms
-from timetabler_bridge.files.content import first_few
 from timetabler_bridge.parsers import printable
 from timetabler_bridge.resolver import in_building
+from timetabler_bridge.words import first_few
 
 
 def in_buildings(text: str, rooms: list[str], separator: str | None) -> list[str]:

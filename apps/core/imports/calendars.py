@@ -7,17 +7,17 @@ from zoneinfo import ZoneInfo
 
 from django.utils import timezone
 
-from apps.core.dates_in_words import day_in_words
 from apps.core.errors import Invalid
 from apps.core.imports.booking_rows import NOT_CONFIRMED
 from apps.core.imports.buildings import warn_of_buildings
 from apps.core.imports.drafts import Draft, Options, check_allocations
+from timetabler_bridge.dates_in_words import day_in_words
 from timetabler_bridge.files.calendars import parse_calendars
 from timetabler_bridge.files.cells import IsKnown, Unreadable, nothing_is_known, read_rooms
 from timetabler_bridge.files.content import Progress, unheard
 from timetabler_bridge.files.events import Event
 from timetabler_bridge.files.series import SeriesReader
-from timetabler_bridge.files.zones import Zones, listed
+from timetabler_bridge.files.zones import Zones, values_of
 from timetabler_bridge.parsers import printable
 
 STATEMENTS = ("", "PUBLISH", "REQUEST", "ADD", "CANCEL")  # The other methods only propose or answer.
@@ -81,10 +81,10 @@ def _is_tentative(event: Event) -> bool:
 def _organiser(events: Sequence[Event]) -> tuple[str, str]:
     """Give a series' name and address. An ORGANIZER may be another kind of URI, which is no address."""
     for event in sorted(events, key=lambda event: (bool(event.replaces), -event.sequence)):
-        for value in listed(event.component.get("ORGANIZER")):
+        for value in values_of(event.component.get("ORGANIZER")):
             address = str(value.params.get("EMAIL") or value).strip()
             is_address = not re.match(r"(?!mailto:)[a-z]+:|/", address, re.IGNORECASE)
-            return ", ".join(listed(value.params.get("CN"))), address if is_address else ""
+            return ", ".join(values_of(value.params.get("CN"))), address if is_address else ""
     return "", ""
 
 

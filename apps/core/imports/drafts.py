@@ -7,8 +7,9 @@ from datetime import date, datetime, time, timedelta
 from typing import Any, NamedTuple
 
 from apps.core.errors import BridgeError, Invalid, TooLarge
-from timetabler_bridge.files.content import Progress, first_few, unheard
+from timetabler_bridge.files.content import Progress, unheard
 from timetabler_bridge.states import WEEKDAYS
+from timetabler_bridge.words import first_few
 
 MAX_FAULTS = 50
 MAX_ACTIVITIES = 300_000

@@ -17,7 +17,6 @@ from apps.core.admin.catalogue.base import scope_of
 from apps.core.admin.display import page_of
 from apps.core.admin.forms import done
 from apps.core.admin.pickers import MAX_TYPED
-from apps.core.dates_in_words import day_in_words
 from apps.timetable.admin.activity_list import lines_of, search_classes, without_changed_dates
 from apps.timetable.admin.activity_page import date_buttons, dates_table
 from apps.timetable.admin.catalogue import EntityScreen
@@ -31,6 +30,7 @@ from apps.timetable.models import Activity, Receipt
 from apps.timetable.write import class_edits
 from apps.timetable.write.booking_activities import is_booking_activity
 from apps.timetable.write.edits import request_id_of
+from timetabler_bridge.dates_in_words import day_in_words
 
 BOOKED = "This is one date of a booking. Editing or deleting it changes that booking."
 DATE_ACTIONS = ("change_date", "cancel_date", "restore_date")

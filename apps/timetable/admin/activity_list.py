@@ -9,7 +9,6 @@ import msgspec
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.db.models.fields.json import KT
 
-from apps.core.dates_in_words import listed
 from apps.core.db.sql import run_sql
 from apps.core.models import Scope
 from apps.timetable.calendar import expand_pattern, local_date
@@ -18,6 +17,7 @@ from apps.timetable.models import Activity, Location, Staff, Term
 from timetabler_bridge.references import OccurrenceRef
 from timetabler_bridge.resolver import Named, normalised
 from timetabler_bridge.states import Pattern, Period, TermState
+from timetabler_bridge.words import listed
 
 MAX_WORDS = 12
 NOTHING = Q(pk__in=[])

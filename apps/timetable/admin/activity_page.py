@@ -6,9 +6,9 @@ from datetime import date
 from django.utils.html import format_html, format_html_join
 
 from apps.core.admin.display import Table
-from apps.core.dates_in_words import day_in_words
 from apps.timetable.class_words import Names
 from apps.timetable.classes import DateOfClass, WholeClass
+from timetabler_bridge.dates_in_words import day_in_words
 
 
 def date_buttons(dated: DateOfClass, addresses: Mapping[str, str]) -> Iterator[tuple[str, str]]:

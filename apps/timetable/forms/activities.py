@@ -13,7 +13,6 @@ from unfold import widgets
 from apps.core.admin.actions import typed
 from apps.core.admin.forms import span
 from apps.core.admin.pickers import Picker, with_offer
-from apps.core.dates_in_words import day_in_words, listed
 from apps.core.errors import Invalid, ResourceConflict
 from apps.core.models import Scope
 from apps.timetable.calendar import meetings_of
@@ -24,11 +23,12 @@ from apps.timetable.forms.entities import ACTIVITIES, ROOMS, STAFF
 from apps.timetable.models import Term
 from apps.timetable.write.class_edits import edited_class, read_class
 from timetabler_bridge.changes import ActivityChange
+from timetabler_bridge.dates_in_words import day_in_words
 from timetabler_bridge.files.cells import Unreadable, read_weeks, write_weeks
-from timetabler_bridge.files.content import first_few
 from timetabler_bridge.parsers import parse_value
 from timetabler_bridge.states import MAX_WEEKS, WEEKDAYS, ActivityState
 from timetabler_bridge.wire import digest
+from timetabler_bridge.words import first_few, listed
 
 PATTERN_FIELDS = ("weeks", "days", "start", "minutes")
 EXCEPTIONS_KEPT = (

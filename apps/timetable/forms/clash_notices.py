@@ -11,13 +11,13 @@ from django.urls import reverse
 from django.utils.html import format_html
 
 from apps.core.admin.display import link
-from apps.core.dates_in_words import period_in_words
 from apps.core.flags import read_flags
 from apps.core.models import Mode, Scope, Side
 from apps.timetable.imports.clashes import Clashes, find_clashes
 from apps.timetable.models import Activity
 from apps.timetable.queries import activity_rows
 from apps.timetable.storage import states_where
+from timetabler_bridge.dates_in_words import period_in_words
 from timetabler_bridge.states import ActivityState
 
 MAX_CLASHES_NAMED = 5

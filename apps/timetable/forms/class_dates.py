@@ -10,12 +10,12 @@ from django import forms
 from apps.core.admin.actions import typed
 from apps.core.admin.forms import EDITED_SINCE, DayField
 from apps.core.admin.pickers import Picker
-from apps.core.dates_in_words import day_in_words
 from apps.core.errors import Invalid
 from apps.core.models import Scope
 from apps.timetable.class_words import Names
 from apps.timetable.classes import Meeting
 from apps.timetable.forms.activities import OpenedActivityForm, offer_resources
+from timetabler_bridge.dates_in_words import day_in_words
 from timetabler_bridge.parsers import parse_period
 from timetabler_bridge.states import Period
 

@@ -4,12 +4,13 @@ import msgspec
 
 from apps.core.access.groups import DISPLACE
 from apps.core.admin.catalogue.forms import OpenedForm
-from apps.core.dates_in_words import listed, period_in_words
 from apps.core.errors import BridgeError, Invalid, ResourceConflict
 from apps.core.models import Scope
 from apps.timetable.write.displacement import Loss
 from timetabler_bridge.claims import OwnerName
+from timetabler_bridge.dates_in_words import period_in_words
 from timetabler_bridge.parsers import parse_json
+from timetabler_bridge.words import listed
 
 BOOKED = "Nothing was saved, since that time is booked."
 NOT_ALLOWED = "You may not displace a booking. Ask somebody who may, or choose another room or time."

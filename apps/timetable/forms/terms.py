@@ -13,19 +13,18 @@ from unfold import widgets
 
 from apps.core.admin.actions import typed
 from apps.core.admin.catalogue.forms import EntityForm
-from apps.core.dates_in_words import day_in_words
 from apps.core.errors import Invalid
 from apps.core.models import Scope
 from apps.timetable.calendar import dates_of, scheduled
 from apps.timetable.forms.days import break_weeks, order_of, read_runs, spelt, write_runs
 from apps.timetable.storage import states_where
 from apps.timetable.write.changed_dates import changed_dates_of, replaced_date
-from timetabler_bridge.files.content import first_few
+from timetabler_bridge.dates_in_words import day_in_words
 from timetabler_bridge.states import MAX_WEEKS, ActivityState, Key, TermState
 from timetabler_bridge.terms import week_starts
 from timetabler_bridge.wire import digest
+from timetabler_bridge.words import first_few
 
-MAX_CLASSES_NAMED = 3
 MAX_TYPED = 30_000  # Characters. Every day of the longest term fits.
 DATE_FIELDS = ("first_day", "breaks", "closed")
 
@@ -121,10 +120,7 @@ class TermForm(EntityForm):
                 lost, gained = lost + len(before - after), gained + len(after - before)
         if not names:
             return ""
-        some = ", ".join(sorted(names)[:MAX_CLASSES_NAMED]) + (
-            " and more" if len(names) > MAX_CLASSES_NAMED else ""
-        )
         return (
-            f"This changes {len(names)} weekly class{pluralize(names, 'es')} ({some}): "
+            f"This changes {len(names)} weekly class{pluralize(names, 'es')} ({first_few(sorted(names))}): "
             f"{lost} meeting{pluralize(lost)} dropped, and {gained} added."
         )

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from django.db.models import Q
 from msgspec.structs import replace
 
-from apps.core.dates_in_words import day_in_words, period_in_words
 from apps.core.errors import ResourceConflict
 from apps.core.models import Scope
 from apps.timetable.catalogue.queries import floor_plan, location_ids
@@ -22,10 +21,11 @@ from timetabler_bridge.claims import (
     clashing_owners,
     outermost,
 )
-from timetabler_bridge.files.content import first_few
+from timetabler_bridge.dates_in_words import day_in_words, period_in_words
 from timetabler_bridge.floor_plans import FloorPlan
 from timetabler_bridge.references import OccurrenceRef
 from timetabler_bridge.states import ActivityState, Key, State
+from timetabler_bridge.words import first_few
 
 MAX_OVERLAPS = 200_000  # Classes in one room at one time make pairs by the square of their number.
 

@@ -29,10 +29,10 @@ from apps.timetable.imports.steps import Step, applied_steps, classes_after, dif
 from apps.timetable.storage import load_states, states_where
 from apps.timetable.write.closed_time import closures_entered
 from timetabler_bridge.closures import ClosedTime
-from timetabler_bridge.files.content import first_few
 from timetabler_bridge.parsers import parse_value
 from timetabler_bridge.references import LocationRef, OccurrenceRef
 from timetabler_bridge.states import ID_PATTERN, ActivityState, Key, LocationState, State
+from timetabler_bridge.words import first_few
 
 HOW_TO_SHARE = (
     "If {} is no real room, and can hold several classes at once, make it non-exclusive: add or edit it in "
@@ -126,7 +126,7 @@ def compare(scope: Scope, source: str, draft: Draft, policy: Policy = REFUSE) ->
     summary = Summary(
         activities=len(rows),
         occurrences=sum(len(state.occurrences) for state in rows.values()),
-        **counted(written, before, after),
+        **counts_of(written, before, after),
         warnings=draft.warnings,
         new_rooms=ids_of(newcomers, "location"),
         new_staff=ids_of(newcomers, "staff"),
@@ -156,7 +156,7 @@ def compare(scope: Scope, source: str, draft: Draft, policy: Policy = REFUSE) ->
     )
 
 
-def counted(written: Iterable[str], before: Container[str], after: Container[str]) -> dict[str, Any]:
+def counts_of(written: Iterable[str], before: Container[str], after: Container[str]) -> dict[str, Any]:
     kinds = Counter(
         "created" if id not in before else "updated" if id in after else "removed" for id in written
     )

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Mapping
 from datetime import date
 from functools import cached_property
 
-from apps.core.dates_in_words import day_in_words, period_in_words
 from apps.core.models import Scope
 from apps.timetable.calendar import dates_of
 from apps.timetable.storage import MODELS
+from timetabler_bridge.dates_in_words import day_in_words, period_in_words
 from timetabler_bridge.files.cells import write_weeks
-from timetabler_bridge.files.content import first_few
 from timetabler_bridge.states import RESOURCE_TYPES, ActivityState, Key
+from timetabler_bridge.words import first_few
 
 NAMED_OCCURRENCES = 3
 

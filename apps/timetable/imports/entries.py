@@ -6,7 +6,6 @@ from typing import Any, NamedTuple, cast
 
 from msgspec.structs import replace
 
-from apps.core.dates_in_words import day_in_words
 from apps.core.errors import Invalid
 from apps.core.imports.drafts import Draft
 from apps.core.models import Scope
@@ -20,6 +19,7 @@ from apps.timetable.models import Activity, Term
 from apps.timetable.storage import load_states
 from apps.timetable.write.plan import RequestedState, read_changes
 from timetabler_bridge.changes import Change
+from timetabler_bridge.dates_in_words import day_in_words
 from timetabler_bridge.parsers import parse_value
 from timetabler_bridge.references import ActivityRef
 from timetabler_bridge.states import ActivityState, Key, LocationState, State, as_json

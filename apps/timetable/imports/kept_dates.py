@@ -4,11 +4,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from datetime import date
 from zoneinfo import ZoneInfo
 
-from apps.core.dates_in_words import day_in_words, listed
 from apps.core.models import Scope
 from apps.timetable.calendar import local_date
 from apps.timetable.write.changed_dates import CarriedOver, replaced_date
+from timetabler_bridge.dates_in_words import day_in_words
 from timetabler_bridge.states import ActivityState
+from timetabler_bridge.words import listed
 
 
 def kept_date_warnings(

@@ -23,7 +23,7 @@ from apps.timetable.imports.admission import PreviewOutdated as PreviewOutdated
 from apps.timetable.imports.admission import check_classes, check_resources
 from apps.timetable.imports.chunks import in_chunks
 from apps.timetable.imports.clashes import conflicts_in_words
-from apps.timetable.imports.comparison import COUNTS, Comparison, Summary, compare, counted, sharing_advice
+from apps.timetable.imports.comparison import COUNTS, Comparison, Summary, compare, counts_of, sharing_advice
 from apps.timetable.imports.identities import count_succeeded
 from apps.timetable.imports.local_edits import remember_rows
 from apps.timetable.imports.obstacles import REFUSE, Policy
@@ -242,7 +242,7 @@ def _write_all(
         displaced = losers and losers.intersection(receipt.displaced)
         yield replace(
             summary,
-            **counted(ids, before, after),
+            **counts_of(ids, before, after),
             displaced=[each for each in summary.displaced if each.owner in displaced],
             undone=[each for each in summary.undone if each.id in ids],
         )

@@ -9,7 +9,6 @@ import msgspec
 from django.db.models import Exists, OuterRef
 from msgspec.structs import replace
 
-from apps.core.dates_in_words import day_in_words
 from apps.core.db.rows import upsert
 from apps.core.models import Scope, Side
 from apps.outbox.capture import Head
@@ -20,6 +19,7 @@ from apps.timetable.imports.reports import Undone
 from apps.timetable.models import ImportedRow, Origin, Term
 from apps.timetable.queries import captured_aggregates, last_members
 from apps.timetable.write.changed_dates import CarriedOver, replaced_date
+from timetabler_bridge.dates_in_words import day_in_words
 from timetabler_bridge.resolver import Resolver
 from timetabler_bridge.states import ActivityState, Key, as_json
 

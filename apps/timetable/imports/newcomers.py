@@ -6,9 +6,9 @@ from functools import cache
 from msgspec import Struct
 
 from apps.core.imports.drafts import Draft
-from timetabler_bridge.files.content import first_few
 from timetabler_bridge.parsers import printable
 from timetabler_bridge.resolver import Resolver
+from timetabler_bridge.words import first_few
 
 MAX_PAIRS_WARNED = 50
 NOUNS = {"location": "room", "staff": "person"}

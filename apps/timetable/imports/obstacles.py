@@ -5,7 +5,6 @@ from itertools import islice
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from apps.core.dates_in_words import listed, period_in_words
 from apps.core.models import Scope
 from apps.timetable.catalogue.queries import floor_plan
 from apps.timetable.imports.clashes import activities_near
@@ -15,8 +14,10 @@ from apps.timetable.imports.reports import Cause, Displaced, OnClash, Skipped
 from apps.timetable.imports.skipping import Claims, Move, possible_moves
 from timetabler_bridge.claims import MAX_CONFLICTS, ClaimSpec, OccupancyRow, activity_request, claims_of
 from timetabler_bridge.closures import ClosedTime
+from timetabler_bridge.dates_in_words import period_in_words
 from timetabler_bridge.references import ActivityRef, OccurrenceRef, occurrence_of, owner_of
 from timetabler_bridge.states import ActivityState, Key, State
+from timetabler_bridge.words import listed
 
 MAX_OWNERS_NAMED = 10
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping
 from datetime import date
 
-from apps.core.dates_in_words import day_in_words
 from apps.core.models import Scope
 from apps.timetable.models import Term
+from timetabler_bridge.dates_in_words import day_in_words
 from timetabler_bridge.states import ActivityState
 
 ANOTHER_TERM_DAYS = 28  # Between the last date of one and the first of the other.

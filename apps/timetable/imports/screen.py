@@ -40,11 +40,10 @@ from apps.timetable.imports.sources.screens import source_buttons
 from apps.timetable.imports.sources.words import (
     options_table,
     refusal_in_words,
-    rows_in_words,
 )
 from apps.timetable.imports.uploads import apply_upload, options_of
 from apps.timetable.models import Upload
-from timetabler_bridge.files.content import first_few
+from timetabler_bridge.words import counted, first_few
 
 UPLOAD = UploadForm.TITLE
 FORMS: dict[str, type[FileForm]] = {"upload": UploadForm, "rooms": RoomsForm}  # By their URLs' names.
@@ -125,7 +124,7 @@ class ImportScreen(Screen):
         if call.row.kind == Upload.Kind.ROOMS:
             told = [f"The room list is imported: {done.created} created and {done.updated} changed."]
         if done.skipped:
-            told.append(f"Skipped: {rows_in_words(len(done.skipped))}.")
+            told.append(f"Skipped: {counted(len(done.skipped), 'row')}.")
         if done.displaced:
             told.append(f"Booked dates that were displaced: {len(done.displaced):,}.")
         for title, ids in (("New rooms", done.new_rooms), ("New staff", done.new_staff)):

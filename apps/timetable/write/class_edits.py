@@ -8,7 +8,6 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from apps.core.audit import Operator, audit
-from apps.core.dates_in_words import day_in_words
 from apps.core.edits import EditedSince
 from apps.core.errors import Invalid
 from apps.core.models import Flags, Scope, Side
@@ -20,6 +19,7 @@ from apps.timetable.write.changes import ChangesWrite, commit_changes
 from apps.timetable.write.edits import request_id_of
 from apps.timetable.write.plan import RequestedState, check_dated, check_term, read_changes
 from timetabler_bridge.changes import ActivityChange
+from timetabler_bridge.dates_in_words import day_in_words
 from timetabler_bridge.states import ActivityState, ClassDate, Key
 from timetabler_bridge.wire import digest
 

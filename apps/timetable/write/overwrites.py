@@ -5,7 +5,6 @@ from datetime import date
 
 from apps.core.alerts import raise_alert
 from apps.core.cleared_fields import cleared_fields
-from apps.core.dates_in_words import day_in_words
 from apps.core.models import Scope, Side
 from apps.outbox.capture import Head
 from apps.outbox.models import ChangeSet
@@ -13,8 +12,9 @@ from apps.timetable.models import Origin
 from apps.timetable.storage import load_states
 from apps.timetable.write.changed_dates import class_of, replaced_date
 from apps.timetable.write.pipeline import States
-from timetabler_bridge.files.content import first_few
+from timetabler_bridge.dates_in_words import day_in_words
 from timetabler_bridge.states import RESOURCE_TYPES, ActivityState, Key
+from timetabler_bridge.words import first_few
 
 PROGRAMS = (Origin.API, Origin.ENGINE)
 UNDONE_ALERT = "class_dates_undone"

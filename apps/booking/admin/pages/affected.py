@@ -24,8 +24,8 @@ from apps.booking.queries import occupancy_between
 from apps.booking.rooms import RoomSearch
 from apps.core.admin.forms import DayField
 from apps.core.admin.pickers import SinglePicker
-from apps.core.dates_in_words import period_in_words
 from apps.core.models import Scope
+from timetabler_bridge.dates_in_words import period_in_words
 from timetabler_bridge.references import OccurrenceRef, StaffRef
 from timetabler_bridge.states import LAST_YEAR, Period
 

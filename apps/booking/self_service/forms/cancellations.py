@@ -5,8 +5,8 @@ from django.http import Http404
 from apps.booking.forms import date_forms, series_forms
 from apps.booking.names import ResourceNames
 from apps.booking.self_service.forms.base import SiteForm
-from apps.core.dates_in_words import period_in_words
 from apps.core.models import Scope
+from timetabler_bridge.dates_in_words import period_in_words
 
 
 class CancelForm(SiteForm, series_forms.CancelForm):

@@ -11,7 +11,7 @@ from django.views.decorators.http import require_safe
 from apps.booking.models import PersonalCalendar
 from apps.booking.self_service.access import SiteRequest, site_page
 from apps.booking.self_service.personal_calendar import create_link, holder_of, personal_calendar, revoke_link
-from apps.core.dates_in_words import day_in_words
+from timetabler_bridge.dates_in_words import day_in_words
 
 
 @site_page

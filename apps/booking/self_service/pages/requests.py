@@ -13,8 +13,8 @@ from apps.booking.self_service.access import SiteRequest, site_page
 from apps.booking.self_service.links import booking_path, request_path
 from apps.booking.self_service.listings import state_of
 from apps.booking.self_service.room_offers import offers_for_declined
-from apps.core.dates_in_words import period_in_words
 from apps.core.errors import BridgeError
+from timetabler_bridge.dates_in_words import period_in_words
 
 
 @site_page

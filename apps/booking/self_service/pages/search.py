@@ -21,11 +21,11 @@ from apps.booking.self_service.day_plans import DayPlan
 from apps.booking.self_service.forms.fields import clock_field, day_of_end, use_plain_widgets
 from apps.booking.self_service.links import new_booking_path
 from apps.core.admin.forms import DayField
-from apps.core.dates_in_words import day_in_words, period_in_words
 from apps.core.models import Scope
-from timetabler_bridge.files.content import first_few
+from timetabler_bridge.dates_in_words import day_in_words, period_in_words
 from timetabler_bridge.parsers import to_utc
 from timetabler_bridge.states import Period
+from timetabler_bridge.words import first_few
 
 ROOMS_PER_PAGE = 20
 FIRST_HOUR, LAST_HOUR = 9, 20  # Between these, the search opens at the next hour.

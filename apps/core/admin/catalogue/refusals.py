@@ -5,9 +5,9 @@ from zoneinfo import ZoneInfo
 
 from apps.core.admin.names import Names
 from apps.core.admin.names import with_names as with_names
-from apps.core.dates_in_words import period_in_words
 from apps.core.errors import BridgeError, ResourceConflict
 from timetabler_bridge.closures import ResourceClosed
+from timetabler_bridge.dates_in_words import period_in_words
 from timetabler_bridge.references import OccurrenceRef
 
 MAX_OBSTACLES_SHOWN = 5

@@ -30,6 +30,7 @@ from apps.core.models import Side
 from timetabler_bridge.references import StaffRef
 from timetabler_bridge.resolver import normalised
 from timetabler_bridge.states import Closure, as_json
+from timetabler_bridge.words import first_few
 
 MAX_ROOMS_NAMED = 10
 SHOWN = ("name", "own_id", "scope", "building", "seats", "feature_list", "part_list")
@@ -196,9 +197,8 @@ class RoomScreen(ResourceScreen):
             rooms = rooms if present else rooms.filter(closures__contains=[as_json(closure)])
             if not rooms:
                 continue
-            unchanged = (
-                f"{side}'s rooms in {building} stay {'open' if present else 'closed'} ({_some(rooms)})."
-            )
+            some = first_few(list(map(str, rooms)), MAX_ROOMS_NAMED)
+            unchanged = f"{side}'s rooms in {building} stay {'open' if present else 'closed'} ({some})."
             if not screen.may(call.request, asked):
                 left.append(f"{unchanged} Ask somebody who may use “{asked.label}” on {screen.title}.")
                 continue
@@ -223,8 +223,3 @@ class RoomScreen(ResourceScreen):
 
 def _links(rows: Iterable[Any]) -> str:
     return format_html_join(", ", "{}", ((link(page_of(row), row),) for row in rows)) or "-"
-
-
-def _some(rooms: QuerySet[Any]) -> str:
-    more = [f"and {len(rooms) - MAX_ROOMS_NAMED} more"] if len(rooms) > MAX_ROOMS_NAMED else []
-    return ", ".join([*map(str, rooms[:MAX_ROOMS_NAMED]), *more])

@@ -8,9 +8,9 @@ from apps.core.imports.drafts import Draft
 from apps.timetable.imports.known_names import named_room
 from apps.timetable.imports.newcomers import quoted
 from apps.timetable.imports.rooms.rows import RoomRow
-from timetabler_bridge.files.content import first_few
 from timetabler_bridge.resolver import AmbiguousName, Named, Resolver, in_building, normalised
 from timetabler_bridge.states import LocationState
+from timetabler_bridge.words import first_few
 
 
 class Directory:

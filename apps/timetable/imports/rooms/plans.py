@@ -21,7 +21,7 @@ from apps.timetable.imports.rooms.matches import Directory, match_rows
 from apps.timetable.imports.rooms.rows import RoomRow, read_room_rows
 from apps.timetable.storage import states_where
 from timetabler_bridge.files.cells import Unreadable, list_rooms
-from timetabler_bridge.files.content import Progress, first_few, unheard
+from timetabler_bridge.files.content import Progress, unheard
 from timetabler_bridge.floor_plans import FloorPlan
 from timetabler_bridge.parsers import parse_value
 from timetabler_bridge.references import LocationRef
@@ -29,6 +29,7 @@ from timetabler_bridge.resolver import AmbiguousName, Named, in_building, normal
 from timetabler_bridge.resource_states import read_resource, within_limits
 from timetabler_bridge.states import Id, Key, LocationState
 from timetabler_bridge.wire import digest
+from timetabler_bridge.words import first_few
 
 Rooms = Mapping[str, LocationState]
 

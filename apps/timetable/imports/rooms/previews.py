@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from apps.timetable.imports.previews import Difference, Preview, listed_clashes
 from apps.timetable.imports.rooms.plans import RoomsPlan
 from timetabler_bridge.states import LocationState
+from timetabler_bridge.words import counted
 
 
 def preview_of_rooms(plan: RoomsPlan) -> Preview:
@@ -40,7 +41,7 @@ def _facts(room: LocationState) -> list[str]:
     lists = {"features": room.features, "aliases": room.aliases, "parts": room.parts}
     return [
         f"named {room.name}",
-        "size unknown" if room.capacity is None else f"{room.capacity:,} seat{'s' * (room.capacity != 1)}",
+        "size unknown" if room.capacity is None else counted(room.capacity, "seat"),
         f"in {room.building}" if room.building else "no building",
         *(f"{name}: {', '.join(values)}" if values else f"no {name}" for name, values in lists.items()),
         "exclusive" if room.exclusive else "non-exclusive",

@@ -6,12 +6,13 @@ from typing import Any
 
 from apps.core.admin.display import Table, badge, moment_in_words
 from apps.core.admin.names import names_in, with_names
-from apps.core.dates_in_words import day_in_words, listed
 from apps.core.errors import ResourceConflict
 from apps.core.imports.forms import ENCODINGS, ON_CLASH, in_form_terms
 from apps.core.models import Scope
 from apps.timetable.imports.sources.options import write_interval
 from apps.timetable.models import ImportRun, ImportSource
+from timetabler_bridge.dates_in_words import day_in_words
+from timetabler_bridge.words import counted, listed
 
 State = ImportRun.State
 LABELS = {"map": "Headings", "on-clash": "On a clash", "expected-every": "Expected"}
@@ -26,10 +27,6 @@ UNAPPLIED: dict[str, tuple[str, str]] = {
 }
 
 
-def rows_in_words(count: int) -> str:
-    return f"{count:,} row{'s' * (count != 1)}"
-
-
 def outcome_of(run: ImportRun) -> str:
     if run.dry_run and run.state == State.REFUSED:
         return badge("Trial refused", "warning")
@@ -38,7 +35,7 @@ def outcome_of(run: ImportRun) -> str:
     if run.state in UNAPPLIED:
         return badge(*UNAPPLIED[run.state])
     if skipped := run.report["skipped"]:
-        return badge(f"{rows_in_words(len(skipped))} skipped", "warning")
+        return badge(f"{counted(len(skipped), 'row')} skipped", "warning")
     return badge("Applied" if changes_of(run) else "No change", "success")
 
 
@@ -48,9 +45,9 @@ def changes_of(run: ImportRun) -> str:
     verbs = {"created": "created", "updated": "changed", "removed": "removed"}
     counts = [f"{run.report[name]:,} {verb}" for name, verb in verbs.items() if run.report[name]]
     if dates := len(run.report["displaced"]):
-        counts.append(f"{dates:,} booked date{'s' * (dates != 1)} displaced")
+        counts.append(f"{counted(dates, 'booked date')} displaced")
     if edits := len(run.report["undone"]):
-        counts.append(f"{edits:,} edit{'s' * (edits != 1)} made here undone")
+        counts.append(f"{counted(edits, 'edit')} made here undone")
     return listed(counts)
 
 
