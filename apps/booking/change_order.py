@@ -87,7 +87,7 @@ def _number_in(scope: Scope, cursor: str) -> int | None:
 def _number_changes(scope: Scope) -> tuple[Numbering, bool]:
     """Give the newest numbering, and say whether it stopped at its limit."""
     with transaction.atomic():
-        run_sql("SELECT pg_advisory_xact_lock(%s::int, %s::int)", [locks.NUMBERING, scope.pk])
+        locks.transaction_lock(locks.NUMBERING, scope.pk)
         newest = Numbering.objects.filter(scope=scope).order_by("last_number").last()
         newest = newest or Numbering(last_number=0, mark=NO_MARK)
         if given := run_sql(NUMBER, [scope.pk, MAX_NUMBERED, newest.last_number]):

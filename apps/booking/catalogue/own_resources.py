@@ -19,7 +19,6 @@ from apps.booking.slots import Wanted
 from apps.core.audit import Operator, audit
 from apps.core.db import locks
 from apps.core.db.rows import upsert
-from apps.core.db.sql import require_transaction, run_sql
 from apps.core.edits import EditedSince, fingerprint
 from apps.core.errors import Invalid, NotFound
 from apps.core.flags import lock_flags
@@ -76,8 +75,7 @@ def state_of_resource(resource: Resource) -> LocationState:
 
 def lock_catalogue(scope: Scope) -> None:
     """Keep other edits of the scope's own resources out. This lock comes before the side's flags."""
-    require_transaction()
-    run_sql("SELECT pg_advisory_xact_lock(%s::int, %s::int)", [locks.CATALOGUE, scope.pk])
+    locks.transaction_lock(locks.CATALOGUE, scope.pk)
 
 
 @contextmanager

@@ -1,11 +1,11 @@
-"""Locks that last across many transactions. Each dies with its holder's connection."""
+"""Advisory locks, for one transaction or across many. Each dies with its holder's connection."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from django.db import Error as DatabaseError
 
-from apps.core.db.sql import run_sql
+from apps.core.db.sql import require_transaction, run_sql
 from apps.core.errors import BridgeError
 from timetabler_bridge.poll import wait_until
 
@@ -19,6 +19,12 @@ HELD = """
     SELECT 1 FROM pg_locks JOIN pg_database ON pg_database.oid = database
     WHERE datname = current_database() AND locktype = 'advisory' AND (classid, objid) = (%s::oid, %s::oid)
 """
+
+
+def transaction_lock(kind: int, id: int) -> None:
+    """Wait for a lock, and hold it until the caller's transaction ends."""
+    require_transaction()
+    run_sql("SELECT pg_advisory_xact_lock(%s::int, %s::int)", [kind, id])
 
 
 @contextmanager

@@ -8,7 +8,6 @@ from django.utils import timezone
 
 from apps.core.audit import Operator
 from apps.core.db import locks
-from apps.core.db.sql import run_sql
 from apps.core.errors import BridgeError, NotAllowedNow
 from apps.core.imports.progress import Big, give_up
 from apps.core.task_dispatch import dispatch_on_commit
@@ -69,7 +68,7 @@ def request_run(*, run: ImportRun, content: bytes, options: SourceOptions, appro
         options.over(SourceOptions.unpacked(known.options if known else b"")).on_clash, approval
     )
     with transaction.atomic():
-        run_sql("SELECT pg_advisory_xact_lock(%s::int, %s::int)", [locks.IMPORT_QUEUE, run.scope_id])
+        locks.transaction_lock(locks.IMPORT_QUEUE, run.scope_id)
         if Upload.objects.filter(scope=run.scope, job=Upload.Job.RUN).count() >= MAX_QUEUED_RUNS:
             raise QueueFull()
         run.save()
