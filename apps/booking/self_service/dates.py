@@ -44,10 +44,8 @@ class BookingDates(Overview):
     def __init__(self, user: User, aggregate: BookingAggregate) -> None:
         scope = aggregate.booking.scope
         super().__init__(aggregate, partial(visible_titles, user, scope))
-        self.pending, self.closures = (
-            aggregate.pending(),
-            closures_of(scope, floor_plan(scope), self.resources),
-        )
+        self.pending = aggregate.pending()
+        self.closures = closures_of(scope, floor_plan(scope), self.resources)
 
     def lines(self) -> list[DateLine]:
         return sorted(map(self._line, self.events), key=lambda line: line.event.start)

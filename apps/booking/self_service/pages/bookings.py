@@ -53,14 +53,14 @@ def booking_page(request: SiteRequest, pk: int) -> HttpResponse:
     theirs = booking.notices.filter(Q(approval=None) | Q(approval__in=requests_of(request.user)))
     news = theirs.filter(for_organiser=True, version__gte=theirs_since(request.user, booking))
     notices = news.exclude(kind=Notice.Kind.TAKEN_AWAY).order_by("-pk")[:MAX_NOTICES_SHOWN]
-    latest = booking.requests.defer("series").latest("version")
+    latest, now = booking.requests.defer("series").latest("version"), scope.now()
     context = {
         "booking": booking,
         "repeats": booking.rrule and series_in_words(scope, aggregate.series),
         "coming": [line for line in lines if not line.is_over],
         "over": [line for line in lines if line.is_over],
-        "has_coming": bool(coming_days(aggregate, scope.now())),
-        "goes_on": goes_on(aggregate, scope.now()),
+        "has_coming": bool(coming_days(aggregate, now)),
+        "goes_on": goes_on(aggregate, now),
         "turned_down": is_turned_down(latest) and request_in_words(latest, wanted_by(latest)),
         "waiting": map(request_path, own_changes_awaiting(request.user, booking)),
         "news": [(moment_in_words(each.created_at, scope), words_of(each)) for each in notices],
