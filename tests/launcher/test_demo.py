@@ -1,9 +1,11 @@
 import re
+from datetime import date
 
 import httpx
 import pytest
 
 from tests.live import http_client
+from timetabler_bridge.launcher.demo_story import SCOPE, ZONE, Story
 from timetabler_bridge.launcher.stack import Stack
 
 
@@ -37,3 +39,15 @@ def test_the_demo_prints_a_working_login_and_can_be_run_again(bridge, home, proc
 
     assert second.returncode == 0, second.stderr
     assert processes_in(home) == []
+
+
+def test_the_notice_offers_rooms_in_a_home_whose_term_is_long_over(stack, capsys):
+    scope = stack.manage_json("create_scope", SCOPE, "--timezone", ZONE.key, "--sandbox")
+    story = Story(stack, date(2024, 1, 8), scope["api_key"])
+
+    story.mirror_the_term()
+    story.cut_over()
+    story.divide_a_room()
+    story.displace_a_booking()
+
+    assert "Rooms that were free" in capsys.readouterr().err

@@ -37,6 +37,7 @@ class Story:
     def __init__(self, stack: Stack, first_day: date, api_key: str) -> None:
         self.stack = stack
         self.first_day = first_day
+        self.day = first_day + timedelta(days=9)  # The scenes' day: the Wednesday of the term's second week.
         self.timetabler = f"{stack.timetabler_url}/api/v1"
         self.booking = f"{stack.booking_url}/api/v1"
         headers = {"Authorization": f"Bearer {api_key}", "Connection": "close"}
@@ -143,6 +144,8 @@ class Story:
         _tell(f"{holders[0]} has the room. The other {RACERS - 1} were refused.")
 
     def divide_a_room(self) -> None:
+        # In an old home the day has passed, and a notice offers no room for a date that is over.
+        self.day = max(self.day, datetime.now(ZONE).date() + timedelta(days=2))
         with step("Adding the Studio, which a partition divides into Studio East and Studio West"):
             halves = [_id_of(EAST), _id_of(WEST)]
             self._write(
@@ -152,7 +155,7 @@ class Story:
         with step("Booking each half for the same hour"):
             organiser = {"name": "Drama Society", "email": ORGANISER_ADDRESS}  # The site's login.
             self._confirm(self.rehearsal, "Rehearsal", EAST, STUDIO_HOUR, organiser=organiser)
-            self._confirm("life-drawing", "Life drawing", WEST, STUDIO_HOUR)
+            self._confirm(f"life-drawing-{self.day}", "Life drawing", WEST, STUDIO_HOUR)
         with step("Trying to book the whole Studio for that hour"):
             refusal = self._book("ceilidh", "Ceilidh", STUDIO, STUDIO_HOUR, 409)
             in_the_way = {row["resource"] for row in refusal.get("conflicts", [])}
@@ -207,8 +210,7 @@ class Story:
         return self._call("PUT", f"{self.booking}/bookings/{name}", body | fields, *statuses)
 
     def _at(self, clock: time) -> datetime:
-        """Return a time on the Wednesday of the term's second week."""
-        return datetime.combine(self.first_day + timedelta(days=9), clock, ZONE)
+        return datetime.combine(self.day, clock, ZONE)
 
     def _wait_for_mirror(self) -> None:
         committed = self._call("GET", f"{self.timetabler}/status")["source_sequence"]
@@ -222,8 +224,9 @@ class Story:
             )
 
     def _occupancy(self, resource: str = "") -> Iterator[Json]:
-        start = datetime.combine(self.first_day, time())
-        end = start + timedelta(weeks=TERM_WEEKS_AT_MOST)
+        """List one resource's rows for the scenes' day, or everything in the term."""
+        start = datetime.combine(self.day if resource else self.first_day, time())
+        end = start + (timedelta(days=1) if resource else timedelta(weeks=TERM_WEEKS_AT_MOST))
         url = f"{self.booking}/occupancy?from={start.isoformat()}&to={end.isoformat()}"
         url += f"&resource={resource}" if resource else ""
         while url:
