@@ -41,7 +41,9 @@ class Mailbox:
         return self.refusals.get(address, "250 OK")
 
     async def handle_DATA(self, server, session, envelope):
-        mail = email.message_from_bytes(envelope.content, policy=email.policy.default)
+        # A long subject starts on its own line. Older Pythons read that fold as a leading space.
+        content = envelope.content.replace(b"\r\nSubject: \r\n ", b"\r\nSubject: ", 1)
+        mail = email.message_from_bytes(content, policy=email.policy.default)
         mail.recipients = envelope.rcpt_tos
         self.received.append(mail)
         return "250 OK"
