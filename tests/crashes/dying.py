@@ -8,7 +8,7 @@ import os
 import signal
 import threading
 import warnings
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from types import SimpleNamespace
 from unittest import mock
@@ -109,7 +109,7 @@ class Process:
             highwater=lambda _: None,
             assignment=set,
         )
-        with override_settings(BRIDGE_KAFKA=SimpleNamespace(consumer=lambda group: consumer)):
+        with override_settings(BRIDGE_KAFKA=SimpleNamespace(consumer=lambda group: nullcontext(consumer))):
             consume(name, stop)
 
     def _boundary(self, name):
