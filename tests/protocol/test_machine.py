@@ -20,6 +20,7 @@ from tests.protocol.campus import (
     RESOURCES,
 )
 from tests.protocol.machine import Bridge
+from tests.protocol.oracle import UNFINISHED
 from tests.protocol.protections import (
     any_claims_will_do,
     changed_dates_stand_alone,
@@ -96,6 +97,15 @@ def change_date(to):
 BOOKED = [request("R"), settle]
 SHARED = [*BOOKED, lambda machine: machine.flip_share_key(0, [])]
 CHANGED = [change_date((["S"], DAYS[1], HOURS[0]))]
+
+
+def test_a_history_may_undo_a_changed_date_if_an_alert_says_so(new_machine):
+    machine = new_machine()
+    for step in (*CHANGED, teach("A", "R")):
+        step(machine)
+    unfinished = machine.oracle.ask(UNFINISHED)
+    machine.teardown()
+    assert ("alert", "class_dates_undone") in unfinished
 
 
 @pytest.mark.parametrize(

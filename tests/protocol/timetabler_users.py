@@ -73,6 +73,7 @@ class TimetablerUsers:
         whole = self.weekly.get(id) or weekly(id, ["U"], HOURS[1])
         changed = lesson(f"{id}@{day}", *to) if to else deleted("activity", f"{id}@{day}")
         if to:
+            self.rightful_alerts.add("class_dates_undone")  # A later write of the class may leave it out.
             changed["state"]["replaces"] = {"activity": id, "date": str(day)}
         skipping = whole | {"state": whole["state"] | {"skip": [str(day)]}}
         self._write(fates, skipping, changed, displacing=displacing)
