@@ -58,6 +58,18 @@ def test_a_class_that_a_merge_moves_into_a_closure_takes_no_new_time(site):
     assert site.broken(JUDGED) == {}
 
 
+def test_closed_time_that_passes_between_a_class_and_its_changed_date_is_not_new(site):
+    whole = activity("a", "3", at=NINE)
+    skipping = whole | {"state": whole["state"] | {"skip": ["2027-06-01"]}}
+    changed = activity("a-moved", "3", at=hours("09:30", "10:00"))
+    changed["state"]["replaces"] = {"activity": "a", "date": "2027-06-01"}
+    site.write(whole)
+    site.write(location("3", closures=closed("09:30", "12:00")))
+    site.write(skipping, changed)
+    site.write(whole, deleted("activity", "a-moved"))
+    assert site.broken() == {}
+
+
 @pytest.mark.parametrize(("taken", "booked", "shared"), [("1", "hall", "1"), ("2+3", "1+2", "2")])
 def test_a_hall_booked_over_its_half_is_caught_though_it_was_mended(site, monkeypatch, taken, booked, shared):
     protections.claims_stop_at_the_room_named(monkeypatch)

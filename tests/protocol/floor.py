@@ -22,7 +22,7 @@ def trespasses(before, changed):
     """List the activities of a change set that gain a minute on some floor that is closed for that minute.
 
     Both arguments are states by key. A room that is merged away goes on as the one that takes its id as an
-    alias, so what moves with it gains nothing.
+    alias, so what moves with it gains nothing. Nor does what passes between a class and its changed dates.
     """
     after = {key: state for key, state in (before | changed).items() if state}
     parts = {key: state.get("parts", ()) for key, state in after.items()}
@@ -43,6 +43,14 @@ def trespasses(before, changed):
         named = [f"{kind}:{id}" for kind, field in FIELDS.items() for id in activity[field]]
         return covered([heirs.get(each, each) for each in named], activity["occurrences"])
 
+    def class_of(key, state):
+        return f"activity:{state['replaces']['activity']}" if state and state.get("replaces") else key
+
+    def gained(key):
+        whole = class_of(key, changed[key])
+        family = [state for each, state in before.items() if each == key or class_of(each, state) == whole]
+        return used(changed[key]).difference(*map(used, family))
+
     closed = set().union(*(covered([key], state.get("closures", ())) for key, state in after.items()))
     activities = [key for key in changed if key.startswith("activity:")]
-    return [key for key in activities if (used(changed[key]) - used(before.get(key))) & closed]
+    return [key for key in activities if gained(key) & closed]

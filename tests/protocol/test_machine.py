@@ -108,6 +108,18 @@ def test_a_history_may_undo_a_changed_date_if_an_alert_says_so(new_machine):
     assert ("alert", "class_dates_undone") in unfinished
 
 
+def test_a_history_may_pass_closed_time_between_a_class_and_its_changed_date(new_machine):
+    machine = new_machine()
+    machine.teach_weekly("A", ["U"], HOURS[1], False, [])
+    machine.close("U", DAYS[1], HOURS[1])
+    change_date((["U"], DAYS[1], HOURS[1]))(machine)
+    taken = {row.owner for row in machine.oracle.timetable()}
+    machine.teach_weekly("A", ["U"], HOURS[1], False, [])
+    left = {row.owner for row in machine.oracle.timetable()}
+    machine.teardown()
+    assert (len(taken), len(left)) == (2, 1)
+
+
 @pytest.mark.parametrize(
     ("remove_protection", "steps", "complaint"),
     [

@@ -60,11 +60,20 @@ def double_booking(facts: Facts) -> Iterator[str]:
 
 
 def closed_time(facts: Facts) -> Iterator[str]:
-    """No change set gives an activity time in a closure, on floor that it did not have for that time."""
+    """No change set gives an activity time in a closure, on floor that it did not have for that time.
+
+    A class and its changed dates count as one, so time may pass between them.
+    """
     states: States = {}
     closed: set[str] = set()
+    families: defaultdict[str, set[str]] = defaultdict(set)
     for sequence, _, changed in facts.history():
-        held = {key: allocations_of(key, states.get(key)) for key in _activities_in(changed)}
+        held = {}
+        for key in _activities_in(changed):
+            replaces = (changed[key] or {}).get("replaces")
+            whole = f"activity:{replaces['activity']}" if replaces else key
+            families[whole] |= {whole, key}
+            held[key] = [row for each in families[whole] for row in allocations_of(each, states.get(each))]
         states |= changed
         closed = {key for key in (*closed, *changed) if (states[key] or {}).get("closures")}
         heirs = _heirs(changed)
